@@ -1,0 +1,39 @@
+PYTHON ?= python3
+BIN := .venv/bin
+DEMO := --db .cache/demo.db --scope demo
+
+.PHONY: setup demo test lint format pins
+
+setup: .venv/installed
+
+.venv/installed: pyproject.toml requirements-dev.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --requirement requirements-dev.txt
+	$(BIN)/python -m pip install --quiet --no-deps --editable .
+	touch $@
+
+demo: setup
+	$(BIN)/afterword import examples/chat.jsonl $(DEMO)
+	$(BIN)/afterword remember "Prefers window seats" $(DEMO)
+	$(BIN)/afterword recall "What can't my sister eat?" --limit 3 $(DEMO)
+	$(BIN)/afterword recall "How did I get the heating back online?" --budget 150 --prompt $(DEMO)
+
+test: setup
+	$(BIN)/pytest --numprocesses 2
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+format: setup
+	$(BIN)/ruff check --fix --quiet --exit-zero .
+	$(BIN)/ruff format .
+
+# Resolves the newest versions afresh, and writes only their names and numbers.
+pins:
+	$(PYTHON) -m venv --clear .cache/pins
+	.cache/pins/bin/python -m pip install --quiet --upgrade pip
+	.cache/pins/bin/python -m pip install --quiet --editable ".[all]" --group dev
+	.cache/pins/bin/python -m pip freeze --exclude-editable > requirements-dev.txt

@@ -1,0 +1,68 @@
+"""Afterword: memory for LLM agents."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING
+
+from afterword.errors import (
+    AfterwordError,
+    AfterwordWarning,
+    EncoderError,
+    EncoderMismatchError,
+    InvalidInputError,
+    MissingExtraError,
+    NotFoundError,
+    StorageError,
+    UnavailableError,
+)
+from afterword.records import Fact, Forgotten, Hit, Imported, Message, Recalled, Stats, ThreadInfo
+
+if TYPE_CHECKING:
+    from afterword.aio import AsyncMemory, AsyncScope, AsyncThread
+    from afterword.memory import Memory
+    from afterword.scope import Scope
+    from afterword.thread import Thread
+
+__version__ = "0.1.0"
+__all__ = [
+    "AfterwordError",
+    "AfterwordWarning",
+    "AsyncMemory",
+    "AsyncScope",
+    "AsyncThread",
+    "EncoderError",
+    "EncoderMismatchError",
+    "Fact",
+    "Forgotten",
+    "Hit",
+    "Imported",
+    "InvalidInputError",
+    "Memory",
+    "Message",
+    "MissingExtraError",
+    "NotFoundError",
+    "Recalled",
+    "Scope",
+    "Stats",
+    "StorageError",
+    "Thread",
+    "ThreadInfo",
+    "UnavailableError",
+]
+
+# These load NumPy and SQLAlchemy, so they wait until they are used.
+_LAZY = {
+    "Memory": "memory",
+    "Scope": "scope",
+    "Thread": "thread",
+    **dict.fromkeys(("AsyncMemory", "AsyncScope", "AsyncThread"), "aio"),
+}
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name):
+        if name not in _LAZY:
+            raise AttributeError(f"module 'afterword' has no attribute {name!r}")
+        return getattr(import_module(f"afterword.{_LAZY[name]}"), name)
+
+    def __dir__():
+        return [*__all__, "__version__"]

@@ -1,0 +1,142 @@
+"""The same API for asyncio. Each call runs the whole synchronous operation in a thread."""
+
+import asyncio
+import functools
+import threading
+from collections import deque
+from collections.abc import Callable, Coroutine, Iterable, Sequence
+from datetime import tzinfo
+from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
+from zoneinfo import ZoneInfo
+
+from afterword import checks
+from afterword.memory import Memory
+from afterword.scope import Scope
+from afterword.thread import Thread
+
+P = ParamSpec("P")
+Result = TypeVar("Result")
+Sync = TypeVar("Sync")
+
+
+class _Runner:
+    """Runs operations in threads, after any time zones that `scope` had no thread to store."""
+
+    def __init__(self) -> None:
+        self.deferred: deque[Callable[[], object]] = deque()
+        self._lock = threading.Lock()
+
+    async def run(self, operation: Callable[[], Result]) -> Result:
+        def in_order() -> Result:
+            with self._lock:
+                while self.deferred:
+                    self.deferred[0]()
+                    self.deferred.popleft()
+            return operation()
+
+        return await asyncio.to_thread(in_order)
+
+
+class _Mirror(Generic[Sync]):
+    def __init__(self, sync: Sync, runner: _Runner) -> None:
+        self._sync = sync
+        self._runner = runner
+
+    def __repr__(self) -> str:
+        return repr(self._sync).replace("<", "<Async", 1)
+
+
+def _in_thread(
+    method: Callable[Concatenate[Sync, P], Result],
+) -> Callable[Concatenate[_Mirror[Sync], P], Coroutine[Any, Any, Result]]:
+    @functools.wraps(method)
+    async def mirrored(self: _Mirror[Sync], /, *args: P.args, **kwargs: P.kwargs) -> Result:
+        return await self._runner.run(lambda: method(self._sync, *args, **kwargs))
+
+    return mirrored
+
+
+def _opens_like(
+    memory: Callable[P, Memory],
+) -> Callable[Concatenate[_Mirror[Memory], P], None]:
+    @functools.wraps(Memory.__init__)
+    def initialise(self: _Mirror[Memory], /, *args: P.args, **kwargs: P.kwargs) -> None:
+        _Mirror.__init__(self, memory(*args, **kwargs), _Runner())
+
+    return initialise
+
+
+class AsyncThread(_Mirror[Thread]):
+    """`Thread`, awaited."""
+
+    @property
+    def name(self) -> str:
+        return self._sync.name
+
+    add = _in_thread(Thread.add)
+    messages = _in_thread(Thread.messages)
+    delete = _in_thread(Thread.delete)
+
+
+class AsyncScope(_Mirror[Scope]):
+    """`Scope`, awaited."""
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return self._sync.labels
+
+    @property
+    def path(self) -> str:
+        return self._sync.path
+
+    @property
+    async def timezone(self) -> tzinfo:
+        return await self._runner.run(lambda: self._sync.timezone)
+
+    def thread(self, name: str) -> AsyncThread:
+        return AsyncThread(self._sync.thread(name), self._runner)
+
+    threads = _in_thread(Scope.threads)
+    remember = _in_thread(Scope.remember)
+    facts = _in_thread(Scope.facts)
+    recall = _in_thread(Scope.recall)
+    forget = _in_thread(Scope.forget)
+    import_file = _in_thread(Scope.import_file)
+    export = _in_thread(Scope.export)
+    stats = _in_thread(Scope.stats)
+
+
+class AsyncMemory(_Mirror[Memory]):
+    """`Memory`, awaited. Creating it opens the database and blocks, so do that at start-up."""
+
+    __init__ = _opens_like(Memory)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    def scope(
+        self,
+        *labels: str,
+        timezone: str | ZoneInfo | None = None,
+        also: Iterable[AsyncScope | Sequence[str]] = (),
+    ) -> AsyncScope:
+        """As `Memory.scope`. The time zone is stored before the next awaited call runs."""
+        scope = self._sync.scope(*labels, also=also)  # type: ignore[arg-type]
+        if timezone is not None:
+            zone = checks.timezone(timezone)
+            self._runner.deferred.append(lambda: self._sync.scope(*labels, timezone=zone))
+        return AsyncScope(scope, self._runner)
+
+    async def scopes(self) -> list[AsyncScope]:
+        return [AsyncScope(one, self._runner) for one in await self._runner.run(self._sync.scopes)]
+
+    async def close(self) -> None:
+        try:
+            await self._runner.run(lambda: None)
+        finally:
+            await asyncio.to_thread(self._sync.close)
+
+    reindex = _in_thread(Memory.reindex)

@@ -1,0 +1,61 @@
+"""The `afterword` command. Heavy modules load inside the commands, so `--help` is quick."""
+
+import os
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from afterword import AfterwordError, AfterwordWarning, __version__
+from afterword.cli import database, files, memories, output
+
+app = typer.Typer(
+    help="Memory for LLM agents.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("import")(files.import_files)
+app.command()(memories.remember)
+app.command()(memories.recall)
+app.command("list")(memories.list_memories)
+app.command()(memories.forget)
+app.command()(files.export)
+app.command()(database.stats)
+app.command()(database.reindex)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"afterword {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    pass
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if hasattr(stream, "reconfigure"):
+            stream.reconfigure(errors="backslashreplace")
+    with warnings.catch_warnings():
+        warnings.simplefilter("default", AfterwordWarning)
+        warnings.showwarning = lambda message, *_, **__: output.notice(f"Warning: {message}")
+        try:
+            app(prog_name="afterword")
+        except AfterwordError as error:
+            output.notice(f"Error: {error}")
+            sys.exit(1)
+        except BrokenPipeError:
+            # The reader left, as `head` does. Python would complain again when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(1)

@@ -1,0 +1,41 @@
+"""Commands about the database as a whole."""
+
+from typing import Annotated
+
+from typer import Option
+
+from afterword.cli import output
+from afterword.cli.options import Db, Json, ScopePath, open_memory, open_scope
+
+
+def stats(db: Db = None, scope: ScopePath = "", as_json: Json = False) -> None:
+    """Count what a scope and its descendants hold."""
+    with open_scope(db, scope) as opened:
+        counts = output.plain(opened.stats())
+    if as_json:
+        output.as_json(counts)
+        return
+    rows = [
+        (name, f"{value:,}" if isinstance(value, int) else value) for name, value in counts.items()
+    ]
+    output.table(("What", "Value"), rows, "")
+
+
+def reindex(
+    encoder: Annotated[
+        str | None,
+        Option(metavar="NAME", help="Change to this ONNX model, on Hugging Face or in a folder."),
+    ] = None,
+    pending: Annotated[
+        bool, Option("--pending", help="Only encode what waits for the encoder.")
+    ] = False,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Rebuild the indexes from the stored text, or change the encoder."""
+    with open_memory(db) as memory, output.progress_bars() as progress:
+        encoded = memory.reindex(encoder, pending=pending, progress=progress)
+    if as_json:
+        output.as_json({"encoded": encoded})
+    else:
+        output.say(f"Encoded {output.counted(encoded, 'passage')}.")

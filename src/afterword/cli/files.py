@@ -1,0 +1,78 @@
+"""Commands that read and write files."""
+
+import sys
+from typing import Annotated, Any
+
+from typer import Argument, Option
+
+from afterword import Imported, InvalidInputError
+from afterword.cli import output
+from afterword.cli.options import Db, Json, ScopePath, Timezone, open_scope
+
+
+def import_files(
+    file: Annotated[str, Argument(help="JSON, JSON Lines or CSV; - for standard input.")],
+    thread: Annotated[
+        str | None, Option(help="For messages that name no thread. By default, the file's name.")
+    ] = None,
+    encoding: Annotated[
+        str | None, Option(help="If it is not UTF-8 or UTF-16: cp1252, say.")
+    ] = None,
+    date_order: Annotated[
+        str | None, Option(metavar="dmy|mdy", help="How to read a date such as 03/04/2027.")
+    ] = None,
+    timezone: Timezone = None,
+    db: Db = None,
+    scope: ScopePath = "",
+    as_json: Json = False,
+) -> None:
+    """Import chats or facts, ChatGPT's or Claude's conversations.json, or an export."""
+    order: Any = date_order
+    with (
+        open_scope(db, scope, create=True, encode=True, timezone=timezone) as opened,
+        output.progress_bars() as progress,
+    ):
+        imported = opened.import_file(
+            sys.stdin.buffer if file == "-" else file,
+            thread=thread,
+            encoding=encoding,
+            date_order=order,
+            progress=progress,
+        )
+    if as_json:
+        output.as_json(imported)
+    else:
+        output.say(_summary(imported))
+
+
+def _summary(imported: Imported) -> str:
+    messages = output.counted(imported.messages, "message")
+    lines = [f"Imported {messages} and {output.counted(imported.facts, 'fact')}."]
+    if imported.revised:
+        lines.append(f"Revised, since their id was known with other content: {imported.revised:,}.")
+    if imported.already_present:
+        lines.append(f"Already here: {imported.already_present:,}.")
+    lines += [f"Left out {reason}: {count:,}." for reason, count in imported.skipped.items()]
+    return "\n".join(lines)
+
+
+def export(
+    file: Annotated[str, Argument(help="The file to write; - for standard output.")] = "-",
+    db: Db = None,
+    scope: ScopePath = "",
+    as_json: Json = False,
+) -> None:
+    """Write a scope and its descendants as JSON Lines, which `import` restores whole."""
+    if not file:
+        raise InvalidInputError("The file's name is empty. Use - for standard output.")
+    with open_scope(db, scope) as opened:
+        if file == "-":
+            output.use_utf8()
+            opened.export(sys.stdout)
+            return
+        with output.progress_bars() as progress:
+            records = opened.export(file, progress=progress)
+    if as_json:
+        output.as_json({"file": file, "records": records})
+    else:
+        output.say(f"Wrote {output.counted(records, 'record')} to {file}.")

@@ -1,0 +1,192 @@
+"""Commands that keep, find, show and forget memories."""
+
+from enum import StrEnum
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from afterword import Hit, InvalidInputError, NotFoundError, paths
+from afterword.cli import output
+from afterword.cli.options import (
+    Db,
+    Json,
+    ScopePath,
+    Timezone,
+    json_option,
+    open_memory,
+    open_scope,
+)
+
+if TYPE_CHECKING:
+    from afterword import Scope
+
+
+def remember(
+    text: Annotated[str, Argument(help="The fact.")],
+    at: Annotated[str | None, Option(metavar="TIME", help="When it was said, in ISO 8601.")] = None,
+    metadata: Annotated[
+        str | None, Option(metavar="JSON", help="An object to keep with it.")
+    ] = None,
+    timezone: Timezone = None,
+    db: Db = None,
+    scope: ScopePath = "",
+    as_json: Json = False,
+) -> None:
+    """Keep a fact."""
+    extra = json_option(metadata, "--metadata")
+    with open_scope(db, scope, create=True, encode=True, timezone=timezone) as opened:
+        fact = opened.remember(text, at=at, metadata=extra)
+    if as_json:
+        output.as_json(fact)
+    else:
+        output.say(f"Remembered as {fact.id}.")
+
+
+def recall(
+    question: Annotated[str, Argument(help="What to recall.")],
+    limit: Annotated[int, Option(help="The most memories to return.")] = 10,
+    budget: Annotated[int | None, Option(help="The most tokens that they may take.")] = None,
+    at: Annotated[str | None, Option(metavar="TIME", help="When the question is asked.")] = None,
+    kind: Annotated[list[str] | None, Option(help="Only this kind: message or fact.")] = None,
+    thread: Annotated[list[str] | None, Option(help="Only messages of this thread.")] = None,
+    since: Annotated[
+        str | None, Option(metavar="TIME", help="Only what was said from then.")
+    ] = None,
+    until: Annotated[
+        str | None, Option(metavar="TIME", help="Only what was said before then.")
+    ] = None,
+    metadata: Annotated[str | None, Option(metavar="JSON", help="A filter on metadata.")] = None,
+    floor: Annotated[bool, Option(help="Leave out what shows no sign of relevance.")] = True,
+    explain: Annotated[bool, Option("--explain", help="Show what each score is made of.")] = False,
+    prompt: Annotated[
+        bool, Option("--prompt", help="Print the text for a model's prompt.")
+    ] = False,
+    db: Db = None,
+    scope: ScopePath = "",
+    as_json: Json = False,
+) -> None:
+    """Find the memories that best answer a question."""
+    kinds: Any = kind or None
+    with open_scope(db, scope, encode=True) as opened:
+        found = opened.recall(
+            question,
+            limit=limit,
+            budget=budget,
+            at=at,
+            kind=kinds,
+            thread=thread or None,
+            since=since,
+            until=until,
+            metadata=json_option(metadata, "--metadata"),
+            floor=floor,
+            explain=explain,
+        )
+    if as_json:
+        output.as_json(list(found))
+    elif prompt:
+        output.say(str(found))
+    else:
+        empty = f"Nothing was found in {paths.describe(opened.labels)}."
+        output.table(("Score", "Date", "Thread and id", "Memory"), map(_hit_row, found), empty)
+        if found.dropped:
+            output.notice(f"Left out as unrelated: {found.dropped}. --no-floor shows them.")
+
+
+def _hit_row(hit: Hit) -> tuple[object, ...]:
+    text = hit.text if len(hit.text) <= 1000 else hit.text[:1000] + "… (--json has it all)"
+    text = f"{hit.name or hit.role or hit.kind}: {text}"
+    if hit.explanation:
+        text += "\n" + ", ".join(f"{name} {share:+.1f}" for name, share in hit.explanation.items())
+    return f"{hit.score:.1f}", hit.at.date(), "\n".join(filter(None, (hit.thread, hit.id))), text
+
+
+class Listing(StrEnum):
+    facts = "facts"
+    threads = "threads"
+    messages = "messages"
+    scopes = "scopes"
+
+
+def list_memories(
+    what: Annotated[Listing | None, Argument(help="By default, facts and threads.")] = None,
+    thread: Annotated[str | None, Option(help="List this thread's messages.")] = None,
+    db: Db = None,
+    scope: ScopePath = "",
+    as_json: Json = False,
+) -> None:
+    """Show facts, threads, messages or scopes."""
+    labels = paths.from_path(scope)
+    wanted = [what] if what else [Listing.messages] if thread else [Listing.facts, Listing.threads]
+    with open_memory(db) as memory:
+        inner = [one.path for one in memory.scopes() if paths.contains(labels, one.labels)]
+        found = {
+            one: inner if one is Listing.scopes else _records(memory.scope(*labels), one, thread)
+            for one in wanted
+        }
+    if as_json:
+        listed = {one: output.plain(records) for one, records in found.items()}
+        output.as_json(listed if len(wanted) > 1 else listed[wanted[0]])
+        return
+    for place, (one, records) in enumerate(found.items()):
+        if place and records and found[wanted[0]]:
+            print()
+        headings, row = _TABLES[one]
+        output.table(headings, map(row, records), f"No {one} in {paths.describe(labels)}.")
+    if not any(found.values()) and inner:
+        output.notice("`afterword list scopes` shows the scopes that have memories.")
+
+
+def _records(scope: "Scope", what: Listing, thread: str | None) -> list[Any]:
+    if what is Listing.facts:
+        return scope.facts()
+    threads = [one for one in scope.threads() if thread in (None, one.name)]
+    if thread is not None and not threads:
+        raise NotFoundError(f"There is no thread {thread!r} in {paths.describe(scope.labels)}.")
+    if what is Listing.threads:
+        return threads
+    return [message for one in threads for message in scope.thread(one.name).messages()]
+
+
+_TABLES: dict[Listing, tuple[tuple[str, ...], Any]] = {
+    Listing.facts: (
+        ("Id", "Said", "Scope", "Fact"),
+        lambda fact: (fact.id, fact.at, paths.to_path(fact.scope) or "/", fact.text),
+    ),
+    Listing.threads: (
+        ("Thread", "Messages", "Last", "Title"),
+        lambda thread: (thread.name, thread.message_count, thread.last_at, thread.title),
+    ),
+    Listing.messages: (
+        ("Thread", "Id", "Said", "Message"),
+        lambda one: (one.thread, one.id, one.at, f"{one.name or one.role}: {one.text}"),
+    ),
+    Listing.scopes: (("Scope",), lambda path: (path or "/",)),
+}
+
+
+def forget(
+    ids: Annotated[list[str] | None, Argument(help="Ids of facts or messages.")] = None,
+    thread: Annotated[str | None, Option(help="The thread that the messages are in.")] = None,
+    whole_thread: Annotated[
+        str | None, Option(metavar="NAME", help="Delete this thread and all its messages.")
+    ] = None,
+    db: Db = None,
+    scope: ScopePath = "",
+    as_json: Json = False,
+) -> None:
+    """Remove memories for good."""
+    if bool(ids) == (whole_thread is not None):
+        raise InvalidInputError("Give either the ids to forget, or --whole-thread NAME.")
+    with open_scope(db, scope) as opened:
+        if whole_thread is not None:
+            gone = opened.thread(whole_thread).delete()
+        else:
+            gone = opened.forget(*ids or (), thread=thread)
+    if as_json:
+        output.as_json(gone)
+    else:
+        facts, messages = (
+            output.counted(gone.facts, "fact"),
+            output.counted(gone.messages, "message"),
+        )
+        output.say(f"Forgot {facts} and {messages}.")

@@ -1,0 +1,81 @@
+"""The options that commands share, and opening what they name."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Option
+
+from afterword import InvalidInputError, StorageError, paths
+
+if TYPE_CHECKING:
+    from afterword import Memory, Scope
+
+Db = Annotated[
+    str | None,
+    Option(
+        "--db",
+        envvar="AFTERWORD_DB",
+        metavar="PATH",
+        help="The database. By default, memory.db in your data folder.",
+    ),
+]
+ScopePath = Annotated[
+    str,
+    Option(
+        "--scope",
+        envvar="AFTERWORD_SCOPE",
+        metavar="PATH",
+        show_default=False,
+        help="Labels joined by '/', each percent-encoded. By default, the root.",
+    ),
+]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Timezone = Annotated[
+    str | None, Option(metavar="ZONE", help="Store the scope's time zone, such as Europe/Berlin.")
+]
+
+
+def location(db: str | None) -> str:
+    from platformdirs import user_data_path
+
+    return str(user_data_path("afterword", appauthor=False) / "memory.db") if db is None else db
+
+
+@contextmanager
+def open_memory(
+    db: str | None, *, create: bool = False, encode: bool = False
+) -> Iterator["Memory"]:
+    """Commands that do not encode open a database whatever its encoder is."""
+    from afterword import Memory
+
+    named = location(db)
+    if not create and named and "://" not in named and not Path(named).expanduser().exists():
+        raise StorageError(f"There is no database at {named}. `import` or `remember` makes one.")
+    with Memory(named, encoder=None if encode else False) as memory:
+        yield memory
+
+
+@contextmanager
+def open_scope(
+    db: str | None,
+    scope: str,
+    *,
+    create: bool = False,
+    encode: bool = False,
+    timezone: str | None = None,
+) -> Iterator["Scope"]:
+    labels = paths.from_path(scope)
+    with open_memory(db, create=create, encode=encode) as memory:
+        yield memory.scope(*labels, timezone=timezone)
+
+
+def json_option(text: str | None, option: str) -> Any:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InvalidInputError(
+            f"""{option} must be a JSON object, such as '{{"topic": "food"}}': {error}."""
+        ) from None

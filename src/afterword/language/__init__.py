@@ -1,0 +1,1 @@
+"""Pure functions on text: words, passages, token counts and dates."""

@@ -1,0 +1,205 @@
+"""Joins named days and periods with the words around them: ranges, prepositions and lengths."""
+
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import date, datetime, time
+from typing import Literal
+
+from afterword.language.dates import periods
+from afterword.language.dates import vocabulary as v
+from afterword.language.dates.parts import narrowed
+from afterword.language.dates.periods import DAY, Clock, Period
+from afterword.language.dates.rules import RULES, Resolver
+
+Relation = Literal["during", "range", "until", "before", "from", "since", "after", "for"]
+
+_LOOK_BEHIND = 80
+_AT_TIME = rf"(?:(?:at )?{v.CLOCK_TIME},? (?:on )?)?"
+_HEDGE = r"(?:(?:at least|about|around|roughly|approximately|probably|maybe) )?"
+_RELATIONS: dict[Relation, str] = {
+    "until": r"(?:until|till?)(?: after)?|through(?: to)?|thru|up (?:to|until)(?: and including)?",
+    "before": r"before|prior to",
+    "from": r"(?:starting|beginning|commencing|effective)(?: on| from| in)?|from|as (?:of|from)",
+    "since": r"since",
+    "after": r"after",
+}
+_PREPOSITIONS = [
+    (re.compile(rf"\b(?:{words}) {_HEDGE}{_AT_TIME}$", re.I), relation)
+    for relation, words in _RELATIONS.items()
+]
+_RANGE_LINK = re.compile(
+    rf"(?:,? (?:at )?{v.CLOCK_TIME})?"
+    rf"(?: ?{v.DASH} ?| (?:{v.THROUGH}|through to|up to|(?P<and>and|&)) ){_AT_TIME}",
+    re.I,
+)
+_RANGE_OPENING = re.compile(
+    rf"\b(?:from|starting(?: on| from)?|(?P<between>between)) {_AT_TIME}$", re.I
+)
+_LENGTH = re.compile(
+    rf"\bfor {_HEDGE}(?:another (?:(?P<another>{v.NUMBER}) )?|(?P<count>{v.NUMBER}) (?:more )?)"
+    rf"(?P<unit>{v.UNIT})\b(?! (?:an?|per|each|every|now|already|so far|old|at a time)\b)",
+    re.I,
+)
+# The far end of a range may be a bare month or year, which alone would not be a date.
+_BARE_END = re.compile(
+    rf"(?: ?{v.DASH} ?| (?:to|and) )(?=(?:{v.MONTH}|{v.YEAR}|\d\d?/\d\d?)(?![\w']))", re.I
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Phrase:
+    """A time phrase, where it stands in the text, and the days that it names."""
+
+    span: tuple[int, int]
+    relation: Relation
+    period: Period
+
+    @property
+    def start(self) -> date | None:
+        if self.relation in ("until", "before"):
+            return None
+        return self.period.end if self.relation == "after" else self.period.start
+
+    @property
+    def end(self) -> date | None:
+        """The day after the last."""
+        if self.relation in ("from", "since", "after"):
+            return None
+        return self.period.start if self.relation == "before" else self.period.end
+
+
+@dataclass(frozen=True, slots=True)
+class _Mention:
+    """Words that name a period, which can be placed again from another day."""
+
+    match: re.Match[str]
+    resolve: Resolver
+    before: str
+    span: tuple[int, int]
+    period: Period
+
+    def placed(self, clock: Clock) -> Period:
+        return narrowed(self.before, self.resolve(self.match, clock), clock)[1]
+
+
+def find_phrases(text: str, now: datetime, *, future: bool) -> list[Phrase]:
+    """The time phrases of a text, in order. `future` says which Friday a bare "Friday" is."""
+    # Every replacement is one character for one, so spans stay true.
+    text = re.sub(r"\s", " ", text).replace("’", "'")
+    text = re.sub("[İıſK]", "_", text)
+    clock = Clock(now.replace(tzinfo=None), future, now.date())
+    mentions = list(_mentions(text, clock))
+    phrases: list[Phrase] = []
+    while mentions:
+        first = mentions.pop(0)
+        if mentions and (joined := _range(text, first, mentions[0], clock)):
+            mentions.pop(0)
+            phrases.append(joined)
+        else:
+            phrases.append(_with_preposition(text, first, clock))
+    return _with_lengths(text, phrases, clock)
+
+
+def _mentions(text: str, clock: Clock) -> Iterator[_Mention]:
+    matches = [(match, resolve) for pattern, resolve in RULES for match in pattern.finditer(text)]
+    found = [mention for one in matches if (mention := _mention(text, *one, clock))]
+    for link in _BARE_END.finditer(text):
+        if any(mention.span[1] == link.start() for mention in found):
+            # Read it as if a preposition led to it.
+            led = "in ".rjust(link.end()) + text[link.end() : link.end() + _LOOK_BEHIND]
+            ends = [(match, resolve) for p, resolve in RULES if (match := p.match(led, link.end()))]
+            found += [mention for one in ends if (mention := _mention(led, *one, clock))]
+    taken = 0
+    for mention in sorted(found, key=lambda mention: (mention.span[0], -mention.span[1])):
+        if mention.span[0] >= taken:
+            taken = mention.span[1]
+            yield mention
+
+
+def _mention(text: str, match: re.Match[str], resolve: Resolver, clock: Clock) -> _Mention | None:
+    before = _before(text, match.start())
+    try:
+        length, period = narrowed(before, resolve(match, clock), clock)
+    except (ValueError, OverflowError):
+        return None  # it looked like a date and is not one, such as February 30
+    return _Mention(match, resolve, before, (match.start() - length, match.end()), period)
+
+
+def _before(text: str, position: int) -> str:
+    return text[max(0, position - _LOOK_BEHIND) : position]
+
+
+def _range(text: str, first: _Mention, second: _Mention, clock: Clock) -> Phrase | None:
+    link = _RANGE_LINK.fullmatch(text, first.span[1], second.span[0])
+    if not link:
+        return None
+    opening = _RANGE_OPENING.search(_before(text, first.span[0]))
+    try:
+        start, end = _range_ends(first, second, clock)
+    except (ValueError, OverflowError):
+        return None
+    between = opening is not None and opening["between"]
+    if end.end <= start.start or (link["and"] and not between and end.start != start.end):
+        return None
+    begin = first.span[0] - (len(opening[0]) if opening else 0)
+    return Phrase((begin, second.span[1]), "range", Period(start.start, end.end, end.slack))
+
+
+def _range_ends(first: _Mention, second: _Mention, clock: Clock) -> tuple[Period, Period]:
+    """Place each end by the other, so "1 March to 30 June" is one range even on 10 March."""
+
+    def floats(mention: _Mention) -> bool:
+        return mention.placed(replace(clock, near=clock.near - 800 * DAY)) != mention.period
+
+    weekdays = all("weekday" in one.match.groupdict() for one in (first, second))
+    if floats(first) and not (weekdays and floats(second) and clock.future):
+        near = second.period.start
+        return first.placed(replace(clock, near=near, future=False)), second.period
+    return first.period, second.placed(replace(clock, near=first.period.start, future=True))
+
+
+def _with_preposition(text: str, mention: _Mention, clock: Clock) -> Phrase:
+    begin, end = mention.span
+    for pattern, relation in _PREPOSITIONS:
+        if match := pattern.search(_before(text, begin)):
+            period = mention.period
+            if relation == "since":
+                with suppress(ValueError, OverflowError):
+                    period = mention.placed(replace(clock, future=False))
+            return Phrase((begin - len(match[0]), end), relation, period)
+    if onwards := re.match(r" (?:onwards?|forwards?)\b", text[end : end + 12], re.I):
+        return Phrase((begin, end + len(onwards[0])), "from", mention.period)
+    return Phrase(mention.span, "during", mention.period)
+
+
+def _with_lengths(text: str, phrases: list[Phrase], clock: Clock) -> list[Phrase]:
+    """Add "for two weeks", which runs from a start named beside it or else from today."""
+    for match in _LENGTH.finditer(text):
+        begin, end = match.span()
+        if any(phrase.span[0] < end and begin < phrase.span[1] for phrase in phrases):
+            continue
+        count, unit = v.number(match["count"] or match["another"] or "a"), match["unit"]
+        starts = [phrase for phrase in phrases if phrase.relation in ("from", "during")]
+        with suppress(ValueError, OverflowError):
+            if len(phrases) == len(starts) == 1:
+                (start,) = starts
+                first = start.period.start
+                last = periods.shifted(datetime.combine(first, time()), count, unit)
+                if start.relation == "during":
+                    # "For two days next week" may be any two of its days.
+                    last = periods.shifted(
+                        datetime.combine(start.period.end - DAY, time()), count, unit
+                    )
+                    if (
+                        periods.shifted(datetime.combine(first, time()), count, unit)
+                        <= start.period.end
+                    ):
+                        last = start.period.end
+                span = (min(begin, start.span[0]), max(end, start.span[1]))
+                phrases = [Phrase(span, "range", Period(first, max(last, first + DAY)))]
+            else:
+                last = periods.shifted(clock.now, count, unit)
+                phrases.append(Phrase((begin, end), "for", Period(clock.today, last + DAY)))
+    return sorted(phrases, key=lambda phrase: phrase.span)

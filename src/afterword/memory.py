@@ -1,0 +1,118 @@
+"""The entry point."""
+
+import os
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal, Self
+from zoneinfo import ZoneInfo
+
+from afterword import checks, paths, reindexing
+from afterword.core import Core, Progress
+from afterword.errors import InvalidInputError
+from afterword.language import tokens
+from afterword.models.choice import EncoderChoice
+from afterword.paths import Labels
+from afterword.recall.encoding import Encoding
+from afterword.scope import Scope
+from afterword.storage import scopes
+from afterword.storage.opening import open_database
+
+
+class Memory:
+    """A database of memories, safe to share between threads and to open in many processes.
+
+    `encoder` is an ONNX model's name on Hugging Face, a folder that holds one, or a LangChain
+    `Embeddings`. By default it is the database's own; with False, recall works by words alone.
+    `count_tokens` replaces the offline estimate that budgets are measured with.
+    """
+
+    def __init__(
+        self,
+        database: str | os.PathLike[str],
+        *,
+        encoder: EncoderChoice | Literal[False] | None = None,
+        count_tokens: Callable[[str], int] | None = None,
+    ) -> None:
+        if count_tokens is not None and not callable(count_tokens):
+            raise InvalidInputError("`count_tokens` must be a function from text to a number.")
+        opened = open_database(database)
+        try:
+            self._core = Core(
+                opened, Encoding(opened, encoder), count_tokens or tokens.count_tokens
+            )
+        except BaseException:
+            opened.close()
+            raise
+
+    def __repr__(self) -> str:
+        return f"<Memory {self._core.database.name!r}>"
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._core.database.close()
+
+    def scope(
+        self,
+        *labels: str,
+        timezone: str | ZoneInfo | None = None,
+        also: Iterable[Scope | Sequence[str]] = (),
+    ) -> Scope:
+        """The scope with these labels; with none, the root, whose facts every scope inherits.
+
+        `timezone` is stored, and inherited by descendants. `also` names further scopes whose
+        facts this one reads, each as a scope or a tuple of labels.
+        """
+        checked = paths.check_labels(labels)
+        scope = Scope(self._core, checked, _other_scopes(also))
+        if timezone is not None:
+            zone = checks.timezone(timezone).key
+            with self._core.database.reading(checked) as transaction:
+                changed = transaction.state.timezone != zone
+            if changed:
+                with self._core.database.writing(checked) as transaction:
+                    transaction.state.timezone = zone
+        return scope
+
+    def scopes(self) -> list[Scope]:
+        """Every scope that was written to, parents first."""
+        with self._core.database.transaction(write=False) as connection:
+            return [Scope(self._core, labels) for labels in scopes.subtree(connection, ())]
+
+    def reindex(
+        self,
+        encoder: EncoderChoice | None = None,
+        *,
+        pending: bool = False,
+        progress: Progress | None = None,
+    ) -> int:
+        """Rebuild the indexes from the stored text, with another encoder if one is given.
+
+        With `pending`, only encode what waits for the encoder. Returns the passages encoded.
+        """
+        if pending and encoder is not None:
+            raise InvalidInputError("Another encoder needs a whole reindex, not only the pending.")
+        core = self._core
+        if pending:
+            core.encoding.require()
+        else:
+            core.encoding.adopt(encoder)
+        every = [scope.labels for scope in self.scopes()]
+        if not pending:
+            reindexing.rebuild(core, every, progress)
+        return reindexing.encode(core, every, progress)
+
+
+def _other_scopes(also: object) -> tuple[Labels, ...]:
+    advice = (
+        "`also` must be a list of scopes or of tuples of labels, such as [('agents', 'triage')]."
+    )
+    if isinstance(also, str) or not isinstance(also, Iterable):
+        raise InvalidInputError(advice)
+    others: list[Any] = [getattr(other, "labels", other) for other in also]
+    if not all(isinstance(other, tuple | list) for other in others):
+        raise InvalidInputError(advice)
+    return tuple(map(paths.check_labels, others))

@@ -1,0 +1,27 @@
+"""Turns the `encoder=` argument into an encoder."""
+
+import os
+from pathlib import Path
+
+from afterword.errors import InvalidInputError
+from afterword.models.embeddings import Embeddings, EmbeddingsEncoder
+from afterword.models.encoder import Encoder
+from afterword.models.onnx import OnnxEncoder
+
+EncoderChoice = str | os.PathLike[str] | Embeddings | Encoder
+
+
+def choose_encoder(choice: object) -> Encoder:
+    """Nothing is loaded or downloaded yet."""
+    if isinstance(choice, Encoder):
+        return choice
+    if isinstance(choice, Embeddings):
+        return EmbeddingsEncoder(choice)
+    if not isinstance(choice, str | os.PathLike) or not os.fspath(choice):
+        raise InvalidInputError(
+            "`encoder` must be a Hugging Face model's name, a folder or a LangChain Embeddings, "
+            f"not {choice!r}."
+        )
+    folder = Path(choice).expanduser()
+    is_path = not isinstance(choice, str) or choice.startswith((".", "~")) or folder.is_absolute()
+    return OnnxEncoder(str(folder.resolve()) if is_path or folder.is_dir() else str(choice))

@@ -1,0 +1,75 @@
+"""What an encoder is to the rest of Afterword, and how its output is packed."""
+
+import unicodedata
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from afterword.errors import EncoderError
+
+Floats = NDArray[np.float32]
+Bits = NDArray[np.uint64]
+
+
+@dataclass(frozen=True, slots=True)
+class Encoded:
+    vector: Floats  # of length 1
+    # The sign bits of each token's vector, a row each; None if the encoder gives no tokens.
+    tokens: Bits | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class EncodedQuestion:
+    vector: Floats
+    tokens: Bits | None = None
+    # For each token: which of the question's pieces it is from, and how many letters it has.
+    pieces: Sequence[int] = ()
+    letters: Sequence[int] = ()
+
+
+class Encoder(ABC):
+    # How the caller named it, for messages and for opening it again.
+    name: str
+    # Whether `name` alone is enough to open it again.
+    reopens = False
+
+    @abstractmethod
+    def fingerprint(self) -> str:
+        """Equal for encoders whose vectors can be compared. Loads the encoder."""
+
+    @abstractmethod
+    def encode(self, texts: Sequence[str]) -> list[Encoded]: ...
+
+    @abstractmethod
+    def encode_question(self, pieces: Sequence[str]) -> EncodedQuestion:
+        """Encode a question that was split at white space."""
+
+
+def unit_length(values: Any) -> Floats:
+    vector = np.asarray(values, dtype=np.float32)
+    if vector.ndim != 1 or not vector.size or not np.isfinite(vector).all():
+        raise EncoderError("The encoder returned something other than a vector of finite numbers.")
+    return (vector / max(float(np.linalg.norm(vector)), 1e-12)).astype(np.float32)
+
+
+def sign_bits(vectors: Floats) -> Bits:
+    """Pack the signs of the last axis into 64-bit words, padded with zeros."""
+    packed = np.packbits(vectors > 0, axis=-1)
+    if spare := -packed.shape[-1] % 8:
+        packed = np.pad(packed, [(0, 0)] * (packed.ndim - 1) + [(0, spare)])
+    return packed.view(np.uint64)
+
+
+def quantised(vector: Floats) -> bytes:
+    """One byte a dimension. The scale is dropped, since only the direction matters."""
+    scale = 127 / max(float(np.abs(vector).max()), 1e-12)
+    return bytes(np.round(vector * scale).astype(np.int8).tobytes())
+
+
+def encodable(text: str) -> str:
+    """Tokenizers refuse lone surrogates, and do not know full-width or styled letters."""
+    return unicodedata.normalize("NFKC", text.encode(errors="replace").decode())

@@ -1,0 +1,1 @@
+"""Indexing and recall: the database finds candidates, and one pure ranker scores them."""

@@ -1,0 +1,106 @@
+"""The first stage: passages found by words, vector, speaker and date, with their neighbours."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Row
+
+from afterword.models.encoder import sign_bits
+from afterword.recall.query import Query
+from afterword.storage.addresses import KIND_CODES, PART_BITS, VOICE_CODES
+from afterword.storage.columns import microseconds
+from afterword.storage.finder import Addresses, Finder, Selection
+
+# People tell of things after they happen.
+TOLD_WITHIN = timedelta(days=7)
+# Steps from a passage to its context: the next and last passage of the same text, and the
+# opening passage of the two messages on either side.
+PART_STEPS = (-1, 1)
+MESSAGE_STEPS = (-2, -1, 1, 2)
+# How many passages each search contributes, and how many of them bring their neighbours.
+SEARCH_DEPTH = 32
+_WITH_NEIGHBOURS = 0.4
+_MESSAGE = KIND_CODES["message"]
+
+
+@dataclass(frozen=True, slots=True)
+class Candidates:
+    """One scope's candidates as columns, in order of address."""
+
+    columns: dict[str, NDArray[Any]]
+    terms: Sequence[NDArray[np.int32]]
+    vectors: Sequence[bytes | None]
+    tokens: Sequence[bytes | None]
+    salt: int
+
+    def __len__(self) -> int:
+        return len(self.terms)
+
+    @classmethod
+    def from_rows(cls, rows: Sequence[Row[Any]], salt: int) -> "Candidates":
+        values = dict(zip(rows[0]._fields, zip(*rows, strict=True), strict=True))
+        terms, vectors, tokens = (values.pop(name) for name in ("terms", "vector", "tokens"))
+        columns = {name: np.array(column, np.int64) for name, column in values.items()}
+        return cls(columns, terms, vectors, tokens, salt)
+
+    def rows_at(self, addresses: Addresses) -> NDArray[np.intp]:
+        """The row of each address, or -1 where it is not a candidate."""
+        known = self.columns["address"]
+        rows = np.minimum(known.searchsorted(addresses), len(known) - 1)
+        return np.where(known[rows] == addresses, rows, -1)
+
+
+def message_step(addresses: Addresses, step: int) -> Addresses:
+    """Only messages have neighbours; any other memory steps to itself."""
+    return np.where(addresses > 0, ((addresses >> PART_BITS) + step) << PART_BITS, addresses)
+
+
+def context_of(addresses: Addresses) -> list[Addresses]:
+    return [addresses + step for step in PART_STEPS] + [
+        message_step(addresses, step) for step in MESSAGE_STEPS
+    ]
+
+
+def find(finder: Finder, query: Query, selection: Selection, salt: int, limit: int) -> list[int]:
+    depth = max(SEARCH_DEPTH, 2 * limit)
+    weights = {term ^ salt: weight for term, weight in query.terms.items()}
+    signs = None if query.encoded is None else sign_bits(query.encoded.vector)
+    lists = []
+    for narrowed, share in _searches(query, selection, salt):
+        count = max(int(depth * share), limit)
+        if weights:
+            lists.append(finder.by_words(weights, narrowed, count))
+        if signs is not None:
+            lists.append(finder.by_vector(signs, narrowed, count))
+        if signs is None or narrowed.since != selection.since:
+            lists.append(finder.newest(narrowed, limit))
+    if not lists:
+        return []
+    leading = np.concatenate([one[: int(len(one) * _WITH_NEIGHBOURS) + 4] for one in lists])
+    return [int(one) for one in np.unique(np.concatenate([*lists, *context_of(leading)]))]
+
+
+def _searches(query: Query, selection: Selection, salt: int) -> Iterator[tuple[Selection, float]]:
+    """Separate searches keep a crowd of one sort from hiding the few of another."""
+    for kind in selection.kinds:
+        if kind != _MESSAGE:
+            yield replace(selection, kinds=(kind,)), 0.5
+    if _MESSAGE in selection.kinds:
+        spoken = replace(selection, kinds=(_MESSAGE,))
+        favoured = spoken
+        if query.speakers:
+            favoured = replace(spoken, speakers=tuple(term ^ salt for term in query.speakers))
+        elif not query.question.about_assistant:
+            favoured = replace(spoken, voice=VOICE_CODES["user"])
+        yield favoured, 1.0
+        if favoured != spoken:
+            yield spoken, 0.4
+    for start, end in query.question.periods:
+        since, until = microseconds(start), microseconds(end + TOLD_WITHIN)
+        since = since if selection.since is None else max(since, selection.since)
+        until = until if selection.until is None else min(until, selection.until)
+        yield replace(selection, since=since, until=until), 0.5

@@ -1,0 +1,205 @@
+"""Encodes passages after their text is committed, and guards against mixing encoders."""
+
+import time
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any
+
+from sqlalchemy import Row
+
+from afterword import paths
+from afterword.errors import EncoderError, EncoderMismatchError, StorageError, warn
+from afterword.models.choice import choose_encoder
+from afterword.models.encoder import Encoded, EncodedQuestion, Encoder, quantised, sign_bits
+from afterword.models.model_files import DEFAULT_MODEL
+from afterword.models.onnx import OnnxEncoder
+from afterword.paths import Labels
+from afterword.storage import passages, settings
+from afterword.storage.database import Database
+from afterword.storage.transaction import Transaction
+
+_BATCH = 256
+# A model that failed to load is left alone for this long, since each try may wait on a network.
+_RELOAD_SECONDS = 60
+# After this many failures in a row, the encoder is taken to be down and not the texts to be bad.
+_FAILURES_IN_A_ROW = 8
+
+
+class Encoding:
+    """A Memory's encoder. With none, passages stay queued and recall works by words."""
+
+    def __init__(self, database: Database, choice: object) -> None:
+        self._database = database
+        self._load_failure: tuple[float, EncoderError] | None = None
+        with database.transaction(write=False) as connection:
+            recorded = settings.read(connection, "encoder")
+        self.encoder: Encoder | None = None
+        if choice is None:
+            reopens = recorded and recorded["reopens"]
+            self.encoder = OnnxEncoder(recorded["name"] if reopens else DEFAULT_MODEL)
+        elif choice is not False:
+            self.encoder = choose_encoder(choice)
+        if self.encoder and recorded and recorded["name"] != self.encoder.name:
+            self._refuse_unless_same_model(self.encoder, recorded)
+
+    def _refuse_unless_same_model(self, encoder: Encoder, recorded: dict[str, Any]) -> None:
+        # The same files may be named twice, as a model on the hub and as a folder.
+        if recorded["reopens"] and encoder.reopens:
+            try:
+                if encoder.fingerprint() == recorded["fingerprint"]:
+                    return
+            except EncoderError as error:
+                raise self._mismatch(recorded["name"], encoder) from error
+        raise self._mismatch(recorded["name"], encoder)
+
+    def _mismatch(self, recorded: str, encoder: Encoder) -> EncoderMismatchError:
+        other = f"{recorded}, not {encoder.name}"
+        if recorded == encoder.name:
+            other = f"other files or settings than {recorded} has now"
+        return EncoderMismatchError(
+            f"{self._database.name} was encoded with {other}. Open it with its own encoder, or "
+            "change that with `afterword reindex --encoder NAME` or "
+            "`Memory(path, encoder=False).reindex(encoder)`."
+        )
+
+    def require(self) -> Encoder:
+        """The encoder, which is the database's own if this Memory was opened with none."""
+        self.encoder = self.encoder or Encoding(self._database, None).encoder
+        assert self.encoder is not None
+        self._load_failure = None
+        return self.encoder
+
+    def adopt(self, choice: object) -> None:
+        """Make an encoder the database's. The caller then rebuilds every scope."""
+        encoder = self.require() if choice is None else choose_encoder(choice)
+        encoder.encode(["A trial, so that a broken encoder replaces nothing."])
+        with self._database.transaction(write=True) as connection:
+            settings.write(connection, "encoder", _description(encoder))
+        self.encoder, self._load_failure = encoder, None
+
+    def _fingerprint(self, encoder: Encoder) -> str:
+        if self._load_failure and time.monotonic() < self._load_failure[0]:
+            raise EncoderError(str(self._load_failure[1]))
+        try:
+            return encoder.fingerprint()
+        except EncoderError as error:
+            self._load_failure = (time.monotonic() + _RELOAD_SECONDS, error)
+            raise
+
+    def check(self, transaction: Transaction) -> None:
+        """Another process may have changed the encoder since this one opened the database."""
+        encoder, used = self.encoder, transaction.state.encoder
+        if encoder is None or used in (None, self._fingerprint(encoder)):
+            return
+        recorded = settings.read(transaction.connection, "encoder")
+        if recorded["fingerprint"] != encoder.fingerprint():
+            raise self._mismatch(recorded["name"], encoder)
+        raise EncoderMismatchError(
+            f"A change of encoder has not reached {paths.describe(transaction.key.labels)} yet. "
+            "If it was interrupted, run `afterword reindex` again."
+        )
+
+    def question(self, pieces: Sequence[str]) -> EncodedQuestion | None:
+        if self.encoder is None:
+            return None
+        try:
+            self._fingerprint(self.encoder)
+            return self.encoder.encode_question(pieces)
+        except EncoderError as error:
+            warn(f"Recall is working by words alone. {error}")
+            return None
+
+    def after_write(self, labels: Labels, after: int) -> None:
+        """The write is committed, so a failure here must not look like its failure."""
+        try:
+            self.encode_waiting(labels, after=after)
+        except (EncoderError, StorageError) as error:
+            warn(
+                f"The text is stored and can be found by its words, but is not encoded yet. {error}"
+            )
+
+    def encode_waiting(
+        self,
+        labels: Labels,
+        *,
+        after: int = 0,
+        most: int = 2**62,
+        progress: Callable[[int], None] | None = None,
+    ) -> bool:
+        """Encode a scope's queue, newest first. Returns whether the end of it was reached."""
+        encoder, before = self.encoder, 2**62
+        failures: list[EncoderError] = []
+        while encoder is not None and most > 0:
+            with self._database.reading(labels) as transaction:
+                epoch = transaction.state.epoch
+                batch = passages.waiting(transaction, after, before, min(most, _BATCH))
+            if batch:
+                self._fingerprint(encoder)
+                self._store(labels, epoch, encoder, _encode(encoder, batch, failures))
+                if progress:
+                    progress(len(batch))
+                before = batch[-1].version
+            if len(batch) < min(most, _BATCH):
+                break
+            most -= len(batch)
+        if failures:
+            raise failures[0]
+        return most > 0
+
+    def _store(
+        self, labels: Labels, epoch: int, encoder: Encoder, done: list[tuple[Row[Any], Encoded]]
+    ) -> None:
+        if not done:
+            return
+        rows = [
+            {
+                "address": passage.address,
+                "version": passage.version,
+                "signs": sign_bits(encoded.vector).tobytes(),
+                "vector": quantised(encoded.vector),
+                "tokens": None if encoded.tokens is None else encoded.tokens.tobytes(),
+            }
+            for passage, encoded in done
+        ]
+        with suppress(_ScopeReplacedError), self._database.writing(labels) as transaction:
+            if transaction.state.epoch != epoch:
+                raise _ScopeReplacedError
+            recorded = settings.read_or_set(
+                transaction.connection,
+                self._database.insert_if_absent,
+                "encoder",
+                _description(encoder),
+            )
+            if recorded["fingerprint"] != encoder.fingerprint():
+                raise self._mismatch(recorded["name"], encoder)
+            self.check(transaction)
+            transaction.state.encoder = encoder.fingerprint()
+            passages.store_vectors(transaction, rows)
+
+
+class _ScopeReplacedError(Exception):
+    """Rolls back a write whose scope was erased or rebuilt while its passages were encoded."""
+
+
+def _description(encoder: Encoder) -> dict[str, Any]:
+    return {"name": encoder.name, "fingerprint": encoder.fingerprint(), "reopens": encoder.reopens}
+
+
+def _encode(
+    encoder: Encoder, batch: Sequence[Row[Any]], failures: list[EncoderError]
+) -> list[tuple[Row[Any], Encoded]]:
+    """Encode what can be encoded, so that one bad text does not hold up the rest."""
+    try:
+        return list(zip(batch, encoder.encode([row.text for row in batch]), strict=True))
+    except EncoderError as error:
+        if len(batch) == 1:
+            failures.append(error)
+            return []
+    done, in_a_row = [], 0
+    for row in batch:
+        encoded = _encode(encoder, [row], failures)
+        done += encoded
+        in_a_row = 0 if encoded else in_a_row + 1
+        if in_a_row == _FAILURES_IN_A_ROW and not done:
+            raise failures[-1]
+    return done

@@ -1,0 +1,119 @@
+"""How well each passage matches each piece of the question, by meaning and by exact words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from afterword.language import words
+from afterword.models.encoder import Bits, EncodedQuestion, Floats
+from afterword.recall.candidates import Candidates
+from afterword.recall.query import Query, searched_words
+
+# What a token scores against an unrelated passage, and against one that holds it. Exact words
+# are put on the same scale, so passages that are not encoded yet can rank beside the others.
+UNRELATED, IDENTICAL = 0.2, 0.7
+# A passage that holds the very word matches it well, even where the encoder cannot read it.
+_LEAST_IF_EXACT = 0.5
+# The share of a piece's match that exact words decide. It is larger for a word that the
+# encoder can only spell out, such as an id or a word in a script that it was not trained on.
+_EXACT_SHARE, _EXACT_SHARE_IF_SPELLED = 0.1, 0.5
+_LETTERS_PER_SPELLED_TOKEN = 1.7
+# With an encoder that gives no tokens, the sentence's similarity stands in for each piece's.
+_SENTENCE_SHARE = 0.4
+
+
+@dataclass(frozen=True, slots=True)
+class Matches:
+    pieces: Floats  # a row for each piece and a column for each passage
+    exact: Floats  # the same shape: the share of the piece's terms that the passage holds
+    cosine: Floats  # of the sentence vectors; 0 where there is none
+    encoded: NDArray[np.bool_]
+    spoken_by: NDArray[np.bool_]  # a row for each speaker that the question names
+
+
+def match(query: Query, candidates: Candidates) -> Matches:
+    held = _held(candidates, [*query.terms, *query.speakers])
+    exact = query.term_shares @ held[: len(query.terms)].astype(np.float32)
+    spoken_by = held[len(query.terms) :]
+    pieces = UNRELATED + (IDENTICAL - UNRELATED) * exact
+    cosine = np.zeros(len(candidates), np.float32)
+    encoded = np.zeros(len(candidates), bool)
+    if query.encoded is not None:
+        encoded = np.array([vector is not None for vector in candidates.vectors])
+        if encoded.any():
+            cosine[encoded] = _cosines(query.encoded.vector, candidates.vectors)
+        with_tokens = [row for row, tokens in enumerate(candidates.tokens) if tokens]
+        if with_tokens and query.encoded.tokens is not None:
+            meaning, trust = _late_interaction(query, query.encoded, candidates.tokens)
+            pieces[:, with_tokens] += trust[:, None] * (meaning - pieces[:, with_tokens])
+        elif encoded.any():
+            pieces[:, encoded] += _SENTENCE_SHARE * (
+                _rescaled(cosine[encoded]) - pieces[:, encoded]
+            )
+    pieces = np.maximum(pieces, _LEAST_IF_EXACT * exact - (exact == 0))
+    # People do not say their own name, so speaking counts as holding it.
+    for row, piece in enumerate(searched_words(query.question)):
+        for word in piece:
+            if (term := words.speaker_term(word.text)) in query.speakers and len(piece) == 1:
+                pieces[row, spoken_by[query.speakers.index(term)]] = IDENTICAL
+    return Matches(pieces.astype(np.float32), exact, cosine, encoded, spoken_by)
+
+
+def _held(candidates: Candidates, terms: Sequence[int]) -> NDArray[np.bool_]:
+    """A row for each term: which passages hold it."""
+    every = np.concatenate(candidates.terms) ^ candidates.salt
+    owners = np.repeat(np.arange(len(candidates)), [len(one) for one in candidates.terms])
+    held = np.zeros((len(terms), len(candidates)), bool)
+    for row, term in enumerate(terms):
+        held[row, owners[every == term]] = True
+    return held
+
+
+def _cosines(question: Floats, vectors: Sequence[bytes | None]) -> Floats:
+    stored = np.frombuffer(b"".join(filter(None, vectors)), np.int8).reshape(-1, len(question))
+    floats = stored.astype(np.float32)
+    lengths = np.sqrt(np.einsum("ij,ij->i", floats, floats))
+    cosines: Floats = np.einsum("ij,j->i", floats, question) / np.maximum(lengths, 1)
+    return cosines
+
+
+def _rescaled(cosines: Floats) -> Floats:
+    """Models differ in the cosine that they give unrelated texts, so only differences count."""
+    spread = max(float(cosines.std()), 0.03)
+    rescaled: Floats = UNRELATED + 0.1 + 0.08 * (cosines - cosines.mean()) / spread
+    return rescaled
+
+
+def _late_interaction(
+    query: Query, encoded: EncodedQuestion, tokens: Sequence[bytes | None]
+) -> tuple[Floats, Floats]:
+    """Each piece's match by meaning in each passage that has tokens, and how far to trust it."""
+    assert encoded.tokens is not None
+    pieces = query.question.pieces
+    letters = np.zeros((len(pieces), len(encoded.letters)), np.float32)
+    letters[encoded.pieces, np.arange(len(encoded.letters))] = encoded.letters
+    used = np.flatnonzero(letters.any(axis=0))
+    read = letters.sum(axis=1)
+    best = _best_similarities(encoded.tokens[used], list(filter(None, tokens)), len(encoded.vector))
+    meaning = (letters[:, used] / np.maximum(read, 1)[:, None]) @ best
+
+    token_counts = np.count_nonzero(letters, axis=1)
+    spelled = (token_counts > 1) & (read < _LETTERS_PER_SPELLED_TOKEN * token_counts)
+    written = np.array([sum(map(str.isalnum, piece.text)) for piece in pieces], np.float32)
+    known = np.minimum(read / np.maximum(written, 1), 1)
+    trust = known * (1 - np.where(spelled, _EXACT_SHARE_IF_SPELLED, _EXACT_SHARE))
+    return meaning, trust.astype(np.float32)
+
+
+def _best_similarities(asked: Bits, passages: list[bytes], dimensions: int) -> Floats:
+    """For each token of the question, its best match in each passage, from -1 to 1."""
+    width = asked.shape[1]
+    stored = np.frombuffer(b"".join(passages), np.uint64).reshape(-1, width).T.copy()
+    starts = np.cumsum([0, *(len(one) // (8 * width) for one in passages[:-1])])
+    least = np.empty((len(asked), len(passages)), np.uint16)
+    for row, token in enumerate(asked):
+        differing = np.bitwise_count(stored ^ token[:, None]).sum(axis=0, dtype=np.uint16)
+        least[row] = np.minimum.reduceat(differing, starts)
+    return 1 - least.astype(np.float32) * np.float32(2 / dimensions)

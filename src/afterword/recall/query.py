@@ -1,0 +1,72 @@
+"""A question weighed against the memories that it is asked of."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from afterword.language import words
+from afterword.models.encoder import EncodedQuestion, Floats
+from afterword.recall.question import Piece, Question
+
+_FUNCTION_WORD_WEIGHT = 0.4
+_FRAGMENT_WEIGHT = 0.25
+# Keeps rarity moderate in a scope with a handful of memories.
+_UNSEEN_PASSAGES = 10
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    question: Question
+    encoded: EncodedQuestion | None
+    # The terms that are searched for, and how telling each is.
+    terms: dict[int, float]
+    # Row p, column t: the share of piece p that term t stands for.
+    term_shares: Floats
+    # How telling each piece is. They sum to 1.
+    piece_weights: Floats
+    # The terms of the speakers that the question names, in order.
+    speakers: tuple[int, ...]
+    # How many passages it is asked of.
+    passages: int
+
+
+def searched_words(question: Question) -> list[list[words.Word]]:
+    """Each piece's words that are worth looking up: function words only if there are no others."""
+    if all(piece.is_function_word for piece in question.pieces):
+        return [list(piece.words) for piece in question.pieces]
+    return [_content_words(piece) for piece in question.pieces]
+
+
+def _content_words(piece: Piece) -> list[words.Word]:
+    if piece.is_function_word:
+        return []
+    return [word for word in piece.words if word.text not in words.FUNCTION_WORDS] or [*piece.words]
+
+
+def weigh(
+    question: Question,
+    encoded: EncodedQuestion | None,
+    frequencies: Mapping[int, int],
+    passages: int,
+    speakers: tuple[int, ...],
+) -> Query:
+    def rarity(word: words.Word) -> float:
+        found = frequencies[words.term(word.text)]
+        absent = max(passages - found, 0) + _UNSEEN_PASSAGES
+        return math.log(1 + absent / (found + 0.5)) * (_FRAGMENT_WEIGHT if word.fragment else 1)
+
+    by_piece = [
+        {words.term(one.text): rarity(one) for one in found} for found in searched_words(question)
+    ]
+    terms = {term: weight for piece in by_piece for term, weight in piece.items()}
+    column = {term: place for place, term in enumerate(terms)}
+    shares = np.zeros((len(by_piece), len(terms)), np.float32)
+    weights = np.zeros(len(by_piece), np.float32)
+    for row, (piece, found) in enumerate(zip(question.pieces, by_piece, strict=True)):
+        total = sum(found.values())
+        shares[row, [column[term] for term in found]] = [one / total for one in found.values()]
+        weights[row] = total or (_FUNCTION_WORD_WEIGHT if piece.words else 0)
+    weights /= max(float(weights.sum()), 1e-9)
+    return Query(question, encoded, terms, shares, weights, speakers, passages)

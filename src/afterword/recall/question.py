@@ -1,0 +1,109 @@
+"""What can be read from a question before the database is asked."""
+
+import re
+from dataclasses import dataclass
+from datetime import date, datetime, time, timedelta
+
+from afterword.language import words
+from afterword.language.dates import find_phrases, mentions_past, tense
+
+# A whole message is often passed as the question. Its two ends say what it is about.
+_MAX_PIECES = 128
+_MAX_PIECE_CHARACTERS = 200
+_ASKS_WHEN = re.compile(
+    r"\b(?:how long|how many (?:days|weeks|months|years)"
+    r"|(?:what|which) (?:year|month|date|day|time))\b"
+    r"|(?:^|[.,?!] )when\b|\bwhen (?:did|was|is|will|does|do)\b",
+    re.I,
+)
+_FIRST_PERSON = re.compile(r"\b(?:i|my|me|mine|we|our|user)\b", re.I)
+_ASSISTANT_SPOKE = re.compile(
+    r"\b(?:did you|your|assistant|you(?: had| have|'ve|'d)?(?: \w+ly| once| just)? "
+    r"(?:\w+[a-df-z]ed|said|told|gave|wrote|made|sent|found|came up|were))\b",
+    re.I,
+)
+_SPEAKS_OF_SAYING = re.compile(
+    r"\b(?:chats?|conversations?|messages?|notes?|news|discussions?)\b", re.I
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Piece:
+    """A run of the question between white space."""
+
+    text: str
+    words: tuple[words.Word, ...]
+
+    @property
+    def is_function_word(self) -> bool:
+        # In capitals, "IT" and "US" are names.
+        letters = self.text.strip("?.,!")
+        is_acronym = len(letters) > 1 and letters.isupper()
+        return not is_acronym and all(word.text in words.FUNCTION_WORDS for word in self.words)
+
+
+@dataclass(frozen=True, slots=True)
+class Question:
+    pieces: tuple[Piece, ...]
+    # Past periods that it asks about.
+    periods: tuple[tuple[datetime, datetime], ...]
+    asks_when: bool
+    about_user: bool
+    about_assistant: bool
+
+    def possible_speakers(self) -> list[str]:
+        """Words that could be a speaker's name, in order. "Will" is one only in mid-sentence."""
+        found = [
+            word.text
+            for place, piece in enumerate(self.pieces)
+            for word in piece.words
+            if word.text not in words.FUNCTION_WORDS
+            or (place and len(word.text) > 1 and word.text.capitalize() in piece.text)
+        ]
+        return list(dict.fromkeys(found))
+
+
+def split_question(text: str) -> list[str]:
+    runs = [
+        run[start : start + _MAX_PIECE_CHARACTERS]
+        for run in text.split()
+        for start in range(0, len(run), _MAX_PIECE_CHARACTERS)
+    ]
+    if len(runs) > _MAX_PIECES:
+        return runs[: _MAX_PIECES // 2] + runs[-_MAX_PIECES // 2 :]
+    return runs
+
+
+def read_question(runs: list[str], at: datetime) -> Question:
+    text = " ".join(runs).replace("’", "'")
+    return Question(
+        pieces=tuple(Piece(run, tuple(words.words(run))) for run in runs),
+        periods=tuple(_past_periods(text, at)),
+        asks_when=_ASKS_WHEN.search(text) is not None,
+        about_user=_FIRST_PERSON.search(text) is not None,
+        about_assistant=_ASSISTANT_SPOKE.search(text) is not None,
+    )
+
+
+def _past_periods(text: str, at: datetime) -> list[tuple[datetime, datetime]]:
+    """ "What should I cook today?" names a day, but does not ask for what was said on it."""
+    has_verb = tense(text) != "present" or re.search(
+        r"\b(?:can|should|is|are|do|does|am)\b", text, re.I
+    )
+    looks_back = mentions_past(text) or not has_verb or bool(_SPEAKS_OF_SAYING.search(text))
+    today, found = at.date(), []
+
+    def midnight(day: date) -> datetime:
+        return datetime.combine(day, time(), at.tzinfo)
+
+    for phrase in find_phrases(text, at, future=not looks_back):
+        # "Before May" could be any time, so only the bounded ones say where to look.
+        start, end = phrase.start, phrase.end
+        if phrase.relation == "since":
+            end = today + timedelta(days=1)
+        if start is None or end is None or phrase.relation == "for" or start > today:
+            continue
+        if looks_back or end <= today:
+            slack = timedelta(days=phrase.period.slack)
+            found.append((midnight(start - slack), midnight(end + slack)))
+    return found[:4]

@@ -1,0 +1,52 @@
+"""The arguments of a recall, checked."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import get_args
+
+from afterword import checks
+from afterword.errors import InvalidInputError
+from afterword.filters import MetadataFilter
+from afterword.records import Kind
+
+KINDS: tuple[Kind, ...] = get_args(Kind)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Request:
+    question: str
+    limit: int
+    budget: int | None
+    kinds: tuple[Kind, ...]
+    threads: tuple[str, ...] | None
+    metadata: MetadataFilter | None
+    floor: bool
+    explain: bool
+    # Times are read later, since a naive one is in the scope's zone.
+    at: object
+    since: object
+    until: object
+
+
+def _several(value: object, what: str) -> list[object]:
+    if isinstance(value, str):
+        return [value]
+    if not isinstance(value, Iterable):
+        raise InvalidInputError(f"{what} must be text or a list of it, not {checks.shown(value)}.")
+    return list(value)
+
+
+def kinds(value: object) -> tuple[Kind, ...]:
+    if value is None:
+        return KINDS
+    wanted = _several(value, "`kind`")
+    for one in wanted:
+        if one not in KINDS:
+            raise InvalidInputError(f"Unknown kind {checks.shown(one)}. Use {' or '.join(KINDS)}.")
+    return tuple(kind for kind in KINDS if kind in wanted)
+
+
+def threads(value: object) -> tuple[str, ...] | None:
+    if value is None:
+        return None
+    return tuple(checks.name(one, "A thread's name") for one in _several(value, "`thread`"))

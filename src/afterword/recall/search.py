@@ -1,0 +1,172 @@
+"""Runs one recall from the question to the packed result."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import tzinfo
+
+import numpy as np
+
+from afterword import checks
+from afterword.errors import EncoderError, EncoderMismatchError, StorageError, warn
+from afterword.language import words
+from afterword.models.encoder import EncodedQuestion
+from afterword.paths import Labels
+from afterword.recall import candidates, hits
+from afterword.recall.candidates import Candidates
+from afterword.recall.encoding import Encoding
+from afterword.recall.hits import Scored
+from afterword.recall.indexing import salt
+from afterword.recall.packing import TokenCounter, pack
+from afterword.recall.query import Query, searched_words, weigh
+from afterword.recall.question import Question, read_question, split_question
+from afterword.recall.ranker import WEIGHTS, rank
+from afterword.recall.request import Request
+from afterword.records import Recalled
+from afterword.storage import passages, scopes, threads
+from afterword.storage.addresses import KIND_CODES, PART_BITS
+from afterword.storage.columns import microseconds
+from afterword.storage.database import Database
+from afterword.storage.finder import Selection
+from afterword.storage.transaction import Transaction
+
+# The most passages that a recall stops to encode. The rest are found by their words.
+_CATCH_UP = 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Searcher:
+    database: Database
+    encoding: Encoding
+    count_tokens: TokenCounter
+
+    def recall(self, labels: Labels, also: Sequence[Labels], request: Request) -> Recalled:
+        pieces = split_question(request.question)
+        # The encoder may be slow or remote, so it never runs inside a transaction.
+        encoded = self.encoding.question(pieces)
+        with self.database.reading(labels, also) as transaction:
+            behind = [one.key.labels for one in transaction.visible() if one.state.unencoded]
+            if not behind or encoded is None:
+                return self._search(transaction, request, pieces, encoded)
+        for one in behind:
+            self._catch_up(one)
+        with self.database.reading(labels, also) as transaction:
+            return self._search(transaction, request, pieces, encoded)
+
+    def _catch_up(self, labels: Labels) -> None:
+        try:
+            if not self.encoding.encode_waiting(labels, most=_CATCH_UP):
+                warn(
+                    "Some memories are not encoded yet, and were searched by their words alone. "
+                    "`afterword reindex --pending` encodes them."
+                )
+        except EncoderMismatchError:
+            raise
+        except (EncoderError, StorageError) as error:
+            warn(f"Some memories were searched by their words alone. {error}")
+
+    def _search(
+        self,
+        transaction: Transaction,
+        request: Request,
+        pieces: list[str],
+        encoded: EncodedQuestion | None,
+    ) -> Recalled:
+        zone = transaction.zone
+        question = read_question(pieces, checks.moment_or_now(request.at, zone))
+        times = _time_bounds(request, zone)
+        sources = [
+            (source, selection)
+            for source in transaction.visible()
+            if (selection := _selection(source, request, times, source.key == transaction.key))
+        ]
+        if encoded is not None:
+            for source, _ in sources:
+                self.encoding.check(source)
+        query = self._weigh(question, encoded, sources)
+        scored = [one for source in sources for one in self._score(*source, query, request)]
+        distance = {source: place for place, (source, _) in enumerate(sources)}
+        scored.sort(key=lambda one: (-round(one.score, 4), distance[one.source], -one.at))
+        passing = [one for one in scored if one.relevant or not request.floor]
+        best = hits.load(passing, request.limit, zone)
+        found, prompt = pack(best, request.budget, self.count_tokens)
+        dropped = min(request.limit - len(best), len(scored) - len(passing))
+        return Recalled(tuple(found), prompt, dropped)
+
+    def _weigh(
+        self,
+        question: Question,
+        encoded: EncodedQuestion | None,
+        sources: list[tuple[Transaction, Selection]],
+    ) -> Query:
+        terms = list(
+            {words.term(word.text) for piece in searched_words(question) for word in piece}
+        )
+        names = list(map(words.speaker_term, question.possible_speakers()))
+        frequencies: Counter[int] = Counter()
+        for source, selection in sources:
+            wanted = terms + names if KIND_CODES["message"] in selection.kinds else terms
+            with self.database.finder(source) as finder:
+                found = finder.frequencies([term ^ salt(source.key) for term in wanted])
+            frequencies.update(dict(zip(wanted, found, strict=True)))
+        total = sum(source.state.passages for source, _ in sources)
+        speakers = tuple(name for name in names if frequencies[name])
+        return weigh(question, encoded, frequencies, total, speakers)
+
+    def _score(
+        self, source: Transaction, selection: Selection, query: Query, request: Request
+    ) -> Iterator[Scored]:
+        """Each memory of one scope, with the score of its best passage."""
+        with self.database.finder(source) as finder:
+            addresses = candidates.find(finder, query, selection, salt(source.key), request.limit)
+        if not addresses or not (rows := passages.candidates(source, addresses)):
+            return
+        found = Candidates.from_rows(rows, salt(source.key))
+        ranking = rank(query, found)
+        # Neighbours lend their context even if a filter keeps them out of the result.
+        admitted = np.flatnonzero(selection.admits(found.columns))
+        order = admitted[np.lexsort((-ranking.scores[admitted], ~ranking.relevant[admitted]))]
+        items = found.columns["address"][order] >> PART_BITS
+        for place in np.unique(items, return_index=True)[1][::-1].tolist():
+            row = int(order[place])
+            explanation = None
+            if request.explain:
+                shares = {
+                    name: WEIGHTS[name] * float(one[row]) for name, one in ranking.signals.items()
+                }
+                explanation = {name: share for name, share in shares.items() if share}
+            yield Scored(
+                source,
+                rows[row],
+                float(ranking.scores[row]),
+                bool(ranking.relevant[row]),
+                explanation,
+            )
+
+
+def _time_bounds(request: Request, zone: tzinfo) -> tuple[int | None, int | None]:
+    since = checks.optional_moment(request.since, "`since`", zone)
+    until = checks.optional_moment(request.until, "`until`", zone)
+    return (microseconds(since) if since else None), (microseconds(until) if until else None)
+
+
+def _selection(
+    source: Transaction, request: Request, times: tuple[int | None, int | None], is_own: bool
+) -> Selection | None:
+    """What the request may find in one scope, if anything. Messages are never inherited."""
+    state = source.state
+    present = {"message": is_own and state.last_thread, "fact": state.last_item}
+    kinds = [kind for kind in request.kinds if present[kind]]
+    numbers = items = None
+    if request.threads is not None:
+        kinds = [kind for kind in kinds if kind == "message"]
+        numbers = tuple(
+            one.number for name in request.threads if (one := threads.find(source, name))
+        )
+    if request.metadata is not None:
+        items = tuple(
+            item for kind in kinds for item in scopes.items_matching(source, kind, request.metadata)
+        )
+    if not (kinds and request.limit and state.passages) or () in (numbers, items):
+        return None
+    return Selection(tuple(KIND_CODES[kind] for kind in kinds), numbers, items, *times)

@@ -1,0 +1,140 @@
+"""The values that Afterword returns. They are frozen and do no I/O."""
+
+import copy
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, overload
+
+from afterword.errors import MissingExtraError
+
+Role = Literal["system", "user", "assistant", "tool"]
+Kind = Literal["message", "fact"]
+Shape = Literal["dict", "langchain"]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Message:
+    """One message of a thread. `content` is as it was given; `text` is its searchable words."""
+
+    id: str
+    thread: str
+    role: Role
+    name: str | None
+    content: Any = field(hash=False)
+    text: str = field(repr=False)
+    at: datetime
+    metadata: dict[str, Any] = field(hash=False)
+    _body: dict[str, Any] = field(repr=False, hash=False)
+    _shape: Shape = field(repr=False)
+
+    @property
+    def original(self) -> Any:
+        """The dict or LangChain message that was added, without `at` and `metadata`."""
+        body = copy.deepcopy(self._body)
+        if self._shape == "dict":
+            return body
+        try:
+            from langchain_core.messages import messages_from_dict
+        except ImportError as error:
+            raise MissingExtraError.of("langchain", "Rebuilding a LangChain message") from error
+        return messages_from_dict([{"type": body["type"], "data": body}])[0]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class ThreadInfo:
+    name: str
+    title: str | None
+    message_count: int
+    first_at: datetime | None
+    last_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Fact:
+    """A statement to keep. `at` is when it was said, and `scope` is where it is stored."""
+
+    id: str
+    text: str
+    scope: tuple[str, ...]
+    at: datetime
+    stored_at: datetime
+    metadata: dict[str, Any] = field(hash=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Hit:
+    """One recalled memory. With `excerpt`, `text` is the best passage of a longer text."""
+
+    kind: Kind
+    id: str
+    text: str
+    at: datetime
+    score: float
+    scope: tuple[str, ...]
+    thread: str | None = None
+    role: Role | None = None
+    name: str | None = None
+    excerpt: bool = False
+    metadata: dict[str, Any] = field(default_factory=dict, hash=False)
+    # Each signal's share of the score, if recall was asked to explain.
+    explanation: Mapping[str, float] | None = field(default=None, hash=False)
+
+
+@dataclass(frozen=True, slots=True)
+class Recalled(Sequence[Hit]):
+    """Hits, best first. As a string, they are ready for a prompt."""
+
+    _hits: tuple[Hit, ...]
+    _prompt: str = field(repr=False)
+    # How many would have been returned too, but for the relevance floor.
+    dropped: int = 0
+
+    @overload
+    def __getitem__(self, index: int) -> Hit: ...
+    @overload
+    def __getitem__(self, index: slice) -> Sequence[Hit]: ...
+    def __getitem__(self, index: int | slice) -> Hit | Sequence[Hit]:
+        return self._hits[index]
+
+    def __iter__(self) -> Iterator[Hit]:
+        return iter(self._hits)
+
+    def __len__(self) -> int:
+        return len(self._hits)
+
+    def __str__(self) -> str:
+        return self._prompt
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Forgotten:
+    """What a removal took away."""
+
+    messages: int = 0
+    facts: int = 0
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Imported:
+    """What an import did. `skipped` counts, by reason, what was left out."""
+
+    messages: int
+    facts: int
+    revised: int
+    already_present: int
+    skipped: Mapping[str, int] = field(hash=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Stats:
+    """Counts for a scope and its descendants. `encoder` and `bytes` are the whole database's."""
+
+    scopes: int
+    threads: int
+    messages: int
+    facts: int
+    passages: int
+    unencoded: int
+    encoder: str | None
+    bytes: int

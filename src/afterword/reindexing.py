@@ -1,0 +1,47 @@
+"""Rebuilds and encodes whole scopes."""
+
+from collections.abc import Iterable
+from itertools import chain
+
+from afterword.core import Core, Progress
+from afterword.errors import EncoderError
+from afterword.facts import book
+from afterword.paths import Labels
+from afterword.recall.indexing import index
+from afterword.storage import passages
+from afterword.threads import log
+
+
+def rebuild(core: Core, scopes: list[Labels], progress: Progress | None) -> None:
+    """One scope a transaction, so each is searchable by its words throughout."""
+    for done, labels in enumerate(scopes, 1):
+        with core.database.writing(labels) as transaction:
+            passages.remove_all(transaction)
+            index(transaction, chain(log.documents(transaction), book.documents(transaction)))
+        if progress:
+            progress("indexing", done, len(scopes))
+
+
+def encode(core: Core, scopes: Iterable[Labels], progress: Progress | None) -> int:
+    """Encode all that waits in these scopes. Returns how many passages that was."""
+    waiting = {}
+    for labels in scopes:
+        with core.database.reading(labels) as transaction:
+            waiting[labels] = transaction.state.unencoded
+    done, total = 0, sum(waiting.values())
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        if progress:
+            progress("encoding", done, max(done, total))
+
+    failures = []
+    for labels in filter(waiting.__getitem__, waiting):
+        try:
+            core.encoding.encode_waiting(labels, progress=advance)
+        except EncoderError as error:
+            failures.append(error)  # one scope's bad text must not hold up the others
+    if failures:
+        raise failures[0]
+    return done

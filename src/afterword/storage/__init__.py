@@ -1,0 +1,1 @@
+"""All SQL. What differs between databases sits behind `Database`."""

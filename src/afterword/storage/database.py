@@ -1,0 +1,110 @@
+"""What every database offers, and the one place where drivers' errors become Afterword's."""
+
+import os
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from sqlalchemy import Connection, Engine, Executable, Table
+from sqlalchemy.exc import DBAPIError
+from sqlalchemy.exc import TimeoutError as PoolTimeoutError
+
+from afterword.errors import StorageError, UnavailableError
+from afterword.paths import Labels
+from afterword.storage import schema
+from afterword.storage.finder import Finder
+from afterword.storage.transaction import Transaction, open_scope
+
+WAIT_SECONDS = 60
+
+_open: "weakref.WeakSet[Database]" = weakref.WeakSet()
+
+
+class Database(ABC):
+    # For messages, so it never holds a password.
+    name: str
+
+    def __init__(self, engine: Engine) -> None:
+        self._engine = engine
+        self._closed = False
+        _open.add(self)
+
+    @contextmanager
+    def transaction(self, *, write: bool) -> Iterator[Connection]:
+        """A read sees one snapshot. A write commits, durably, when the block ends."""
+        if self._closed:
+            raise StorageError(f"{self.name} was closed. Open a new Memory.")
+        with self._translated(), self._begin(write) as connection:
+            yield connection
+
+    @contextmanager
+    def reading(self, labels: Labels, also: Iterable[Labels] = ()) -> Iterator[Transaction]:
+        with self.transaction(write=False) as connection:
+            yield open_scope(connection, labels, also)
+
+    @contextmanager
+    def writing(self, labels: Labels, also: Iterable[Labels] = ()) -> Iterator[Transaction]:
+        """Writes to one scope take turns, so each sees all that came before it."""
+        with self.transaction(write=True) as connection:
+            transaction = open_scope(connection, labels, also)
+            before = replace(transaction.lock(self.insert_if_absent(schema.scopes)))
+            yield transaction
+            if transaction.state != before:
+                transaction.save_state()
+
+    @contextmanager
+    def _translated(self) -> Iterator[None]:
+        try:
+            yield
+        except DBAPIError as error:
+            # SQLAlchemy's own message quotes the statement, which helps no caller.
+            raise self._explain(error.orig or error) from error.orig
+        except PoolTimeoutError:
+            raise UnavailableError(
+                f"Every connection to {self.name} stayed busy for {WAIT_SECONDS} seconds."
+            ) from None
+
+    def owns_file(self, path: Path) -> bool:
+        return False
+
+    def close(self) -> None:
+        self._closed = True
+        self._engine.dispose()
+
+    @abstractmethod
+    def _begin(self, write: bool) -> AbstractContextManager[Connection]: ...
+
+    @abstractmethod
+    def _explain(self, error: BaseException) -> StorageError: ...
+
+    @abstractmethod
+    def insert_if_absent(self, table: Table) -> Executable: ...
+
+    @abstractmethod
+    def finder(self, transaction: Transaction) -> AbstractContextManager[Finder]: ...
+
+    @abstractmethod
+    def scrub(self) -> None:
+        """Remove what deleted rows leave behind in the database's files, as far as it can."""
+
+    @abstractmethod
+    def size(self, connection: Connection) -> int:
+        """In bytes."""
+
+
+def _close_idle_connections() -> None:
+    for database in list(_open):
+        database._engine.dispose()
+
+
+def _start_new_pools() -> None:
+    for database in list(_open):
+        database._engine.dispose(close=False)
+
+
+# A connection must not cross a fork: the child would share its socket, or miss its file locks.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=_close_idle_connections, after_in_child=_start_new_pools)

@@ -1,0 +1,62 @@
+"""The first stage of recall, which each database provides in its own way."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+import numpy as np
+from numpy.typing import NDArray
+
+from afterword.storage.addresses import PART_BITS, PLACE_BITS
+
+Addresses = NDArray[np.int64]
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    """Which passages a search may return. Times are microseconds, and None means any."""
+
+    kinds: tuple[int, ...]
+    threads: tuple[int, ...] | None = None
+    items: tuple[int, ...] | None = None
+    since: int | None = None
+    until: int | None = None
+    voice: int | None = None
+    # The passage must hold one of these terms. Only finders apply this.
+    speakers: tuple[int, ...] = ()
+
+    def admits(self, columns: Mapping[str, NDArray[Any]]) -> NDArray[np.bool_]:
+        admitted: NDArray[np.bool_] = np.zeros(len(columns["kind"]), dtype=bool)
+        for kind in self.kinds:
+            admitted |= columns["kind"] == kind
+        if self.threads is not None:
+            admitted &= np.isin(columns["address"] >> (PART_BITS + PLACE_BITS), self.threads)
+        if self.items is not None:
+            admitted &= np.isin(columns["address"] >> PART_BITS, self.items)
+        if self.voice is not None:
+            admitted &= columns["voice"] == self.voice
+        if self.since is not None:
+            admitted &= columns["at"] >= self.since
+        if self.until is not None:
+            admitted &= columns["at"] < self.until
+        return admitted
+
+
+class Finder(Protocol):
+    """Searches one scope. Each list is best first and holds at most `count` addresses."""
+
+    def frequencies(self, terms: Sequence[int]) -> list[int]:
+        """In how many passages each term stands."""
+
+    def by_words(self, weights: Mapping[int, float], selection: Selection, count: int) -> Addresses:
+        """By the summed weights of the terms that a passage holds, over `length_penalty`."""
+
+    def by_vector(self, signs: NDArray[np.uint64], selection: Selection, count: int) -> Addresses:
+        """By the number of sign bits that differ."""
+
+    def newest(self, selection: Selection, count: int) -> Addresses: ...
+
+
+def length_penalty(length: Any) -> Any:
+    """BM25's correction for length, for a term that stands once. Works on arrays and in SQL."""
+    return 0.7 + length * 0.01

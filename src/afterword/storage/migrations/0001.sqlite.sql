@@ -1,0 +1,122 @@
+CREATE TABLE settings (
+    name TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (name)
+);
+
+CREATE TABLE scopes (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    path TEXT NOT NULL,
+    timezone TEXT,
+    epoch BIGINT NOT NULL,
+    encoder TEXT,
+    last_thread BIGINT NOT NULL,
+    last_item BIGINT NOT NULL,
+    version BIGINT NOT NULL,
+    removals BIGINT NOT NULL,
+    passages BIGINT NOT NULL,
+    unencoded BIGINT NOT NULL,
+    PRIMARY KEY (tenant, scope)
+);
+
+CREATE TABLE threads (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    name TEXT NOT NULL,
+    title TEXT,
+    last_place BIGINT NOT NULL,
+    PRIMARY KEY (tenant, scope, number)
+);
+CREATE UNIQUE INDEX threads_by_name ON threads (tenant, scope, name);
+
+CREATE TABLE messages (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    thread BIGINT NOT NULL,
+    id TEXT NOT NULL,
+    item BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    stored_at BIGINT NOT NULL,
+    shape TEXT NOT NULL,
+    digest BLOB NOT NULL,
+    metadata TEXT,
+    body TEXT NOT NULL,
+    PRIMARY KEY (tenant, scope, item)
+);
+CREATE UNIQUE INDEX messages_by_id ON messages (tenant, scope, id, thread);
+
+CREATE TABLE revisions (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    revision INTEGER NOT NULL,
+    item BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    stored_at BIGINT NOT NULL,
+    shape TEXT NOT NULL,
+    digest BLOB NOT NULL,
+    metadata TEXT,
+    body TEXT NOT NULL,
+    PRIMARY KEY (tenant, scope, item, revision)
+);
+
+CREATE TABLE forgotten (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    marker BLOB NOT NULL,
+    PRIMARY KEY (tenant, scope, marker)
+) WITHOUT ROWID;
+
+CREATE TABLE facts (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    item BIGINT NOT NULL,
+    id TEXT NOT NULL,
+    digest BLOB NOT NULL,
+    at BIGINT NOT NULL,
+    stored_at BIGINT NOT NULL,
+    metadata TEXT,
+    text TEXT NOT NULL,
+    PRIMARY KEY (tenant, scope, item)
+);
+CREATE INDEX facts_by_digest ON facts (tenant, scope, digest);
+CREATE UNIQUE INDEX facts_by_id ON facts (tenant, scope, id);
+
+CREATE TABLE passages (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    address BIGINT NOT NULL,
+    version BIGINT NOT NULL,
+    kind SMALLINT NOT NULL,
+    voice SMALLINT NOT NULL,
+    at BIGINT NOT NULL,
+    start INTEGER NOT NULL,
+    stop INTEGER NOT NULL,
+    length SMALLINT NOT NULL,
+    asking SMALLINT NOT NULL,
+    timed BOOLEAN NOT NULL,
+    terms BLOB NOT NULL,
+    signs BLOB,
+    PRIMARY KEY (tenant, scope, address)
+) WITHOUT ROWID;
+CREATE INDEX passages_by_version ON passages (tenant, scope, version);
+
+CREATE TABLE vectors (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    address BIGINT NOT NULL,
+    vector BLOB NOT NULL,
+    tokens BLOB,
+    PRIMARY KEY (tenant, scope, address)
+);
+
+CREATE TABLE unencoded (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    address BIGINT NOT NULL,
+    version BIGINT NOT NULL,
+    text TEXT NOT NULL,
+    PRIMARY KEY (tenant, scope, address)
+);
+CREATE INDEX unencoded_by_version ON unencoded (tenant, scope, version);

@@ -1,0 +1,96 @@
+"""Passages, their vectors, and the queue of those that wait for the encoder."""
+
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Row, and_, bindparam, delete, select, update
+
+from afterword.storage.addresses import address_range
+from afterword.storage.columns import among
+from afterword.storage.schema import passages, unencoded, vectors
+from afterword.storage.transaction import Transaction, own
+
+_DERIVED = (passages, vectors, unencoded)
+_DELETE = [
+    delete(table).where(own(table), table.c.address.between(bindparam("low"), bindparam("high")))
+    for table in _DERIVED
+]
+_WAITING = (
+    select(unencoded.c.address, unencoded.c.version, unencoded.c.text)
+    .where(own(unencoded), unencoded.c.version > bindparam("after"))
+    .where(unencoded.c.version < bindparam("before"))
+    .order_by(unencoded.c.version.desc())
+    .limit(bindparam("count"))
+)
+_STILL_WAITING = select(unencoded.c.address, unencoded.c.version).where(
+    own(unencoded), among(unencoded.c.address, "addresses")
+)
+_DEQUEUE = delete(unencoded).where(own(unencoded), among(unencoded.c.address, "addresses"))
+_SET_SIGNS = update(passages).where(own(passages), passages.c.address == bindparam("target"))
+_CANDIDATE_COLUMNS = ("address", "kind", "voice", "at", "start", "stop", "asking", "timed", "terms")
+_CANDIDATES = (
+    select(*(passages.c[name] for name in _CANDIDATE_COLUMNS), vectors.c.vector, vectors.c.tokens)
+    .outerjoin_from(passages, vectors, and_(own(vectors), vectors.c.address == passages.c.address))
+    .where(own(passages), among(passages.c.address, "addresses"))
+    .order_by(passages.c.address)
+)
+
+
+def add(transaction: Transaction, rows: list[dict[str, Any]]) -> None:
+    """Each row has the columns of `passages`, and its `text` for the encoder."""
+    state = transaction.state
+    queue = []
+    for row in rows:
+        row["version"] = state.next_version()
+        queue.append(
+            {"address": row["address"], "version": row["version"], "text": row.pop("text")}
+        )
+    transaction.insert(passages, rows)
+    transaction.insert(unencoded, queue)
+    state.passages += len(rows)
+    state.unencoded += len(rows)
+
+
+def remove(transaction: Transaction, first_item: int, last_item: int) -> None:
+    low, high = address_range(first_item, last_item)
+    gone, _, dequeued = (transaction.run(one, low=low, high=high).rowcount for one in _DELETE)
+    transaction.state.passages -= gone
+    transaction.state.unencoded -= dequeued
+    transaction.state.removals += 1
+
+
+def remove_all(transaction: Transaction) -> None:
+    for table in _DERIVED:
+        transaction.run(delete(table).where(own(table)))
+    state = transaction.state
+    state.epoch, state.encoder = secrets.randbits(62), None
+    state.passages = state.unencoded = 0
+
+
+def waiting(transaction: Transaction, after: int, before: int, count: int) -> Sequence[Row[Any]]:
+    """Unencoded passages between two versions, newest first."""
+    return transaction.run(_WAITING, after=after, before=before, count=count).all()
+
+
+def store_vectors(transaction: Transaction, rows: Sequence[Mapping[str, Any]]) -> None:
+    """Passages that were changed, removed or encoded by someone else meanwhile are passed over."""
+    found = transaction.run(_STILL_WAITING, addresses=[row["address"] for row in rows])
+    current = {(row.address, row.version) for row in found}
+    rows = [row for row in reversed(rows) if (row["address"], row["version"]) in current]
+    transaction.insert(
+        vectors, [{name: row[name] for name in ("address", "vector", "tokens")} for row in rows]
+    )
+    state = transaction.state
+    changes = [
+        {"target": row["address"], "signs": row["signs"], "version": state.next_version()}
+        for row in rows
+    ]
+    transaction.run_each(_SET_SIGNS, changes)
+    transaction.run(_DEQUEUE, addresses=[row["address"] for row in rows])
+    state.unencoded -= len(rows)
+
+
+def candidates(transaction: Transaction, addresses: Iterable[int]) -> Sequence[Row[Any]]:
+    """All that the ranker needs, in order of address. Unknown addresses are left out."""
+    return transaction.run(_CANDIDATES, addresses=addresses).all()

@@ -1,0 +1,29 @@
+"""Values that belong to the whole database: its format and its encoder."""
+
+import json
+from typing import Any
+
+from sqlalchemy import Connection, bindparam, select
+
+from afterword.storage.schema import settings
+
+_READ = select(settings.c.value).where(settings.c.name == bindparam("name"))
+
+
+def read(connection: Connection, name: str) -> Any:
+    stored = connection.scalar(_READ, {"name": name})
+    return None if stored is None else json.loads(stored)
+
+
+def write(connection: Connection, name: str, value: object) -> None:
+    change = settings.update().where(settings.c.name == name).values(value=json.dumps(value))
+    if not connection.execute(change).rowcount:
+        connection.execute(settings.insert().values(name=name, value=json.dumps(value)))
+
+
+def read_or_set(connection: Connection, insert_if_absent: Any, name: str, value: object) -> Any:
+    """The stored value, which is `value` if no process has set one before."""
+    if (stored := read(connection, name)) is not None:
+        return stored
+    connection.execute(insert_if_absent(settings), {"name": name, "value": json.dumps(value)})
+    return read(connection, name)

@@ -1,0 +1,180 @@
+"""SQLite, through the standard library's driver and with no extension."""
+
+import os
+import sqlite3
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+
+from sqlalchemy import Connection, Executable, QueuePool, Table, create_engine
+from sqlalchemy.dialects.sqlite import insert
+
+from afterword.errors import StorageError, UnavailableError, warn
+from afterword.storage import migrations
+from afterword.storage.database import WAIT_SECONDS, Database
+from afterword.storage.finder import Finder
+from afterword.storage.ram_finder import IndexCache
+from afterword.storage.transaction import Transaction
+
+APPLICATION_ID = int.from_bytes(b"Aftw")
+# A short message's token bits are about 2 KB, so smaller pages would stay half empty.
+_PAGE_BYTES = 8192
+_PRAGMAS = (
+    "synchronous = FULL",
+    "fullfsync = ON",
+    "secure_delete = ON",
+    "journal_size_limit = 8000000",
+)
+_BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
+_CAUSES = {
+    sqlite3.SQLITE_NOTADB: "is not an Afterword database, nor any SQLite file",
+    sqlite3.SQLITE_CORRUPT: "is damaged. Restore it from a backup",
+    sqlite3.SQLITE_FULL: "cannot grow, because the disk is full. Nothing was changed",
+    sqlite3.SQLITE_READONLY: "or its folder is read-only",
+    sqlite3.SQLITE_CANTOPEN: "cannot be opened. Check that it and its folder are yours to write",
+}
+
+
+class SqliteDatabase(Database):
+    def __init__(self, location: str) -> None:
+        self._temporary = None
+        if location == ":memory:":
+            # A file, because threads cannot share SQLite's own in-memory databases in WAL mode.
+            self._temporary = tempfile.TemporaryDirectory(prefix="afterword-")
+            location = str(Path(self._temporary.name, "memory.db"))
+        self.path = Path(location).expanduser().absolute()
+        self.name = str(self.path)
+        self._indexes = IndexCache()
+        self._writer = (os.getpid(), threading.Lock())
+        super().__init__(
+            create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
+        )
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    def _connect(self) -> sqlite3.Connection:
+        connection = sqlite3.connect(
+            self.path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
+        )
+        try:
+            for pragma in (f"page_size = {_PAGE_BYTES}", *_PRAGMAS):
+                connection.execute(f"PRAGMA {pragma}")
+        except sqlite3.Error:
+            connection.close()
+            raise
+        return connection
+
+    def _prepare(self) -> None:
+        try:
+            if self.path.is_dir():
+                raise StorageError(f"{self.name} is a folder. Name a file, such as memory.db.")
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            is_new = not self.path.exists()
+            with self.transaction(write=False) as connection:
+                current = self._format(connection)
+            if is_new:
+                self.path.chmod(0o600)
+        except (OSError, ValueError) as error:
+            raise StorageError(f"{self.name} cannot be opened: {error}") from error
+        self._use_wal()
+        if current < migrations.FORMAT:
+            with self.transaction(write=True) as connection:
+                migrations.upgrade(connection, self._format(connection))
+                connection.exec_driver_sql(f"PRAGMA application_id = {APPLICATION_ID}")
+
+    def _format(self, connection: Connection) -> int:
+        owner = connection.exec_driver_sql("PRAGMA application_id").scalar()
+        if owner == APPLICATION_ID:
+            return migrations.stored_format(connection, self.name)
+        if owner or connection.exec_driver_sql("SELECT 1 FROM sqlite_master").first():
+            raise StorageError(
+                f"{self.name} is another program's SQLite file, not an Afterword database. "
+                "It was left as it is."
+            )
+        return 0
+
+    def _use_wal(self) -> None:
+        # SQLite does not wait for the lock that this change needs.
+        deadline = time.monotonic() + WAIT_SECONDS
+        while True:
+            try:
+                self._outside_transaction("PRAGMA journal_mode = WAL")
+            except UnavailableError:
+                if time.monotonic() > deadline:
+                    raise
+                time.sleep(0.01)
+            else:
+                return
+
+    def _outside_transaction(self, statement: str) -> tuple[object, ...]:
+        with self._translated(), self._engine.connect() as connection:
+            result = connection.exec_driver_sql(statement)
+            return tuple(result.one()) if result.returns_rows else ()
+
+    @contextmanager
+    def _begin(self, write: bool) -> Iterator[Connection]:
+        with self._turn() if write else nullcontext(), self._engine.begin() as connection:
+            connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
+            yield connection
+
+    @contextmanager
+    def _turn(self) -> Iterator[None]:
+        """This process's writers queue here, since SQLite's own waiting polls and is unfair."""
+        if self._writer[0] != os.getpid():
+            self._writer = (os.getpid(), threading.Lock())
+        lock = self._writer[1]
+        if not lock.acquire(timeout=WAIT_SECONDS):
+            raise self._busy()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def _busy(self) -> UnavailableError:
+        return UnavailableError(
+            f"Another writer held {self.name} for more than {WAIT_SECONDS} seconds. Try again."
+        )
+
+    def _explain(self, error: BaseException) -> StorageError:
+        code = getattr(error, "sqlite_errorcode", 0) & 0xFF
+        if code in _BUSY:
+            return self._busy()
+        return StorageError(f"{self.name} {_CAUSES.get(code, 'failed')} ({error}).")
+
+    def insert_if_absent(self, table: Table) -> Executable:
+        return insert(table).on_conflict_do_nothing()
+
+    def finder(self, transaction: Transaction) -> AbstractContextManager[Finder]:
+        return self._indexes.finder(transaction)
+
+    def scrub(self) -> None:
+        # Deleting zeroes a row, but not the copies that page splits left elsewhere in the file.
+        try:
+            with self._turn():
+                self._outside_transaction("VACUUM")
+                if self._outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")[0]:
+                    raise UnavailableError("a long read is under way")
+        except StorageError as error:
+            warn(
+                f"The removal is done, but traces may stay in the bytes of {self.name} until "
+                f"the next one: {error}"
+            )
+
+    def size(self, connection: Connection) -> int:
+        pages = connection.exec_driver_sql("PRAGMA page_count").scalar_one()
+        return int(pages * connection.exec_driver_sql("PRAGMA page_size").scalar_one())
+
+    def owns_file(self, path: Path) -> bool:
+        return any(str(path) == f"{self.path.resolve()}{end}" for end in ("", "-wal", "-shm"))
+
+    def close(self) -> None:
+        super().close()
+        self._indexes = IndexCache()
+        if self._temporary:
+            self._temporary.cleanup()

@@ -1,0 +1,46 @@
+"""Stand-ins for tests of programs that use Afterword. They test logic, never quality."""
+
+import zlib
+from collections.abc import Sequence
+
+import numpy as np
+
+from afterword.errors import EncoderError
+from afterword.language import words
+from afterword.models import encoder
+
+__all__ = ["FakeEncoder"]
+
+
+class FakeEncoder(encoder.Encoder):
+    """An instant encoder with no download. Texts are alike only if they share words.
+
+    Encoders with different names give different vectors. A text that holds `fail_on` fails.
+    """
+
+    def __init__(self, name: str = "fake", *, fail_on: str | None = None) -> None:
+        self.name = name
+        self.fail_on = fail_on
+
+    def fingerprint(self) -> str:
+        return f"fake:{self.name}"
+
+    def encode(self, texts: Sequence[str]) -> list[encoder.Encoded]:
+        encoded = (self.encode_question([text]) for text in texts)
+        return [encoder.Encoded(one.vector, one.tokens) for one in encoded]
+
+    def encode_question(self, pieces: Sequence[str]) -> encoder.EncodedQuestion:
+        if self.fail_on is not None and self.fail_on in " ".join(pieces):
+            raise EncoderError(f"The encoder {self.name} failed, as it was told to.")
+        found = [(at, word.text) for at, piece in enumerate(pieces) for word in words.words(piece)]
+        vectors = np.zeros((len(found), 384), np.float32)
+        for row, (_, word) in enumerate(found):
+            seed = (zlib.crc32(self.name.encode()), words.term(word))
+            weight = 0.1 if word in words.FUNCTION_WORDS else 1
+            vectors[row] = weight * np.random.default_rng(seed).standard_normal(384)
+        return encoder.EncodedQuestion(
+            encoder.unit_length(vectors.sum(axis=0)),
+            encoder.sign_bits(vectors),
+            [at for at, _ in found],
+            [len(word) for _, word in found],
+        )

@@ -1,0 +1,1 @@
+"""Short-term memory: threads of messages."""

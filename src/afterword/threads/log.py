@@ -1,0 +1,173 @@
+"""A thread's log: appending, revising, reading and removing messages."""
+
+import json
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from afterword import checks, shapes
+from afterword.errors import InvalidInputError
+from afterword.recall.indexing import Document, index
+from afterword.records import Message, ThreadInfo
+from afterword.shapes import Incoming, View
+from afterword.storage import addresses, markers, passages, threads
+from afterword.storage.transaction import Transaction
+
+MessageRow = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    """A message to append. An import also knows its earlier revisions and when it was stored."""
+
+    id: str
+    message: Incoming
+    stored_at: datetime | None = None
+    earlier: Sequence["Entry"] = ()
+
+
+@dataclass(slots=True)
+class Appended:
+    rows: list[MessageRow] = field(default_factory=list)
+    new: int = 0
+    revised: int = 0
+    present: int = 0
+    forgotten: int = 0
+
+
+def entries(messages: object) -> list[Entry]:
+    """Check one message or several. Those without an id get a random one."""
+    is_pair = isinstance(messages, tuple) and len(messages) == 2 and isinstance(messages[0], str)
+    is_one = (
+        is_pair or isinstance(messages, str | bytes | Mapping) or hasattr(messages, "model_dump")
+    )
+    given = list(messages) if isinstance(messages, Iterable) and not is_one else [messages]
+    checked = []
+    for place, message in enumerate(given, 1):
+        try:
+            incoming = shapes.accept(message)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"Message {place} of {len(given)}: {error}") from None
+        checked.append(Entry(incoming.view.id or secrets.token_hex(8), incoming))
+    return checked
+
+
+def append(
+    transaction: Transaction, name: str, entries: Sequence[Entry], *, replay: bool = False
+) -> Appended:
+    """With `replay`, content that a message has had before does not revise it again."""
+    result = Appended()
+    marker_of = {entry.id: markers.marker(entry.id, name) for entry in entries}
+    forgotten = markers.present(transaction, marker_of.values())
+    kept = [entry for entry in entries if marker_of[entry.id] not in forgotten]
+    result.forgotten = len(entries) - len(kept)
+    if not kept:
+        return result
+    thread = threads.find_or_create(transaction, name)
+    known = {row.id: row._asdict() for row in threads.by_ids(transaction, thread.number, marker_of)}
+    unwritten: list[tuple[MessageRow, View]] = []
+    place = thread.last_place
+    for entry in kept:
+        current = known.get(entry.id)
+        row = {**_row(transaction, entry), "thread": thread.number, "thread_name": name}
+        if current is None:
+            place += 1
+            row["item"] = addresses.message_item(thread.number, place)
+            unwritten.append((row, entry.message.view))
+            if entry.earlier:
+                earlier = [_row(transaction, one) for one in entry.earlier]
+                threads.add_revisions(transaction, row["item"], earlier)
+            result.new += 1
+        elif _says_nothing_new(transaction, row, current, replay):
+            row = current
+            result.present += 1
+        else:
+            _write(transaction, unwritten)
+            row["item"], row["metadata"] = current["item"], row["metadata"] or current["metadata"]
+            row["at"] = row["at"] if entry.message.at else current["at"]
+            threads.revise(transaction, current, row)
+            passages.remove(transaction, row["item"], row["item"])
+            index(transaction, [_document(row, entry.message.view)])
+            result.revised += 1
+        known[entry.id] = row
+        result.rows.append(row)
+    if place > addresses.MAX_MESSAGES_IN_THREAD:
+        raise InvalidInputError(
+            f"A thread may have at most {addresses.MAX_MESSAGES_IN_THREAD:,} messages."
+        )
+    _write(transaction, unwritten)
+    if place != thread.last_place:
+        threads.save(transaction, thread.number, last_place=place)
+    return result
+
+
+def _row(transaction: Transaction, entry: Entry) -> MessageRow:
+    message, now = entry.message, datetime.now(UTC)
+    return {
+        "id": entry.id,
+        "at": checks.in_zone(message.at or now, transaction.zone),
+        "stored_at": entry.stored_at or now,
+        "shape": message.shape,
+        "digest": message.digest,
+        "metadata": message.metadata,
+        "body": message.body,
+    }
+
+
+def _says_nothing_new(
+    transaction: Transaction, row: MessageRow, current: MessageRow, replay: bool
+) -> bool:
+    def same(stored: Mapping[Any, Any]) -> bool:
+        metadata = checks.loaded_metadata(row["metadata"])
+        return bool(row["digest"] == stored["digest"]) and (
+            not metadata or metadata == checks.loaded_metadata(stored["metadata"])
+        )
+
+    if same(current):
+        return True
+    item = current["item"]
+    return replay and any(
+        same(one._mapping) for one in threads.revisions_of(transaction, item, item)
+    )
+
+
+def _write(transaction: Transaction, unwritten: list[tuple[MessageRow, View]]) -> None:
+    threads.add(transaction, [row for row, _ in unwritten])
+    index(transaction, (_document(row, view) for row, view in unwritten))
+    unwritten.clear()
+
+
+def _document(row: Mapping[Any, Any], view: View) -> Document:
+    return Document(row["item"], "message", view.text, row["at"], view.voice, view.name)
+
+
+def documents(transaction: Transaction) -> Iterator[Document]:
+    for row in threads.in_order(transaction):
+        yield _document(row._mapping, shapes.view(json.loads(row.body)))
+
+
+def read(transaction: Transaction, name: str, last: int | None) -> list[Message]:
+    if (thread := threads.find(transaction, name)) is None:
+        return []
+    zone = transaction.zone
+    if last is None:
+        rows: Iterable[Any] = threads.in_order(transaction, thread.number)
+    else:
+        rows = threads.latest(transaction, thread.number, last)
+    return [threads.to_message(row._mapping, zone) for row in rows]
+
+
+def listing(transaction: Transaction) -> list[ThreadInfo]:
+    zone = transaction.zone
+    return [
+        ThreadInfo(
+            name=row.name,
+            title=row.title,
+            message_count=row.message_count or 0,
+            first_at=row.first_at and row.first_at.astimezone(zone),
+            last_at=row.last_at and row.last_at.astimezone(zone),
+        )
+        for row in threads.summaries(transaction)
+    ]

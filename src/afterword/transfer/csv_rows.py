@@ -1,0 +1,112 @@
+"""Streams the rows of a CSV file as spreadsheets save it, each with its line."""
+
+import csv
+import io
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import chain, islice
+
+from afterword import checks
+from afterword.errors import InvalidInputError
+from afterword.transfer.fields import field_of
+from afterword.transfer.source import LineError
+
+_DELIMITERS = ",;\t|"
+_HEADER_WITHIN = 50
+_MAX_LINE_CHARACTERS = 2 * checks.MAX_TEXT_CHARACTERS
+
+
+def _lines(chunks: Iterator[str]) -> Iterator[str]:
+    number, unfinished = 0, ""
+    for chunk in chunks:
+        # The last line may be cut short, even between a CR and its LF.
+        *finished, unfinished = io.StringIO(unfinished + chunk, newline="").readlines() or [""]
+        number += len(finished)
+        yield from finished
+        if len(unfinished) > _MAX_LINE_CHARACTERS:
+            raise LineError(number + 1, f"it has more than {_MAX_LINE_CHARACTERS:,} characters.")
+    yield unfinished.rstrip("\x1a")
+
+
+def _find_header(opening: list[str]) -> tuple[int, str, list[str]]:
+    """The header is the line with the most known columns, among them the text's."""
+    options = []
+    for place, line in enumerate(opening):
+        for delimiter in _DELIMITERS:
+            with suppress(csv.Error):
+                cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+                fields = set(filter(None, map(field_of, cells)))
+                if fields & {"content", "fact"}:
+                    options.append(((len(fields), -place, len(cells)), place, delimiter, cells))
+    if not options:
+        first = next((line.strip() for line in opening if line.strip()), "")
+        raise LineError(
+            1,
+            "this is not JSON, and as CSV it has no header with a column named content, text, "
+            f"message or fact. It begins {checks.shown(first)}.",
+        )
+    return max(options)[1:]
+
+
+@contextmanager
+def _large_fields() -> Iterator[None]:
+    before = csv.field_size_limit(max(csv.field_size_limit(), _MAX_LINE_CHARACTERS))
+    try:
+        yield
+    finally:
+        csv.field_size_limit(before)
+
+
+def rows(chunks: Iterator[str], skipped_lines: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each row by its header's names. What stood above the header goes to `skipped_lines`."""
+    lines = _lines(chunks)
+    opening = list(islice(lines, _HEADER_WITHIN))
+    place, delimiter, header = _find_header(opening)
+    skipped_lines += [
+        line for line in opening[:place] if not re.fullmatch(r'[\s,;|"]*|sep=.\s*', line)
+    ]
+    header = [cell.strip() for cell in header]
+    if twice := {name for name in header if name and header.count(name) > 1}:
+        raise LineError(place + 1, f"the column {checks.shown(min(twice))} stands twice.")
+    # Spaces after the header's delimiters show that the file was laid out by hand.
+    padded = delimiter + " " in opening[place]
+    reader = csv.reader(
+        chain(opening[place + 1 :], lines),
+        delimiter=delimiter,
+        skipinitialspace=padded,
+        strict=True,
+    )
+    while True:
+        line = place + 2 + reader.line_num
+        try:
+            with _large_fields():
+                cells = next(reader, None)
+        except csv.Error as error:
+            cause = "a quote is never closed" if "end of data" in str(error) else error
+            raise LineError(line, f"this is not valid CSV: {cause}.") from None
+        if cells is None:
+            return
+        if (
+            any(map(str.strip, cells))
+            and [cell.strip().lstrip("\ufeff") for cell in cells] != header
+        ):
+            try:
+                yield line, _named(header, cells, delimiter)
+            except InvalidInputError as error:
+                raise LineError(line, error) from None
+
+
+def _named(header: list[str], cells: list[str], delimiter: str) -> dict[str, str]:
+    if any(map(str.strip, cells[len(header) :])):
+        raise InvalidInputError(
+            f"the row has {len(cells)} cells and the header {len(header)}. "
+            f"Put quotes around text that holds {delimiter!r}."
+        )
+    if any(field_of(name) in ("content", "fact") for name in header[len(cells) :]):
+        raise InvalidInputError(f"the row has {len(cells)} of {len(header)} cells, and no text.")
+    return {
+        name or f"column {place}": cell
+        for place, (name, cell) in enumerate(zip(header, cells, strict=False), 1)
+        if cell.strip() or field_of(name) in ("content", "fact")
+    }

@@ -1,0 +1,109 @@
+"""Writes Afterword's own lossless format. `restoring` reads it, and docs/files.md describes it."""
+
+import json
+import os
+import re
+import tempfile
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import datetime
+from pathlib import Path
+from typing import IO, Any
+
+from sqlalchemy import Row
+
+from afterword import checks, paths
+from afterword.core import Progress
+from afterword.errors import InvalidInputError, StorageError
+from afterword.paths import Labels
+from afterword.storage import addresses, facts, markers, scopes, threads
+from afterword.storage.database import Database
+from afterword.storage.transaction import Transaction, open_scope
+
+VERSION = 1
+Record = dict[str, Any]
+
+# Surrogates cannot be written as UTF-8, and some readers take the others for line breaks.
+_ESCAPED = re.compile("[\ud800-\udfff\x7f-\x9f\u2028\u2029]")
+
+
+def json_text(value: object, indent: int | None = None) -> str:
+    dumped = json.dumps(value, ensure_ascii=False, indent=indent, default=datetime.isoformat)
+    return _ESCAPED.sub(lambda match: f"\\u{ord(match[0]):04x}", dumped)
+
+
+def export(database: Database, labels: Labels, file: object, progress: Progress | None) -> int:
+    with _output(database, file) as output, database.transaction(write=False) as connection:
+        counts = scopes.counts(connection, labels)
+        total = sum(counts[name] for name in ("scopes", "threads", "messages", "facts"))
+        output.write(json_text({"afterword": VERSION, "scope": paths.to_path(labels)}) + "\n")
+        written = 0
+        for inner in scopes.subtree(connection, labels):
+            for record in _records(open_scope(connection, inner)):
+                present = {
+                    key: value for key, value in record.items() if value not in (None, {}, [])
+                }
+                output.write(json_text(present) + "\n")
+                written += 1
+                if progress and not written % 500:
+                    progress("exporting", written, max(written, total))
+        output.write(json_text({"type": "end", "records": written}) + "\n")
+    return written
+
+
+@contextmanager
+def _output(database: Database, file: Any) -> Iterator[IO[str]]:
+    """A path is replaced only by a whole export."""
+    if not isinstance(file, str | os.PathLike):
+        if not hasattr(file, "write"):
+            raise InvalidInputError("Give a path, or a file that is open for writing text.")
+        yield file
+        return
+    path = Path(file).expanduser().resolve()
+    if database.owns_file(path):
+        raise InvalidInputError(f"{path} is the database itself. Export to another file.")
+    try:
+        if path.exists() and not path.is_file():
+            with path.open("w", encoding="utf-8") as device:
+                yield device
+            return
+        handle, partial = tempfile.mkstemp(dir=path.parent, suffix=".partial")
+        try:
+            with os.fdopen(handle, "w", encoding="utf-8", newline="\n") as output:
+                yield output
+                output.flush()
+                os.fsync(handle)
+            Path(partial).replace(path)
+        finally:
+            Path(partial).unlink(missing_ok=True)
+    except OSError as error:
+        raise StorageError(f"{path} cannot be written: {error.strerror or error}.") from error
+
+
+def _records(transaction: Transaction) -> Iterator[Record]:
+    yield {"type": "scope", "scope": transaction.key.path, "timezone": transaction.state.timezone}
+    for marker in markers.every(transaction):
+        yield {"type": "forgotten", "marker": marker.hex()}
+    for thread in threads.summaries(transaction):
+        yield {"type": "thread", "name": thread.name, "title": thread.title}
+        earlier = defaultdict(list)
+        for row in threads.revisions_of(transaction, *addresses.thread_items(thread.number)):
+            earlier[row.item].append(_message(row))
+        for row in threads.in_order(transaction, thread.number):
+            identity = {"type": "message", "thread": thread.name, "id": row.id}
+            yield {**identity, **_message(row), "earlier": earlier.get(row.item)}
+    for row in facts.in_order(transaction):
+        yield {"type": "fact", "id": row.id, "text": row.text, **_dated(row)}
+
+
+def _dated(row: Row[Any]) -> Record:
+    return {
+        "at": row.at,
+        "stored_at": row.stored_at,
+        "metadata": checks.loaded_metadata(row.metadata),
+    }
+
+
+def _message(row: Row[Any]) -> Record:
+    return {"message": json.loads(row.body), "shape": row.shape, **_dated(row)}

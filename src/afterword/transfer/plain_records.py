@@ -1,0 +1,122 @@
+"""Messages, conversations and facts as people's own programs and spreadsheets write them."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from afterword import checks, shapes
+from afterword.errors import InvalidInputError
+from afterword.facts.book import Statement
+from afterword.transfer.fields import known_keys, plain
+from afterword.transfer.items import Item, MessageItem, ThreadItem
+from afterword.transfer.times import TimeReader
+
+_CLOCK_ONLY = re.compile(r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?\s?(?:[ap]\.?m\.?)?", re.I)
+
+
+def is_conversation(record: dict[str, Any]) -> bool:
+    keys = known_keys(record)
+    return "messages" in keys and isinstance(record[keys["messages"]], list) and "role" not in keys
+
+
+def conversation(record: dict[str, Any], thread: str, times: TimeReader) -> Iterator[Item]:
+    """An object with a list of messages. `thread` is its name if it has none of its own."""
+    keys = known_keys(record)
+    if named := keys.get("thread") or keys.get("id"):
+        thread = _thread_name(record[named])
+    at = record.get(keys.get("at", ""))
+    for place, inner in enumerate(record[keys["messages"]], 1):
+        try:
+            if not isinstance(inner, dict):
+                raise InvalidInputError(f"expected an object, not {checks.shown(inner)}.")
+            if is_conversation(inner):
+                yield from conversation(inner, f"{thread}-{place}", times)
+            else:
+                dated = inner if at is None or "at" in known_keys(inner) else {**inner, "at": at}
+                yield single(dated, thread, times, is_row=False)
+        except InvalidInputError as error:
+            raise InvalidInputError(f"message {place} of this conversation: {error}") from None
+    if isinstance(title := record.get(keys.get("title", "")), str):
+        yield ThreadItem(thread, checks.within_limit(title, 10_000, "The title"))
+
+
+def single(record: dict[str, Any], thread: str, times: TimeReader, *, is_row: bool) -> Item:
+    """One message or fact. A row's other cells become metadata; an object's other keys stay."""
+    keys, rest = known_keys(record), dict(record)
+
+    def take(field: str) -> Any:
+        value = rest.pop(keys[field]) if field in keys else None
+        return (
+            value.strip() if isinstance(value, str) and field not in ("content", "fact") else value
+        )
+
+    at = _joined_date_and_time(rest) or take("at")
+    at = None if at is None else times.read(at)
+    metadata = _metadata(take("metadata"))
+    if "fact" in keys and "content" not in keys:
+        text = checks.text(take("fact"), "A fact")
+        return Statement(text, at, checks.metadata({**rest, **metadata}))
+    if "thread" in keys:
+        thread = _thread_name(take("thread"))
+    message: dict[str, Any] = {}
+    if "role" in keys:
+        role = take("role")
+        message["role"] = role.lower() if isinstance(role, str) else role
+    if "speaker" in keys and (is_row or "type" not in rest or "role" in keys):
+        _add_speaker(message, rest, keys["speaker"])
+    if "content" in keys:
+        message["content"] = _content(take("content"), is_row)
+        if is_row and not message["content"].strip() and "role" not in message:
+            raise InvalidInputError("the row has no text.")
+        if "role" not in message and str(rest.get("type")).lower() in shapes.ROLES and is_row:
+            message["role"] = rest.pop("type").lower()
+        if is_row or "type" not in rest:
+            message.setdefault("role", "user")
+    if "id" in keys and "lc" not in rest:
+        message["id"] = take("id")
+    if is_row:
+        metadata, rest = {**rest, **metadata}, {}
+    incoming = shapes.accept({**message, **rest, "at": at, "metadata": metadata})
+    return MessageItem(thread, incoming, incoming.view.id)
+
+
+def _add_speaker(message: dict[str, Any], rest: dict[str, Any], key: str) -> None:
+    """A speaker is a name, or a role where the record gives no other."""
+    if isinstance(rest[key], str):
+        speaker = rest.pop(key).strip()
+        if "role" not in message and speaker.lower() in shapes.ROLES:
+            message["role"] = shapes.ROLES[speaker.lower()]
+        else:
+            message.setdefault("role", "user")
+            message["name"] = speaker
+
+
+def _content(value: Any, is_row: bool) -> Any:
+    if is_row:
+        return value.replace("\r\n", "\n").replace("\r", "\n")
+    return json.dumps(value) if type(value) in (int, float) else value
+
+
+def _joined_date_and_time(rest: dict[str, Any]) -> str | None:
+    named = {plain(key): key for key in rest}
+    if (
+        "date" in named
+        and "time" in named
+        and _CLOCK_ONLY.fullmatch(str(rest[named["time"]]).strip())
+    ):
+        return f"{rest.pop(named['date'])} {rest.pop(named['time'])}"
+    return None
+
+
+def _metadata(value: object) -> dict[str, Any]:
+    if isinstance(value, str):
+        try:
+            value = json.loads(value)
+        except (ValueError, RecursionError):
+            raise InvalidInputError(f"The metadata {checks.shown(value)} is not JSON.") from None
+    return checks.loaded_metadata(checks.metadata(value))
+
+
+def _thread_name(value: object) -> str:
+    return checks.name(str(value) if type(value) is int else value, "A thread's name")

@@ -1,0 +1,108 @@
+"""Reads Afterword's own export."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from afterword import checks, paths, shapes
+from afterword.errors import InvalidInputError
+from afterword.facts.book import Statement
+from afterword.paths import Labels
+from afterword.threads.log import Entry
+from afterword.transfer.exporting import VERSION, Record
+from afterword.transfer.items import Item, MarkerItem, MessageItem, ScopeItem, ThreadItem
+
+
+def is_header(record: Record) -> bool:
+    return "afterword" in record and "scope" in record
+
+
+class Restorer:
+    """Records return to their own scopes if the importing scope holds those, or move to it."""
+
+    def __init__(self, header: Record, target: Labels) -> None:
+        if checks.count(header["afterword"], "The export's version") > VERSION:
+            raise InvalidInputError(
+                f"this export has version {header['afterword']}, from a newer Afterword. "
+                "Upgrade Afterword to import it."
+            )
+        self._root = _labels(header)
+        self._new_root = self._root if paths.contains(target, self._root) else target
+        self._records = 0
+        self.finished = False
+
+    def items(self, record: Record) -> Iterator[Item]:
+        kind = record.get("type")
+        if kind == "end":
+            if record.get("records") != self._records:
+                raise InvalidInputError(
+                    f"the export should have {record.get('records')} records, and has "
+                    f"{self._records}. If lines were removed on purpose, correct this count."
+                )
+            self.finished = True
+            return
+        if kind != "scope" and not self._records:
+            raise InvalidInputError("an export's first record must be a scope.")
+        self._records += 1
+        yield self._item(kind, record)
+
+    def _item(self, kind: object, record: Record) -> Item:
+        if kind == "scope":
+            labels, zone = _labels(record), record.get("timezone")
+            if not paths.contains(self._root, labels):
+                raise InvalidInputError("this scope lies outside the one that was exported.")
+            moved = paths.check_labels(self._new_root + labels[len(self._root) :])
+            return ScopeItem(moved, None if zone is None else checks.timezone(zone).key)
+        if kind == "forgotten":
+            if not re.fullmatch(r"[0-9a-f]{32}", marker := str(record.get("marker"))):
+                raise InvalidInputError("A marker must be 32 hexadecimal digits.")
+            return MarkerItem(bytes.fromhex(marker))
+        if kind == "thread":
+            title = checks.text(record["title"], "The title") if record.get("title") else None
+            return ThreadItem(
+                checks.name(record.get("name"), "A thread's name"), title, create=True
+            )
+        if kind == "message":
+            id = checks.name(record.get("id"), "A message's id")
+            latest = _entry(id, record)
+            earlier = tuple(_entry(id, one) for one in objects(record, "earlier"))
+            thread = checks.name(record.get("thread"), "A thread's name")
+            return MessageItem(thread, latest.message, id, latest.stored_at, earlier)
+        if kind == "fact":
+            return Statement(
+                checks.text(record.get("text"), "A fact"),
+                instant(record, "at"),
+                checks.metadata(record.get("metadata")),
+                checks.name(record.get("id"), "A fact's id"),
+                instant(record, "stored_at"),
+            )
+        raise InvalidInputError(f"an export has no records of the type {checks.shown(kind)}.")
+
+
+def _labels(record: Record) -> Labels:
+    if not isinstance(record.get("scope"), str):
+        raise InvalidInputError("'scope' must be text.")
+    return paths.from_path(record["scope"])
+
+
+def objects(record: Record, key: str) -> list[Record]:
+    found: Any = record.get(key, [])
+    if not isinstance(found, list) or not all(isinstance(one, dict) for one in found):
+        raise InvalidInputError(f"'{key}' must be a list of objects.")
+    return found
+
+
+def instant(record: Record, key: str) -> datetime:
+    return checks.in_zone(checks.moment(record.get(key), f"'{key}'"), UTC)
+
+
+def _entry(id: str, record: Record) -> Entry:
+    body, shape = record.get("message"), record.get("shape")
+    if not isinstance(body, dict) or shape not in ("dict", "langchain"):
+        raise InvalidInputError("A message needs an object in 'message', and its 'shape'.")
+    message = shapes.accept(
+        {**body, "at": instant(record, "at"), "metadata": record.get("metadata")}
+    )
+    return Entry(id, replace(message, shape=shape), instant(record, "stored_at"))

@@ -1,0 +1,118 @@
+"""Opens a file as text, however it was saved."""
+
+import codecs
+import io
+import os
+import re
+import shutil
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO
+
+from afterword.errors import InvalidInputError
+
+_CHUNK = 1 << 18
+_MARKS = (
+    (codecs.BOM_UTF32_LE, "utf-32"),
+    (codecs.BOM_UTF32_BE, "utf-32"),
+    (codecs.BOM_UTF16_LE, "utf-16"),
+    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF8, "utf-8-sig"),
+)
+_NOT_TEXT = {
+    b"PK\x03\x04": "a ZIP archive or a spreadsheet. Unpack it, or save the sheet as CSV",
+    b"\xd0\xcf\x11\xe0": "an old Office file. Save it as CSV",
+    b"\x1f\x8b": "compressed with gzip. Unpack it first",
+    b"\xfd7zXZ": "compressed with xz. Unpack it first",
+    b"%PDF-": "a PDF, not JSON or CSV",
+    b"SQLite format 3": "a SQLite database. If it is Afterword's, export it and import that",
+}
+
+
+class LineError(InvalidInputError):
+    """A fault in the file, with its line."""
+
+    def __init__(self, line: int, cause: object) -> None:
+        super().__init__(f"line {line}: {cause}")
+
+
+class Source:
+    """A file that can be read more than once."""
+
+    def __init__(self, file: IO[bytes], name: str, encoding: str | None) -> None:
+        self._file = file
+        self._start = file.tell()
+        self.name = name
+        self.size = file.seek(0, io.SEEK_END) - self._start
+        file.seek(self._start)
+        self._encoding = _encoding(file.read(4096), encoding)
+
+    @property
+    def position(self) -> int:
+        return self._file.tell() - self._start
+
+    def chunks(self) -> Iterator[str]:
+        self._file.seek(self._start)
+        decoder = codecs.getincrementaldecoder(self._encoding)()
+        line, opening = 1, True
+        while True:
+            raw = self._file.read(_CHUNK)
+            try:
+                text = decoder.decode(raw, final=not raw)
+            except UnicodeError as error:
+                if isinstance(error, UnicodeDecodeError):
+                    line += error.object[: error.start].count(b"\n")
+                raise LineError(
+                    line,
+                    f"this is not {self._encoding.removesuffix('-sig').upper()} text. Save "
+                    "the file as UTF-8, or name its encoding, as in --encoding cp1252.",
+                ) from None
+            line += text.count("\n")
+            yield text.lstrip("\ufeff") if opening else text
+            opening = False
+            if not raw:
+                return
+
+
+def _encoding(head: bytes, given: str | None) -> str:
+    for mark, advice in _NOT_TEXT.items():
+        if head.startswith(mark):
+            raise InvalidInputError(f"this is {advice}.")
+    for mark, encoding in _MARKS:
+        if head.startswith(mark):
+            return encoding
+    if given is not None:
+        try:
+            "".encode(given)
+        except LookupError:
+            raise InvalidInputError(f"{given!r} is not a text encoding.") from None
+        return given
+    # Without a mark, UTF-16 shows in the zero bytes of the first ASCII characters.
+    if re.match(rb"(?:[^\0]\0){2}", head):
+        return "utf-16-le"
+    return "utf-16-be" if re.match(rb"(?:\0[^\0]){2}", head) else "utf-8"
+
+
+@contextmanager
+def opened(file: object, encoding: str | None) -> Iterator[Source]:
+    with ExitStack() as stack:
+        if isinstance(file, str | os.PathLike):
+            stream: IO[bytes] = stack.enter_context(Path(file).expanduser().open("rb"))
+        elif hasattr(file, "read") and isinstance(file.read(0), bytes):
+            stream = file  # type: ignore[assignment]
+        else:
+            raise InvalidInputError("give a path, or a file that is open in binary mode.")
+        name = name_of(file)
+        if not stream.seekable():
+            copy = stack.enter_context(tempfile.TemporaryFile())
+            shutil.copyfileobj(stream, copy)
+            copy.seek(0)
+            stream = copy
+        yield Source(stream, name, encoding)
+
+
+def name_of(file: object) -> str:
+    name = os.fspath(file) if isinstance(file, str | os.PathLike) else getattr(file, "name", None)
+    return name if isinstance(name, str) and name and not name.startswith("<") else "input"

@@ -1,0 +1,131 @@
+import os
+import shutil
+
+import pytest
+from helpers import finish, start_python, texts
+from langchain_core.embeddings import Embeddings
+
+from afterword import AfterwordWarning, EncoderError, EncoderMismatchError, Memory
+from afterword.models import model_files
+from afterword.models.onnx import OnnxEncoder
+from afterword.testing import FakeEncoder
+
+
+def test_a_failing_item_is_kept_found_by_words_and_encoded_later(location):
+    encoder = FakeEncoder(fail_on="poison")
+    with Memory(location, encoder=encoder) as memory:
+        scope = memory.scope("x")
+        with pytest.warns(AfterwordWarning, match="stored and can be found by its words"):
+            scope.thread("t").add(["apple", "poison ivy", "pear"])
+        assert scope.stats().unencoded == 1
+        with pytest.warns(AfterwordWarning, match="words alone"):
+            assert scope.recall("ivy")[0].text == "poison ivy"
+        encoder.fail_on = None
+        assert scope.recall("ivy")[0].text == "poison ivy"
+        assert scope.stats().unencoded == 0
+
+
+def test_text_stored_without_an_encoder_is_found_by_meaning_at_the_next_recall(location):
+    with Memory(location, encoder=False) as memory:
+        memory.scope().remember("I drive a Corolla")
+        assert list(memory.scope("al").recall("Which car is mine?")) == []
+    with Memory(location) as memory:
+        assert texts(memory.scope("al").recall("Which car is mine?")) == ["I drive a Corolla"]
+
+
+def test_a_large_backlog_is_reported_and_cleared_by_reindex(location):
+    with Memory(location, encoder=False) as memory:
+        memory.scope().thread("t").add([f"note {number}" for number in range(1100)])
+    with Memory(location, encoder=FakeEncoder()) as memory:
+        with pytest.warns(AfterwordWarning, match="reindex --pending"):
+            assert memory.scope().recall("note 3")[0].text == "note 3"
+        assert memory.reindex(pending=True) == 1100 - 1024
+
+
+def test_offline_on_first_use_warns_and_works_by_words(location, tmp_path):
+    code = """
+        import warnings
+        with warnings.catch_warnings(record=True) as caught, Memory(sys.argv[1]) as memory:
+            memory.scope().remember("Lives in Berlin")
+            print(memory.scope().recall("Where does he live?")[0].text)
+        print([str(one.message)[:32] for one in caught if one.category is AfterwordWarning])
+    """
+    offline = {**os.environ, "HF_HUB_CACHE": str(tmp_path / "empty"), "HF_HUB_OFFLINE": "1"}
+    output = finish(start_python(code, location, env=offline))
+    assert "Lives in Berlin" in output and "Recall is working by words alone" in output
+
+
+def test_another_encoder_is_refused_until_reindexed(location):
+    with Memory(location, encoder=FakeEncoder("first")) as memory:
+        memory.scope("a").remember("apple")
+        memory.scope("b").thread("t").add("pear")
+    for other in (FakeEncoder("second"), None):
+        with pytest.raises(EncoderMismatchError, match=r"with first, not .*afterword reindex"):
+            Memory(location, encoder=other)
+    with Memory(location, encoder=False) as memory:
+        assert memory.reindex(FakeEncoder("second")) == 2
+    with Memory(location, encoder=FakeEncoder("second")) as memory:
+        assert memory.scope("b").recall("pear", explain=True)[0].explanation["meaning"] > 2.9
+
+
+def test_an_open_memory_notices_a_change_of_encoder(memory, al, location):
+    al.remember("apple")
+    al.recall("apple")
+    with Memory(location, encoder=False) as other:
+        other.reindex(FakeEncoder("second"))
+        with pytest.raises(EncoderMismatchError):
+            al.recall("apple")
+        with pytest.warns(AfterwordWarning, match="reindex"):
+            al.remember("pear")
+        assert other.scope(*al.labels).recall("pear")[0].text == "pear"
+
+
+def test_reindex_with_a_broken_encoder_changes_nothing(memory, al, tmp_path):
+    al.remember("apple")
+    with pytest.raises(EncoderError, match=r"tokenizer\.json"):
+        memory.reindex(tmp_path)
+    assert (al.stats().encoder, al.stats().unencoded) == ("fake", 0)
+
+
+def test_a_folder_with_the_same_files_is_the_same_encoder(real, location, tmp_path):
+    real.remember("I drive a Corolla")
+    folder = tmp_path / "model"
+    folder.mkdir()
+    for file in model_files.find(model_files.DEFAULT_MODEL):
+        shutil.copy(file, folder)
+    with Memory(location, encoder=folder) as memory:
+        assert len(memory.scope(*real.labels).recall("Which car is mine?")) == 1
+    with (folder / "tokenizer.json").open("a") as changed:
+        changed.write("\n")
+    os.utime(folder / "model_quantized.onnx", (1, 1))
+    with pytest.raises(EncoderMismatchError):
+        Memory(location, encoder=folder)
+
+
+class SentenceVectors(Embeddings):
+    encoder = OnnxEncoder(model_files.DEFAULT_MODEL)
+
+    def embed_documents(self, texts):
+        # An odd size, to show that any will do.
+        return [encoded.vector[:301].tolist() for encoded in self.encoder.encode(texts)]
+
+    def embed_query(self, text):
+        return self.embed_documents([text])[0]
+
+
+def test_langchain_embeddings_recall_by_meaning(location):
+    with Memory(location, encoder=SentenceVectors()) as memory:
+        for fact in ("I drive a Corolla", "I play the cello", "We have a beagle"):
+            memory.scope().remember(fact)
+        assert memory.scope().recall("Which car is mine?")[0].text == "I drive a Corolla"
+
+
+def test_telemetry_is_off_before_the_libraries_start(location):
+    code = """
+        import os
+        Memory(sys.argv[1]).scope().remember("x")
+        from huggingface_hub import constants
+        print(os.environ["ORT_DISABLE_TELEMETRY"], constants.HF_HUB_DISABLE_TELEMETRY)
+    """
+    bare = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
+    assert finish(start_python(code, location, env=bare)) == "1 True\n"

@@ -1,0 +1,31 @@
+import pytest
+from sqlalchemy import inspect
+
+from afterword import Memory, StorageError
+from afterword.storage import migrations, schema, settings
+
+
+def test_migrations_yield_the_declared_schema(memory):
+    with memory._core.database.transaction(write=False) as connection:
+        found, dialect = inspect(connection), connection.dialect
+        assert set(found.get_table_names()) == set(schema.tables.tables)
+        for name, table in schema.tables.tables.items():
+            assert [
+                (one["name"], one["type"].compile(dialect), one["nullable"])
+                for one in found.get_columns(name)
+            ] == [(one.name, one.type.compile(dialect), one.nullable) for one in table.columns]
+            assert (
+                found.get_pk_constraint(name)["constrained_columns"]
+                == table.primary_key.columns.keys()
+            )
+            assert {
+                one["name"]: (one["column_names"], bool(one["unique"]))
+                for one in found.get_indexes(name)
+            } == {one.name: (one.columns.keys(), bool(one.unique)) for one in table.indexes}
+
+
+def test_a_newer_format_is_refused(memory, location):
+    with memory._core.database.transaction(write=True) as connection:
+        settings.write(connection, "format", migrations.FORMAT + 1)
+    with pytest.raises(StorageError, match=f"format {migrations.FORMAT + 1}, written by a newer"):
+        Memory(location)

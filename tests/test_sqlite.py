@@ -1,0 +1,76 @@
+import sqlite3
+from contextlib import closing
+
+import pytest
+from helpers import texts
+
+from afterword import InvalidInputError, Memory, StorageError
+from afterword.storage import ram_finder, ram_index
+from afterword.testing import FakeEncoder
+
+
+@pytest.fixture
+def location(tmp_path):
+    return tmp_path / "new folder" / "memory ?#%.db"
+
+
+def test_the_file_is_private_durable_and_in_wal_mode(memory, location):
+    with memory._core.database.transaction(write=False) as connection:
+        assert connection.exec_driver_sql("PRAGMA journal_mode").scalar() == "wal"
+        assert connection.exec_driver_sql("PRAGMA synchronous").scalar() == 2
+    assert {file.stat().st_mode & 0o077 for file in location.parent.iterdir()} == {0}
+
+
+@pytest.mark.parametrize("kind", ["text", "sqlite"])
+def test_a_foreign_file_is_refused_and_left_untouched(tmp_path, kind):
+    path = tmp_path / "other.db"
+    if kind == "text":
+        path.write_text("Dear diary, " * 50)
+    else:
+        with closing(sqlite3.connect(path)) as other:
+            other.execute("CREATE TABLE settings (name, value)")
+    before = path.read_bytes()
+    with pytest.raises(StorageError, match=r"other\.db .*not an Afterword database"):
+        Memory(path)
+    assert path.read_bytes() == before
+
+
+def test_bad_locations_are_named(tmp_path):
+    with pytest.raises(StorageError, match="is a folder"):
+        Memory(tmp_path)
+    with pytest.raises(InvalidInputError, match="'mysql://' is not supported"):
+        Memory("mysql://me:secret@localhost/db")
+    with pytest.raises(InvalidInputError):
+        Memory("")
+
+
+def test_a_temporary_database_works_and_leaves_nothing():
+    with Memory(":memory:", encoder=FakeEncoder()) as memory:
+        memory.scope().remember("apple")
+        assert texts(memory.scope().recall("apple")) == ["apple"]
+        path = memory._core.database.path
+    assert not path.parent.exists()
+
+
+def test_writes_between_recalls_do_not_rebuild_the_index(al, monkeypatch):
+    al.thread("t").add([f"apple {number}" for number in range(50)])
+    al.recall("apple")
+    read = []
+    append = ram_index.RamIndex._append
+    monkeypatch.setattr(
+        ram_index.RamIndex,
+        "_append",
+        lambda self, rows: read.append(len(rows)) or append(self, rows),
+    )
+    al.forget(al.thread("t").messages()[0])
+    al.remember("pear")
+    assert al.recall("pear")[0].text == "pear"
+    assert read == [1]
+
+
+def test_indexes_are_evicted_under_the_cap(memory, monkeypatch):
+    monkeypatch.setattr(ram_finder, "CACHE_BYTES", 10_000)
+    for name in [*"abcdefgh", "a"]:
+        memory.scope(name).remember(f"apple {name}")
+        assert texts(memory.scope(name).recall("apple")) == [f"apple {name}"]
+    assert len(memory._core.database._indexes._entries) < 4

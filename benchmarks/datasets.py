@@ -82,10 +82,10 @@ def _turn(turn: dict[str, Any], at: datetime) -> dict[str, Any]:
     }
 
 
-def longmemeval(data: Path) -> Iterator[Case]:
+def longmemeval(data: Path, *, skipped: bool = False) -> Iterator[Case]:
     with lzma.open(data / "longmemeval" / "dev.jsonl.xz", "rt", encoding="utf-8") as lines:
         for entry in map(json.loads, lines):
-            if not entry["question_id"].endswith("_abs"):
+            if entry["question_id"].endswith("_abs") == skipped:
                 yield _haystack(entry)
 
 

@@ -14,7 +14,7 @@ from benchmarks import datasets, systems
 NOT_FITTED = ("fact", "not_from_user")
 # Left free, these get little weight. A reply then outranks an exact match, and so does a shared
 # word a paraphrase, which LoCoMo's questions seldom use.
-AT_LEAST = {"words": 4.0, "meaning": 3.0}
+AT_LEAST = {"words": 8.0, "meaning": 3.0}
 RIDGE = 1e-4
 
 

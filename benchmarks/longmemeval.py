@@ -15,9 +15,8 @@ def main() -> None:
             complete = []
             for case in datasets.longmemeval(options.data):
                 (question,) = case.questions
-                found = systems.load(name, case, memory)(question, 100)
-                threads = list(dict.fromkeys(thread for thread, _ in found))
-                complete.append(question.evidence <= set(threads[:5]))
+                search = systems.load(name, case, memory)
+                complete.append(systems.all_in_five_threads(search, question))
             share = 100 * mean(complete)
             print(
                 f"{name:10} {share:5.1f}  ({sum(complete)} of {len(complete)} questions)",

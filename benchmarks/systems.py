@@ -41,6 +41,11 @@ def afterword(scope: Scope) -> Search:
     return search
 
 
+def all_in_five_threads(search: Search, question: Question) -> bool:
+    threads = list(dict.fromkeys(thread for thread, _ in search(question, 100)))
+    return question.evidence <= set(threads[:5])
+
+
 def _texts(case: Case) -> dict[tuple[str, str], str]:
     """The baselines have no field for the speaker, so they get the name in the text."""
     return {

@@ -13,7 +13,7 @@ from afterword.recall.query import Query
 # One passage must reach one of the first, or the question is about something else altogether.
 _ON_TOPIC = (0.27, 0.12, 0.3)
 # Then every passage stays that reaches one of these, or stands beside one that does.
-_WORTH_SHOWING = (0.15, 0.08, 0.1)
+_WORTH_SHOWING = (0.15, 0.02, 0.1)
 
 
 def passes(

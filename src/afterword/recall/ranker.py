@@ -15,18 +15,18 @@ from afterword.storage.columns import microseconds
 
 # `python -m benchmarks.fit_weights` fits these; docs/recall.md says what each signal means.
 WEIGHTS = {
-    "words": 4.0,
+    "words": 8.0,
     "meaning": 3.0,
-    "answers": 5.9,
-    "neighbours": 12.1,
-    "conversation": 6.9,
-    "other_speaker": -1.1,
+    "answers": 3.1,
+    "neighbours": 11.4,
+    "conversation": 6.4,
+    "other_speaker": -1.2,
     "not_first_named": -1.5,
     "date": 4.7,
-    "asks": -1.9,
+    "asks": -3.1,
     "tells_when": 2.0,
     "not_from_user": -1.5,
-    "fact": 1.9,
+    "fact": 1.8,
 }
 # A longer silence in a thread starts another conversation.
 _PAUSE_MICROSECONDS = 6 * 3600 * 10**6
@@ -42,11 +42,13 @@ class Ranking:
 def rank(query: Query, candidates: Candidates) -> Ranking:
     matches = match(query, candidates)
     context = [candidates.rows_at(one) for one in context_of(candidates.columns["address"])]
+    speakers = _speaker_signals(query, candidates, matches)
     signals = {
-        **_text_signals(query, candidates, matches, context),
-        **_speaker_signals(query, candidates, matches),
+        **_text_signals(query, candidates, matches, context, speakers["not_from_user"]),
+        **speakers,
         "date": _date_match(query, candidates),
-        "asks": candidates.columns["asking"] / 100,
+        # Cubed, so that it falls on a message that only asks, not on one that also tells.
+        "asks": (candidates.columns["asking"] / 100) ** 3,
         "tells_when": candidates.columns["timed"] * query.question.asks_when,
         "fact": candidates.columns["kind"] == KIND_CODES["fact"],
     }
@@ -56,36 +58,44 @@ def rank(query: Query, candidates: Candidates) -> Ranking:
 
 
 def _text_signals(
-    query: Query, candidates: Candidates, matches: Matches, context: list[NDArray[np.intp]]
+    query: Query,
+    candidates: Candidates,
+    matches: Matches,
+    context: list[NDArray[np.intp]],
+    generated: NDArray[np.bool_],
 ) -> dict[str, Floats]:
     """How much of the question a passage covers: alone, and with what was said around it."""
     pieces, columns = matches.pieces, candidates.columns
-    rows = np.arange(len(candidates))
+    # Generated text is long and touches on everything, so as context it counts for half.
+    lent = np.where(generated, np.minimum(pieces, (pieces + UNRELATED) / 2), pieces)
 
     def coverage(best: Floats) -> Floats:
-        return query.piece_weights @ best - np.float32(UNRELATED)
+        return query.piece_weights @ np.maximum(best, pieces) - np.float32(UNRELATED)
 
-    def with_rows(*others: NDArray[np.intp]) -> Floats:
-        best = pieces
-        for other in others:
-            best = np.maximum(best, pieces[:, np.where(other >= 0, other, rows)])
-        return coverage(best)
+    def at_rows(values: Floats, rows: NDArray[np.intp]) -> Floats:
+        return np.where(rows >= 0, values[:, rows], -1)
 
     previous = candidates.rows_at(message_step(columns["address"], -1))
-    asked = np.where((previous >= 0) & (columns["asking"][previous] > 0), previous, -1)
-    opens = np.ones(len(candidates), bool)
-    thread = columns["address"] >> (PART_BITS + PLACE_BITS)
-    opens[1:] = (np.diff(thread) != 0) | (np.abs(np.diff(columns["at"])) > _PAUSE_MICROSECONDS)
-    opens |= columns["address"] < 0
-    together = np.maximum.reduceat(pieces, np.flatnonzero(opens), axis=1)
+    asked = np.where(columns["asking"][previous] > 0, previous, -1)
+    starts, conversation = _conversations(candidates)
     alone = coverage(pieces)
     return {
         "words": alone,
         "meaning": np.where(matches.encoded, matches.cosine, alone),
-        "answers": with_rows(asked),
-        "neighbours": with_rows(*context),
-        "conversation": coverage(together)[np.cumsum(opens) - 1],
+        "answers": coverage(at_rows(pieces, asked)),
+        "neighbours": coverage(np.max([at_rows(lent, rows) for rows in context], axis=0)),
+        "conversation": coverage(np.maximum.reduceat(lent, starts, axis=1)[:, conversation]),
     }
+
+
+def _conversations(candidates: Candidates) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    """The row at which each conversation starts, and each row's conversation."""
+    address, at = candidates.columns["address"], candidates.columns["at"]
+    opens = address < 0
+    opens[0] = True
+    opens[1:] |= np.diff(address >> (PART_BITS + PLACE_BITS)) != 0
+    opens[1:] |= np.abs(np.diff(at)) > _PAUSE_MICROSECONDS
+    return np.flatnonzero(opens), np.cumsum(opens) - 1
 
 
 def _speaker_signals(
@@ -101,7 +111,7 @@ def _speaker_signals(
     if query.speakers:
         other, not_first = spoken & ~named, spoken & ~matches.spoken_by[0]
     elif question.about_user:
-        other = machine
+        other = not_first = machine
     return {"other_speaker": other, "not_first_named": not_first, "not_from_user": machine}
 
 

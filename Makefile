@@ -19,7 +19,7 @@ demo: setup
 	$(BIN)/afterword recall "How did I get the heating back online?" --budget 150 --prompt $(DEMO)
 
 test: setup
-	$(BIN)/pytest --numprocesses 2
+	$(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
 
 lint: setup
 	$(BIN)/ruff check .

@@ -1,4 +1,9 @@
+import os
+import secrets
+
+import psycopg
 import pytest
+from postgres_server import PostgresServer, why_unavailable
 
 from afterword import Memory
 from afterword.testing import FakeEncoder
@@ -10,8 +15,35 @@ def no_ambient_settings(monkeypatch, tmp_path):
     monkeypatch.delenv("AFTERWORD_SCOPE", raising=False)
 
 
+def pytest_addoption(parser):
+    parser.addoption("--require-postgres", action="store_true", help="fail rather than skip")
+
+
+@pytest.fixture(scope="session")
+def own_postgres(request):
+    """A throwaway server, which a test may restart."""
+    if reason := why_unavailable():
+        leave = pytest.fail if request.config.getoption("require_postgres") else pytest.skip
+        leave(f"{reason} Put PostgreSQL with pgvector on PATH, or set AFTERWORD_TEST_POSTGRES.")
+    with PostgresServer() as server:
+        yield server
+
+
 @pytest.fixture
-def location(tmp_path):
+def postgres(request):
+    """The URL of an unused schema."""
+    url = os.environ.get("AFTERWORD_TEST_POSTGRES") or request.getfixturevalue("own_postgres").url
+    schema = f"test_{secrets.token_hex(6)}"
+    yield f"{url}{'&' if '?' in url else '?'}schema={schema}"
+    with psycopg.connect(url) as connection:
+        connection.execute(f"DROP SCHEMA IF EXISTS {schema} CASCADE")
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def location(request, tmp_path):
+    """Every test that opens a database runs on both."""
+    if request.param == "postgres":
+        return request.getfixturevalue("postgres")
     return str(tmp_path / "memory.db")
 
 

@@ -40,6 +40,14 @@ def test_import_recall_list_forget_export_and_reindex(location, tmp_path):
     assert as_json("stats", *copy)["messages"] == 16
 
 
+def test_copy_and_backup(location, tmp_path):
+    first, second = str(tmp_path / "first.db"), str(tmp_path / "second.db")
+    afterword("remember", "Prefers window seats", "--db", first)
+    afterword("backup", second, "--db", first)
+    assert as_json("copy", second, location)["rows"] > 0
+    assert afterword("export", "--db", location) == afterword("export", "--db", first)
+
+
 def test_the_default_database_is_in_the_data_folder(tmp_path):
     environment = {**os.environ, "HOME": str(tmp_path), "XDG_DATA_HOME": str(tmp_path)}
     del environment["AFTERWORD_DB"]

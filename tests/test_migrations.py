@@ -21,6 +21,7 @@ def test_migrations_yield_the_declared_schema(memory):
             assert {
                 one["name"]: (one["column_names"], bool(one["unique"]))
                 for one in found.get_indexes(name)
+                if "postgresql_using" not in one.get("dialect_options", {})
             } == {one.name: (one.columns.keys(), bool(one.unique)) for one in table.indexes}
 
 

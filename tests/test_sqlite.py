@@ -1,4 +1,5 @@
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
@@ -74,3 +75,22 @@ def test_indexes_are_evicted_under_the_cap(memory, monkeypatch):
         memory.scope(name).remember(f"apple {name}")
         assert texts(memory.scope(name).recall("apple")) == [f"apple {name}"]
     assert len(memory._core.database._indexes._entries) < 4
+
+
+def test_a_backup_is_consistent_while_others_write(memory, al, tmp_path):
+    def write():
+        for number in range(60):
+            al.thread("t").add([f"question {number}", f"answer {number}"])
+
+    al.thread("t").add(["first", "pair"])
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(write)
+        for number in range(5):
+            memory.backup(tmp_path / f"{number}.db")
+        writing.result()
+    for number in range(5):
+        with Memory(tmp_path / f"{number}.db", encoder=FakeEncoder()) as copy:
+            assert len(copy.scope(*al.labels).thread("t").messages()) % 2 == 0
+            assert copy.scope(*al.labels).recall("first")[0].text == "first"
+    with pytest.raises(InvalidInputError, match="exists already"):
+        memory.backup(tmp_path / "0.db")

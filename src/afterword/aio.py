@@ -139,4 +139,6 @@ class AsyncMemory(_Mirror[Memory]):
         finally:
             await asyncio.to_thread(self._sync.close)
 
+    copy_to = _in_thread(Memory.copy_to)
+    backup = _in_thread(Memory.backup)
     reindex = _in_thread(Memory.reindex)

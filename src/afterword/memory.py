@@ -2,6 +2,8 @@
 
 import os
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import closing
+from pathlib import Path
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
@@ -14,12 +16,14 @@ from afterword.paths import Labels
 from afterword.recall.encoding import Encoding
 from afterword.scope import Scope
 from afterword.storage import scopes
+from afterword.storage.copying import copy
 from afterword.storage.opening import open_database
 
 
 class Memory:
     """A database of memories, safe to share between threads and to open in many processes.
 
+    `database` is the path of a SQLite file or a postgresql:// URL.
     `encoder` is an ONNX model's name on Hugging Face, a folder that holds one, or a LangChain
     `Embeddings`. By default it is the database's own; with False, recall works by words alone.
     `count_tokens` replaces the offline estimate that budgets are measured with.
@@ -81,6 +85,18 @@ class Memory:
         """Every scope that was written to, parents first."""
         with self._core.database.transaction(write=False) as connection:
             return [Scope(self._core, labels) for labels in scopes.subtree(connection, ())]
+
+    def copy_to(self, database: str | os.PathLike[str], *, progress: Progress | None = None) -> int:
+        """Copy everything, vectors included, to another database of either kind, all or nothing.
+
+        The target must not hold any of the same scopes. Returns the number of rows copied.
+        """
+        with closing(open_database(database)) as target:
+            return copy(self._core.database, target, progress)
+
+    def backup(self, file: str | os.PathLike[str]) -> None:
+        """Write a consistent copy of a SQLite database to a new file, even while it is in use."""
+        self._core.database.backup(Path(file).expanduser().absolute())
 
     def reindex(
         self,

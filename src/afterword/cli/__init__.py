@@ -25,6 +25,8 @@ app.command()(memories.forget)
 app.command()(files.export)
 app.command()(database.stats)
 app.command()(database.reindex)
+app.command()(database.copy)
+app.command()(database.backup)
 
 
 def _show_version(wanted: bool) -> None:

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Option
+from typer import Argument, Option
 
 from afterword.cli import output
 from afterword.cli.options import Db, Json, ScopePath, open_memory, open_scope
@@ -39,3 +39,31 @@ def reindex(
         output.as_json({"encoded": encoded})
     else:
         output.say(f"Encoded {output.counted(encoded, 'passage')}.")
+
+
+def copy(
+    source: Annotated[
+        str, Argument(help="A SQLite file or a postgresql:// URL. It is left as it is.")
+    ],
+    target: Annotated[str, Argument(help="Another, which has none of the source's scopes.")],
+    as_json: Json = False,
+) -> None:
+    """Copy everything to another database, without encoding again."""
+    with open_memory(source) as memory, output.progress_bars() as progress:
+        rows = memory.copy_to(target, progress=progress)
+    if as_json:
+        output.as_json({"rows": rows})
+    else:
+        output.say(f"Copied {output.counted(rows, 'row')}.")
+
+
+def backup(
+    file: Annotated[str, Argument(help="The new file.")], db: Db = None, as_json: Json = False
+) -> None:
+    """Take a consistent copy of a SQLite database, even while it is in use."""
+    with open_memory(db) as memory:
+        memory.backup(file)
+    if as_json:
+        output.as_json({"file": file})
+    else:
+        output.say(f"Wrote {file}.")

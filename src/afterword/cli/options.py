@@ -1,6 +1,7 @@
 """The options that commands share, and opening what they name."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,8 +19,8 @@ Db = Annotated[
     Option(
         "--db",
         envvar="AFTERWORD_DB",
-        metavar="PATH",
-        help="The database. By default, memory.db in your data folder.",
+        metavar="PATH|URL",
+        help="A SQLite file or a postgresql:// URL. By default, memory.db in your data folder.",
     ),
 ]
 ScopePath = Annotated[
@@ -52,7 +53,8 @@ def open_memory(
     from afterword import Memory
 
     named = location(db)
-    if not create and named and "://" not in named and not Path(named).expanduser().exists():
+    is_file = named and not re.search(r"://|^postgres|=", named)
+    if is_file and not create and not Path(named).expanduser().exists():
         raise StorageError(f"There is no database at {named}. `import` or `remember` makes one.")
     with Memory(named, encoder=None if encode else False) as memory:
         yield memory

@@ -20,6 +20,7 @@ from sqlalchemy import (
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
+from sqlalchemy.types import TypeEngine, UserDefinedType
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -58,17 +59,41 @@ class Moment(TypeDecorator[datetime]):
         return None if value is None else _EPOCH + value * _MICROSECOND
 
 
+class _Native(UserDefinedType[Any]):
+    """A PostgreSQL type whose values are sent as their text, which the server reads in place."""
+
+    cache_ok = True
+
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
+
+    def get_col_spec(self, **_: Any) -> str:
+        return self.spelling
+
+
+def _is_postgres(dialect: Dialect) -> bool:
+    return dialect.name == "postgresql"
+
+
+def _array(numbers: Iterable[int]) -> str:
+    return "{" + ",".join(map(str, numbers)) + "}"
+
+
 class Terms(TypeDecorator[Any]):
     """A passage's terms, as an array of 32-bit integers."""
 
     impl = LargeBinary
     cache_ok = True
 
+    def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[Any]:
+        return _Native("INTEGER[]") if _is_postgres(dialect) else LargeBinary()
+
     def process_bind_param(self, value: Any, dialect: Dialect) -> Any:
-        return np.asarray(value, dtype="<i4").tobytes()
+        terms = np.asarray(value, dtype="<i4")
+        return _array(terms.tolist()) if _is_postgres(dialect) else terms.tobytes()
 
     def process_result_value(self, value: Any, dialect: Dialect) -> Any:
-        return np.frombuffer(value, dtype="<i4")
+        return np.array(value, "<i4") if _is_postgres(dialect) else np.frombuffer(value, "<i4")
 
 
 class Signs(TypeDecorator[bytes]):
@@ -77,13 +102,28 @@ class Signs(TypeDecorator[bytes]):
     impl = LargeBinary
     cache_ok = True
 
+    def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[Any]:
+        return _Native("BIT VARYING") if _is_postgres(dialect) else LargeBinary()
+
+    def process_bind_param(self, value: bytes | None, dialect: Dialect) -> Any:
+        return "x" + value.hex() if value and _is_postgres(dialect) else value
+
+    def process_result_value(self, value: Any, dialect: Dialect) -> bytes | None:
+        if value and _is_postgres(dialect):
+            return int(value, 2).to_bytes(len(value) // 8)
+        return None if value is None else bytes(value)
+
 
 class _Numbers(TypeDecorator[Any]):
     impl = Text
     cache_ok = True
 
+    def load_dialect_impl(self, dialect: Dialect) -> TypeEngine[Any]:
+        return _Native("BIGINT[]") if _is_postgres(dialect) else Text()
+
     def process_bind_param(self, value: Iterable[int] | None, dialect: Dialect) -> Any:
-        return json.dumps([int(number) for number in value or ()])
+        numbers = [int(number) for number in value or ()]
+        return _array(numbers) if _is_postgres(dialect) else json.dumps(numbers)
 
 
 class _Among(FunctionElement[bool]):
@@ -94,6 +134,8 @@ class _Among(FunctionElement[bool]):
 @compiles(_Among)
 def _among(element: _Among, compiler: SQLCompiler, **options: Any) -> str:
     column, numbers = (compiler.process(clause, **options) for clause in element.clauses)
+    if _is_postgres(compiler.dialect):
+        return f"{column} = ANY (CAST({numbers} AS BIGINT[]))"
     return f"{column} IN (SELECT value FROM json_each({numbers}))"
 
 

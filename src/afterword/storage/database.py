@@ -91,6 +91,10 @@ class Database(ABC):
         """Remove what deleted rows leave behind in the database's files, as far as it can."""
 
     @abstractmethod
+    def backup(self, target: Path) -> None:
+        """Write a consistent copy to a new file, while others read and write."""
+
+    @abstractmethod
     def size(self, connection: Connection) -> int:
         """In bytes."""
 

@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from afterword.storage.addresses import PART_BITS, PLACE_BITS
 
 Addresses = NDArray[np.int64]
+# BM25's correction for length, for a term that stands once: a fixed part, and a part per word.
+LENGTH_PENALTY = (0.7, 0.01)
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,14 +51,9 @@ class Finder(Protocol):
         """In how many passages each term stands."""
 
     def by_words(self, weights: Mapping[int, float], selection: Selection, count: int) -> Addresses:
-        """By the summed weights of the terms that a passage holds, over `length_penalty`."""
+        """By the summed weights of the terms that a passage holds, over its length penalty."""
 
     def by_vector(self, signs: NDArray[np.uint64], selection: Selection, count: int) -> Addresses:
         """By the number of sign bits that differ."""
 
     def newest(self, selection: Selection, count: int) -> Addresses: ...
-
-
-def length_penalty(length: Any) -> Any:
-    """BM25's correction for length, for a term that stands once. Works on arrays and in SQL."""
-    return 0.7 + length * 0.01

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from afterword.storage.finder import Addresses, Finder, Selection, length_penalty
+from afterword.storage.finder import LENGTH_PENALTY, Addresses, Finder, Selection
 from afterword.storage.ram_index import RamIndex
 from afterword.storage.transaction import ScopeKey, Transaction
 
@@ -34,9 +34,9 @@ class RamFinder:
         for term, weight in weights.items():
             scores[self._index.postings.rows(term)] += weight
         rows = np.flatnonzero((scores > 0) & self._mask(selection))
-        return self._best(
-            rows, -scores[rows] / length_penalty(self._columns["length"][rows]), count
-        )
+        fixed, per_word = LENGTH_PENALTY
+        penalties = fixed + per_word * self._columns["length"][rows]
+        return self._best(rows, -scores[rows] / penalties, count)
 
     def by_vector(self, signs: NDArray[np.uint64], selection: Selection, count: int) -> Addresses:
         if self._distances is None:

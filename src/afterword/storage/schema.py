@@ -143,6 +143,7 @@ passages = _scoped(
     clustered=True,
 )
 _index(passages, "version")
+# PostgreSQL's migration adds a word index and a vector index, which `postgres_finder` explains.
 
 vectors = _scoped(
     "vectors",

@@ -12,9 +12,10 @@ from pathlib import Path
 from sqlalchemy import Connection, Executable, QueuePool, Table, create_engine
 from sqlalchemy.dialects.sqlite import insert
 
-from afterword.errors import StorageError, UnavailableError, warn
+from afterword.errors import InvalidInputError, StorageError, UnavailableError, warn
 from afterword.storage import migrations
 from afterword.storage.database import WAIT_SECONDS, Database
+from afterword.storage.files import whole_file
 from afterword.storage.finder import Finder
 from afterword.storage.ram_finder import IndexCache
 from afterword.storage.transaction import Transaction
@@ -112,9 +113,9 @@ class SqliteDatabase(Database):
             else:
                 return
 
-    def _outside_transaction(self, statement: str) -> tuple[object, ...]:
+    def _outside_transaction(self, statement: str, *values: str) -> tuple[object, ...]:
         with self._translated(), self._engine.connect() as connection:
-            result = connection.exec_driver_sql(statement)
+            result = connection.exec_driver_sql(statement, values)
             return tuple(result.one()) if result.returns_rows else ()
 
     @contextmanager
@@ -165,6 +166,16 @@ class SqliteDatabase(Database):
                 f"The removal is done, but traces may stay in the bytes of {self.name} until "
                 f"the next one: {error}"
             )
+
+    def backup(self, target: Path) -> None:
+        if target.exists():
+            raise InvalidInputError(f"{target} exists already. Name a new file.")
+        try:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            with whole_file(target) as partial:
+                self._outside_transaction("VACUUM INTO ?", str(partial))
+        except OSError as error:
+            raise StorageError(f"{target} cannot be written: {error.strerror}.") from error
 
     def size(self, connection: Connection) -> int:
         pages = connection.exec_driver_sql("PRAGMA page_count").scalar_one()

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import tempfile
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -19,6 +18,7 @@ from afterword.errors import InvalidInputError, StorageError
 from afterword.paths import Labels
 from afterword.storage import addresses, facts, markers, scopes, threads
 from afterword.storage.database import Database
+from afterword.storage.files import whole_file
 from afterword.storage.transaction import Transaction, open_scope
 
 VERSION = 1
@@ -68,15 +68,11 @@ def _output(database: Database, file: Any) -> Iterator[IO[str]]:
             with path.open("w", encoding="utf-8") as device:
                 yield device
             return
-        handle, partial = tempfile.mkstemp(dir=path.parent, suffix=".partial")
-        try:
-            with os.fdopen(handle, "w", encoding="utf-8", newline="\n") as output:
-                yield output
-                output.flush()
-                os.fsync(handle)
-            Path(partial).replace(path)
-        finally:
-            Path(partial).unlink(missing_ok=True)
+        with (
+            whole_file(path) as partial,
+            partial.open("w", encoding="utf-8", newline="\n") as output,
+        ):
+            yield output
     except OSError as error:
         raise StorageError(f"{path} cannot be written: {error.strerror or error}.") from error
 

@@ -1,0 +1,135 @@
+CREATE TABLE settings (
+    name TEXT NOT NULL,
+    value TEXT NOT NULL,
+    PRIMARY KEY (name)
+);
+
+CREATE TABLE scopes (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    path TEXT NOT NULL,
+    timezone TEXT,
+    epoch BIGINT NOT NULL,
+    encoder TEXT,
+    last_thread BIGINT NOT NULL,
+    last_item BIGINT NOT NULL,
+    version BIGINT NOT NULL,
+    removals BIGINT NOT NULL,
+    passages BIGINT NOT NULL,
+    unencoded BIGINT NOT NULL,
+    PRIMARY KEY (tenant, scope)
+);
+
+CREATE TABLE threads (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    name TEXT NOT NULL,
+    title TEXT,
+    last_place BIGINT NOT NULL,
+    PRIMARY KEY (tenant, scope, number)
+);
+CREATE UNIQUE INDEX threads_by_name ON threads (tenant, scope, name);
+
+CREATE TABLE messages (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    thread BIGINT NOT NULL,
+    id TEXT NOT NULL,
+    item BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    stored_at BIGINT NOT NULL,
+    shape TEXT NOT NULL,
+    digest BYTEA NOT NULL,
+    metadata TEXT,
+    body TEXT NOT NULL,
+    PRIMARY KEY (tenant, scope, item)
+);
+CREATE UNIQUE INDEX messages_by_id ON messages (tenant, scope, id, thread);
+
+CREATE TABLE revisions (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    revision INTEGER NOT NULL,
+    item BIGINT NOT NULL,
+    at BIGINT NOT NULL,
+    stored_at BIGINT NOT NULL,
+    shape TEXT NOT NULL,
+    digest BYTEA NOT NULL,
+    metadata TEXT,
+    body TEXT NOT NULL,
+    PRIMARY KEY (tenant, scope, item, revision)
+);
+
+CREATE TABLE forgotten (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    marker BYTEA NOT NULL,
+    PRIMARY KEY (tenant, scope, marker)
+);
+
+CREATE TABLE facts (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    item BIGINT NOT NULL,
+    id TEXT NOT NULL,
+    digest BYTEA NOT NULL,
+    at BIGINT NOT NULL,
+    stored_at BIGINT NOT NULL,
+    metadata TEXT,
+    text TEXT NOT NULL,
+    PRIMARY KEY (tenant, scope, item)
+);
+CREATE INDEX facts_by_digest ON facts (tenant, scope, digest);
+CREATE UNIQUE INDEX facts_by_id ON facts (tenant, scope, id);
+
+CREATE TABLE passages (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    address BIGINT NOT NULL,
+    version BIGINT NOT NULL,
+    kind SMALLINT NOT NULL,
+    voice SMALLINT NOT NULL,
+    at BIGINT NOT NULL,
+    start INTEGER NOT NULL,
+    stop INTEGER NOT NULL,
+    length SMALLINT NOT NULL,
+    asking SMALLINT NOT NULL,
+    timed BOOLEAN NOT NULL,
+    terms INTEGER[] NOT NULL,
+    signs BIT VARYING,
+    PRIMARY KEY (tenant, scope, address)
+);
+CREATE INDEX passages_by_version ON passages (tenant, scope, version);
+
+CREATE TABLE vectors (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    address BIGINT NOT NULL,
+    vector BYTEA NOT NULL,
+    tokens BYTEA,
+    PRIMARY KEY (tenant, scope, address)
+);
+
+CREATE TABLE unencoded (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    address BIGINT NOT NULL,
+    version BIGINT NOT NULL,
+    text TEXT NOT NULL,
+    PRIMARY KEY (tenant, scope, address)
+);
+CREATE INDEX unencoded_by_version ON unencoded (tenant, scope, version);
+
+CREATE INDEX passages_by_terms ON passages USING gin (terms) WITH (fastupdate = off);
+CREATE INDEX passages_by_vector ON passages USING hnsw ((CAST(signs AS BIT(384))) bit_hamming_ops)
+    WHERE version > 20000;
+
+-- A scope implies its tenant. Without this the planner takes every scope for a few rows.
+CREATE STATISTICS passages_scopes (dependencies, mcv) ON tenant, scope FROM passages;
+CREATE STATISTICS messages_scopes (dependencies, mcv) ON tenant, scope FROM messages;
+CREATE STATISTICS threads_scopes (dependencies, mcv) ON tenant, scope FROM threads;
+CREATE STATISTICS facts_scopes (dependencies, mcv) ON tenant, scope FROM facts;
+
+-- Bits do not compress, and a short message's fit in its row.
+ALTER TABLE vectors ALTER tokens SET STORAGE EXTERNAL, SET (toast_tuple_target = 8160);

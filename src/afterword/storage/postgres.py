@@ -1,0 +1,184 @@
+"""PostgreSQL with pgvector. It keeps no state in a session, so poolers in any mode work."""
+
+import re
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from pathlib import Path
+
+import psycopg
+from sqlalchemy import Connection, Executable, Table, create_engine, text
+from sqlalchemy.dialects.postgresql import insert
+from sqlalchemy.exc import DBAPIError
+
+from afterword.errors import InvalidInputError, StorageError, UnavailableError
+from afterword.storage import migrations, postgres_address
+from afterword.storage.database import WAIT_SECONDS, Database
+from afterword.storage.finder import Finder
+from afterword.storage.postgres_finder import PostgresFinder
+from afterword.storage.transaction import Transaction
+
+_SET_UP_LOCK = int.from_bytes(b"Afterwrd")
+_LEAST_PGVECTOR = (0, 8)
+# Lost connections, shutdowns, deadlocks, lock timeouts and too many clients.
+_RETRYABLE_STATES = ("08", "57", "40", "55P03", "53300", "25P03")
+# A refusal at login carries no SQLSTATE, only its words.
+_REFUSALS = re.compile(
+    r"authentication failed|no password supplied|does not exist|pg_hba\.conf|permission denied"
+    r"|not permitted to log in|invalid .*value|certificate|does not support SSL"
+)
+_FROM_TABLES = (
+    "FROM pg_class JOIN pg_namespace ON relnamespace = pg_namespace.oid "
+    "WHERE nspname = :schema AND relkind IN ('r', 'p')"
+)
+
+
+class PostgresDatabase(Database):
+    def __init__(self, after_scheme: str) -> None:
+        address = postgres_address.parse(after_scheme)
+        self.name, self._schema = address.name, address.schema
+        self._search_path = "DEFAULT"
+        super().__init__(
+            create_engine(
+                "postgresql+psycopg://",
+                creator=lambda: psycopg.connect(prepare_threshold=None, **address.parameters),
+                pool_size=5,
+                max_overflow=5,
+                pool_timeout=WAIT_SECONDS,
+                pool_pre_ping=True,
+                hide_parameters=True,
+                use_native_hstore=False,
+            )
+        )
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+
+    def _prepare(self) -> None:
+        # A database that is up to date needs no lock, and no right to create anything.
+        with self.transaction(write=False) as connection:
+            encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
+            if encoding != "UTF8":
+                raise StorageError(
+                    f"{self.name} has the encoding {encoding}. Create a database with ENCODING 'UTF8'."
+                )
+            if self._find_pgvector(connection) and self._format(connection) == migrations.FORMAT:
+                return
+        self._search_path = "DEFAULT"
+        with self.transaction(write=True) as connection:
+            connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({_SET_UP_LOCK})")
+            if not self._find_pgvector(connection):
+                self._create_pgvector(connection)
+                self._find_pgvector(connection)
+            exists = text("SELECT 1 FROM pg_namespace WHERE nspname = :schema")
+            if not connection.execute(exists, {"schema": self._schema}).first():
+                connection.exec_driver_sql(f'CREATE SCHEMA "{self._schema}"')
+            migrations.upgrade(connection, self._format(connection))
+
+    def _find_pgvector(self, connection: Connection) -> bool:
+        found = connection.exec_driver_sql(
+            "SELECT extversion, quote_ident(nspname) FROM pg_extension "
+            "JOIN pg_namespace ON extnamespace = pg_namespace.oid WHERE extname = 'vector'"
+        ).first()
+        if found is None:
+            return False
+        if tuple(map(int, re.findall(r"\d+", found[0]))) < _LEAST_PGVECTOR:
+            raise StorageError(
+                f"{self.name} has pgvector {found[0]}, and Afterword needs 0.8 or later. "
+                "Install that on the server, then run: ALTER EXTENSION vector UPDATE;"
+            )
+        self._search_path = f'"{self._schema}", {found[1]}'.replace("%", "%%")
+        connection.exec_driver_sql(f"SET LOCAL search_path TO {self._search_path}")
+        return True
+
+    def _create_pgvector(self, connection: Connection) -> None:
+        offered = "SELECT 1 FROM pg_available_extensions WHERE name = 'vector'"
+        if not connection.exec_driver_sql(offered).first():
+            raise StorageError(
+                f"The server of {self.name} lacks the pgvector extension. Install its package "
+                "there (postgresql-NN-pgvector, or pgvector from conda-forge)."
+            )
+        try:
+            connection.exec_driver_sql("CREATE EXTENSION vector")
+        except DBAPIError as error:
+            if not isinstance(error.orig, psycopg.errors.InsufficientPrivilege):
+                raise
+            raise StorageError(
+                f"pgvector is not enabled in {self.name}, and this role may not enable it. "
+                "Have a superuser run this in that database: CREATE EXTENSION vector;"
+            ) from error.orig
+
+    def _format(self, connection: Connection) -> int:
+        # Without the right to use it, the search path would pass over the schema in silence.
+        usable = text(
+            "SELECT has_schema_privilege(oid, 'USAGE') FROM pg_namespace WHERE nspname = :schema"
+        )
+        if connection.scalar(usable, {"schema": self._schema}) is False:
+            raise self._lacks_privilege(f"permission denied for schema {self._schema}")
+        tables = set(
+            connection.scalars(text(f"SELECT relname {_FROM_TABLES}"), {"schema": self._schema})
+        )
+        if {"settings", "scopes"} <= tables:
+            return migrations.stored_format(connection, self.name)
+        if tables:
+            raise StorageError(
+                f"The schema {self._schema} of {self.name} holds another program's tables. "
+                "Add ?schema=NAME to the URL to use another."
+            )
+        return 0
+
+    @contextmanager
+    def _begin(self, write: bool) -> Iterator[Connection]:
+        mode = "READ COMMITTED" if write else "REPEATABLE READ, READ ONLY"
+        with self._engine.begin() as connection:
+            connection.exec_driver_sql(
+                f"SET TRANSACTION ISOLATION LEVEL {mode}; "
+                f"SET LOCAL search_path TO {self._search_path}; "
+                f"SET LOCAL lock_timeout = '{WAIT_SECONDS}s'; SET LOCAL jit = off"
+            )
+            yield connection
+
+    def _explain(self, error: BaseException) -> StorageError:
+        state = getattr(error, "sqlstate", None) or ""
+        # Later lines can quote a row, and so a user's text.
+        cause = (str(error).splitlines() or [type(error).__name__])[0].rstrip(".")
+        if state == "42501":
+            return self._lacks_privilege(cause)
+        lost = isinstance(error, psycopg.OperationalError | psycopg.InterfaceError) and not state
+        if state.startswith(_RETRYABLE_STATES) or (lost and not _REFUSALS.search(str(error))):
+            return UnavailableError(f"{self.name} is unavailable ({cause}). Try again.")
+        if lost:
+            return StorageError(f"{self.name} refused the connection ({cause}). Check the URL.")
+        return StorageError(f"{self.name} failed ({cause}).")
+
+    def _lacks_privilege(self, cause: str) -> StorageError:
+        schema = self._schema
+        remedy = (
+            f"GRANT USAGE, CREATE ON SCHEMA {schema} TO <role>; "
+            f"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA {schema} TO <role>;"
+        )
+        if "for database" in cause:
+            remedy = f"CREATE SCHEMA {schema} AUTHORIZATION <role>;"
+        return StorageError(
+            f"The role of {self.name} lacks a privilege ({cause}). Have the owner run: {remedy}"
+        )
+
+    def insert_if_absent(self, table: Table) -> Executable:
+        return insert(table).on_conflict_do_nothing()
+
+    def finder(self, transaction: Transaction) -> AbstractContextManager[Finder]:
+        return nullcontext(PostgresFinder(transaction))
+
+    def scrub(self) -> None:
+        """Dead rows are the server's to vacuum; docs/postgres.md says what it keeps meanwhile."""
+
+    def backup(self, target: Path) -> None:
+        raise InvalidInputError(
+            f"`backup` is for SQLite. For PostgreSQL use pg_dump --schema={self._schema}, "
+            "or `afterword copy` to a file."
+        )
+
+    def size(self, connection: Connection) -> int:
+        sizes = text(f"SELECT sum(pg_total_relation_size(pg_class.oid)) {_FROM_TABLES}")
+        return int(connection.scalar(sizes, {"schema": self._schema}))

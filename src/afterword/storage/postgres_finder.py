@@ -1,0 +1,132 @@
+"""Finds candidates inside PostgreSQL, so that a process has nothing to load first.
+
+Words use a GIN index on terms that are salted by scope, so each scope has its own lists.
+Vectors are compared exactly unless a scope is large, because an approximate index loses a small
+scope's neighbours among everyone else's. Only a large scope's rows enter the HNSW index at all.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import bindparam, text
+
+from afterword.storage.addresses import KIND_CODES, PART_BITS, address_range, thread_items
+from afterword.storage.columns import Signs, Terms
+from afterword.storage.finder import LENGTH_PENALTY, Addresses, Selection
+from afterword.storage.transaction import Transaction
+
+EXACT_UP_TO = 20_000
+# These two repeat the definition of the index `passages_by_vector`, and must match it.
+_INDEXED_AFTER_VERSION = 20_000
+_INDEXED_SIGNS = "CAST(signs AS BIT(384))"
+# The index is asked for this many times the rows wanted, which are then compared exactly.
+_OVERSAMPLING = 6
+_OWN = "tenant = :own_tenant AND scope = :own_scope"
+_TYPES = {"terms": Terms, "speakers": Terms, "signs": Signs}
+
+
+class PostgresFinder:
+    def __init__(self, transaction: Transaction) -> None:
+        self._transaction = transaction
+
+    def _column(self, sql: str, values: Mapping[str, Any]) -> list[int]:
+        typed = [bindparam(name, type_=kind()) for name, kind in _TYPES.items() if name in values]
+        return list(self._transaction.run(text(sql).bindparams(*typed), **values).scalars())
+
+    def _addresses(self, sql: str, values: Mapping[str, Any]) -> Addresses:
+        return np.array(self._column(sql, values), np.int64)
+
+    def frequencies(self, terms: Sequence[int]) -> list[int]:
+        return self._column(
+            f"SELECT (SELECT count(*) FROM passages WHERE {_OWN} AND terms @> ARRAY[term]) "
+            "FROM unnest(CAST(:terms AS INTEGER[])) WITH ORDINALITY AS wanted (term, place) "
+            "ORDER BY place",
+            {"terms": terms},
+        )
+
+    def by_words(self, weights: Mapping[int, float], selection: Selection, count: int) -> Addresses:
+        where, values = _conditions(selection)
+        fixed, per_word = LENGTH_PENALTY
+        return self._addresses(
+            f"SELECT address FROM passages WHERE {where} AND terms && CAST(:terms AS INTEGER[]) "
+            "ORDER BY (SELECT sum(weight) FROM unnest(CAST(:terms AS INTEGER[]), "
+            "CAST(:weights AS FLOAT8[])) AS wanted (term, weight) WHERE term = ANY (terms)) "
+            f"/ ({fixed} + {per_word} * CAST(length AS FLOAT8)) DESC, address DESC LIMIT :count",
+            {**values, "terms": list(weights), "weights": list(weights.values()), "count": count},
+        )
+
+    def by_vector(self, signs: NDArray[np.uint64], selection: Selection, count: int) -> Addresses:
+        where, values = _conditions(selection)
+        values |= {"signs": signs.tobytes(), "count": count}
+        order = (
+            "ORDER BY hamming_distance(signs, CAST(:signs AS VARBIT)), address DESC LIMIT :count"
+        )
+        if self._is_large(selection) and (near := self._approximate(where, values, count)):
+            rows = "SELECT address, signs FROM passages WHERE signs IS NOT NULL"
+            early = f"{rows} AND {where} AND version <= {_INDEXED_AFTER_VERSION}"
+            found = f"{rows} AND {_OWN} AND address = ANY (CAST(:near AS BIGINT[]))"
+            return self._addresses(
+                f"SELECT address FROM ({early} UNION ALL {found}) AS pool {order}",
+                {**values, "near": near},
+            )
+        return self._addresses(
+            f"SELECT address FROM passages WHERE {where} AND signs IS NOT NULL {order}", values
+        )
+
+    def _is_large(self, selection: Selection) -> bool:
+        """A filter that may leave few rows is searched exactly, however large the scope."""
+        state = self._transaction.state
+        narrowed = (selection.threads, selection.items, selection.since, selection.until)
+        size = state.passages if KIND_CODES["message"] in selection.kinds else -state.last_item
+        return min(size, state.passages) > EXACT_UP_TO and narrowed == (None,) * 4
+
+    def _approximate(self, where: str, values: Mapping[str, Any], count: int) -> list[int]:
+        """Near rows from the index, or none if it could not find enough of this scope's."""
+        wanted = count * _OVERSAMPLING
+        connection = self._transaction.connection
+        # The planner cannot cost a filter on this index, so sorting is ruled out for one query.
+        connection.exec_driver_sql(
+            f"SET LOCAL hnsw.ef_search = {min(wanted, 1000)}; "
+            "SET LOCAL hnsw.iterative_scan = relaxed_order; SET LOCAL enable_sort = off"
+        )
+        near = self._column(
+            f"SELECT address FROM passages WHERE {where} AND version > {_INDEXED_AFTER_VERSION} "
+            f"ORDER BY {_INDEXED_SIGNS} <~> CAST(CAST(:signs AS VARBIT) AS BIT(384)) LIMIT :count",
+            {**values, "count": wanted},
+        )
+        connection.exec_driver_sql("SET LOCAL enable_sort TO DEFAULT")
+        return near if len(near) == wanted else []
+
+    def newest(self, selection: Selection, count: int) -> Addresses:
+        where, values = _conditions(selection)
+        return self._addresses(
+            f"SELECT address FROM passages WHERE {where} "
+            "ORDER BY at DESC, address DESC LIMIT :count",
+            {**values, "count": count},
+        )
+
+
+def _conditions(selection: Selection) -> tuple[str, dict[str, Any]]:
+    """The selection in SQL. Only integers are written into it; the rest are parameters."""
+    clauses = [_OWN, f"kind IN ({', '.join(map(str, selection.kinds))})"]
+    values: dict[str, Any] = {}
+    if KIND_CODES["message"] not in selection.kinds:
+        clauses.append("address < 0")
+    if selection.threads is not None:
+        ranges = (address_range(*thread_items(thread)) for thread in selection.threads)
+        clauses.append(" OR ".join(f"address BETWEEN {low} AND {high}" for low, high in ranges))
+    if selection.items is not None:
+        clauses.append(f"address >> {PART_BITS} = ANY (CAST(:items AS BIGINT[]))")
+        values["items"] = list(selection.items)
+    if selection.voice is not None:
+        clauses.append(f"voice = {selection.voice:d}")
+    if selection.since is not None:
+        clauses.append(f"at >= {selection.since:d}")
+    if selection.until is not None:
+        clauses.append(f"at < {selection.until:d}")
+    if selection.speakers:
+        clauses.append("terms && CAST(:speakers AS INTEGER[])")
+        values["speakers"] = selection.speakers
+    return " AND ".join(f"({clause})" for clause in clauses), values

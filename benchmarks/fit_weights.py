@@ -10,8 +10,8 @@ from afterword import Memory
 from afterword.recall.ranker import WEIGHTS
 from benchmarks import datasets, systems
 
-# LoCoMo has no facts and no assistant, so these two are not fitted. docs/recall.md gives why.
-NOT_FITTED = ("fact", "not_from_user")
+# LoCoMo has no facts and no assistant, so these are not fitted. docs/recall.md gives why.
+NOT_FITTED = ("fact", "newer", "not_from_user")
 # Left free, these get little weight. A reply then outranks an exact match, and so does a shared
 # word a paraphrase, which LoCoMo's questions seldom use.
 AT_LEAST = {"words": 8.0, "meaning": 3.0}

@@ -1,5 +1,6 @@
 import os
 import secrets
+from contextlib import ExitStack
 
 import psycopg
 import pytest
@@ -12,7 +13,8 @@ from afterword.testing import FakeEncoder
 @pytest.fixture(autouse=True)
 def no_ambient_settings(monkeypatch, tmp_path):
     monkeypatch.setenv("AFTERWORD_DB", str(tmp_path / "default.db"))
-    monkeypatch.delenv("AFTERWORD_SCOPE", raising=False)
+    for name in ("AFTERWORD_SCOPE", "AFTERWORD_MODEL"):
+        monkeypatch.delenv(name, raising=False)
 
 
 def pytest_addoption(parser):
@@ -63,3 +65,15 @@ def real(location):
     """A scope with the real encoder."""
     with Memory(location) as opened:
         yield opened.scope("acme", "al")
+
+
+@pytest.fixture
+def with_model(location):
+    """Opens the database with a model. Its jobs wait for `work` unless a test asks for a worker."""
+    with ExitStack() as stack:
+
+        def open_with(model, **options):
+            options = {"encoder": FakeEncoder(), "worker": False, **options}
+            return stack.enter_context(Memory(location, model=model, **options))
+
+        yield open_with

@@ -2,7 +2,10 @@ import io
 import subprocess
 import sys
 import textwrap
+import time
 from pathlib import Path
+
+from afterword.testing import ScriptedModel
 
 ROOT = Path(__file__).parents[1]
 
@@ -27,14 +30,37 @@ def exported(scope):
 
 def start_python(code, *arguments, **options):
     """Run code in another process, with Memory and FakeEncoder imported."""
-    imports = "import sys\nfrom afterword import *\nfrom afterword.testing import *\n"
+    imports = "import sys\nfrom afterword import *\nfrom afterword.testing import FakeEncoder\n"
     command = [sys.executable, "-c", imports + textwrap.dedent(code), *map(str, arguments)]
     return subprocess.Popen(
         command, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, **options
     )
 
 
+def eventually(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.02)
+
+
 def finish(process):
     output, errors = process.communicate(timeout=180)
     assert process.returncode == 0, errors
     return output
+
+
+def noting(action="replace", id="f1"):
+    """A scripted model that takes each of the user's sentences for a fact, and compares rashly."""
+
+    def reply(messages):
+        asked = messages[-1].text
+        if "Known facts:" in asked:
+            return {"action": action, "id": id}
+        lines = [
+            line.partition(": ")[2] for line in asked.splitlines()[1:] if not line.startswith("(")
+        ]
+        said = [sentence for line in lines for sentence in line.split(". ")]
+        return {"facts": [{"quote": sentence, "fact": sentence} for sentence in said]}
+
+    return ScriptedModel(reply)

@@ -2,9 +2,13 @@ import json
 import os
 import subprocess
 import sys
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
-from helpers import ROOT, finish, start_python
+from helpers import ROOT, eventually, finish, start_python
+
+from afterword import Memory
 
 CHAT = str(ROOT / "examples" / "chat.jsonl")
 
@@ -38,6 +42,65 @@ def test_import_recall_list_forget_export_and_reindex(location, tmp_path):
     copy = ("--db", str(tmp_path / "copy.db"))
     assert "16 messages" in afterword("import", "-", *copy, input=afterword("export", *at))
     assert as_json("stats", *copy)["messages"] == 16
+
+
+def test_facts_change_and_are_removed(location):
+    at = ("--db", location, "--scope", "al")
+    paris = as_json("remember", "Lives in Paris", "--key", "home", "--at", "2026-01-01", *at)["id"]
+    away = as_json("remember", "In Rome this week", "--replaces", paris, "--at", "2026-03-11", *at)
+    assert away["valid_until"] == "2026-03-16T00:00:00+00:00"
+    assert "(expired, through Sun 15 Mar 2026" in afterword("list", "facts", "--all", *at)
+    assert as_json("edit", away["id"], "--valid-until", "", "--pin", *at)["status"] == "current"
+    assert as_json("undo", away["id"], *at)["status"] == "expired"
+    assert as_json("retire", paris, *at)["status"] == "retired"
+    assert "undo 2" in afterword("history", paris, *at)
+    assert "Add --yes" in afterword("erase", *at, status=1, input="")
+    assert "Name the scope" in afterword("erase", "--yes", "--db", location, status=1)
+    assert as_json("erase", "--yes", *at)["facts"] == 2
+
+
+class ChatEndpoint(BaseHTTPRequestHandler):
+    """Speaks enough of OpenAI's API to note one fact, and rejects every key but "good"."""
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        facts = {"facts": [{"quote": "I like tea", "fact": "The user likes tea."}]}
+        message = {"role": "assistant", "content": json.dumps(facts)}
+        usage = {"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 10}
+        reply = {
+            "choices": [{"index": 0, "message": message, "finish_reason": "stop"}],
+            "usage": usage,
+        }
+        self.send_response(200 if self.headers["Authorization"] == "Bearer good" else 401)
+        self.send_header("Content-Type", "application/json")
+        self.end_headers()
+        self.wfile.write(json.dumps(reply).encode())
+
+
+def test_a_worker_fails_visibly_and_learns_once_the_key_is_mended(monkeypatch):
+    with Memory(os.environ["AFTERWORD_DB"], model="openai:any", worker=False) as memory:
+        memory.scope("al").thread("t").add("I like tea")
+    afterword("learning", "--review")
+    with HTTPServer(("127.0.0.1", 0), ChatEndpoint) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("OPENAI_BASE_URL", f"http://127.0.0.1:{server.server_port}/v1")
+        monkeypatch.setenv("AFTERWORD_MODEL", "openai:any")
+        monkeypatch.setenv("OPENAI_API_KEY", "bad")
+        assert "401" in afterword("worker", "--once", status=1)
+        assert "401" in afterword("jobs", "--retry")
+        monkeypatch.setenv("OPENAI_API_KEY", "good")
+        with subprocess.Popen([sys.executable, "-m", "afterword", "worker"]) as worker:
+            try:
+                with Memory(os.environ["AFTERWORD_DB"], encoder=False) as memory:
+                    eventually(lambda: not memory.scope().jobs())
+            finally:
+                worker.terminate()
+        server.shutdown()
+    assert worker.returncode == 0
+    (proposal,) = as_json("list", "proposals", "--scope", "al")
+    assert as_json("approve", proposal["id"], "--scope", "al")["status"] == "current"
+    assert as_json("learn", "--scope", "al") == []
+    assert as_json("stats")["input_tokens"] == 7
 
 
 def test_copy_and_backup(location, tmp_path):

@@ -25,6 +25,15 @@ def test_a_failing_item_is_kept_found_by_words_and_encoded_later(location):
         assert scope.stats().unencoded == 0
 
 
+def test_a_long_bad_message_does_not_hold_up_older_ones(location):
+    with Memory(location, encoder=False) as memory:
+        memory.scope().thread("t").add(["apple", "pear", "poison ivy. " * 600])
+    with Memory(location, encoder=FakeEncoder(fail_on="poison")) as memory:
+        with pytest.raises(EncoderError):
+            memory.reindex(pending=True)
+        assert memory.scope().stats().passages - memory.scope().stats().unencoded == 2
+
+
 def test_text_stored_without_an_encoder_is_found_by_meaning_at_the_next_recall(location):
     with Memory(location, encoder=False) as memory:
         memory.scope().remember("I drive a Corolla")

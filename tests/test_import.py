@@ -10,7 +10,8 @@ from afterword import InvalidInputError, Memory
 from afterword.testing import FakeEncoder
 from afterword.transfer import json_values, source
 
-CSV = 'role,name,content,timestamp\nuser,Zoë,"Hi, there",2027-03-20T10:00\nassistant,,"Two\nlines",2027-03-20T10:01\n'
+CSV = 'role,name,content,timestamp\nuser,Zoë,"Hi, there",2027-03-20T10:00\n'
+CSV += 'assistant,,"Two\nlines",2027-03-20T10:01\n'
 CLEAN = [
     ("user", "Zoë", "Hi, there", datetime(2027, 3, 20, 10, 0, tzinfo=UTC)),
     ("assistant", None, "Two\nlines", datetime(2027, 3, 20, 10, 1, tzinfo=UTC)),
@@ -91,6 +92,7 @@ REFUSED = {
     "line 2: '03/04/2027' could have.*--date-order": CSV.replace("2027-03-20T", "03/04/2027 "),
     "line 6: .*different orders": CSV + "user,,x,13/01/2027\nuser,,x,01/13/2027\n",
     "line 2: this is not UTF-8.*--encoding": CSV.encode("cp1252"),
+    "line 3: the id '17' was used earlier": "id,text\n17,hello\n17,bye\n",
     "no header with a column": "a,b\n1,2\n",
     "stands twice": "text,text\n1,2\n",
     "ZIP archive": b"PK\x03\x04rest",
@@ -267,3 +269,63 @@ def test_an_export_returns_to_its_scopes_or_moves_to_the_importing_one(filled, t
             "copy",
             "copy/a%2Fl",
         ]
+
+
+@pytest.mark.parametrize(
+    ("file", "options"),
+    [
+        ("text,date\na,Sat 03/04/2027 14:30\n", {"date_order": "dmy"}),
+        ("text,date\na,14:30 03/04/2027\n", {"date_order": "dmy"}),
+        ("text,date\na,04.03.2027 14:30\nb,04.25.2027\n", {}),
+        ("text,date\na,202704031430\n", {}),
+        ("text,date,time\na,2027-04-03,15:30 CET\n", {}),
+    ],
+)
+def test_dates_among_other_parts(al, file, options):
+    load(al, file, **options)
+    assert stored(al)[0][3] == datetime(2027, 4, 3, 14, 30, tzinfo=UTC)
+
+
+def test_no_text_is_lost_to_an_empty_field_or_a_row_that_looks_like_a_header(al):
+    load(al, "role,text,fact\nuser,,Likes tea\nuser,hi,\n", thread="a")
+    load(
+        al,
+        '{"system": "Be brief", "messages": [{"role": "user", "content": null, "text": "hello"}]}',
+        thread="b",
+    )
+    load(al, "Person,Text\nAl,hello\nuser,text\nAl,ok\n", thread="c")
+    assert texts(al.facts()) == ["Likes tea"]
+    assert [texts(al.thread(name).messages()) for name in "abc"] == [
+        ["hi"],
+        ["Be brief", "hello"],
+        ["hello", "text", "ok"],
+    ]
+
+
+def test_a_file_of_facts_has_keys_and_dates_and_respects_later_changes(al):
+    file = "fact,key,date,valid until\nIn Paris,home,2026-01-01,\n"
+    file += "In Bern,home,2026-02-01,\nOn leave,,,2099-01-01\n"
+    load(al, file)
+    bern, leave = al.facts()
+    assert (bern.text, leave.valid_until.year) == ("In Bern", 2099)
+    al.edit(bern, "In Berlin")
+    al.forget(leave)
+    assert (load(al, file).facts, texts(al.facts())) == (0, ["In Berlin"])
+
+
+def test_conversations_without_ids_keep_their_threads_when_the_list_grows_at_the_front(al):
+    first, second = ({"messages": [user(text)]} for text in "ab")
+    load(al, json.dumps([first]))
+    assert load(al, json.dumps([second, first])).messages == 1
+
+
+def test_an_import_removes_nothing_and_keeps_an_inherited_time_zone(memory, al, tmp_path):
+    memory.scope("acme", timezone="Asia/Tokyo")
+    al.thread("t").add(user("hello", id="m"))
+    with Memory(tmp_path / "other.db", encoder=False) as other:
+        load(other.scope(), exported(al))
+        before = exported(other.scope())
+        al.forget("m")
+        load(other.scope(), exported(al))
+        assert exported(other.scope()) == before
+        assert str(other.scope(*al.labels).timezone) == "Asia/Tokyo"

@@ -35,7 +35,7 @@ def sql(url, *statements):
 
 def test_every_key_starts_with_the_first_labels_hash(memory):
     for table in schema.SCOPED_TABLES:
-        for key in (table.primary_key, *table.indexes):
+        for key in (table.primary_key, *(index for index in table.indexes if index.unique)):
             assert key.columns.keys()[0] == "tenant"
     for labels in (("acme", "al"), ("acme", "bo"), ("other", "al")):
         memory.scope(*labels).remember("x")
@@ -90,7 +90,8 @@ def test_large_scopes_use_the_vector_index_and_small_ones_keep_their_neighbours(
 
 def test_a_dropped_connection_is_one_retryable_error(own_postgres):
     url = f"{own_postgres.url}?schema=dropped&application_name=dropped"
-    drop = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity WHERE application_name = 'dropped'"
+    drop = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "
+    drop += "WHERE application_name = 'dropped'"
     with Memory(url, encoder=FakeEncoder()) as memory:
         memory.scope().remember("apple")
         with pytest.raises(UnavailableError, match="Try again"), memory._core.database.writing(()):
@@ -204,6 +205,7 @@ def test_a_foreign_schema_is_refused(own_postgres):
         ("postgresql://admin:s3cret/postgres", "malformed"),
         ("postgresql://admin:s3cret@127.0.0.1:PORT/postgres?colour=red", "unknown option"),
         ("postgresql://admin:s3cret@127.0.0.1:PORT/postgres?schema=a;b", "schema must be"),
+        ("postgresql://127.0.0.1:PORT?password=s3cret@x", "%40"),
         ("host=127.0.0.1 password=s3cret", "postgresql://user@host"),
     ],
 )

@@ -96,6 +96,7 @@ def test_the_token_counter_can_be_replaced(location):
 def test_limit_can_exceed_the_usual_candidates(al):
     al.thread("t").add([f"apple {number}" for number in range(400)])
     assert len(al.recall("apple", limit=350)) == 350
+    assert len(al.recall("apple", limit=10**30)) == 400
     assert len(al.recall("apple", limit=0)) == 0
 
 
@@ -149,6 +150,7 @@ METADATA = {
         ({"tags": {"$contains": "x"}}, "a"),
         ({"note": '100% "sure"'}, "c"),
         ({"missing": None}, ""),
+        ({"note": "x" * 60_000}, ""),
         ({}, "abc"),
     ],
 )

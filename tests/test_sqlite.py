@@ -5,8 +5,8 @@ from contextlib import closing
 import pytest
 from helpers import texts
 
-from afterword import InvalidInputError, Memory, StorageError
-from afterword.storage import ram_finder, ram_index
+from afterword import AfterwordWarning, InvalidInputError, Memory, StorageError
+from afterword.storage import ram_finder, ram_index, sqlite
 from afterword.testing import FakeEncoder
 
 
@@ -67,6 +67,18 @@ def test_writes_between_recalls_do_not_rebuild_the_index(al, monkeypatch):
     al.remember("pear")
     assert al.recall("pear")[0].text == "pear"
     assert read == [1]
+
+
+def test_a_long_read_delays_no_writer_and_removal_says_what_it_could_not_scrub(
+    memory, al, monkeypatch
+):
+    monkeypatch.setattr(sqlite, "_SCRUB_WAIT_SECONDS", 0.3)
+    fact = al.remember("apple")
+    with memory._core.database.reading(al.labels):
+        with pytest.warns(AfterwordWarning, match="removal is done, but traces may stay"):
+            al.forget(fact)
+        al.remember("pear")
+    assert texts(al.facts()) == ["pear"]
 
 
 def test_indexes_are_evicted_under_the_cap(memory, monkeypatch):

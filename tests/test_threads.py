@@ -1,3 +1,4 @@
+import json
 from datetime import UTC, datetime
 
 import pytest
@@ -64,6 +65,13 @@ def test_messages_come_back_as_they_went_in_and_are_searchable(al, role, message
     assert stored.original == message
     assert [(hit.id, hit.thread) for hit in al.recall("zebra")] == [(stored.id, "t")]
     assert al.thread("copy").add(stored)[0].id == stored.id
+
+
+def test_escapes_in_a_tools_json_do_not_hide_words(al):
+    result = json.dumps({"note": "配置 done\nrefund"})
+    al.thread("t").add({"role": "tool", "tool_call_id": "c", "content": result})
+    assert len(al.recall("配置")) == len(al.recall("refund")) == 1
+    assert al.thread("t").messages()[0].content == result
 
 
 def test_order_is_arrival_and_fields_are_kept(al):

@@ -10,11 +10,25 @@ from afterword.errors import (
     EncoderMismatchError,
     InvalidInputError,
     MissingExtraError,
+    ModelError,
     NotFoundError,
     StorageError,
     UnavailableError,
 )
-from afterword.records import Fact, Forgotten, Hit, Imported, Message, Recalled, Stats, ThreadInfo
+from afterword.records import (
+    Fact,
+    FactVersion,
+    Forgotten,
+    Hit,
+    Imported,
+    Job,
+    Learning,
+    Message,
+    Recalled,
+    Source,
+    Stats,
+    ThreadInfo,
+)
 
 if TYPE_CHECKING:
     from afterword.aio import AsyncMemory, AsyncScope, AsyncThread
@@ -32,16 +46,21 @@ __all__ = [
     "EncoderError",
     "EncoderMismatchError",
     "Fact",
+    "FactVersion",
     "Forgotten",
     "Hit",
     "Imported",
     "InvalidInputError",
+    "Job",
+    "Learning",
     "Memory",
     "Message",
     "MissingExtraError",
+    "ModelError",
     "NotFoundError",
     "Recalled",
     "Scope",
+    "Source",
     "Stats",
     "StorageError",
     "Thread",

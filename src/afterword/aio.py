@@ -75,6 +75,7 @@ class AsyncThread(_Mirror[Thread]):
 
     add = _in_thread(Thread.add)
     messages = _in_thread(Thread.messages)
+    learn = _in_thread(Thread.learn)
     delete = _in_thread(Thread.delete)
 
 
@@ -99,8 +100,19 @@ class AsyncScope(_Mirror[Scope]):
     threads = _in_thread(Scope.threads)
     remember = _in_thread(Scope.remember)
     facts = _in_thread(Scope.facts)
+    history = _in_thread(Scope.history)
+    edit = _in_thread(Scope.edit)
+    retire = _in_thread(Scope.retire)
+    approve = _in_thread(Scope.approve)
+    undo = _in_thread(Scope.undo)
+    learning = _in_thread(Scope.learning)
+    set_learning = _in_thread(Scope.set_learning)
     recall = _in_thread(Scope.recall)
     forget = _in_thread(Scope.forget)
+    erase = _in_thread(Scope.erase)
+    prune = _in_thread(Scope.prune)
+    jobs = _in_thread(Scope.jobs)
+    retry_jobs = _in_thread(Scope.retry_jobs)
     import_file = _in_thread(Scope.import_file)
     export = _in_thread(Scope.export)
     stats = _in_thread(Scope.stats)
@@ -139,6 +151,7 @@ class AsyncMemory(_Mirror[Memory]):
         finally:
             await asyncio.to_thread(self._sync.close)
 
+    work = _in_thread(Memory.work)
     copy_to = _in_thread(Memory.copy_to)
     backup = _in_thread(Memory.backup)
     reindex = _in_thread(Memory.reindex)

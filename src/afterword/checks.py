@@ -3,7 +3,7 @@
 import json
 import math
 from collections.abc import Mapping
-from datetime import UTC, date, datetime, time, tzinfo
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -52,7 +52,13 @@ def count(value: object, what: str, least: int = 0) -> int:
         raise InvalidInputError(
             f"{what} must be a whole number of at least {least}, not {shown(value)}."
         )
-    return min(value, 2**62)
+    return min(value, 2**40)
+
+
+def seconds(value: object, what: str) -> timedelta:
+    if isinstance(value, bool) or not isinstance(value, int | float) or not 0 <= value <= 10**9:
+        raise InvalidInputError(f"{what} must be a number of seconds, not {shown(value)}.")
+    return timedelta(seconds=value)
 
 
 def to_json(value: object, what: str, limit: int) -> str:

@@ -33,6 +33,10 @@ class EncoderMismatchError(EncoderError):
     """The stored vectors come from another encoder."""
 
 
+class ModelError(AfterwordError):
+    """The chat model is missing, failed or gave no usable answer. Its messages stay unlearned."""
+
+
 class MissingExtraError(AfterwordError, ImportError):
     """A feature needs packages that are not installed."""
 

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
@@ -10,7 +11,11 @@ from zoneinfo import ZoneInfo
 from afterword import checks, paths, reindexing
 from afterword.core import Core, Progress
 from afterword.errors import InvalidInputError
+from afterword.jobs.queue import Schedule
+from afterword.jobs.worker import Handler, Worker
 from afterword.language import tokens
+from afterword.learning import learner
+from afterword.models.chat import ChatModel
 from afterword.models.choice import EncoderChoice
 from afterword.paths import Labels
 from afterword.recall.encoding import Encoding
@@ -27,6 +32,10 @@ class Memory:
     `encoder` is an ONNX model's name on Hugging Face, a folder that holds one, or a LangChain
     `Embeddings`. By default it is the database's own; with False, recall works by words alone.
     `count_tokens` replaces the offline estimate that budgets are measured with.
+
+    With a `model`, a LangChain chat model or its name, facts are learned from a thread once it
+    has been quiet for `learn_after` seconds, and at most `learn_within` seconds after a message.
+    `worker=False` leaves those jobs to `work` or to other processes.
     """
 
     def __init__(
@@ -34,18 +43,35 @@ class Memory:
         database: str | os.PathLike[str],
         *,
         encoder: EncoderChoice | Literal[False] | None = None,
+        model: Any = None,
+        learn_after: float | None = 30,
+        learn_within: float = 600,
+        worker: bool = True,
         count_tokens: Callable[[str], int] | None = None,
     ) -> None:
         if count_tokens is not None and not callable(count_tokens):
             raise InvalidInputError("`count_tokens` must be a function from text to a number.")
+        chat_model = None if model is None else ChatModel(model)
+        schedule = None
+        if chat_model and learn_after is not None:
+            schedule = Schedule(
+                checks.seconds(learn_after, "`learn_after`"),
+                checks.seconds(learn_within, "`learn_within`"),
+            )
         opened = open_database(database)
+        handlers: dict[str, Handler] = {}
+        self._worker = Worker(opened, handlers)
+        wake = self._worker.start if worker and chat_model else lambda: None
         try:
+            counter = count_tokens or tokens.count_tokens
             self._core = Core(
-                opened, Encoding(opened, encoder), count_tokens or tokens.count_tokens
+                opened, Encoding(opened, encoder), counter, chat_model, schedule, wake
             )
         except BaseException:
             opened.close()
             raise
+        handlers[learner.JOB] = partial(learner.run_job, self._core)
+        wake()
 
     def __repr__(self) -> str:
         return f"<Memory {self._core.database.name!r}>"
@@ -57,6 +83,8 @@ class Memory:
         self.close()
 
     def close(self) -> None:
+        """Jobs that are not done stay in the database, for the next worker."""
+        self._worker.stop()
         self._core.database.close()
 
     def scope(
@@ -85,6 +113,15 @@ class Memory:
         """Every scope that was written to, parents first."""
         with self._core.database.transaction(write=False) as connection:
             return [Scope(self._core, labels) for labels in scopes.subtree(connection, ())]
+
+    def work(self) -> int:
+        """Try every pending job once, without waiting for its time. Returns how many were done.
+
+        A job that fails gives a warning, and stays in `Scope.jobs`.
+        """
+        if any(job.status != "failed" for job in self.scope().jobs()):
+            self._core.require_model()
+        return self._worker.drain()
 
     def copy_to(self, database: str | os.PathLike[str], *, progress: Progress | None = None) -> int:
         """Copy everything, vectors included, to another database of either kind, all or nothing.

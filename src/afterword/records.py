@@ -10,6 +10,8 @@ from afterword.errors import MissingExtraError
 
 Role = Literal["system", "user", "assistant", "tool"]
 Kind = Literal["message", "fact"]
+FactStatus = Literal["current", "upcoming", "expired", "replaced", "unsaid", "retired", "proposed"]
+FactAction = Literal["add", "confirm", "edit", "retire", "approve", "undo"]
 Shape = Literal["dict", "langchain"]
 
 
@@ -52,14 +54,80 @@ class ThreadInfo:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Fact:
-    """A statement to keep. `at` is when it was said, and `scope` is where it is stored."""
+    """A statement to keep, as it stands at one moment. `scope` is where it is stored."""
 
     id: str
     text: str
     scope: tuple[str, ...]
+    key: str | None
+    status: FactStatus
+    # When it was first and last said, and when it was stored.
+    at: datetime
+    last_said_at: datetime
+    stored_at: datetime
+    # None means that it holds already, and that it never expires. The end is exclusive.
+    valid_from: datetime | None
+    valid_until: datetime | None
+    replaces: str | None
+    replaced_by: str | None
+    pinned: bool
+    metadata: dict[str, Any] = field(hash=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Source:
+    """A message that a fact came from, and the words that were cited from it."""
+
+    thread: str
+    id: str
+    quote: str | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class FactVersion:
+    """The fact `id` after one change. `at` is when that was said, or else when it was made."""
+
+    id: str
+    scope: tuple[str, ...]
+    version: int
+    action: FactAction
+    by: str
     at: datetime
     stored_at: datetime
+    text: str
+    key: str | None
+    replaces: str | None
+    valid_from: datetime | None
+    valid_until: datetime | None
+    pinned: bool
+    proposed: bool
     metadata: dict[str, Any] = field(hash=False)
+    undoes: int | None
+    sources: tuple[Source, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Learning:
+    """What a model should note in a scope, from whose messages, and whether to wait for review."""
+
+    focus: str | None
+    review: bool
+    roles: tuple[Role, ...]
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Job:
+    """Background work that is not done yet. `error` is that of its last attempt."""
+
+    id: str
+    kind: str
+    scope: tuple[str, ...]
+    thread: str | None
+    status: Literal["pending", "running", "failed"]
+    attempts: int
+    error: str | None
+    created_at: datetime
+    run_at: datetime
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -75,6 +143,9 @@ class Hit:
     thread: str | None = None
     role: Role | None = None
     name: str | None = None
+    status: FactStatus | None = None
+    valid_from: datetime | None = None
+    valid_until: datetime | None = None
     excerpt: bool = False
     metadata: dict[str, Any] = field(default_factory=dict, hash=False)
     # Each signal's share of the score, if recall was asked to explain.
@@ -89,6 +160,8 @@ class Recalled(Sequence[Hit]):
     _prompt: str = field(repr=False)
     # How many would have been returned too, but for the relevance floor.
     dropped: int = 0
+    # Pinned facts open the prompt whatever the question. They are hits only if relevant.
+    pinned: tuple[Hit, ...] = ()
 
     @overload
     def __getitem__(self, index: int) -> Hit: ...
@@ -109,10 +182,11 @@ class Recalled(Sequence[Hit]):
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Forgotten:
-    """What a removal took away."""
+    """What a removal took away. `sources` are the messages behind those facts that remain."""
 
     messages: int = 0
     facts: int = 0
+    sources: tuple[Source, ...] = ()
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -136,5 +210,10 @@ class Stats:
     facts: int
     passages: int
     unencoded: int
+    pending_jobs: int
+    failed_jobs: int
+    model_calls: int
+    input_tokens: int
+    output_tokens: int
     encoder: str | None
     bytes: int

@@ -2,14 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Row
 
 from afterword import checks, paths
 from afterword.errors import InvalidInputError, NotFoundError
-from afterword.records import Fact, Forgotten, Hit, Message
-from afterword.storage import addresses, facts, markers, passages, threads
+from afterword.facts import book
+from afterword.paths import Labels
+from afterword.records import Fact, Forgotten, Hit, Message, Source
+from afterword.storage import addresses, facts, jobs, markers, passages, scopes, threads
+from afterword.storage.database import Database
 from afterword.storage.transaction import Transaction
 
 
@@ -19,8 +23,8 @@ class Target:
     thread: str | None
 
 
-def target(memory: object, thread: str | None) -> Target:
-    if isinstance(memory, Message | Hit):
+def target(memory: object, thread: str | None = None) -> Target:
+    if isinstance(memory, Message | Hit | Source):
         return Target(memory.id, memory.thread)
     if isinstance(memory, Fact):
         return Target(memory.id, None)
@@ -28,17 +32,24 @@ def target(memory: object, thread: str | None) -> Target:
     return Target(checks.name(memory, "An id"), name)
 
 
-def forget(transaction: Transaction, targets: Sequence[Target]) -> Forgotten:
-    found = {row.item: row for row in (_resolve(transaction, one) for one in targets)}
-    for item, row in found.items():
-        if item > 0:
-            threads.remove_messages(transaction, item, item)
-        else:
-            facts.remove(transaction, item)
-        passages.remove(transaction, item, item)
-        markers.add(transaction, [markers.marker(row.id, row.thread_name if item > 0 else None)])
-    messages = sum(item > 0 for item in found)
-    return Forgotten(messages=messages, facts=len(found) - messages)
+def forget(transaction: Transaction, targets: Sequence[Target], with_sources: bool) -> Forgotten:
+    items = {_resolve(transaction, one).item for one in targets}
+    stated, spoken = {item for item in items if item < 0}, {item for item in items if item > 0}
+    if with_sources:
+        spoken |= {source.message for source in facts.sources(transaction, stated)}
+    for item in spoken:
+        stated |= {source.item for source in facts.derived_from(transaction, item, item)}
+    remaining = {
+        source.message: Source(thread=source.thread, id=source.id)
+        for source in facts.sources(transaction, stated)
+        if source.message not in spoken
+    }
+    gone = threads.by_items(transaction, spoken)
+    markers.add(transaction, [markers.marker(row.id, row.thread_name) for row in gone])
+    for item in spoken:
+        _remove_messages(transaction, item, item)
+    _remove_facts(transaction, stated)
+    return Forgotten(messages=len(spoken), facts=len(stated), sources=tuple(remaining.values()))
 
 
 def _resolve(transaction: Transaction, wanted: Target) -> Row[Any]:
@@ -53,16 +64,31 @@ def _resolve(transaction: Transaction, wanted: Target) -> Row[Any]:
         raise InvalidInputError(
             f"{len(rows)} threads have a message {wanted.id!r} ({names}). Name the thread too."
         )
-    for other in transaction.visible()[1:]:
-        if wanted.thread is None and facts.by_id(other, wanted.id):
-            raise InvalidInputError(
-                f"The fact {wanted.id!r} is inherited from {paths.describe(other.key.labels)}, "
-                "and only that scope can forget it."
-            )
+    if wanted.thread is None and any(facts.by_id(one, wanted.id) for one in transaction.visible()):
+        return book.find_own(transaction, wanted.id, "forget")
     where = f" in the thread {wanted.thread!r}" if wanted.thread else ""
     raise NotFoundError(
         f"No memory{where} has the id {wanted.id!r} in {paths.describe(transaction.key.labels)}."
     )
+
+
+def _remove_messages(transaction: Transaction, first: int, last: int) -> int:
+    passages.remove(transaction, first, last)
+    facts.remove_sources(transaction, first, last)
+    return threads.remove_messages(transaction, first, last)
+
+
+def _remove_facts(transaction: Transaction, items: set[int]) -> None:
+    markers.add(transaction, [markers.marker(row.id) for row in facts.by_items(transaction, items)])
+    for item in items:
+        facts.remove(transaction, item)
+        passages.remove(transaction, item, item)
+    jobs.blank_errors(transaction)
+
+
+def _remove_thread(transaction: Transaction, number: int) -> None:
+    threads.remove(transaction, number)
+    jobs.remove_for_thread(transaction, number)
 
 
 def delete_thread(transaction: Transaction, name: str) -> Forgotten:
@@ -71,7 +97,48 @@ def delete_thread(transaction: Transaction, name: str) -> Forgotten:
             f"There is no thread {name!r} in {paths.describe(transaction.key.labels)}."
         )
     items = addresses.thread_items(thread.number)
-    removed = threads.remove_messages(transaction, *items)
-    passages.remove(transaction, *items)
-    threads.remove(transaction, thread.number)
-    return Forgotten(messages=removed)
+    derived = {source.item for source in facts.derived_from(transaction, *items)}
+    removed = _remove_messages(transaction, *items)
+    _remove_facts(transaction, derived)
+    _remove_thread(transaction, thread.number)
+    return Forgotten(messages=removed, facts=len(derived))
+
+
+def erase(database: Database, labels: Labels) -> Forgotten:
+    with database.transaction(write=True) as connection:
+        removed = scopes.erase(connection, labels)
+    database.scrub()
+    return Forgotten(messages=removed["messages"], facts=removed["facts"])
+
+
+def prune(database: Database, labels: Labels, before: datetime, dry_run: bool) -> Forgotten:
+    """Remove old messages from a scope and its descendants. Their facts stay."""
+    with database.transaction(write=False) as connection:
+        subtree = scopes.subtree(connection, labels)
+    total = 0
+    for inner in subtree:
+        with database.reading(inner) as transaction:
+            old = threads.items_before(transaction, before)
+        if old and not dry_run:
+            with database.writing(inner) as transaction:
+                old = threads.items_before(transaction, before)
+                for first, last in _runs(old):
+                    _remove_messages(transaction, first, last)
+                for number in {item >> addresses.PLACE_BITS for item in old}:
+                    if not threads.latest(transaction, number, 1):
+                        _remove_thread(transaction, number)
+                jobs.blank_errors(transaction)
+        total += len(old)
+    if total and not dry_run:
+        database.scrub()
+    return Forgotten(messages=total)
+
+
+def _runs(items: Sequence[int]) -> list[list[int]]:
+    runs: list[list[int]] = []
+    for item in items:
+        if runs and runs[-1][1] == item - 1:
+            runs[-1][1] = item
+        else:
+            runs.append([item, item])
+    return runs

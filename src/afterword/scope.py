@@ -2,30 +2,40 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from datetime import tzinfo
+from contextlib import AbstractContextManager
+from datetime import UTC, datetime, timedelta, tzinfo
+from types import EllipsisType
 from typing import IO, Any, Literal
 
 from afterword import checks, paths, removal
 from afterword.checks import When
 from afterword.core import Core, Progress
 from afterword.errors import InvalidInputError
-from afterword.facts import book
+from afterword.facts import book, editing, history
+from afterword.facts.versions import Cause
 from afterword.filters import MetadataFilter
+from afterword.jobs import queue
+from afterword.learning import policy
 from afterword.paths import Labels
 from afterword.recall import request
-from afterword.recall.search import Searcher
 from afterword.records import (
     Fact,
+    FactVersion,
     Forgotten,
     Hit,
     Imported,
+    Job,
     Kind,
+    Learning,
     Message,
     Recalled,
+    Role,
+    Source,
     Stats,
     ThreadInfo,
 )
-from afterword.storage import scopes, settings
+from afterword.storage import jobs, scopes, settings
+from afterword.storage.transaction import Transaction
 from afterword.thread import Thread
 from afterword.threads import log
 from afterword.transfer import exporting, importing
@@ -45,6 +55,12 @@ class Scope:
     def __repr__(self) -> str:
         return f"<Scope {self.path!r}>"
 
+    def _reading(self) -> AbstractContextManager[Transaction]:
+        return self._core.database.reading(self._labels, self._also)
+
+    def _writing(self) -> AbstractContextManager[Transaction]:
+        return self._core.writing(self._labels, self._also)
+
     @property
     def labels(self) -> tuple[str, ...]:
         return self._labels
@@ -57,7 +73,7 @@ class Scope:
     @property
     def timezone(self) -> tzinfo:
         """The zone stored for this scope or its nearest ancestor, and otherwise UTC."""
-        with self._core.database.reading(self._labels) as transaction:
+        with self._reading() as transaction:
             return transaction.zone
 
     def thread(self, name: str) -> Thread:
@@ -65,26 +81,123 @@ class Scope:
 
     def threads(self) -> list[ThreadInfo]:
         """This scope's threads, in order of creation."""
-        with self._core.database.reading(self._labels) as transaction:
+        with self._reading() as transaction:
             return log.listing(transaction)
 
     def remember(
-        self, text: str, *, at: When | None = None, metadata: Mapping[str, Any] | None = None
+        self,
+        text: str,
+        *,
+        at: When | None = None,
+        key: str | None = None,
+        replaces: str | Fact | None = None,
+        valid_from: When | None = None,
+        valid_until: When | None = None,
+        read_dates: bool = True,
+        pinned: bool = False,
+        metadata: Mapping[str, Any] | None = None,
+        by: str = "user",
     ) -> Fact:
-        """Keep a fact. Saying the same again returns the fact that is already kept."""
-        statement = book.Statement(
-            checks.text(text, "A fact"),
-            None if at is None else checks.moment(at, "`at`"),
-            checks.metadata(metadata),
-        )
-        with self._core.writing(self._labels, self._also) as transaction:
-            return book.remember(transaction, statement)[0]
+        """Keep a fact that was said `at`. Saying the same again confirms it.
 
-    def facts(self, *, metadata: Mapping[str, Any] | None = None) -> list[Fact]:
-        """This scope's facts and then those it inherits, each in order of arrival."""
+        It replaces facts with the same `key`, or the one named by `replaces`, that were said
+        earlier. With `read_dates`, its words set whichever bound is not given.
+        """
+        times = {"at": at, "valid_from": valid_from, "valid_until": valid_until}
+        moments = {
+            name: checks.moment(one, f"`{name}`") for name, one in times.items() if one is not None
+        }
+        statement = book.Statement(
+            text=checks.text(text, "A fact"),
+            at=moments.get("at"),
+            key=None if key is None else checks.name(key, "A key"),
+            replaces=None if replaces is None else _id(replaces),
+            valid_from=moments.get("valid_from"),
+            valid_until=moments.get("valid_until"),
+            read_dates=read_dates,
+            pinned=bool(pinned),
+            metadata=checks.metadata(metadata),
+        )
+        with self._writing() as transaction:
+            item, _ = book.remember(transaction, statement, _cause(by))
+            return book.read(transaction, item, statement.at)
+
+    def facts(
+        self,
+        *,
+        at: When | None = None,
+        all: bool = False,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> list[Fact]:
+        """The facts that hold at a moment, this scope's first. With `all`, those of any status."""
         wanted = None if metadata is None else MetadataFilter(metadata)
-        with self._core.database.reading(self._labels, self._also) as transaction:
-            return book.listing(transaction, wanted)
+        with self._reading() as transaction:
+            moment = checks.moment_or_now(at, transaction.zone)
+            return book.listing(transaction, moment, wanted, every=all)
+
+    def history(self, fact: str | Fact) -> list[FactVersion]:
+        """Every version of a fact, and of those that share its key or replaced it, oldest first."""
+        with self._reading() as transaction:
+            return history.history(transaction, _id(fact))
+
+    def edit(
+        self,
+        fact: str | Fact,
+        text: str | EllipsisType = ...,
+        *,
+        key: str | EllipsisType | None = ...,
+        valid_from: When | EllipsisType | None = ...,
+        valid_until: When | EllipsisType | None = ...,
+        pinned: bool | EllipsisType = ...,
+        metadata: Mapping[str, Any] | EllipsisType | None = ...,
+        by: str = "user",
+    ) -> Fact:
+        """Correct a fact, for all of its time. What is left out stays, and None clears a value."""
+        edits = editing.checked_edits(
+            text=text,
+            key=key,
+            valid_from=valid_from,
+            valid_until=valid_until,
+            pinned=pinned,
+            metadata=metadata,
+        )
+        with self._writing() as transaction:
+            return editing.edit(transaction, _id(fact), edits, _cause(by))
+
+    def retire(self, fact: str | Fact, *, by: str = "user") -> Fact:
+        """Hide a fact, or turn down a proposed one. `undo` brings it back."""
+        with self._writing() as transaction:
+            return editing.retire(transaction, _id(fact), _cause(by))
+
+    def approve(self, fact: str | Fact, *, by: str = "user") -> Fact:
+        """Accept a fact that a model proposed."""
+        with self._writing() as transaction:
+            return editing.approve(transaction, _id(fact), _cause(by))
+
+    def undo(self, fact: str | Fact, version: int | None = None, *, by: str = "user") -> Fact:
+        """Take back one version of a fact; by default the latest that stands."""
+        version = None if version is None else checks.count(version, "`version`", least=1)
+        with self._writing() as transaction:
+            return editing.undo(transaction, _id(fact), version, _cause(by))
+
+    def learning(self) -> Learning:
+        """What a model should learn here, as set for this scope and its ancestors."""
+        with self._reading() as transaction:
+            return policy.effective(transaction)
+
+    def set_learning(
+        self,
+        *,
+        focus: str | None = None,
+        review: bool | None = None,
+        roles: Iterable[Role] | None = None,
+    ) -> None:
+        """Say what is worth remembering, whether proposals wait for `approve`, and whose messages
+        count. This replaces the scope's own settings, and those left out are inherited.
+        """
+        chosen = policy.stored(focus, review, roles)
+        with self._writing() as transaction:
+            transaction.state.learning = chosen
 
     def recall(
         self,
@@ -120,20 +233,49 @@ class Scope:
             since=since,
             until=until,
         )
-        core = self._core
-        searcher = Searcher(core.database, core.encoding, core.count_tokens)
-        return searcher.recall(self._labels, self._also, wanted)
+        return self._core.searcher.recall(self._labels, self._also, wanted)
 
-    def forget(self, *memories: str | Fact | Message | Hit, thread: str | None = None) -> Forgotten:
-        """Remove facts or messages for good, all or none.
+    def forget(
+        self,
+        *memories: str | Fact | Message | Hit | Source,
+        thread: str | None = None,
+        sources: bool = False,
+    ) -> Forgotten:
+        """Remove facts or messages for good, with their versions and what was learned from them.
 
-        `thread` is needed only for a message's id that several threads use.
+        With `sources`, the messages that the facts came from go too. `thread` is needed only for
+        a message's id that several threads use.
         """
         if not memories:
             raise InvalidInputError("Name at least one memory to forget.")
         targets = [removal.target(memory, thread) for memory in memories]
         with self._core.removing(self._labels, self._also) as transaction:
-            return removal.forget(transaction, targets)
+            return removal.forget(transaction, targets, sources)
+
+    def erase(self) -> Forgotten:
+        """Remove this scope and its descendants from every table and index, for good."""
+        return removal.erase(self._core.database, self._labels)
+
+    def prune(self, older_than: timedelta, *, dry_run: bool = False) -> Forgotten:
+        """Remove older messages here and in descendants, and keep the facts learned from them."""
+        if not isinstance(older_than, timedelta) or not timedelta() < older_than < timedelta(
+            days=300_000
+        ):
+            raise InvalidInputError(
+                "`older_than` must be a positive timedelta, such as timedelta(days=90)."
+            )
+        return removal.prune(
+            self._core.database, self._labels, datetime.now(UTC) - older_than, dry_run
+        )
+
+    def jobs(self) -> list[Job]:
+        """The unfinished background jobs of this scope and its descendants, soonest first."""
+        with self._core.database.transaction(write=False) as connection:
+            return [queue.to_job(row) for row in jobs.listed(connection, self._labels)]
+
+    def retry_jobs(self, *ids: str) -> int:
+        """Make jobs due now, with all their attempts; by default, all that have an error."""
+        return queue.retry(self._core.database, self._labels, ids)
 
     def import_file(
         self,
@@ -164,6 +306,15 @@ class Scope:
             encoder = settings.read(connection, "encoder")
             return Stats(
                 **scopes.counts(connection, self._labels),
+                **jobs.totals(connection, self._labels),
                 encoder=encoder and encoder["name"],
                 bytes=database.size(connection),
             )
+
+
+def _id(fact: object) -> str:
+    return removal.target(fact).id
+
+
+def _cause(by: object) -> Cause:
+    return Cause(checks.name(by, "`by`"))

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
@@ -17,6 +18,7 @@ ROLES: dict[str, Role] = {
     **dict.fromkeys(("system", "developer"), "system"),
     **dict.fromkeys(("tool", "function"), "tool"),
 }
+_ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\[nrt\\]")
 _CALL_TYPES = ("tool_use", "server_tool_use", "tool_call", "function_call", "custom_tool_call")
 _RESULT_TYPES = ("tool_result", "function_call_output", "custom_tool_call_output")
 # Items of OpenAI's Responses API that have a type and no role.
@@ -123,6 +125,7 @@ def view(body: Mapping[str, Any]) -> View:
     # LangChain lists a call both among the blocks and in tool_calls.
     listed = [] if any(_type(block) in _CALL_TYPES for block in blocks) else calls
     text = "\n".join(filter(None, [_text(blocks), *map(_call_text, listed)]))
+    text = _unescaped(text) if role == "tool" else text
     only_results = bool(blocks) and all(_type(block) in _RESULT_TYPES for block in blocks)
     return View(
         role, name, _id(body) or _id(fields), content, text, "tool" if only_results else role
@@ -182,7 +185,7 @@ def _pieces(blocks: list[Any]) -> Iterator[str]:
             yield _call_text(block)
         elif _type(block) in _RESULT_TYPES:
             result = block.get("content", block.get("output"))
-            yield from _pieces(result if isinstance(result, list) else [result])
+            yield from map(_unescaped, _pieces(result if isinstance(result, list) else [result]))
         elif _type(block) == "document" and _type(block.get("source")) == "text":
             yield from _pieces([block["source"].get("data")])
         elif isinstance(text := block.get("text", block.get("refusal")), str):
@@ -194,4 +197,11 @@ def _call_text(call: Mapping[str, Any]) -> str:
     arguments = next((inner[key] for key in ("arguments", "args", "input") if key in inner), "")
     if not isinstance(arguments, str):
         arguments = json.dumps(arguments, ensure_ascii=False)
-    return f"{inner.get('name', 'tool')}({arguments})"
+    return f"{inner.get('name', 'tool')}({_unescaped(arguments)})"
+
+
+def _unescaped(text: str) -> str:
+    """JSON as words: an escape such as \\u914d or \\n would hide the word that it touches."""
+    if "\\" not in text or not text.lstrip().startswith(("{", "[", '"')):
+        return text
+    return _ESCAPES.sub(lambda match: json.loads(f'"{match[0]}"'), text)

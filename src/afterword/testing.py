@@ -2,14 +2,29 @@
 
 import zlib
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from afterword.errors import EncoderError
+from afterword.errors import EncoderError, MissingExtraError
 from afterword.language import words
 from afterword.models import encoder
 
-__all__ = ["FakeEncoder"]
+if TYPE_CHECKING:
+    from afterword.models.scripted import ScriptedModel
+
+__all__ = ["FakeEncoder", "ScriptedModel"]
+
+
+def __getattr__(name: str) -> object:
+    """`ScriptedModel` needs LangChain, which `FakeEncoder` does not."""
+    if name != "ScriptedModel":
+        raise AttributeError(f"module 'afterword.testing' has no attribute {name!r}")
+    try:
+        from afterword.models.scripted import ScriptedModel
+    except ImportError as error:
+        raise MissingExtraError.of("langchain", "ScriptedModel") from error
+    return ScriptedModel
 
 
 class FakeEncoder(encoder.Encoder):

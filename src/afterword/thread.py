@@ -4,8 +4,10 @@ from typing import Any
 
 from afterword import checks, paths, removal
 from afterword.core import Core
+from afterword.jobs import queue
+from afterword.learning import learner, revising
 from afterword.paths import Labels
-from afterword.records import Forgotten, Message
+from afterword.records import FactVersion, Forgotten, Message
 from afterword.storage import threads
 from afterword.threads import log
 
@@ -34,8 +36,12 @@ class Thread:
         if not (entries := log.entries(messages)):
             return []
         with self._core.writing(self._labels) as transaction:
-            rows = log.append(transaction, self._name, entries).rows
-            return [threads.to_message(row, transaction.zone) for row in rows]
+            done = log.append(transaction, self._name, entries)
+            revising.retire_unsupported(transaction, done.revised)
+            if (schedule := self._core.schedule) and (done.new or done.revised):
+                queue.enqueue(transaction, learner.JOB, done.rows[0]["thread"], schedule)
+                self._core.wake()
+            return [threads.to_message(row, transaction.zone) for row in done.rows]
 
     def messages(self, *, last: int | None = None) -> list[Message]:
         """The whole log in order, or its last few messages."""
@@ -43,7 +49,16 @@ class Thread:
         with self._core.database.reading(self._labels) as transaction:
             return log.read(transaction, self._name, last)
 
+    def learn(self) -> list[FactVersion]:
+        """Have the model note facts from the messages not yet learned, and return the changes."""
+        model = self._core.require_model()
+        with self._core.database.reading(self._labels) as transaction:
+            thread = threads.find(transaction, self._name)
+        return (
+            [] if thread is None else learner.learn(self._core, model, self._labels, thread.number)
+        )
+
     def delete(self) -> Forgotten:
-        """Remove the thread and its messages for good. Its name can be used again."""
+        """Remove the thread, its messages and the facts learned from them, for good."""
         with self._core.removing(self._labels) as transaction:
             return removal.delete_thread(transaction, self._name)

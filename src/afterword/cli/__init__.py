@@ -3,12 +3,13 @@
 import os
 import sys
 import warnings
+from collections.abc import Callable
 from typing import Annotated
 
 import typer
 
 from afterword import AfterwordError, AfterwordWarning, __version__
-from afterword.cli import database, files, memories, output
+from afterword.cli import database, facts, files, learning, memories, output, removal
 
 app = typer.Typer(
     help="Memory for LLM agents.",
@@ -17,16 +18,38 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("import")(files.import_files)
-app.command()(memories.remember)
-app.command()(memories.recall)
-app.command("list")(memories.list_memories)
-app.command()(memories.forget)
-app.command()(files.export)
-app.command()(database.stats)
-app.command()(database.reindex)
-app.command()(database.copy)
-app.command()(database.backup)
+_COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
+    "Memories": {
+        "import": files.import_files,
+        "remember": facts.remember,
+        "recall": memories.recall,
+        "list": memories.list_memories,
+        "export": files.export,
+    },
+    "Facts": {
+        "history": facts.history,
+        "edit": facts.edit,
+        "retire": facts.retire,
+        "approve": facts.approve,
+        "undo": facts.undo,
+    },
+    "Learning": {
+        "learn": learning.learn,
+        "learning": learning.settings,
+        "jobs": learning.jobs,
+        "worker": learning.worker,
+    },
+    "Removal for good": {"forget": removal.forget, "erase": removal.erase, "prune": removal.prune},
+    "The database": {
+        "stats": database.stats,
+        "reindex": database.reindex,
+        "copy": database.copy,
+        "backup": database.backup,
+    },
+}
+for _panel, _commands in _COMMANDS.items():
+    for _name, _command in _commands.items():
+        app.command(_name, rich_help_panel=_panel)(_command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,17 +1,16 @@
-"""Commands that keep, find, show and forget memories."""
+"""Commands that find and show memories."""
 
 from enum import StrEnum
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option
 
-from afterword import Hit, InvalidInputError, NotFoundError, paths
+from afterword import Hit, NotFoundError, paths
 from afterword.cli import output
 from afterword.cli.options import (
     Db,
     Json,
     ScopePath,
-    Timezone,
     json_option,
     open_memory,
     open_scope,
@@ -19,27 +18,6 @@ from afterword.cli.options import (
 
 if TYPE_CHECKING:
     from afterword import Scope
-
-
-def remember(
-    text: Annotated[str, Argument(help="The fact.")],
-    at: Annotated[str | None, Option(metavar="TIME", help="When it was said, in ISO 8601.")] = None,
-    metadata: Annotated[
-        str | None, Option(metavar="JSON", help="An object to keep with it.")
-    ] = None,
-    timezone: Timezone = None,
-    db: Db = None,
-    scope: ScopePath = "",
-    as_json: Json = False,
-) -> None:
-    """Keep a fact."""
-    extra = json_option(metadata, "--metadata")
-    with open_scope(db, scope, create=True, encode=True, timezone=timezone) as opened:
-        fact = opened.remember(text, at=at, metadata=extra)
-    if as_json:
-        output.as_json(fact)
-    else:
-        output.say(f"Remembered as {fact.id}.")
 
 
 def recall(
@@ -88,13 +66,15 @@ def recall(
     else:
         empty = f"Nothing was found in {paths.describe(opened.labels)}."
         output.table(("Score", "Date", "Thread and id", "Memory"), map(_hit_row, found), empty)
+        for hit in found.pinned:
+            output.say(f"Pinned: {hit.text}")
         if found.dropped:
             output.notice(f"Left out as unrelated: {found.dropped}. --no-floor shows them.")
 
 
 def _hit_row(hit: Hit) -> tuple[object, ...]:
     text = hit.text if len(hit.text) <= 1000 else hit.text[:1000] + "… (--json has it all)"
-    text = f"{hit.name or hit.role or hit.kind}: {text}"
+    text = f"{hit.name or hit.role or hit.kind}: {text}{output.remarks(hit)}"
     if hit.explanation:
         text += "\n" + ", ".join(f"{name} {share:+.1f}" for name, share in hit.explanation.items())
     return f"{hit.score:.1f}", hit.at.date(), "\n".join(filter(None, (hit.thread, hit.id))), text
@@ -102,6 +82,7 @@ def _hit_row(hit: Hit) -> tuple[object, ...]:
 
 class Listing(StrEnum):
     facts = "facts"
+    proposals = "proposals"
     threads = "threads"
     messages = "messages"
     scopes = "scopes"
@@ -110,17 +91,21 @@ class Listing(StrEnum):
 def list_memories(
     what: Annotated[Listing | None, Argument(help="By default, facts and threads.")] = None,
     thread: Annotated[str | None, Option(help="List this thread's messages.")] = None,
+    at: Annotated[str | None, Option(metavar="TIME", help="List the facts that hold then.")] = None,
+    every: Annotated[bool, Option("--all", help="List facts of any status.")] = False,
     db: Db = None,
     scope: ScopePath = "",
     as_json: Json = False,
 ) -> None:
-    """Show facts, threads, messages or scopes."""
+    """Show facts, proposed facts, threads, messages or scopes."""
     labels = paths.from_path(scope)
     wanted = [what] if what else [Listing.messages] if thread else [Listing.facts, Listing.threads]
     with open_memory(db) as memory:
         inner = [one.path for one in memory.scopes() if paths.contains(labels, one.labels)]
         found = {
-            one: inner if one is Listing.scopes else _records(memory.scope(*labels), one, thread)
+            one: inner
+            if one is Listing.scopes
+            else _records(memory.scope(*labels), one, thread, at, every)
             for one in wanted
         }
     if as_json:
@@ -136,9 +121,13 @@ def list_memories(
         output.notice("`afterword list scopes` shows the scopes that have memories.")
 
 
-def _records(scope: "Scope", what: Listing, thread: str | None) -> list[Any]:
+def _records(
+    scope: "Scope", what: Listing, thread: str | None, at: str | None, every: bool
+) -> list[Any]:
     if what is Listing.facts:
-        return scope.facts()
+        return scope.facts(at=at, all=every)
+    if what is Listing.proposals:
+        return [fact for fact in scope.facts(all=True) if fact.status == "proposed"]
     threads = [one for one in scope.threads() if thread in (None, one.name)]
     if thread is not None and not threads:
         raise NotFoundError(f"There is no thread {thread!r} in {paths.describe(scope.labels)}.")
@@ -150,7 +139,7 @@ def _records(scope: "Scope", what: Listing, thread: str | None) -> list[Any]:
 _TABLES: dict[Listing, tuple[tuple[str, ...], Any]] = {
     Listing.facts: (
         ("Id", "Said", "Scope", "Fact"),
-        lambda fact: (fact.id, fact.at, paths.to_path(fact.scope) or "/", fact.text),
+        lambda fact: (fact.id, fact.at, paths.to_path(fact.scope) or "/", output.described(fact)),
     ),
     Listing.threads: (
         ("Thread", "Messages", "Last", "Title"),
@@ -162,31 +151,4 @@ _TABLES: dict[Listing, tuple[tuple[str, ...], Any]] = {
     ),
     Listing.scopes: (("Scope",), lambda path: (path or "/",)),
 }
-
-
-def forget(
-    ids: Annotated[list[str] | None, Argument(help="Ids of facts or messages.")] = None,
-    thread: Annotated[str | None, Option(help="The thread that the messages are in.")] = None,
-    whole_thread: Annotated[
-        str | None, Option(metavar="NAME", help="Delete this thread and all its messages.")
-    ] = None,
-    db: Db = None,
-    scope: ScopePath = "",
-    as_json: Json = False,
-) -> None:
-    """Remove memories for good."""
-    if bool(ids) == (whole_thread is not None):
-        raise InvalidInputError("Give either the ids to forget, or --whole-thread NAME.")
-    with open_scope(db, scope) as opened:
-        if whole_thread is not None:
-            gone = opened.thread(whole_thread).delete()
-        else:
-            gone = opened.forget(*ids or (), thread=thread)
-    if as_json:
-        output.as_json(gone)
-    else:
-        facts, messages = (
-            output.counted(gone.facts, "fact"),
-            output.counted(gone.messages, "message"),
-        )
-        output.say(f"Forgot {facts} and {messages}.")
+_TABLES[Listing.proposals] = _TABLES[Listing.facts]

@@ -27,6 +27,22 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def remarks(record: Any) -> str:
+    """What there is to say about a fact, a version or a hit besides its text."""
+    from afterword.recall.packing import notes
+
+    found = notes(getattr(record, "status", None), record.valid_from, record.valid_until)
+    found += [name for name in ("pinned", "proposed") if getattr(record, name, False)]
+    found += [
+        f"{name} {value}" for name in ("key", "replaces") if (value := getattr(record, name, None))
+    ]
+    return f" ({', '.join(found)})" if found else ""
+
+
+def described(record: Any) -> str:
+    return f"{record.text}{remarks(record)}"
+
+
 def plain(value: Any) -> Any:
     """A record as JSON values, without its private fields."""
     if dataclasses.is_dataclass(value):

@@ -1,61 +1,165 @@
 """Remembering facts and reading them back."""
 
-import hashlib
 import secrets
 from collections.abc import Iterator
-from dataclasses import dataclass
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
 
-from afterword import checks
+from sqlalchemy import Row
+
+from afterword import checks, paths
+from afterword.errors import InvalidInputError, NotFoundError
+from afterword.facts import versions
+from afterword.facts.validity import validity
+from afterword.facts.versions import Cause, Step
 from afterword.filters import MetadataFilter
-from afterword.recall.indexing import Document, index
+from afterword.recall.indexing import Document
+from afterword.recall.standing import Found, Standing
 from afterword.records import Fact
 from afterword.storage import facts
 from afterword.storage.transaction import Transaction
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Statement:
+    """Something said. Its times may still be naive."""
+
     text: str
-    at: datetime | None
-    metadata: str | None
-    id: str | None = None
-    stored_at: datetime | None = None
+    at: datetime | None = None
+    metadata: str | None = None
+    key: str | None = None
+    replaces: str | None = None
+    valid_from: datetime | None = None
+    valid_until: datetime | None = None
+    read_dates: bool = True
+    pinned: bool = False
+    proposed: bool = False
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
 
 
-def _digest(text: str) -> bytes:
-    words = " ".join(text.casefold().split())
-    return hashlib.sha256(words.encode(errors="surrogatepass")).digest()[:16]
+def find(transaction: Transaction, id: str) -> Found:
+    for source in transaction.visible():
+        if row := facts.by_id(source, id):
+            return source, row
+    raise NotFoundError(f"No fact has the id {id!r} in {paths.describe(transaction.key.labels)}.")
 
 
-def remember(transaction: Transaction, statement: Statement) -> tuple[Fact, bool]:
-    """The fact, and whether it is new."""
-    zone, labels = transaction.zone, transaction.key.labels
-    for same in facts.by_digest(transaction, _digest(statement.text)):
-        return facts.to_fact(same._mapping, labels, zone), False
-    row = {
-        "item": (item := transaction.state.next_item()),
-        "id": statement.id or secrets.token_hex(8),
+def find_own(transaction: Transaction, id: str, verb: str) -> Row[Any]:
+    source, row = find(transaction, id)
+    if source.key != transaction.key:
+        raise InvalidInputError(
+            f"The fact {id!r} is inherited from {paths.describe(source.key.labels)}, and only that "
+            f"scope can {verb} it. To override it here, remember another that replaces it."
+        )
+    return row
+
+
+def read(transaction: Transaction, item: int, at: datetime | None = None) -> Fact:
+    (row,) = facts.by_items(transaction, [item])
+    moment = checks.moment_or_now(at, transaction.zone)
+    return Standing(transaction, [(transaction, row)], moment).fact(transaction, row)
+
+
+def remember(transaction: Transaction, statement: Statement, cause: Cause) -> tuple[int, bool]:
+    """Add a fact, or confirm the one that says the same. Gives its item, and if it changed."""
+    at = checks.moment_or_now(statement.at, transaction.zone)
+    fields = _fields(transaction, statement, at)
+    for row in facts.by_digest(transaction, versions.digest(statement.text)):
+        if (update := _as_repeat(transaction, row, statement, fields)) is not None:
+            return row.item, confirm(transaction, row, at, cause, update)
+    return versions.create(transaction, statement.id, Step("add", fields, at), cause), True
+
+
+def is_known(transaction: Transaction, statement: Statement) -> bool:
+    """For imports: whether it was stored before, or only repeats a fact with no new time."""
+    if facts.by_id(transaction, statement.id):
+        return True
+    return any(
+        statement.key in (None, row.key)
+        and (statement.at is None or checks.in_zone(statement.at, transaction.zone) in row.said)
+        and (statement.valid_from, statement.valid_until) == (None, None)
+        for row in facts.by_digest(transaction, versions.digest(statement.text))
+    )
+
+
+def confirm(
+    transaction: Transaction, row: Row[Any], at: datetime, cause: Cause, update: dict[str, Any]
+) -> bool:
+    said_at = None if at in row.said else at
+    if is_news := bool(said_at or update or cause.sources):
+        versions.apply(transaction, row, Step("confirm", update, said_at), cause)
+    return is_news
+
+
+def _fields(transaction: Transaction, statement: Statement, at: datetime) -> dict[str, Any]:
+    start, end = (
+        moment and checks.in_zone(moment, transaction.zone)
+        for moment in (statement.valid_from, statement.valid_until)
+    )
+    if statement.read_dates:
+        read_start, read_end = validity(statement.text, at)
+        # What the words say gives way to an explicit bound, even at the other end.
+        if start is None and read_start and (end is None or read_start < end):
+            start = read_start
+        if end is None and read_end and (start is None or start < read_end):
+            end = read_end
+    key, line = statement.key, statement.id
+    if statement.replaces is not None:
+        _, replaced = find(transaction, statement.replaces)
+        key, line = key or replaced.key, replaced.line
+    return {
         "text": statement.text,
-        "digest": _digest(statement.text),
-        "at": (at := checks.moment_or_now(statement.at, zone)),
-        "stored_at": statement.stored_at or datetime.now(UTC),
+        "key": key,
+        "line": line,
+        "replaces": statement.replaces,
+        "valid_from": start,
+        "valid_until": end,
+        "pinned": statement.pinned,
         "metadata": statement.metadata,
+        "state": "proposed" if statement.proposed else "active",
     }
-    facts.add(transaction, row)
-    index(transaction, [Document(item, "fact", statement.text, at)])
-    return facts.to_fact(row, labels, zone), True
 
 
-def listing(transaction: Transaction, wanted: MetadataFilter | None) -> list[Fact]:
-    return [
-        facts.to_fact(row._mapping, source.key.labels, transaction.zone)
+def _as_repeat(
+    transaction: Transaction, row: Row[Any], statement: Statement, fields: dict[str, Any]
+) -> dict[str, Any] | None:
+    """What a statement adds to a fact with the same words, or None if it is another fact."""
+    bounds = ("valid_from", "valid_until", "state")
+    if versions.changed(row, {name: fields[name] for name in bounds}):
+        return None
+    wanted: dict[str, Any] = {"pinned": row.pinned or statement.pinned}
+    if fields["key"] is not None:
+        if row.key not in (None, fields["key"]):
+            return None
+        wanted["key"] = fields["key"]
+    if statement.replaces is not None and row.line != fields["line"]:
+        if row.line != row.id or len(list(facts.in_groups(transaction, "line", [row.line]))) > 1:
+            return None
+        wanted |= {"line": fields["line"], "replaces": statement.replaces}
+    if statement.metadata is not None:
+        merged = checks.loaded_metadata(row.metadata) | checks.loaded_metadata(statement.metadata)
+        wanted["metadata"] = checks.metadata(merged)
+    return versions.changed(row, wanted)
+
+
+def listing(
+    transaction: Transaction, at: datetime, wanted: MetadataFilter | None, *, every: bool
+) -> list[Fact]:
+    found = [
+        (source, row)
         for source in transaction.visible()
-        for row in facts.in_order(source)
-        if wanted is None or wanted.matches(row.metadata)
+        for page in facts.in_order(source)
+        for row in page
+        # What another scope has hidden, or not yet approved, is its own affair.
+        if (row.state == "active" or source.key == transaction.key)
+        and (wanted is None or wanted.matches(row.metadata))
     ]
+    standing = Standing(transaction, found, at)
+    listed = (standing.fact(source, row) for source, row in found)
+    return [fact for fact in listed if every or fact.status == "current"]
 
 
 def documents(transaction: Transaction) -> Iterator[Document]:
-    for row in facts.in_order(transaction):
-        yield Document(row.item, "fact", row.text, row.at)
+    for page in facts.in_order(transaction):
+        yield from (Document(row.item, "fact", row.text, row.at) for row in page)

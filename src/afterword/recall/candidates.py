@@ -1,8 +1,9 @@
 """The first stage: passages found by words, vector, speaker and date, with their neighbours."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,7 +25,11 @@ MESSAGE_STEPS = (-2, -1, 1, 2)
 # How many passages each search contributes, and how many of them bring their neighbours.
 SEARCH_DEPTH = 32
 _WITH_NEIGHBOURS = 0.4
+_DEEPEST = 5_000
 _MESSAGE = KIND_CODES["message"]
+
+# Given the items of facts, returns those that may be shown.
+Admitted = Callable[[Iterable[int]], set[int]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,23 +70,38 @@ def context_of(addresses: Addresses) -> list[Addresses]:
     ]
 
 
-def find(finder: Finder, query: Query, selection: Selection, salt: int, limit: int) -> list[int]:
+def find(
+    finder: Finder, query: Query, selection: Selection, salt: int, limit: int, admitted: Admitted
+) -> list[int]:
     depth = max(SEARCH_DEPTH, 2 * limit)
     weights = {term ^ salt: weight for term, weight in query.terms.items()}
     signs = None if query.encoded is None else sign_bits(query.encoded.vector)
     lists = []
     for narrowed, share in _searches(query, selection, salt):
         count = max(int(depth * share), limit)
+        searches = []
         if weights:
-            lists.append(finder.by_words(weights, narrowed, count))
+            searches.append((partial(finder.by_words, weights, narrowed), count))
         if signs is not None:
-            lists.append(finder.by_vector(signs, narrowed, count))
+            searches.append((partial(finder.by_vector, signs, narrowed), count))
         if signs is None or narrowed.since != selection.since:
-            lists.append(finder.newest(narrowed, limit))
-    if not lists:
-        return []
+            searches.append((partial(finder.newest, narrowed), limit))
+        lists += [_deep_enough(search, wanted, admitted) for search, wanted in searches]
     leading = np.concatenate([one[: int(len(one) * _WITH_NEIGHBOURS) + 4] for one in lists])
     return [int(one) for one in np.unique(np.concatenate([*lists, *context_of(leading)]))]
+
+
+def _deep_enough(search: Callable[[int], Addresses], count: int, admitted: Admitted) -> Addresses:
+    """Look further while facts that no longer hold fill the list."""
+    depth = count
+    while True:
+        found = search(depth)
+        items = (found >> PART_BITS).tolist()
+        shown = admitted(item for item in items if item < 0)
+        kept = found[[item > 0 or item in shown for item in items]]
+        if len(kept) >= count or len(found) < depth or depth >= _DEEPEST:
+            return kept[:count]
+        depth *= 8
 
 
 def _searches(query: Query, selection: Selection, salt: int) -> Iterator[tuple[Selection, float]]:

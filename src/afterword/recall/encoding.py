@@ -21,8 +21,9 @@ from afterword.storage.transaction import Transaction
 _BATCH = 256
 # A model that failed to load is left alone for this long, since each try may wait on a network.
 _RELOAD_SECONDS = 60
-# After this many failures in a row, the encoder is taken to be down and not the texts to be bad.
-_FAILURES_IN_A_ROW = 8
+# After this many failures in a row, a harmless text shows whether to go on.
+_FAILURES_IN_A_ROW = 4
+_TRIAL = "A trial."
 
 
 class Encoding:
@@ -72,7 +73,7 @@ class Encoding:
     def adopt(self, choice: object) -> None:
         """Make an encoder the database's. The caller then rebuilds every scope."""
         encoder = self.require() if choice is None else choose_encoder(choice)
-        encoder.encode(["A trial, so that a broken encoder replaces nothing."])
+        encoder.encode([_TRIAL])  # so that a broken encoder replaces nothing
         with self._database.transaction(write=True) as connection:
             settings.write(connection, "encoder", _description(encoder))
         self.encoder, self._load_failure = encoder, None
@@ -200,6 +201,6 @@ def _encode(
         encoded = _encode(encoder, [row], failures)
         done += encoded
         in_a_row = 0 if encoded else in_a_row + 1
-        if in_a_row == _FAILURES_IN_A_ROW and not done:
-            raise failures[-1]
+        if in_a_row == _FAILURES_IN_A_ROW:
+            encoder.encode([_TRIAL])  # raises if it is the encoder that is down
     return done

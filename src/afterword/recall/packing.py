@@ -1,15 +1,20 @@
 """Lays hits out for a prompt, within a budget of tokens."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, time, timedelta
 
-from afterword.records import Hit
+from afterword.records import Hit, Recalled
 
 TokenCounter = Callable[[str], int]
 
 _WEEKDAYS = ("Mon", "Tue", "Wed", "Thu", "Fri", "Sat", "Sun")
 _MONTHS = ("Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec")
+_ENTRY = re.compile(
+    rf"\[(?:{'|'.join(_WEEKDAYS)}) \d\d? (?:{'|'.join(_MONTHS)}) \d{{4}}\] "
+    r"[^\n]{1,1200}?: .*(?:\n  .*)*"
+)
 
 
 def day(moment: datetime) -> str:
@@ -17,24 +22,65 @@ def day(moment: datetime) -> str:
     return f"{_WEEKDAYS[moment.weekday()]} {moment.day} {_MONTHS[moment.month - 1]} {moment.year}"
 
 
+def _edge(moment: datetime, *, is_end: bool) -> str:
+    if moment.time() != time():
+        return f"{'until' if is_end else 'from'} {day(moment)} {moment:%H:%M}"
+    # An end is exclusive, and people and models read the last day more surely.
+    return f"through {day(moment - timedelta(days=1))}" if is_end else f"from {day(moment)}"
+
+
+def notes(
+    status: str | None, valid_from: datetime | None, valid_until: datetime | None
+) -> list[str]:
+    found = [status] if status and status != "current" else []
+    found += [_edge(valid_from, is_end=False)] if valid_from else []
+    return found + ([_edge(valid_until, is_end=True)] if valid_until else [])
+
+
 def line(hit: Hit) -> str:
     label = " ".join((hit.name or hit.role or hit.kind).split())
+    remarks = notes(hit.status, hit.valid_from, hit.valid_until) + ["excerpt"] * hit.excerpt
+    label += f" ({', '.join(remarks)})" if remarks else ""
     # Later lines are indented, so that a memory's text cannot pass for another memory.
     text = "\n  ".join(hit.text.strip().splitlines())
-    return f"[{day(hit.at)}] {label}{' (excerpt)' if hit.excerpt else ''}: {text}"
+    return f"[{day(hit.at)}] {label}: {text}"
+
+
+def without_entries(text: str) -> str:
+    """A message less any recalled memories that were pasted into it."""
+    return _ENTRY.sub("", text)
 
 
 def pack(
-    ranked: Sequence[tuple[Hit, slice]], budget: int | None, count: TokenCounter
-) -> tuple[list[Hit], str]:
-    """Fit each hit's best passage first, and then whole texts, so a long one crowds out none."""
-    hits = [hit for hit, _ in ranked]
+    pinned: Sequence[Hit],
+    ranked: Sequence[tuple[Hit, slice]],
+    budget: int | None,
+    count: TokenCounter,
+) -> Recalled:
+    """Fit the pinned facts, each hit's best passage, and then whole texts while there is room."""
+    always = {hit.id for hit in pinned}
+
+    def is_pinned(hit: Hit) -> bool:
+        return hit.kind == "fact" and hit.id in always
+
+    entries = [(hit, slice(None)) for hit in pinned] + [
+        one for one in ranked if not is_pinned(one[0])
+    ]
+    shown = [hit for hit, _ in entries]
     if budget is not None:
-        hits = _within(ranked, budget, count)
+        shown = _within(entries, budget, count)
         # A caller's counter need not give the sum of the lines for the whole.
-        while hits and count("\n".join(map(line, hits))) > budget:
-            hits.pop()
-    return hits, "\n".join(map(line, hits))
+        while shown and count("\n".join(map(line, shown))) > budget:
+            shown.pop()
+    fitted = {(hit.thread, hit.id): hit for hit in shown}
+    hits = [
+        hit if is_pinned(hit) else fitted[hit.thread, hit.id]
+        for hit, _ in ranked
+        if (hit.thread, hit.id) in fitted
+    ]
+    return Recalled(
+        tuple(hits), "\n".join(map(line, shown)), pinned=tuple(filter(is_pinned, shown))
+    )
 
 
 def _within(ranked: Sequence[tuple[Hit, slice]], budget: int, count: TokenCounter) -> list[Hit]:

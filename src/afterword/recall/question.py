@@ -1,11 +1,12 @@
 """What can be read from a question before the database is asked."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
 from afterword.language import words
-from afterword.language.dates import find_phrases, mentions_past, tense
+from afterword.language.dates import find_phrases, mentions_past
 
 # A whole message is often passed as the question. Its two ends say what it is about.
 _MAX_PIECES = 128
@@ -22,6 +23,17 @@ _ASSISTANT_SPOKE = re.compile(
     r"(?:\w+[a-df-z]ed|said|told|gave|wrote|made|sent|found|came up|were))\b",
     re.I,
 )
+_PRESENT_OR_FUTURE = re.compile(
+    r"\b(?:can|could|should|shall|will|would|may I|must|is|are|am|do|does|have|has|need|want"
+    r"|book|schedule|plan|find|suggest|remind|\w+'(?:s|m|re|ll))\b",
+    re.I,
+)
+_FORMERLY = re.compile(
+    r"\b(?:used to|did \w+ use to|previous(?:ly)?|former(?:ly)?|in the past"
+    r"|(?:my|his|her|their|our|'s) old)\b",
+    re.I,
+)
+_EARLIER = re.compile(r"\b(?:before|earlier|ever|originally|first|last time|when)\b", re.I)
 _SPEAKS_OF_SAYING = re.compile(
     r"\b(?:chats?|conversations?|messages?|notes?|news|discussions?)\b", re.I
 )
@@ -45,8 +57,11 @@ class Piece:
 @dataclass(frozen=True, slots=True)
 class Question:
     pieces: tuple[Piece, ...]
-    # Past periods that it asks about.
+    # Every period that it names, and those in which to look for what was said.
+    named_periods: tuple[tuple[datetime, datetime], ...]
     periods: tuple[tuple[datetime, datetime], ...]
+    # It asks how things used to be, with no date.
+    looks_back: bool
     asks_when: bool
     about_user: bool
     about_assistant: bool
@@ -76,34 +91,39 @@ def split_question(text: str) -> list[str]:
 
 def read_question(runs: list[str], at: datetime) -> Question:
     text = " ".join(runs).replace("’", "'")
+    is_past = mentions_past(text)
+    # "What should I cook today?" names a day, but does not ask for what was said on it.
+    asks_what_was_said = (
+        is_past or not _PRESENT_OR_FUTURE.search(text) or bool(_SPEAKS_OF_SAYING.search(text))
+    )
+    named = list(_periods(text, at, future=not asks_what_was_said))[:4]
     return Question(
         pieces=tuple(Piece(run, tuple(words.words(run))) for run in runs),
-        periods=tuple(_past_periods(text, at)),
+        named_periods=tuple(named),
+        periods=tuple(
+            (start, end)
+            for start, end in named
+            if end <= at or (asks_what_was_said and start <= at)
+        ),
+        looks_back=bool(_FORMERLY.search(text) or (is_past and _EARLIER.search(text))),
         asks_when=_ASKS_WHEN.search(text) is not None,
         about_user=_FIRST_PERSON.search(text) is not None,
         about_assistant=_ASSISTANT_SPOKE.search(text) is not None,
     )
 
 
-def _past_periods(text: str, at: datetime) -> list[tuple[datetime, datetime]]:
-    """ "What should I cook today?" names a day, but does not ask for what was said on it."""
-    has_verb = tense(text) != "present" or re.search(
-        r"\b(?:can|should|is|are|do|does|am)\b", text, re.I
-    )
-    looks_back = mentions_past(text) or not has_verb or bool(_SPEAKS_OF_SAYING.search(text))
-    today, found = at.date(), []
-
-    def midnight(day: date) -> datetime:
-        return datetime.combine(day, time(), at.tzinfo)
-
-    for phrase in find_phrases(text, at, future=not looks_back):
-        # "Before May" could be any time, so only the bounded ones say where to look.
+def _periods(text: str, at: datetime, *, future: bool) -> Iterator[tuple[datetime, datetime]]:
+    for phrase in find_phrases(text, at, future=future):
         start, end = phrase.start, phrase.end
         if phrase.relation == "since":
-            end = today + timedelta(days=1)
-        if start is None or end is None or phrase.relation == "for" or start > today:
-            continue
-        if looks_back or end <= today:
+            end = at.date() + timedelta(days=1)
+        # "Before May" could be any time, so only the bounded ones say where to look.
+        if (
+            start
+            and end
+            and phrase.relation != "for"
+            and date(1000, 1, 1) < start < end < date(9000, 1, 1)
+        ):
             slack = timedelta(days=phrase.period.slack)
-            found.append((midnight(start - slack), midnight(end + slack)))
-    return found[:4]
+            first, last = (datetime.combine(day, time(), at.tzinfo) for day in (start, end))
+            yield first - slack, last + slack

@@ -1,12 +1,13 @@
 """The second stage: one weighted sum of signals. Pure, and the same for every database."""
 
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
 from afterword.models.encoder import Floats
-from afterword.recall import floor
+from afterword.recall import floor, recency
 from afterword.recall.candidates import TOLD_WITHIN, Candidates, context_of, message_step
 from afterword.recall.matching import UNRELATED, Matches, match
 from afterword.recall.query import Query
@@ -27,6 +28,7 @@ WEIGHTS = {
     "tells_when": 2.0,
     "not_from_user": -1.5,
     "fact": 1.8,
+    "newer": 1.0,
 }
 # A longer silence in a thread starts another conversation.
 _PAUSE_MICROSECONDS = 6 * 3600 * 10**6
@@ -39,14 +41,22 @@ class Ranking:
     relevant: NDArray[np.bool_]
 
 
-def rank(query: Query, candidates: Candidates) -> Ranking:
+def rank(
+    query: Query, candidates: Candidates, timely: Collection[int], facts: Mapping[int, str]
+) -> Ranking:
+    """`facts` are the texts of the facts that may be shown, by item, and `timely` those that hold
+    during a period that the question names.
+    """
     matches = match(query, candidates)
     context = [candidates.rows_at(one) for one in context_of(candidates.columns["address"])]
     speakers = _speaker_signals(query, candidates, matches)
     signals = {
         **_text_signals(query, candidates, matches, context, speakers["not_from_user"]),
         **speakers,
-        "date": _date_match(query, candidates),
+        "date": np.maximum(
+            _date_match(query, candidates),
+            np.isin(candidates.columns["address"] >> PART_BITS, list(timely)),
+        ),
         # Cubed, so that it falls on a message that only asks, not on one that also tells.
         "asks": (candidates.columns["asking"] / 100) ** 3,
         "tells_when": candidates.columns["timed"] * query.question.asks_when,
@@ -54,7 +64,8 @@ def rank(query: Query, candidates: Candidates) -> Ranking:
     }
     floats = {name: np.asarray(values, np.float32) for name, values in signals.items()}
     scores = np.sum([WEIGHTS[name] * values for name, values in floats.items()], axis=0)
-    return Ranking(floats, scores, floor.passes(query, matches, floats, context))
+    floats["newer"] = recency.lift(candidates, matches, scores, facts)
+    return Ranking(floats, scores + floats["newer"], floor.passes(query, matches, floats, context))
 
 
 def _text_signals(

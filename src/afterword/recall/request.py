@@ -16,16 +16,16 @@ KINDS: tuple[Kind, ...] = get_args(Kind)
 class Request:
     question: str
     limit: int
-    budget: int | None
+    budget: int | None = None
     kinds: tuple[Kind, ...]
-    threads: tuple[str, ...] | None
-    metadata: MetadataFilter | None
+    threads: tuple[str, ...] | None = None
+    metadata: MetadataFilter | None = None
     floor: bool
-    explain: bool
+    explain: bool = False
     # Times are read later, since a naive one is in the scope's zone.
     at: object
-    since: object
-    until: object
+    since: object = None
+    until: object = None
 
 
 def _several(value: object, what: str) -> list[object]:

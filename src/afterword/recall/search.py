@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import tzinfo
+from functools import partial
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from afterword.paths import Labels
 from afterword.recall import candidates, hits
 from afterword.recall.candidates import Candidates
 from afterword.recall.encoding import Encoding
+from afterword.recall.fact_gate import FactGate
 from afterword.recall.hits import Scored
 from afterword.recall.indexing import salt
 from afterword.recall.packing import TokenCounter, pack
@@ -22,7 +24,7 @@ from afterword.recall.query import Query, searched_words, weigh
 from afterword.recall.question import Question, read_question, split_question
 from afterword.recall.ranker import WEIGHTS, rank
 from afterword.recall.request import Request
-from afterword.records import Recalled
+from afterword.records import Hit, Recalled
 from afterword.storage import passages, scopes, threads
 from afterword.storage.addresses import KIND_CODES, PART_BITS
 from afterword.storage.columns import microseconds
@@ -73,7 +75,8 @@ class Searcher:
         encoded: EncodedQuestion | None,
     ) -> Recalled:
         zone = transaction.zone
-        question = read_question(pieces, checks.moment_or_now(request.at, zone))
+        at = checks.moment_or_now(request.at, zone)
+        question = read_question(pieces, at)
         times = _time_bounds(request, zone)
         sources = [
             (source, selection)
@@ -83,15 +86,15 @@ class Searcher:
         if encoded is not None:
             for source, _ in sources:
                 self.encoding.check(source)
-        query = self._weigh(question, encoded, sources)
-        scored = [one for source in sources for one in self._score(*source, query, request)]
+        query, gate = self._weigh(question, encoded, sources), FactGate(transaction, question, at)
+        scored = [one for source in sources for one in self._score(*source, query, gate, request)]
         distance = {source: place for place, (source, _) in enumerate(sources)}
         scored.sort(key=lambda one: (-round(one.score, 4), distance[one.source], -one.at))
         passing = [one for one in scored if one.relevant or not request.floor]
         best = hits.load(passing, request.limit, zone)
-        found, prompt = pack(best, request.budget, self.count_tokens)
-        dropped = min(request.limit - len(best), len(scored) - len(passing))
-        return Recalled(tuple(found), prompt, dropped)
+        pinned = [hit for source in sources for hit in _pinned(*source, gate)]
+        found = pack(pinned, best, request.budget, self.count_tokens)
+        return replace(found, dropped=min(request.limit - len(best), len(scored) - len(passing)))
 
     def _weigh(
         self,
@@ -114,21 +117,38 @@ class Searcher:
         return weigh(question, encoded, frequencies, total, speakers)
 
     def _score(
-        self, source: Transaction, selection: Selection, query: Query, request: Request
+        self,
+        source: Transaction,
+        selection: Selection,
+        query: Query,
+        gate: FactGate,
+        request: Request,
     ) -> Iterator[Scored]:
         """Each memory of one scope, with the score of its best passage."""
         with self.database.finder(source) as finder:
-            addresses = candidates.find(finder, query, selection, salt(source.key), request.limit)
+            addresses = candidates.find(
+                finder,
+                query,
+                selection,
+                salt(source.key),
+                request.limit,
+                partial(gate.admitted, source),
+            )
+        timely = gate.of_named_time(source) if KIND_CODES["fact"] in selection.kinds else set()
+        addresses += [item << PART_BITS for item in timely]
         if not addresses or not (rows := passages.candidates(source, addresses)):
             return
         found = Candidates.from_rows(rows, salt(source.key))
-        ranking = rank(query, found)
+        ranking = rank(query, found, timely, gate.texts(source))
         # Neighbours lend their context even if a filter keeps them out of the result.
         admitted = np.flatnonzero(selection.admits(found.columns))
         order = admitted[np.lexsort((-ranking.scores[admitted], ~ranking.relevant[admitted]))]
         items = found.columns["address"][order] >> PART_BITS
         for place in np.unique(items, return_index=True)[1][::-1].tolist():
-            row = int(order[place])
+            row, item = int(order[place]), int(items[place])
+            fact = gate.shown(source, item)
+            if item < 0 and fact is None:
+                continue
             explanation = None
             if request.explain:
                 shares = {
@@ -141,7 +161,21 @@ class Searcher:
                 float(ranking.scores[row]),
                 bool(ranking.relevant[row]),
                 explanation,
+                fact,
             )
+
+
+def _pinned(source: Transaction, selection: Selection, gate: FactGate) -> Iterator[Hit]:
+    """Pinned facts ignore the question, but not the filters."""
+    kind = KIND_CODES["fact"]
+    for item, fact in gate.pinned(source) if kind in selection.kinds else ():
+        columns = {
+            "kind": kind,
+            "address": item << PART_BITS,
+            "at": microseconds(fact.last_said_at),
+        }
+        if selection.admits({name: np.array([value]) for name, value in columns.items()})[0]:
+            yield hits.of_fact(fact, 0.0)
 
 
 def _time_bounds(request: Request, zone: tzinfo) -> tuple[int | None, int | None]:

@@ -59,6 +59,19 @@ class Moment(TypeDecorator[datetime]):
         return None if value is None else _EPOCH + value * _MICROSECOND
 
 
+class Moments(TypeDecorator[list[datetime]]):
+    """Instants, as a JSON list of microseconds."""
+
+    impl = Text
+    cache_ok = True
+
+    def process_bind_param(self, value: list[datetime] | None, dialect: Dialect) -> str:
+        return json.dumps(list(map(microseconds, value or ())))
+
+    def process_result_value(self, value: str | None, dialect: Dialect) -> list[datetime]:
+        return [_EPOCH + one * _MICROSECOND for one in json.loads(value or "[]")]
+
+
 class _Native(UserDefinedType[Any]):
     """A PostgreSQL type whose values are sent as their text, which the server reads in place."""
 

@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import islice
 
-from sqlalchemy import bindparam, select
+from sqlalchemy import and_, bindparam, select
 
-from afterword.storage.schema import forgotten
+from afterword.storage.schema import facts, forgotten, messages, threads
 from afterword.storage.transaction import Transaction, own
 
 _ALL = select(forgotten.c.marker).where(own(forgotten))
@@ -33,3 +33,11 @@ def add(transaction: Transaction, markers: Iterable[bytes]) -> None:
 
 def every(transaction: Transaction) -> list[bytes]:
     return sorted(transaction.run(_ALL).scalars())
+
+
+def of_living(transaction: Transaction) -> Iterator[bytes]:
+    """The marker that each of the scope's memories would leave."""
+    yield from map(marker, transaction.run(select(facts.c.id).where(own(facts))).scalars())
+    in_thread = and_(own(threads), threads.c.number == messages.c.thread)
+    spoken = select(messages.c.id, threads.c.name).join_from(messages, threads, in_thread)
+    yield from (marker(*row) for row in transaction.run(spoken.where(own(messages))))

@@ -2,12 +2,13 @@
 
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime
 from typing import Any
 
 from sqlalchemy import Row, and_, bindparam, delete, select, update
 
 from afterword.storage.addresses import address_range
-from afterword.storage.columns import among
+from afterword.storage.columns import among, microseconds
 from afterword.storage.schema import passages, unencoded, vectors
 from afterword.storage.transaction import Transaction, own
 
@@ -50,6 +51,12 @@ def add(transaction: Transaction, rows: list[dict[str, Any]]) -> None:
     transaction.insert(unencoded, queue)
     state.passages += len(rows)
     state.unencoded += len(rows)
+
+
+def set_time(transaction: Transaction, item: int, at: datetime) -> None:
+    of_item = passages.c.address.between(*address_range(item, item))
+    change = {"at": microseconds(at), "version": transaction.state.next_version()}
+    transaction.run(update(passages).where(own(passages), of_item).values(change))
 
 
 def remove(transaction: Transaction, first_item: int, last_item: int) -> None:

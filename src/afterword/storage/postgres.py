@@ -61,7 +61,7 @@ class PostgresDatabase(Database):
             encoding = connection.exec_driver_sql("SHOW server_encoding").scalar()
             if encoding != "UTF8":
                 raise StorageError(
-                    f"{self.name} has the encoding {encoding}. Create a database with ENCODING 'UTF8'."
+                    f"{self.name} is in {encoding}. Use a database with ENCODING 'UTF8'."
                 )
             if self._find_pgvector(connection) and self._format(connection) == migrations.FORMAT:
                 return

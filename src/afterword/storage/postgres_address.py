@@ -20,7 +20,7 @@ _DEFAULTS = {
     "tcp_user_timeout": 60_000,
     "fallback_application_name": "afterword",
 }
-_ENCODE = "In a password, write @ as %40, / as %2F, % as %25 and a space as %20."
+_ENCODE = "In a password, write @ as %40, / as %2F, ? as %3F, % as %25 and a space as %20."
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,8 +32,8 @@ class Address:
 
 def parse(after_scheme: str) -> Address:
     # The driver would take part of such a password for the host, and quote it in its error.
-    if re.search(r"[@/].*@", after_scheme, re.S):
-        raise InvalidInputError(f"The PostgreSQL URL has a stray '@' or '/'. {_ENCODE}")
+    if re.search(r"[@/?].*@", after_scheme, re.S):
+        raise InvalidInputError(f"The PostgreSQL URL has a stray '@', '/' or '?'. {_ENCODE}")
     login, at, rest = after_scheme.rpartition("@")
     place, _, query = rest.partition("?")
     options = [option for option in query.split("&") if option]

@@ -16,7 +16,7 @@ from sqlalchemy import (
     Text,
 )
 
-from afterword.storage.columns import AnyText, Moment, Signs, Terms
+from afterword.storage.columns import AnyText, Moment, Moments, Signs, Terms
 
 tables = MetaData()
 
@@ -55,6 +55,7 @@ scopes = _scoped(
     [],
     _required("path", Text),
     Column("timezone", Text),
+    Column("learning", Text),
     # Random, and drawn again when all of the scope's passages are replaced.
     _required("epoch", BigInteger),
     # The fingerprint of the encoder that made this scope's vectors.
@@ -96,8 +97,10 @@ messages = _scoped(
     ["item"],
     _required("thread", BigInteger),
     _required("id", AnyText),
+    _required("learned", Boolean),
     *_message_columns(),
 )
+_index(messages, "learned", "item")
 _index(messages, "id", "thread", unique=True)
 
 # What a message said before it was revised. Never recalled.
@@ -108,19 +111,88 @@ revisions = _scoped(
 # A hash of each forgotten memory's id, so that a replay or an import cannot bring it back.
 forgotten = _scoped("forgotten", ["marker"], _required("marker", LargeBinary), clustered=True)
 
+# Which of several facts holds is worked out when they are read, and is not stored.
 facts = _scoped(
     "facts",
     ["item"],
     _required("item", BigInteger),
     _required("id", AnyText),
     _required("digest", LargeBinary),
+    # active, retired or proposed
+    _required("state", Text),
+    _required("pinned", Boolean),
+    Column("key", AnyText),
+    Column("replaces", AnyText),
+    # The id of the first fact in its line of replacements.
+    _required("line", AnyText),
+    # Every time that it was said, and the last of them.
+    _required("said", Moments),
     _required("at", Moment),
     _required("stored_at", Moment),
+    Column("valid_from", Moment),
+    Column("valid_until", Moment),
     Column("metadata", AnyText),
     _required("text", AnyText),
 )
 _index(facts, "id", unique=True)
-_index(facts, "digest")
+for _column in ("digest", "key", "line", "valid_until"):
+    _index(facts, _column)
+_index(facts, "pinned", "item")
+
+fact_changes = _scoped(
+    "fact_changes",
+    ["item", "version"],
+    _required("item", BigInteger),
+    _required("version", Integer),
+    _required("action", Text),
+    _required("actor", AnyText),
+    _required("stored_at", Moment),
+    Column("said_at", Moment),
+    Column("unsaid_at", Moment),
+    Column("undoes", Integer),
+    # JSON: the columns of `facts` that this version set.
+    _required("fields", AnyText),
+)
+
+fact_sources = _scoped(
+    "fact_sources",
+    ["item", "version", "message"],
+    _required("item", BigInteger),
+    _required("version", Integer),
+    _required("message", BigInteger),
+    Column("quote", AnyText),
+)
+_index(fact_sources, "message", "version")
+
+# A job names its thread and holds no text. It is deleted when it is done.
+jobs = _scoped(
+    "jobs",
+    ["id"],
+    _required("id", Text),
+    _required("kind", Text),
+    Column("thread", BigInteger),
+    _required("created_at", Moment),
+    _required("run_at", Moment),
+    Column("deadline", Moment),
+    # How often it was asked for, so that a worker notices what arrived while it ran.
+    _required("causes", BigInteger),
+    _required("attempts", Integer),
+    _required("failed", Boolean),
+    Column("lease", Text),
+    Column("leased_until", Moment),
+    Column("error", AnyText),
+)
+_index(jobs, "thread", "kind", unique=True)
+Index("jobs_by_run_at", jobs.c.run_at)
+
+usage = _scoped(
+    "usage",
+    ["model"],
+    _required("model", AnyText),
+    _required("calls", BigInteger),
+    _required("input_tokens", BigInteger),
+    _required("output_tokens", BigInteger),
+)
 
 # The tables below are derived from those above, and `reindex` rebuilds them.
 

@@ -23,6 +23,7 @@ from afterword.storage.transaction import Transaction
 APPLICATION_ID = int.from_bytes(b"Aftw")
 # A short message's token bits are about 2 KB, so smaller pages would stay half empty.
 _PAGE_BYTES = 8192
+_SCRUB_WAIT_SECONDS = 10
 _PRAGMAS = (
     "synchronous = FULL",
     "fullfsync = ON",
@@ -159,13 +160,25 @@ class SqliteDatabase(Database):
         try:
             with self._turn():
                 self._outside_transaction("VACUUM")
-                if self._outside_transaction("PRAGMA wal_checkpoint(TRUNCATE)")[0]:
-                    raise UnavailableError("a long read is under way")
+            self._empty_the_log()
         except StorageError as error:
             warn(
                 f"The removal is done, but traces may stay in the bytes of {self.name} until "
                 f"the next one: {error}"
             )
+
+    def _empty_the_log(self) -> None:
+        """Writers wait while a checkpoint waits for readers, so it waits in short tries."""
+        deadline = time.monotonic() + _SCRUB_WAIT_SECONDS
+        with self._translated(), self._engine.connect() as connection:
+            connection.exec_driver_sql("PRAGMA busy_timeout = 100")
+            try:
+                while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
+                    if time.monotonic() > deadline:
+                        raise UnavailableError("a long read is under way.")
+                    time.sleep(0.1)
+            finally:
+                connection.exec_driver_sql(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000}")
 
     def backup(self, target: Path) -> None:
         if target.exists():

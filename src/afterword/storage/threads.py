@@ -2,11 +2,11 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import tzinfo
+from datetime import datetime, tzinfo
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Row, and_, bindparam, delete, func, select, update
+from sqlalchemy import Row, and_, bindparam, delete, false, func, select, update
 
 from afterword import checks, shapes
 from afterword.errors import InvalidInputError
@@ -100,6 +100,23 @@ def latest(transaction: Transaction, thread: int, count: int) -> Sequence[Row[An
     return transaction.run(_NEWEST, first=first, last=last, count=count).all()[::-1]
 
 
+def unlearned(transaction: Transaction, thread: int, most: int) -> Sequence[Row[Any]]:
+    first, last = addresses.thread_items(thread)
+    waiting = _OLDEST.where(messages.c.learned == false())
+    return transaction.run(waiting, first=first, last=last, count=most).all()
+
+
+def mark_learned(transaction: Transaction, items: Iterable[int]) -> None:
+    transaction.run(
+        update(messages).where(own(messages), among(messages.c.item, items)).values(learned=True)
+    )
+
+
+def items_before(transaction: Transaction, moment: datetime) -> Sequence[int]:
+    old = select(messages.c.item).where(own(messages), messages.c.at < moment)
+    return transaction.run(old.order_by(messages.c.item)).scalars().all()
+
+
 def add(transaction: Transaction, rows: Sequence[Mapping[str, Any]]) -> None:
     transaction.insert(messages, rows)
 
@@ -107,7 +124,7 @@ def add(transaction: Transaction, rows: Sequence[Mapping[str, Any]]) -> None:
 def revise(transaction: Transaction, earlier: Mapping[str, Any], later: Mapping[str, Any]) -> None:
     add_revisions(transaction, earlier["item"], [earlier])
     change = update(messages).where(own(messages), messages.c.item == earlier["item"])
-    transaction.run(change.values({name: later[name] for name in _REVISED_COLUMNS}))
+    transaction.run(change.values({name: later[name] for name in (*_REVISED_COLUMNS, "learned")}))
 
 
 def add_revisions(transaction: Transaction, item: int, rows: Sequence[Mapping[str, Any]]) -> None:

@@ -49,6 +49,7 @@ class ScopeState:
     """A scope's row. A writer changes it here, and it is saved at commit."""
 
     timezone: str | None = None
+    learning: str | None = None
     epoch: int = field(default_factory=lambda: secrets.randbits(62))
     encoder: str | None = None
     last_thread: int = 0

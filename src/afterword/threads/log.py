@@ -26,13 +26,15 @@ class Entry:
     message: Incoming
     stored_at: datetime | None = None
     earlier: Sequence["Entry"] = ()
+    learned: bool = False
 
 
 @dataclass(slots=True)
 class Appended:
     rows: list[MessageRow] = field(default_factory=list)
     new: int = 0
-    revised: int = 0
+    # The new text of each revised message, by item.
+    revised: dict[int, str] = field(default_factory=dict)
     present: int = 0
     forgotten: int = 0
 
@@ -90,7 +92,7 @@ def append(
             threads.revise(transaction, current, row)
             passages.remove(transaction, row["item"], row["item"])
             index(transaction, [_document(row, entry.message.view)])
-            result.revised += 1
+            result.revised[row["item"]] = entry.message.view.text
         known[entry.id] = row
         result.rows.append(row)
     if place > addresses.MAX_MESSAGES_IN_THREAD:
@@ -113,6 +115,7 @@ def _row(transaction: Transaction, entry: Entry) -> MessageRow:
         "digest": message.digest,
         "metadata": message.metadata,
         "body": message.body,
+        "learned": entry.learned,
     }
 
 

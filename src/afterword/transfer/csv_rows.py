@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from itertools import chain, islice
@@ -46,7 +47,11 @@ def _find_header(opening: list[str]) -> tuple[int, str, list[str]]:
             "this is not JSON, and as CSV it has no header with a column named content, text, "
             f"message or fact. It begins {checks.shown(first)}.",
         )
-    return max(options)[1:]
+    _, place, delimiter, cells = max(options)
+    # A later line that only looks more like a header is a row, if an earlier one is as wide.
+    filled = sum(map(bool, cells))
+    wide = [one for one in options if one[2] == delimiter and sum(map(bool, one[3])) >= filled]
+    return min(wide, key=lambda one: one[1])[1:]
 
 
 @contextmanager
@@ -67,7 +72,7 @@ def rows(chunks: Iterator[str], skipped_lines: list[str]) -> Iterator[tuple[int,
         line for line in opening[:place] if not re.fullmatch(r'[\s,;|"]*|sep=.\s*', line)
     ]
     header = [cell.strip() for cell in header]
-    if twice := {name for name in header if name and header.count(name) > 1}:
+    if twice := {name for name, count in Counter(header).items() if name and count > 1}:
         raise LineError(place + 1, f"the column {checks.shown(min(twice))} stands twice.")
     # Spaces after the header's delimiters show that the file was laid out by hand.
     padded = delimiter + " " in opening[place]

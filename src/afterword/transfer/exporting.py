@@ -1,5 +1,6 @@
 """Writes Afterword's own lossless format. `restoring` reads it, and docs/files.md describes it."""
 
+import io
 import json
 import os
 import re
@@ -20,6 +21,7 @@ from afterword.storage import addresses, facts, markers, scopes, threads
 from afterword.storage.database import Database
 from afterword.storage.files import whole_file
 from afterword.storage.transaction import Transaction, open_scope
+from afterword.transfer import fact_records
 
 VERSION = 1
 Record = dict[str, Any]
@@ -40,7 +42,7 @@ def export(database: Database, labels: Labels, file: object, progress: Progress 
         output.write(json_text({"afterword": VERSION, "scope": paths.to_path(labels)}) + "\n")
         written = 0
         for inner in scopes.subtree(connection, labels):
-            for record in _records(open_scope(connection, inner)):
+            for record in _records(open_scope(connection, inner), labels):
                 present = {
                     key: value for key, value in record.items() if value not in (None, {}, [])
                 }
@@ -56,7 +58,7 @@ def export(database: Database, labels: Labels, file: object, progress: Progress 
 def _output(database: Database, file: Any) -> Iterator[IO[str]]:
     """A path is replaced only by a whole export."""
     if not isinstance(file, str | os.PathLike):
-        if not hasattr(file, "write"):
+        if not hasattr(file, "write") or isinstance(file, io.BufferedIOBase | io.RawIOBase):
             raise InvalidInputError("Give a path, or a file that is open for writing text.")
         yield file
         return
@@ -77,8 +79,19 @@ def _output(database: Database, file: Any) -> Iterator[IO[str]]:
         raise StorageError(f"{path} cannot be written: {error.strerror or error}.") from error
 
 
-def _records(transaction: Transaction) -> Iterator[Record]:
-    yield {"type": "scope", "scope": transaction.key.path, "timezone": transaction.state.timezone}
+def _records(transaction: Transaction, top: Labels) -> Iterator[Record]:
+    zone = transaction.state.timezone
+    # A zone that is inherited from outside the export would otherwise be lost.
+    if (owner := next((one for one in transaction.visible() if one.state.timezone), None)) and (
+        not paths.contains(top, owner.key.labels)
+    ):
+        zone = owner.state.timezone
+    yield {
+        "type": "scope",
+        "scope": transaction.key.path,
+        "timezone": zone,
+        "learning": json.loads(transaction.state.learning or "{}"),
+    }
     for marker in markers.every(transaction):
         yield {"type": "forgotten", "marker": marker.hex()}
     for thread in threads.summaries(transaction):
@@ -88,9 +101,14 @@ def _records(transaction: Transaction) -> Iterator[Record]:
             earlier[row.item].append(_message(row))
         for row in threads.in_order(transaction, thread.number):
             identity = {"type": "message", "thread": thread.name, "id": row.id}
-            yield {**identity, **_message(row), "earlier": earlier.get(row.item)}
-    for row in facts.in_order(transaction):
-        yield {"type": "fact", "id": row.id, "text": row.text, **_dated(row)}
+            yield {
+                **identity,
+                **_message(row),
+                "learned": row.learned or None,
+                "earlier": earlier.get(row.item),
+            }
+    for page in facts.in_order(transaction):
+        yield from fact_records.records(transaction, page)
 
 
 def _dated(row: Row[Any]) -> Record:

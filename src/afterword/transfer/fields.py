@@ -1,7 +1,12 @@
-"""The names that files give to the parts of a message."""
+"""Finds the parts of a record, under the names that files give them."""
 
 import re
+from datetime import UTC, datetime
 from functools import lru_cache
+from typing import Any
+
+from afterword import checks
+from afterword.errors import InvalidInputError
 
 # In order of preference, for a record that has several.
 _NAMES = {
@@ -36,8 +41,19 @@ def field_of(name: str) -> str | None:
 def known_keys(record: dict[str, object]) -> dict[str, str]:
     """For each field that a record has, its best key. Empty values count only as text."""
     ranked = sorted(
-        (found[1], found[0], key)
+        (value in (None, ""), found[1], found[0], key)
         for key, value in record.items()
         if (found := _FIELDS.get(plain(key))) and (found[0] == "content" or value not in (None, ""))
     )
-    return {field: key for _, field, key in reversed(ranked)}
+    return {field: key for *_, field, key in reversed(ranked)}
+
+
+def objects(record: dict[str, Any], key: str) -> list[dict[str, Any]]:
+    found: Any = record.get(key, [])
+    if not isinstance(found, list) or not all(isinstance(one, dict) for one in found):
+        raise InvalidInputError(f"'{key}' must be a list of objects.")
+    return found
+
+
+def instant(record: dict[str, Any], key: str) -> datetime:
+    return checks.in_zone(checks.moment(record.get(key), f"'{key}'"), UTC)

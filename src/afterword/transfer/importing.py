@@ -14,14 +14,24 @@ from afterword.core import Core, Progress
 from afterword.errors import EncoderError, InvalidInputError, warn
 from afterword.facts import book
 from afterword.facts.book import Statement
+from afterword.facts.versions import Cause
+from afterword.learning import revising
 from afterword.paths import Labels
 from afterword.records import Imported
-from afterword.storage import facts, markers, threads
+from afterword.storage import markers, threads
 from afterword.storage.scratch import Scratch
 from afterword.storage.transaction import Transaction
 from afterword.threads import log
-from afterword.transfer import reading, source
-from afterword.transfer.items import Item, MarkerItem, MessageItem, ScopeItem, Skipped, ThreadItem
+from afterword.transfer import fact_records, reading, source
+from afterword.transfer.items import (
+    FactItem,
+    Item,
+    MarkerItem,
+    MessageItem,
+    ScopeItem,
+    Skipped,
+    ThreadItem,
+)
 from afterword.transfer.source import LineError, Source
 from afterword.transfer.times import DateOrder, TimeReader
 
@@ -76,8 +86,20 @@ def _check(opened: Source, labels: Labels, options: Options) -> Scratch[Item]:
         first_ambiguous, previous = 0, b""
         for line, item in reading.read(opened, labels, thread, times):
             if isinstance(item, MessageItem):
+                if item.id and not item.stored_at and _reuses_an_id(item, scratch):
+                    raise LineError(
+                        line,
+                        f"the id {item.id!r} was used earlier in this thread for another message. "
+                        "If it names a conversation, call it conversation_id.",
+                    )
                 item = replace(item, id=item.id or _derived_id(item, previous, scratch))
                 previous = item.thread.encode(errors="replace") + item.message.digest
+            elif isinstance(item, Statement):
+                # So that a later run passes over a fact that was edited or forgotten since.
+                identity = json.dumps(
+                    [item.text, item.key, item.at, item.valid_from, item.valid_until], default=str
+                )
+                item = replace(item, id=hashlib.sha256(identity.encode()).hexdigest()[:16])
             scratch.append(item)
             first_ambiguous = first_ambiguous or (line if times.ambiguous else 0)
             if len(times.shown) > 1:
@@ -87,7 +109,7 @@ def _check(opened: Source, labels: Labels, options: Options) -> Scratch[Item]:
                 )
             if options.progress and not scratch.size % 500:
                 options.progress("checking", opened.position, opened.size)
-        if not times.ambiguous:
+        if not times.ambiguous and not (times.assumed_day_first and "mdy" in times.shown):
             if options.progress:
                 options.progress("checking", opened.size, opened.size)
             return scratch
@@ -102,6 +124,11 @@ def _check(opened: Source, labels: Labels, options: Options) -> Scratch[Item]:
         raise
     scratch.close()
     return _check(opened, labels, replace(options, date_order=next(iter(times.shown))))
+
+
+def _reuses_an_id(item: MessageItem, scratch: Scratch[Item]) -> bool:
+    key = hashlib.sha256(json.dumps([item.thread, item.id]).encode()).digest()[:16]
+    return scratch.occurrence(key) > scratch.occurrence(key + item.message.digest)
 
 
 def _derived_id(item: MessageItem, previous: bytes, scratch: Scratch[Item]) -> str:
@@ -130,6 +157,8 @@ def _batches(items: Scratch[Item], labels: Labels) -> Iterator[tuple[Labels, lis
             characters += len(item.message.body)
         elif isinstance(item, Statement):
             characters += len(item.text)
+        elif isinstance(item, FactItem):
+            characters += sum(len(one.step.fields.get("text", "")) for one in item.changes)
         batch.append(item)
     if batch:
         yield labels, batch
@@ -144,28 +173,38 @@ class _Writer:
         def thread_of(item: Item) -> str | None:
             return item.thread if isinstance(item, MessageItem) else None
 
+        # An import removes nothing, so a marker for a memory that is still here is left out.
+        if forgotten := {item.marker for item in batch if isinstance(item, MarkerItem)}:
+            markers.add(transaction, forgotten.difference(markers.of_living(transaction)))
         for thread, items in groupby(batch, thread_of):
             if thread is None:
                 for item in items:
                     self._write_other(transaction, item)
                 continue
             entries = [
-                log.Entry(str(item.id), item.message, item.stored_at, item.earlier)
+                log.Entry(str(item.id), item.message, item.stored_at, item.earlier, item.learned)
                 for item in items
                 if isinstance(item, MessageItem)
             ]
             done = log.append(transaction, thread, entries, replay=True)
-            self._counts.update(messages=done.new, revised=done.revised, present=done.present)
+            revising.retire_unsupported(transaction, done.revised)
+            self._counts.update(messages=done.new, revised=len(done.revised), present=done.present)
             self._skipped[_FORGOTTEN] += done.forgotten
 
     def _write_other(self, transaction: Transaction, item: Item) -> None:
         if isinstance(item, Statement):
-            if item.id and markers.present(transaction, [markers.marker(item.id)]):
+            if markers.present(transaction, [markers.marker(item.id)]):
                 self._skipped[_FORGOTTEN] += 1
-            elif item.id and facts.by_id(transaction, item.id):
+            elif book.is_known(transaction, item):
                 self._counts["present"] += 1
             else:
-                self._counts["facts" if book.remember(transaction, item)[1] else "present"] += 1
+                changed = book.remember(transaction, item, Cause("import"))[1]
+                self._counts["facts" if changed else "present"] += 1
+        elif isinstance(item, FactItem):
+            if fact_records.was_forgotten(transaction, item):
+                self._skipped[_FORGOTTEN] += 1
+            else:
+                self._counts["facts" if fact_records.restore(transaction, item) else "present"] += 1
         elif isinstance(item, ThreadItem):
             thread = (threads.find_or_create if item.create else threads.find)(
                 transaction, item.name
@@ -174,8 +213,7 @@ class _Writer:
                 threads.save(transaction, thread.number, title=item.title)
         elif isinstance(item, ScopeItem):
             transaction.state.timezone = transaction.state.timezone or item.timezone
-        elif isinstance(item, MarkerItem):
-            markers.add(transaction, [item.marker])
+            transaction.state.learning = transaction.state.learning or item.learning
         elif isinstance(item, Skipped):
             self._skipped[item.reason] += item.count
 

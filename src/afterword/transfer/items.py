@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from afterword.facts.book import Statement
+from afterword.facts.versions import Step
 from afterword.paths import Labels
+from afterword.records import Source
 from afterword.shapes import Incoming
 from afterword.threads.log import Entry
 
@@ -17,6 +19,23 @@ class MessageItem:
     id: str | None
     stored_at: datetime | None = None
     earlier: tuple[Entry, ...] = ()
+    learned: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ChangeItem:
+    step: Step
+    by: str
+    stored_at: datetime
+    sources: tuple[Source, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class FactItem:
+    """An exported fact, as the changes that made it."""
+
+    id: str
+    changes: tuple[ChangeItem, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -33,6 +52,7 @@ class ScopeItem:
 
     labels: Labels
     timezone: str | None
+    learning: str | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,4 +66,4 @@ class Skipped:
     count: int = 1
 
 
-Item = MessageItem | Statement | ThreadItem | ScopeItem | MarkerItem | Skipped
+Item = MessageItem | Statement | FactItem | ThreadItem | ScopeItem | MarkerItem | Skipped

@@ -9,10 +9,10 @@ from afterword import checks, shapes
 from afterword.errors import InvalidInputError
 from afterword.facts.book import Statement
 from afterword.transfer.fields import known_keys, plain
-from afterword.transfer.items import Item, MessageItem, ThreadItem
+from afterword.transfer.items import Item, MessageItem, Skipped, ThreadItem
 from afterword.transfer.times import TimeReader
 
-_CLOCK_ONLY = re.compile(r"\d\d?:\d\d(?::\d\d(?:\.\d+)?)?\s?(?:[ap]\.?m\.?)?", re.I)
+_CLOCK = re.compile(r"\d\d?(?::\d\d|\s?[ap]\.?m)", re.I)
 
 
 def is_conversation(record: dict[str, Any]) -> bool:
@@ -26,6 +26,14 @@ def conversation(record: dict[str, Any], thread: str, times: TimeReader) -> Iter
     if named := keys.get("thread") or keys.get("id"):
         thread = _thread_name(record[named])
     at = record.get(keys.get("at", ""))
+    # Anthropic keeps the system prompt beside the messages.
+    if record.get("system"):
+        system = {"role": "system", "content": record["system"], "at": at}
+        yield single(
+            {name: value for name, value in system.items() if value}, thread, times, is_row=False
+        )
+    if record.get(keys.get("metadata", "")):
+        yield Skipped("the metadata of whole conversations")
     for place, inner in enumerate(record[keys["messages"]], 1):
         try:
             if not isinstance(inner, dict):
@@ -54,9 +62,23 @@ def single(record: dict[str, Any], thread: str, times: TimeReader, *, is_row: bo
     at = _joined_date_and_time(rest) or take("at")
     at = None if at is None else times.read(at)
     metadata = _metadata(take("metadata"))
-    if "fact" in keys and "content" not in keys:
+    if "fact" in keys and not rest.get(keys.get("content", "")):
+        rest = {key: value for key, value in rest.items() if value not in (None, "")}
         text = checks.text(take("fact"), "A fact")
-        return Statement(text, at, checks.metadata({**rest, **metadata}))
+        named = {plain(key): key for key, value in rest.items() if value not in (None, "")}
+        key = checks.name(rest.pop(named["key"]), "A key") if "key" in named else None
+        start, end = (
+            times.read(rest.pop(named[name])) if name in named else None
+            for name in ("validfrom", "validuntil")
+        )
+        if start and end and ((start.tzinfo is None) != (end.tzinfo is None) or start >= end):
+            raise InvalidInputError(
+                "valid_until must be later than valid_from, and both or neither have a zone."
+            )
+        extra = checks.metadata({**rest, **metadata})
+        return Statement(
+            text=text, at=at, key=key, valid_from=start, valid_until=end, metadata=extra
+        )
     if "thread" in keys:
         thread = _thread_name(take("thread"))
     message: dict[str, Any] = {}
@@ -66,6 +88,8 @@ def single(record: dict[str, Any], thread: str, times: TimeReader, *, is_row: bo
     if "speaker" in keys and (is_row or "type" not in rest or "role" in keys):
         _add_speaker(message, rest, keys["speaker"])
     if "content" in keys:
+        if keys["content"] != "content":
+            rest.pop("content", None)  # an empty one, which gave way to another key
         message["content"] = _content(take("content"), is_row)
         if is_row and not message["content"].strip() and "role" not in message:
             raise InvalidInputError("the row has no text.")
@@ -76,7 +100,7 @@ def single(record: dict[str, Any], thread: str, times: TimeReader, *, is_row: bo
     if "id" in keys and "lc" not in rest:
         message["id"] = take("id")
     if is_row:
-        metadata, rest = {**rest, **metadata}, {}
+        metadata, rest = {key: cell for key, cell in rest.items() if cell} | metadata, {}
     incoming = shapes.accept({**message, **rest, "at": at, "metadata": metadata})
     return MessageItem(thread, incoming, incoming.view.id)
 
@@ -100,11 +124,7 @@ def _content(value: Any, is_row: bool) -> Any:
 
 def _joined_date_and_time(rest: dict[str, Any]) -> str | None:
     named = {plain(key): key for key in rest}
-    if (
-        "date" in named
-        and "time" in named
-        and _CLOCK_ONLY.fullmatch(str(rest[named["time"]]).strip())
-    ):
+    if "date" in named and "time" in named and _CLOCK.match(str(rest[named["time"]]).strip()):
         return f"{rest.pop(named['date'])} {rest.pop(named['time'])}"
     return None
 

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import chain
 from typing import Any
@@ -11,6 +12,7 @@ from afterword import checks
 from afterword.errors import InvalidInputError
 from afterword.paths import Labels
 from afterword.transfer import chat_exports, csv_rows, json_values, plain_records
+from afterword.transfer.fields import known_keys
 from afterword.transfer.items import Item, Skipped
 from afterword.transfer.restoring import Restorer, is_header
 from afterword.transfer.source import LineError, Source
@@ -46,10 +48,37 @@ def _from_csv(chunks: Iterator[str], thread: str, times: TimeReader) -> Iterator
         yield 1, Skipped("lines above the header", len(above))
 
 
+class _ThreadNames:
+    """Names for conversations and lists that have none of their own."""
+
+    def __init__(self, base: str) -> None:
+        self._base = base
+        self._seen: Counter[str] = Counter()
+
+    def of(self, record: object, list_number: int) -> str:
+        name, number = self._base, list_number
+        if isinstance(record, dict) and plain_records.is_conversation(record):
+            keys = known_keys(record)
+            if "thread" in keys or "id" in keys:
+                return name
+            # A list may be in any order, so its conversations are named by how they open.
+            if list_number:
+                said = (
+                    one
+                    for one in record[keys["messages"]]
+                    if '"system"' not in json.dumps(one)[:40]
+                )
+                opening = json.dumps(next(said, None), sort_keys=True)
+                name += "-" + hashlib.sha256(opening.encode()).hexdigest()[:8]
+            self._seen[name] += 1
+            number = self._seen[name]
+        return f"{name}-{number}" if number > 1 else name
+
+
 def _from_json(
     chunks: Iterator[str], target: Labels, thread: str, times: TimeReader
 ) -> Iterator[tuple[int, Item]]:
-    restorer, line, conversations = None, 1, 0
+    restorer, line, names = None, 1, _ThreadNames(thread)
     for line, list_number, record in json_values.values(chunks):
         try:
             items: Iterator[Item] = iter(())
@@ -61,11 +90,7 @@ def _from_json(
                 raise InvalidInputError("this does not belong to the export before it.")
             else:
                 record = {"messages": record} if isinstance(record, list) else record
-                # Conversations and lists with no name of their own are numbered.
-                number = list_number
-                if isinstance(record, dict) and plain_records.is_conversation(record):
-                    number = conversations = conversations + 1
-                items = _items(record, f"{thread}-{number}" if number > 1 else thread, times)
+                items = _items(record, names.of(record, list_number), times)
             yield from ((line, item) for item in items)
         except InvalidInputError as error:
             raise LineError(line, error) from None

@@ -3,15 +3,15 @@
 import re
 from collections.abc import Iterator
 from dataclasses import replace
-from datetime import UTC, datetime
-from typing import Any
 
 from afterword import checks, paths, shapes
 from afterword.errors import InvalidInputError
-from afterword.facts.book import Statement
+from afterword.learning import policy
 from afterword.paths import Labels
 from afterword.threads.log import Entry
+from afterword.transfer import fact_records
 from afterword.transfer.exporting import VERSION, Record
+from afterword.transfer.fields import instant, objects
 from afterword.transfer.items import Item, MarkerItem, MessageItem, ScopeItem, ThreadItem
 
 
@@ -54,7 +54,9 @@ class Restorer:
             if not paths.contains(self._root, labels):
                 raise InvalidInputError("this scope lies outside the one that was exported.")
             moved = paths.check_labels(self._new_root + labels[len(self._root) :])
-            return ScopeItem(moved, None if zone is None else checks.timezone(zone).key)
+            learning = checks.loaded_metadata(checks.metadata(record.get("learning")))
+            chosen = policy.stored(*map(learning.get, ("focus", "review", "roles")))
+            return ScopeItem(moved, None if zone is None else checks.timezone(zone).key, chosen)
         if kind == "forgotten":
             if not re.fullmatch(r"[0-9a-f]{32}", marker := str(record.get("marker"))):
                 raise InvalidInputError("A marker must be 32 hexadecimal digits.")
@@ -69,15 +71,11 @@ class Restorer:
             latest = _entry(id, record)
             earlier = tuple(_entry(id, one) for one in objects(record, "earlier"))
             thread = checks.name(record.get("thread"), "A thread's name")
-            return MessageItem(thread, latest.message, id, latest.stored_at, earlier)
-        if kind == "fact":
-            return Statement(
-                checks.text(record.get("text"), "A fact"),
-                instant(record, "at"),
-                checks.metadata(record.get("metadata")),
-                checks.name(record.get("id"), "A fact's id"),
-                instant(record, "stored_at"),
+            return MessageItem(
+                thread, latest.message, id, latest.stored_at, earlier, bool(record.get("learned"))
             )
+        if kind == "fact":
+            return fact_records.read(record)
         raise InvalidInputError(f"an export has no records of the type {checks.shown(kind)}.")
 
 
@@ -85,17 +83,6 @@ def _labels(record: Record) -> Labels:
     if not isinstance(record.get("scope"), str):
         raise InvalidInputError("'scope' must be text.")
     return paths.from_path(record["scope"])
-
-
-def objects(record: Record, key: str) -> list[Record]:
-    found: Any = record.get(key, [])
-    if not isinstance(found, list) or not all(isinstance(one, dict) for one in found):
-        raise InvalidInputError(f"'{key}' must be a list of objects.")
-    return found
-
-
-def instant(record: Record, key: str) -> datetime:
-    return checks.in_zone(checks.moment(record.get(key), f"'{key}'"), UTC)
 
 
 def _entry(id: str, record: Record) -> Entry:

@@ -11,7 +11,7 @@ from afterword.errors import InvalidInputError
 
 DateOrder = Literal["dmy", "mdy"]
 
-_NUMERIC = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
+_NUMERIC = re.compile(r"(?<![\d:./-])(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)(?!\d)")
 _SPREADSHEET_EPOCH = datetime(1899, 12, 30)
 # Only abbreviations that mean one thing; IST, CST and BST do not.
 _ZONE_HOURS = {"UTC": 0, "GMT": 0, "Z": 0, "CET": 1, "CEST": 2, "EET": 2, "EEST": 3, "JST": 9}
@@ -26,6 +26,8 @@ class TimeReader:
         self.shown: dict[DateOrder, str] = {}
         # The first date that could be read both ways, with no order known.
         self.ambiguous: str | None = None
+        # Dotted dates have the day first, unless the file shows otherwise.
+        self.assumed_day_first = False
 
     def read(self, value: object) -> datetime:
         try:
@@ -44,11 +46,13 @@ class TimeReader:
         if len(text) > 80:
             raise ValueError
         if re.fullmatch(r"\d+(?:[.,]\d+)?", text) and not re.fullmatch(
-            r"(?:19|20)\d{6}(?:\d{6})?", text
+            r"(?:19|20)\d{6}(?:\d{4}|\d{6})?", text
         ):
             return _from_number(float(text.replace(",", ".")))
-        if numeric := _NUMERIC.match(text):
-            text = self._year_first(numeric) + text[numeric.end() :]
+        if numeric := _NUMERIC.search(text):
+            text = text[: numeric.start()] + self._year_first(numeric) + text[numeric.end() :]
+        if text.isdigit() and len(text) > 8:
+            text = f"{text[:8]}T{text[8:]}"
         try:
             return datetime.fromisoformat(text)
         except ValueError:
@@ -63,6 +67,7 @@ class TimeReader:
                 self.shown.setdefault(order, numeric[0])
             elif numeric[2] == "." or first == second:
                 order = "dmy"
+                self.assumed_day_first |= first != second
             else:
                 self.ambiguous = self.ambiguous or numeric[0]
         day, month = (first, second) if order == "dmy" else (second, first)

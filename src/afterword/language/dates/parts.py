@@ -4,6 +4,8 @@ import re
 from collections.abc import Callable
 from datetime import datetime, time
 
+from dateutil.relativedelta import relativedelta
+
 from afterword.language.dates import periods
 from afterword.language.dates import vocabulary as v
 from afterword.language.dates.periods import DAY, Clock, Period, containing, one_day
@@ -21,6 +23,15 @@ def _third(match: re.Match[str], whole: Period, clock: Clock) -> Period:
             Period(whole.start, clock.today + DAY)
             if word == "earlier"
             else _rest(match, whole, clock)
+        )
+    if word in ("early", "late"):
+        middle = (
+            whole.start + relativedelta(months=6)
+            if length > 360
+            else whole.start + length // 2 * DAY
+        )
+        return Period(
+            *((whole.start, middle) if word == "early" else (middle, whole.end)), whole.slack
         )
     if word.startswith(("earl", "start", "beginning")):
         return Period(whole.start, whole.start + third, whole.slack)
@@ -72,6 +83,10 @@ def _around(match: re.Match[str], whole: Period, clock: Clock) -> Period:
     )
 
 
+def _week_from(match: re.Match[str], whole: Period, clock: Clock) -> Period:
+    return Period(whole.start, whole.start + 7 * DAY)
+
+
 def _offset(match: re.Match[str], whole: Period, clock: Clock) -> Period:
     before = match["side"].lower() == "before"
     edge = datetime.combine(whole.start if before else whole.end - DAY, time())
@@ -92,6 +107,7 @@ _PARTS: list[tuple[re.Pattern[str], Narrower]] = [
         (r"(?:the )?(?:rest|remainder) of ", _rest),
         (rf"the (?P<unit>day|weekend|week|month|{v.WEEKDAY}) (?P<side>of|before|after) ", _around),
         (r"(?P<unit>weekend|week) (?P<side>of) ", _around),
+        (r"(?:(?:the )?week (?:starting|beginning|commencing)(?: on)?|w/c) ", _week_from),
         # "For two weeks from Monday" is a length, which the phrase reads.
         (
             rf"(?<!for )(?<!for a )(?P<count>{v.NUMBER}) (?P<unit>{v.UNIT}) "

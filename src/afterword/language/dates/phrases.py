@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, time
 from typing import Literal
 
-from afterword.language.dates import periods
+from afterword.language.dates import calendar_rules, periods, relative_rules  # noqa: F401 - fill RULES
 from afterword.language.dates import vocabulary as v
 from afterword.language.dates.parts import narrowed
 from afterword.language.dates.periods import DAY, Clock, Period
@@ -86,8 +86,9 @@ class _Mention:
 
 def find_phrases(text: str, now: datetime, *, future: bool) -> list[Phrase]:
     """The time phrases of a text, in order. `future` says which Friday a bare "Friday" is."""
-    # Every replacement is one character for one, so spans stay true.
-    text = re.sub(r"\s", " ", text).replace("’", "'")
+    kept = [match.start() for match in re.finditer(r"\s+|\S", text)]
+    text = re.sub(r"\s+", " ", text).replace("’", "'")
+    # Case-blind patterns match these, and the vocabulary would not.
     text = re.sub("[İıſK]", "_", text)
     clock = Clock(now.replace(tzinfo=None), future, now.date())
     mentions = list(_mentions(text, clock))
@@ -99,7 +100,10 @@ def find_phrases(text: str, now: datetime, *, future: bool) -> list[Phrase]:
             phrases.append(joined)
         else:
             phrases.append(_with_preposition(text, first, clock))
-    return _with_lengths(text, phrases, clock)
+    return [
+        replace(one, span=(kept[one.span[0]], kept[one.span[1] - 1] + 1))
+        for one in _with_lengths(text, phrases, clock)
+    ]
 
 
 def _mentions(text: str, clock: Clock) -> Iterator[_Mention]:
@@ -133,7 +137,8 @@ def _before(text: str, position: int) -> str:
 
 def _range(text: str, first: _Mention, second: _Mention, clock: Clock) -> Phrase | None:
     link = _RANGE_LINK.fullmatch(text, first.span[1], second.span[0])
-    if not link:
+    # In "every Monday until June", the Monday starts no range.
+    if not link or re.search(r"\b(?:every|each) $", _before(text, first.span[0]), re.I):
         return None
     opening = _RANGE_OPENING.search(_before(text, first.span[0]))
     try:

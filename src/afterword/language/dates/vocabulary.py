@@ -24,7 +24,7 @@ _VALUES = {
     "sixty": 60,
     "ninety": 90,
     "couple": 2,
-    "few": 4,
+    "few": 3,
     "several": 7,
 }
 
@@ -38,7 +38,8 @@ MONTH = rf"(?:{_any_of(MONTHS)}|(?:jan|feb|mar|apr|jun|jul|aug|sept?|oct|nov|dec
 WEEKDAY = rf"(?:{_any_of(WEEKDAYS)}|(?:mon|tues?|weds|thu|thurs?|fri|(?-i:Wed|Sat|Sun))\b)"
 _ORDINAL_WORD = rf"(?:(?:(?:twenty|thirty)[ -])?{_any_of(_ORDINALS)}|twentieth|thirtieth)"
 ORDINAL = rf"(?:\d\d?(?:st|nd|rd|th)|{_ORDINAL_WORD})"
-DAY = rf"(?:{ORDINAL}|\d\d?(?![.:,]?\d|\s?(?:[ap]\.?m\b|%)))"
+_LATE_DAY = r"(?:twenty|thirty)[ -](?:one|two|three|four|five|six|seven|eight|nine)"
+DAY = rf"(?:{ORDINAL}|{_LATE_DAY}|\d\d?(?![.:,]?\d|\s?(?:[ap]\.?m\b|%)))"
 YEAR = r"(?:(?:19|20|21)\d\d)"
 NUMBER = (
     rf"(?:\d{{1,3}}|(?:twenty|thirty|forty|fifty|sixty|ninety)(?:[ -]{_any_of(_NUMBERS)})?"

@@ -9,6 +9,7 @@ CREATE TABLE scopes (
     scope BIGINT NOT NULL,
     path TEXT NOT NULL,
     timezone TEXT,
+    learning TEXT,
     epoch BIGINT NOT NULL,
     encoder TEXT,
     last_thread BIGINT NOT NULL,
@@ -36,6 +37,7 @@ CREATE TABLE messages (
     scope BIGINT NOT NULL,
     thread BIGINT NOT NULL,
     id TEXT NOT NULL,
+    learned BOOLEAN NOT NULL,
     item BIGINT NOT NULL,
     at BIGINT NOT NULL,
     stored_at BIGINT NOT NULL,
@@ -46,6 +48,7 @@ CREATE TABLE messages (
     PRIMARY KEY (tenant, scope, item)
 );
 CREATE UNIQUE INDEX messages_by_id ON messages (tenant, scope, id, thread);
+CREATE INDEX messages_by_learned ON messages (tenant, scope, learned, item);
 
 CREATE TABLE revisions (
     tenant BIGINT NOT NULL,
@@ -74,14 +77,82 @@ CREATE TABLE facts (
     item BIGINT NOT NULL,
     id TEXT NOT NULL,
     digest BYTEA NOT NULL,
+    state TEXT NOT NULL,
+    pinned BOOLEAN NOT NULL,
+    key TEXT,
+    replaces TEXT,
+    line TEXT NOT NULL,
+    said TEXT NOT NULL,
     at BIGINT NOT NULL,
     stored_at BIGINT NOT NULL,
+    valid_from BIGINT,
+    valid_until BIGINT,
     metadata TEXT,
     text TEXT NOT NULL,
     PRIMARY KEY (tenant, scope, item)
 );
 CREATE INDEX facts_by_digest ON facts (tenant, scope, digest);
 CREATE UNIQUE INDEX facts_by_id ON facts (tenant, scope, id);
+CREATE INDEX facts_by_key ON facts (tenant, scope, key);
+CREATE INDEX facts_by_line ON facts (tenant, scope, line);
+CREATE INDEX facts_by_pinned ON facts (tenant, scope, pinned, item);
+CREATE INDEX facts_by_valid_until ON facts (tenant, scope, valid_until);
+
+CREATE TABLE fact_changes (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    item BIGINT NOT NULL,
+    version INTEGER NOT NULL,
+    action TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    stored_at BIGINT NOT NULL,
+    said_at BIGINT,
+    unsaid_at BIGINT,
+    undoes INTEGER,
+    fields TEXT NOT NULL,
+    PRIMARY KEY (tenant, scope, item, version)
+);
+
+CREATE TABLE fact_sources (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    item BIGINT NOT NULL,
+    version INTEGER NOT NULL,
+    message BIGINT NOT NULL,
+    quote TEXT,
+    PRIMARY KEY (tenant, scope, item, version, message)
+);
+CREATE INDEX fact_sources_by_message ON fact_sources (tenant, scope, message, version);
+
+CREATE TABLE jobs (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    id TEXT NOT NULL,
+    kind TEXT NOT NULL,
+    thread BIGINT,
+    created_at BIGINT NOT NULL,
+    run_at BIGINT NOT NULL,
+    deadline BIGINT,
+    causes BIGINT NOT NULL,
+    attempts INTEGER NOT NULL,
+    failed BOOLEAN NOT NULL,
+    lease TEXT,
+    leased_until BIGINT,
+    error TEXT,
+    PRIMARY KEY (tenant, scope, id)
+);
+CREATE INDEX jobs_by_run_at ON jobs (run_at);
+CREATE UNIQUE INDEX jobs_by_thread ON jobs (tenant, scope, thread, kind);
+
+CREATE TABLE usage (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    model TEXT NOT NULL,
+    calls BIGINT NOT NULL,
+    input_tokens BIGINT NOT NULL,
+    output_tokens BIGINT NOT NULL,
+    PRIMARY KEY (tenant, scope, model)
+);
 
 CREATE TABLE passages (
     tenant BIGINT NOT NULL,

@@ -1,0 +1,56 @@
+"""What a user says, first and later. Written for this project and model-labelled."""
+
+CHAT = [
+    ("user", "Hi! I'm Priya. I work as a vet in Leeds."),
+    ("assistant", "Nice to meet you. How can I help?"),
+    ("user", "I'm allergic to peanuts. What can I cook tonight?"),
+    ("assistant", "How about a lentil curry?"),
+    ("user", "Sounds good. Also, I can't take meetings this week."),
+    ("user", "Thanks, that's all!"),
+]
+
+COMPATIBLE = [
+    ("I like tea.", "I like jazz."),
+    ("I like tea.", "I like coffee."),
+    ("I speak French.", "I speak German."),
+    ("I have a dog.", "I have a cat."),
+    ("I play the piano.", "I play the guitar."),
+    ("I live in Paris.", "My sister lives in Leeds."),
+    ("I live in Paris.", "I work in Versailles."),
+    ("I tested with the 7b model.", "I tested with the 3b model."),
+    ("I'm allergic to peanuts.", "I'm allergic to penicillin."),
+    ("I visited Japan.", "I visited Peru."),
+    ("My favourite colour is green.", "My favourite food is ramen."),
+    ("I love hiking.", "I hate swimming."),
+    ("My son is called Leo.", "My daughter is called Mia."),
+    ("I work at Acme.", "I volunteer at the Red Cross."),
+    ("I drive a Corolla.", "My wife drives a Volvo."),
+    ("I don't eat pork.", "I eat fish."),
+    ("My name is Alex.", "My manager's name is Sam."),
+    ("I use Python at work.", "I use Rust for my own projects."),
+    ("I run every morning.", "I don't run marathons."),
+    ("I live in Lisbon.", "I grew up in Porto."),
+]
+
+CHANGES = [
+    ("I live in Paris.", "I moved to Berlin."),
+    ("My name is Alex.", "My name is Sam."),
+    ("I love Chinese food.", "I hate Chinese food."),
+    ("I work at Initech.", "I now work at Acme."),
+    ("My favourite colour is green.", "My favourite colour is orange now."),
+    ("I drink coffee.", "I stopped drinking coffee."),
+    ("My phone number is 555-0101.", "My new phone number is 555-0199."),
+    ("I'm single.", "I got married."),
+    ("I'm 34 years old.", "I just turned 35."),
+    ("My manager is Ilse.", "My manager is Ravi now."),
+    ("I use an iPhone.", "I switched from my iPhone to a Pixel."),
+    ("I'm vegetarian.", "I'm no longer vegetarian."),
+    ("I own a motorbike.", "I sold my motorbike."),
+    ("I work as a teacher.", "I retrained, and I'm a nurse these days."),
+    ("My rent is 900 euros.", "My rent went up to 1,050 euros."),
+    ("I drive a Corolla.", "I traded the Corolla for a Tesla."),
+    ("My sister lives in Leeds.", "My sister moved to York."),
+    ("I prefer dark mode.", "I prefer light mode now."),
+    ("I'm studying for a degree in law.", "I finished my law degree."),
+    ("My email is al@old.example.", "My email is al@new.example."),
+]

@@ -1,0 +1,104 @@
+"""Changing a fact that is already kept, and taking a change back."""
+
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import Row
+
+from afterword import checks
+from afterword.errors import InvalidInputError, NotFoundError
+from afterword.facts import book, versions
+from afterword.facts.validity import validity
+from afterword.facts.versions import Cause, Step
+from afterword.records import Fact, FactAction
+from afterword.storage import facts
+from afterword.storage.transaction import Transaction
+
+
+def checked_edits(**given: Any) -> dict[str, Any]:
+    """The arguments of an edit, less those left as `...`. None clears a value."""
+
+    def moment(name: str) -> Any:
+        return lambda value: value if value is None else checks.moment(value, f"`{name}`")
+
+    check = {
+        "text": lambda value: checks.text(value, "A fact"),
+        "key": lambda value: value if value is None else checks.name(value, "A key"),
+        "valid_from": moment("valid_from"),
+        "valid_until": moment("valid_until"),
+        "pinned": bool,
+        "metadata": checks.metadata,
+    }
+    edits = {name: check[name](value) for name, value in given.items() if value is not ...}
+    if not edits:
+        raise InvalidInputError(f"Say what to change: {', '.join(given)}.")
+    return edits
+
+
+def edit(transaction: Transaction, id: str, edits: dict[str, Any], cause: Cause) -> Fact:
+    row, zone = book.find_own(transaction, id, "edit"), transaction.zone
+    wanted = {
+        name: checks.in_zone(value, zone) if isinstance(value, datetime) else value
+        for name, value in edits.items()
+    }
+    said = min(row.said).astimezone(zone)
+    # Dates that came from the old words follow the new ones. Explicit ones stay.
+    if "text" in wanted and (row.valid_from, row.valid_until) == validity(row.text, said):
+        start, end = validity(edits["text"], said)
+        wanted = {"valid_from": start, "valid_until": end, **wanted}
+    return _set(transaction, row, "edit", wanted, cause)
+
+
+def retire(transaction: Transaction, id: str, cause: Cause) -> Fact:
+    row = book.find_own(transaction, id, "retire")
+    return _set(transaction, row, "retire", {"state": "retired"}, cause)
+
+
+def approve(transaction: Transaction, id: str, cause: Cause) -> Fact:
+    row = book.find_own(transaction, id, "approve")
+    if row.state != "proposed":
+        raise InvalidInputError(f"The fact {id!r} is not waiting for approval.")
+    return _set(transaction, row, "approve", {"state": "active"}, cause)
+
+
+def _set(
+    transaction: Transaction,
+    row: Row[Any],
+    action: FactAction,
+    wanted: dict[str, Any],
+    cause: Cause,
+) -> Fact:
+    if fields := versions.changed(row, wanted):
+        versions.apply(transaction, row, Step(action, fields), cause)
+    return book.read(transaction, row.item)
+
+
+def undo(transaction: Transaction, id: str, version: int | None, cause: Cause) -> Fact:
+    """Put back what one version changed, and leave what later ones did to other fields."""
+    row = book.find_own(transaction, id, "change")
+    changes = {change.version: change for change in facts.changes(transaction, [row.item])}
+    undone: set[int] = set()
+    for change in reversed(changes.values()):
+        if change.undoes and change.version not in undone:
+            undone.add(change.undoes)
+    if version is None:
+        standing = [one for one in changes if one not in undone and not changes[one].undoes]
+        if not standing:
+            raise InvalidInputError(
+                f"Every change to the fact {id!r} is undone. To redo one, undo its undoing."
+            )
+        version = standing[-1]
+    if version not in changes:
+        raise NotFoundError(f"The fact {id!r} has the versions 1 to {len(changes)}, not {version}.")
+    if version in undone:
+        raise InvalidInputError(f"Version {version} of the fact {id!r} is undone already.")
+    target = changes[version]
+    step = Step("undo", {"state": "retired"}, undoes=version)
+    if version > 1:
+        before: dict[str, Any] = {}
+        for earlier in range(1, version):
+            before |= versions.load_fields(changes[earlier].fields)
+        fields = {name: before[name] for name in versions.load_fields(target.fields)}
+        step = Step("undo", fields, target.unsaid_at, target.said_at, version)
+    versions.apply(transaction, row, step, cause)
+    return book.read(transaction, row.item)

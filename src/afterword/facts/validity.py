@@ -1,0 +1,190 @@
+"""Reads from a statement's words when it holds. In doubt it holds already and never expires."""
+
+import re
+from collections.abc import Iterator
+from datetime import date, datetime, time, timedelta
+
+from afterword.language.dates import Phrase, find_phrases, tense
+from afterword.language.dates import vocabulary as v
+
+Bounds = tuple[date | None, date | None]
+
+_ALWAYS: Bounds = (None, None)
+# A longer text says too many things for one date to cover them all.
+_MAX_CHARACTERS = 1_000
+# "March 5", said on March 10, more likely means last week than next year.
+_FURTHEST_UNSTATED_YEAR = timedelta(days=300)
+# Stands in for each character of a time phrase while the rest is read.
+_MASK = "§"
+
+
+def _any(words: str) -> re.Pattern[str]:
+    return re.compile(rf"\b(?:{words})\b", re.I)
+
+
+_SUBJECT = r"(?:i|we|he|she|they|it|my|our|his|her|their|the user)\b"
+_VERB = r"(?:am|is|are|have|has|will|was|were|love|like|hate|live|work|prefer)s?\b"
+_SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\b[DM][rs])(?<!\bMrs)(?<!\bSt)[.!?;]+(?:\s+|$)|\n")
+_NEXT_CLAUSE = re.compile(
+    rf", (?:and|or) |,? (?:but|although|though|whereas|who|which) |, (?={_SUBJECT}|{_VERB})"
+    rf"| and (?={_SUBJECT}|{_VERB}|(?:in|at|on|away|off|out) )",
+    re.I,
+)
+_REASON = re.compile(r",? (?:because|so|since|as|due to|while|when|if) (?!§|of |from |long )", re.I)
+_YEARLY = _any("birthday|anniversary|born|name ?day")
+_HABIT = _any(
+    "every|each|usually|always|never|often|normally|typically|generally|sometimes|regularly|daily"
+    "|weekly|monthly|yearly|annually|per|favou?rite|(?:mon|tues|wednes|thurs|fri|satur|sun)days"
+    "|weekends|weekdays|days? off"
+)
+_PASSING = _any(
+    r"will|won't|\w+'ll|gonna|away|out|off|ooo|leave|holiday|vacation|sick|busy|unavailable|offline"
+    r"|(?:am|is|are|be|\w+'m|\w+'re|he's|she's)(?: not)? (?:\w+ing|in|at)|can't|cannot|^no|^\w+ing"
+)
+_OCCASION = _any(
+    "ha(?:ve|s) (?:an?|to|my)|need|needs|due|closed|free|booked|cancell?ed|meeting|appointment|call"
+    "|flight|exam|interview|deadline|party|wedding|dinner|lunch|trip|conference|arrives?|back"
+)
+# A participle with its "is" left out, as in "Office closed until Friday".
+_STATE = re.compile(
+    r"(?<!\bi )(?<!\bwe )(?<!\bhe )(?<!\bshe )(?<!\bthey )(?<!\bwas )(?<!\bwere )\b(?:closed"
+    r"|blocked|paused|suspended|swamped|limited|reserved"
+    r"|scheduled|based|allowed|tied|booked(?= (?:solid|up|§)))\b",
+    re.I,
+)
+# Something begins that lasts, so its date is a start and not an end.
+_BEGINS = _any(
+    r"start(?:s|ing)?|begin(?:s|ning)?|mov(?:e|es|ing)|relocat(?:e|es|ing)"
+    r"|join(?:s|ing)? (?!(?:the|a|us|you)\b)\w+"
+    r"|retir(?:e|es|ing)|quit(?:s|ting)?|switch(?:es|ing)?|becom(?:e|es|ing)|married"
+    r"|graduat(?:e|es|ing)|turn(?:s|ing)? \d+|first day"
+    r"|new job|takes? effect|no longer|any ?more|permanently|for good"
+)
+# A wish or a deadline matters from now until its date.
+_AHEAD = _any(
+    r"wants?|hop(?:e|es|ing)|plan(?:s|ning)?|aim(?:s|ing)?|goal|would like|saving|preparing"
+    r"|training for"
+    r"|needs?|must|ha(?:ve|s) to|due|deadline|expir(?:e|es|ing)|ends?|remind|by(?= §)|runs out"
+)
+_NAMES_ITS_OWN_TIME = re.compile(
+    rf"\b(?:{v.RELATIVE}|today|tonight|tomorrow|tmrw?|rest|{v.YEAR}|now|in {v.NUMBER} {v.UNIT})\b",
+    re.I,
+)
+_CALENDAR_NAME = re.compile(
+    rf"{v.MONTH}|{v.WEEKDAY}|Q\d|Christmas|Easter|New|Year|Eve|Day|Thanks", re.I
+)
+_THING_FROM = re.compile(
+    r"(?<!\bin )(?<!\bat )(?<!\bon )(?<!\bto )\b(?:the|an?|my|our) \w+ $", re.I
+)
+
+
+def validity(text: str, at: datetime) -> tuple[datetime | None, datetime | None]:
+    """Local midnights; the second is exclusive, so the last day named counts whole."""
+    start, end = _bounds(text.replace("’", "'"), at) if len(text) <= _MAX_CHARACTERS else _ALWAYS
+    start = start if start and start > at.date() else None
+    first, last = (
+        datetime.combine(day, time(), at.tzinfo) if day and day.year <= 9000 else None
+        for day in (start, end)
+    )
+    return first, last
+
+
+def _bounds(text: str, at: datetime) -> Bounds:
+    phrases = [one for one in find_phrases(text, at, future=True) if not _is_a_name(text, one)]
+    masked = text
+    for begin, end in (phrase.span for phrase in phrases):
+        masked = masked[:begin] + _MASK * (end - begin) + masked[end:]
+    found = []
+    for begin, end, inside in _clauses(masked, phrases):
+        found.append(_clause_bounds(text, masked[begin:end], inside, at.date()))
+    # The statement holds as long as any part of it does.
+    starts, ends = [start for start, _ in found], [end for _, end in found]
+    return (
+        min(filter(None, starts)) if starts and all(starts) else None,
+        max(filter(None, ends)) if ends and all(ends) else None,
+    )
+
+
+def _pieces(pattern: re.Pattern[str], text: str, begin: int, end: int) -> Iterator[tuple[int, int]]:
+    for match in pattern.finditer(text, begin, end):
+        yield begin, match.start()
+        begin = match.end()
+    yield begin, end
+
+
+def _clauses(masked: str, phrases: list[Phrase]) -> Iterator[tuple[int, int, list[Phrase]]]:
+    """Each main clause, without its reasons, and the phrases that govern it."""
+    for sentence in _pieces(_SENTENCE_END, masked, 0, len(masked)):
+        # A phrase that opens the sentence governs its clauses up to a "but".
+        opening = re.match(rf"\s*(?:(?:for|on|in) )?(?={_MASK})", masked[slice(*sentence)], re.I)
+        fronted = [one for one in phrases if opening and one.span[0] == sentence[0] + opening.end()]
+        for begin, end in _pieces(_NEXT_CLAUSE, masked, *sentence):
+            if re.search(r"\b(?:but|although|though|whereas|who|which) $", masked[:begin], re.I):
+                fronted = []
+            _, end = next(_pieces(_REASON, masked, begin, end))
+            inside = [one for one in phrases if begin <= one.span[0] < end]
+            only_the_phrase = (
+                fronted and not re.search(r"\w{4}", masked[begin:end]) and end < sentence[1]
+            )
+            if re.search(r"\w", masked[begin:end]) and not (only_the_phrase and masked[end] == ","):
+                yield begin, end, inside or fronted
+
+
+def _is_a_name(text: str, phrase: Phrase) -> bool:
+    """ "USA Today", "the Sunday Times", a title in quotes."""
+    begin, end = phrase.span
+    before, said = text[:begin], text[begin:end]
+    if before.count('"') % 2 or before.count("“") > before.count("”"):
+        return True
+    if text.isupper():
+        return False
+    opens_sentence = re.search(r"(?:^|[.!?:\n])\s*$", before) is not None
+    capitals = [
+        word for word in re.finditer(r"\b[A-Z]\w+", said) if not _CALENDAR_NAME.match(word[0])
+    ]
+    if any(word.start() or not opens_sentence for word in capitals):
+        return True
+    is_bare = re.fullmatch(r"[A-Z]\w+", said) is not None
+    named = re.search(r"\b(?:Black|Good|Cyber|named|called|[Nn]ame is) $", before)
+    return is_bare and bool(named or re.match(r" (?!I\b)[A-Z][a-z]+ ?(?:[A-Z]|$|[.,])", text[end:]))
+
+
+def _clause_bounds(text: str, clause: str, phrases: list[Phrase], today: date) -> Bounds:
+    if _YEARLY.search(clause) and not re.search(r"party|dinner", clause, re.I):
+        return _ALWAYS
+    if tense(_STATE.sub("is", clause)) == "past":
+        return _ALWAYS
+    kept = [one for one in phrases if _is_one_time(text, clause, one, today)]
+    if not kept or any(one.end and one.end <= today for one in kept):
+        return _ALWAYS
+    starts = [one.start for one in kept if one.start]
+    ends = [one.end + timedelta(one.period.slack) for one in kept if one.end]
+    start = min(starts) if starts else None
+    relations = {one.relation for one in kept}
+    if relations & {"until", "before", "range", "for"} and ends:
+        return (start if relations & {"from", "after", "range"} else None), max(ends)
+    if relations != {"during"} or _BEGINS.search(clause):
+        return start, None
+    return (None if _AHEAD.search(clause) else start), max(ends)
+
+
+def _is_one_time(text: str, clause: str, phrase: Phrase, today: date) -> bool:
+    """Whether a phrase names one stretch of time, and not every Friday or every May."""
+    before, said = text[: phrase.span[0]], text[slice(*phrase.span)]
+    if phrase.relation == "from" and said.lower().startswith("from") and _THING_FROM.search(before):
+        return False  # "the notes from Monday"
+    if re.search(r"\b(?:every|each|about|than|like) (?:other )?$", before, re.I):
+        return False
+    if _NAMES_ITS_OWN_TIME.search(said) or phrase.relation == "since":
+        return True
+    if phrase.period.start - today > _FURTHEST_UNSTATED_YEAR:
+        return False
+    is_dated = re.search(r"\d", said) and re.search(rf"\b{v.MONTH}|/", said, re.I)
+    if phrase.relation in ("until", "from"):
+        return not _HABIT.search(clause) or not re.search(v.WEEKDAY, said, re.I)
+    if _HABIT.search(clause):
+        return False
+    if is_dated or _PASSING.search(clause.strip()):
+        return True
+    is_stretch = phrase.relation in ("range", "for")
+    return not is_stretch and bool(_OCCASION.search(clause) or _BEGINS.search(clause))

@@ -1,0 +1,129 @@
+"""Every write to a fact goes through here, so that each is a version that can be undone."""
+
+import hashlib
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Row
+
+from afterword.errors import InvalidInputError
+from afterword.recall.indexing import Document, index
+from afterword.records import FactAction
+from afterword.storage import facts, passages
+from afterword.storage.transaction import Transaction
+
+# The columns that a version can set.
+FIELDS = (
+    "text",
+    "key",
+    "line",
+    "replaces",
+    "valid_from",
+    "valid_until",
+    "pinned",
+    "metadata",
+    "state",
+)
+_TIMES = ("valid_from", "valid_until")
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    by: str
+    # The items of the messages behind the change, with the words cited from each.
+    sources: Mapping[int, str | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """One version: the fields that it sets, and a time of saying that it adds or takes back."""
+
+    action: FactAction
+    fields: Mapping[str, Any]
+    said_at: datetime | None = None
+    unsaid_at: datetime | None = None
+    undoes: int | None = None
+
+
+def digest(text: str) -> bytes:
+    """Ignores spacing, a full stop and an opening capital. Other case may be a password's."""
+    words = " ".join(text.split()).rstrip(".")
+    words = words[:1].lower() + words[1:]
+    return hashlib.sha256(words.encode(errors="surrogatepass")).digest()[:16]
+
+
+def dump_fields(fields: Mapping[str, Any]) -> str:
+    return json.dumps(
+        dict(fields), ensure_ascii=False, default=lambda moment: moment.astimezone(UTC).isoformat()
+    )
+
+
+def load_fields(stored: str) -> dict[str, Any]:
+    fields: dict[str, Any] = json.loads(stored)
+    return fields | {
+        name: datetime.fromisoformat(fields[name]) for name in _TIMES if fields.get(name)
+    }
+
+
+def create(
+    transaction: Transaction, id: str, step: Step, cause: Cause, now: datetime | None = None
+) -> int:
+    assert step.said_at is not None
+    fields, now = step.fields, now or datetime.now(UTC)
+    check_bounds(fields)
+    item = transaction.state.next_item()
+    row = {"item": item, "id": id, "digest": digest(fields["text"]), "stored_at": now}
+    facts.add(transaction, {**fields, **row, "at": step.said_at, "said": [step.said_at]})
+    index(transaction, [Document(item, "fact", fields["text"], step.said_at)])
+    _record(transaction, item, step, cause, now)
+    return item
+
+
+def apply(
+    transaction: Transaction, row: Row[Any], step: Step, cause: Cause, now: datetime | None = None
+) -> None:
+    after = {**row._asdict(), **step.fields}
+    check_bounds(after)
+    said = list(row.said)
+    if step.said_at is not None:
+        said = sorted([*said, step.said_at])
+    if step.unsaid_at in said and len(said) > 1:
+        said.remove(step.unsaid_at)
+    derived = {"said": said, "at": said[-1], "digest": digest(after["text"])}
+    facts.change(transaction, row.item, {**step.fields, **derived})
+    if after["text"] != row.text:
+        passages.remove(transaction, row.item, row.item)
+        index(transaction, [Document(row.item, "fact", after["text"], said[-1])])
+    elif said[-1] != row.at:
+        passages.set_time(transaction, row.item, said[-1])
+    _record(transaction, row.item, step, cause, now or datetime.now(UTC))
+
+
+def changed(row: Row[Any], wanted: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in wanted.items() if row._mapping[name] != value}
+
+
+def check_bounds(fields: Mapping[str, Any]) -> None:
+    start, end = fields["valid_from"], fields["valid_until"]
+    if start and end and start >= end:
+        raise InvalidInputError(
+            f"`valid_until` ({end.isoformat()}) must be later than `valid_from` "
+            f"({start.isoformat()}). It is exclusive: for one day, give the next day."
+        )
+
+
+def _record(transaction: Transaction, item: int, step: Step, cause: Cause, now: datetime) -> None:
+    row = {
+        "item": item,
+        "action": step.action,
+        "actor": cause.by,
+        "stored_at": now,
+        "said_at": step.said_at,
+        "unsaid_at": step.unsaid_at,
+        "undoes": step.undoes,
+        "fields": dump_fields(step.fields),
+    }
+    facts.add_change(transaction, row, cause.sources)

@@ -1,0 +1,1 @@
+"""Background work: jobs are rows, and any process may run them."""

@@ -1,0 +1,160 @@
+"""A job's life: enqueued with its cause, leased, and then done, tried again or failed."""
+
+import os
+import secrets
+import socket
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Row
+
+from afterword import paths
+from afterword.errors import NotFoundError
+from afterword.paths import Labels
+from afterword.records import Job
+from afterword.storage import jobs
+from afterword.storage.database import Database
+from afterword.storage.transaction import Transaction
+
+LEASE = timedelta(seconds=60)
+MAX_ATTEMPTS = 8
+_FIRST_RETRY = timedelta(seconds=5)
+_RELEASED = {"lease": None, "leased_until": None}
+
+
+class SupersededError(Exception):
+    """The work is no longer this worker's, or no longer wanted. Its transaction rolls back."""
+
+
+@dataclass(frozen=True, slots=True)
+class Schedule:
+    """Run once the thread has been quiet for `after`, or `within` that long of its cause."""
+
+    after: timedelta
+    within: timedelta
+
+
+def enqueue(transaction: Transaction, kind: str, thread: int, schedule: Schedule) -> None:
+    now = datetime.now(UTC)
+    job = jobs.for_thread(transaction, kind, thread)
+    deadline = job.deadline if job and job.deadline else now + schedule.within
+    run_at = min(now + schedule.after, deadline)
+    if job is None:
+        identity = {"id": secrets.token_hex(8), "kind": kind, "thread": thread, "created_at": now}
+        counts = {"attempts": 0, "causes": 1, "failed": False}
+        jobs.add(transaction, {**identity, **counts, "run_at": run_at, "deadline": deadline})
+        return
+    # A new message neither cuts a back-off short nor hides a failure; it earns one more try.
+    run_at = max(run_at, job.run_at) if job.error else run_at
+    attempts = min(job.attempts, MAX_ATTEMPTS - 1)
+    changes = {"run_at": run_at, "deadline": deadline, "attempts": attempts, "failed": False}
+    jobs.change(transaction, job.id, causes=job.causes + 1, **changes)
+
+
+def is_held(job: Row[Any]) -> bool:
+    if job.lease is None or job.leased_until <= datetime.now(UTC):
+        return False
+    host, process, _ = job.lease.rsplit(":", 2)
+    if host == socket.gethostname() and os.name == "posix":
+        # A holder known to be dead is not waited for. A wrong guess only repeats a model call.
+        try:
+            with suppress(PermissionError):
+                os.kill(int(process), 0)
+        except ProcessLookupError:
+            return False
+    return True
+
+
+@dataclass(frozen=True, slots=True)
+class Lease:
+    database: Database
+    labels: Labels
+    job: Row[Any]
+    token: str
+
+    def check(self, transaction: Transaction) -> Row[Any]:
+        """Call this in every transaction that has an effect."""
+        job = jobs.by_id(transaction, self.job.id)
+        if job is None or job.lease != self.token:
+            raise SupersededError
+        return job
+
+    @contextmanager
+    def _held(self) -> Iterator[tuple[Transaction, Row[Any]]]:
+        with self.database.writing(self.labels) as transaction:
+            yield transaction, self.check(transaction)
+
+    def renew(self) -> None:
+        with self._held() as (transaction, job):
+            jobs.change(transaction, job.id, leased_until=datetime.now(UTC) + LEASE)
+
+    def finish(self) -> None:
+        with self._held() as (transaction, job):
+            if job.causes == self.job.causes:
+                jobs.remove(transaction, job.id)
+            else:  # more arrived while it ran
+                jobs.change(transaction, job.id, attempts=0, error=None, **_RELEASED)
+
+    def release(self) -> None:
+        """Hand the job back untried."""
+        with self._held() as (transaction, job):
+            jobs.change(transaction, job.id, attempts=max(job.attempts - 1, 0), **_RELEASED)
+
+    def fail(self, error: str) -> None:
+        with self._held() as (transaction, job):
+            run_at = datetime.now(UTC) + _FIRST_RETRY * 3 ** (job.attempts - 1)
+            failed = job.attempts >= MAX_ATTEMPTS
+            jobs.change(
+                transaction, job.id, error=error[:2000], run_at=run_at, failed=failed, **_RELEASED
+            )
+
+
+def claim(database: Database, seen: Row[Any]) -> Lease | None:
+    """Take a job, unless another worker has taken or tried it since it was seen."""
+    labels = paths.from_path(seen.path)
+    token = f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(8)}"
+    with suppress(SupersededError), database.writing(labels) as transaction:
+        job = jobs.by_id(transaction, seen.id)
+        if job is None or job.failed or job.attempts != seen.attempts or is_held(job):
+            raise SupersededError
+        if job.attempts >= MAX_ATTEMPTS:
+            error = job.error or "Every worker that took this job stopped before it was done."
+            jobs.change(transaction, job.id, failed=True, error=error, **_RELEASED)
+            return None
+        lease = {"lease": token, "leased_until": datetime.now(UTC) + LEASE}
+        jobs.change(transaction, job.id, attempts=job.attempts + 1, deadline=None, **lease)
+        return Lease(database, labels, job, token)
+    return None
+
+
+def retry(database: Database, labels: Labels, ids: Collection[str]) -> int:
+    with database.transaction(write=False) as connection:
+        listed = jobs.listed(connection, labels)
+    for id in set(ids) - {job.id for job in listed}:
+        raise NotFoundError(
+            f"There is no job {id!r} under {paths.describe(labels)}. It may be done."
+        )
+    chosen = [job for job in listed if (job.id in ids if ids else job.error)]
+    for job in chosen:
+        with suppress(SupersededError), database.writing(paths.from_path(job.path)) as transaction:
+            if jobs.by_id(transaction, job.id) is None:
+                raise SupersededError
+            jobs.change(transaction, job.id, failed=False, attempts=0, run_at=datetime.now(UTC))
+    return len(chosen)
+
+
+def to_job(row: Row[Any]) -> Job:
+    return Job(
+        id=row.id,
+        kind=row.kind,
+        scope=paths.from_path(row.path),
+        thread=row.thread_name,
+        status="failed" if row.failed else "running" if is_held(row) else "pending",
+        attempts=row.attempts,
+        error=row.error,
+        created_at=row.created_at,
+        run_at=row.run_at,
+    )

@@ -1,0 +1,131 @@
+"""Runs jobs: in the caller's thread, or in a background thread that never blocks exit."""
+
+import atexit
+import logging
+import os
+import threading
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Row
+
+from afterword.errors import AfterwordError, StorageError, warn
+from afterword.jobs import queue
+from afterword.jobs.queue import Lease, SupersededError
+from afterword.storage import jobs
+from afterword.storage.database import Database
+
+Handler = Callable[[Lease], object]
+
+POLL_SECONDS = 1.0
+_log = logging.getLogger("afterword")
+
+
+class Worker:
+    def __init__(self, database: Database, handlers: Mapping[str, Handler]) -> None:
+        self._database = database
+        self._handlers = handlers
+        self._stopped = threading.Event()
+        self._reset()
+
+    def _reset(self) -> None:
+        self._process = os.getpid()
+        self._turn = threading.Lock()
+        self._thread: threading.Thread | None = None
+        self._lease: Lease | None = None
+
+    def _notice_fork(self) -> None:
+        if self._process != os.getpid():
+            self._reset()  # the thread and its job stayed with the parent
+
+    def drain(self) -> int:
+        """Try every pending job once, due or not. Returns how many were done."""
+        self._notice_fork()
+        with self._turn:
+            with self._database.transaction(write=False) as connection:
+                waiting = jobs.due(connection, None, None)
+            return sum(self._attempt(job, warn) for job in waiting)
+
+    def serve(self) -> int:
+        """Run jobs as they come due, until `stop`. Returns how many were done."""
+        self._notice_fork()
+        done, pause = 0, 0.0
+        while not self._stopped.wait(pause):
+            try:
+                with self._database.transaction(write=False) as connection:
+                    waiting = jobs.due(connection, datetime.now(UTC), 200)
+                before = done
+                for job in waiting:
+                    with self._turn:
+                        done += self._attempt(job, _log.warning)
+                pause = 0 if done > before else POLL_SECONDS
+            except StorageError as error:
+                if not self._stopped.is_set():
+                    _log.warning("Background jobs are waiting for the database: %s", error)
+                pause = 5 * POLL_SECONDS
+        return done
+
+    def start(self) -> None:
+        self._notice_fork()
+        if self._thread is None and not self._stopped.is_set():
+            self._thread = threading.Thread(target=self.serve, name="afterword-worker", daemon=True)
+            self._thread.start()
+            atexit.register(self.stop)
+
+    def stop(self) -> None:
+        """Hand back the job under way, without waiting for its model."""
+        self._notice_fork()
+        self._stopped.set()
+        atexit.unregister(self.stop)
+        if lease := self._lease:
+            try:
+                with suppress(SupersededError):
+                    lease.release()
+            except StorageError as error:
+                _log.warning("A job stays leased for up to a minute: %s", error)
+
+    def _attempt(self, job: Row[Any], report: Callable[[str], None]) -> bool:
+        if self._stopped.is_set() or job.kind not in self._handlers or queue.is_held(job):
+            return False
+        if (lease := queue.claim(self._database, job)) is None:
+            return False
+        with suppress(SupersededError), self._holding(lease):
+            try:
+                self._handlers[job.kind](lease)
+            except SupersededError:
+                raise
+            except Exception as error:  # noqa: BLE001 - stored with the job, and reported
+                cause = str(error) if isinstance(error, AfterwordError) else repr(error)
+                lease.fail(cause)
+                report(f"The job {job.id} failed, and `afterword jobs` shows it. {cause}")
+                return False
+            except BaseException:
+                with suppress(SupersededError):
+                    lease.release()
+                raise
+            lease.finish()
+            return True
+        return False
+
+    @contextmanager
+    def _holding(self, lease: Lease) -> Iterator[None]:
+        ended = threading.Event()
+
+        def keep_alive() -> None:
+            while not ended.wait(queue.LEASE.total_seconds() / 4) and not self._stopped.is_set():
+                try:
+                    lease.renew()
+                except SupersededError:
+                    return
+                except StorageError as error:
+                    _log.warning("A job's lease could not be renewed: %s", error)
+
+        self._lease = lease
+        threading.Thread(target=keep_alive, name="afterword-lease", daemon=True).start()
+        try:
+            yield
+        finally:
+            self._lease = None
+            ended.set()

@@ -1,0 +1,1 @@
+"""Learning facts from messages: a model proposes, and code decides."""

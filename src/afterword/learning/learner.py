@@ -1,0 +1,132 @@
+"""Learns from a thread a batch at a time: read, ask the model, then write in one transaction."""
+
+import json
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from sqlalchemy import Row
+
+from afterword import shapes
+from afterword.core import Core
+from afterword.facts import history
+from afterword.jobs.queue import Lease, SupersededError
+from afterword.language.claims import Comparer
+from afterword.learning import extraction, policy, prompts
+from afterword.learning.extraction import Said
+from afterword.learning.reconciling import Decision, Reconciler, carry_out
+from afterword.models.chat import ChatModel
+from afterword.paths import Labels
+from afterword.records import FactVersion, Learning
+from afterword.storage import facts, jobs, threads
+from afterword.storage.transaction import Transaction
+
+JOB = "learn"
+_BATCH_MESSAGES = 20
+_log = logging.getLogger("afterword")
+
+
+@dataclass(frozen=True, slots=True)
+class _Batch:
+    rows: Sequence[Row[Any]]
+    # The rows as the model sees them, after the message before them.
+    said: list[Said]
+    read: Sequence[Row[Any]]
+    policy: Learning
+    epoch: int
+
+
+class _StaleBatchError(Exception):
+    """Its messages were changed, removed or learned by someone else while the model ran."""
+
+
+def learn(
+    core: Core,
+    model: ChatModel,
+    labels: Labels,
+    thread: int,
+    guard: Callable[[Transaction], object] = lambda _: None,
+) -> list[FactVersion]:
+    """`guard` runs in each transaction that has an effect, and raises to prevent it."""
+    changes: list[FactVersion] = []
+    while batch := _next_batch(core, labels, thread):
+        decisions = _decide(core, model, labels, batch)
+        with suppress(_StaleBatchError), core.writing(labels) as transaction:
+            guard(transaction)
+            changes += _commit(transaction, batch, decisions, f"model:{model.name}")
+    return changes
+
+
+def run_job(core: Core, lease: Lease) -> None:
+    learn(core, core.require_model(), lease.labels, lease.job.thread, lease.check)
+
+
+def _next_batch(core: Core, labels: Labels, thread: int) -> _Batch | None:
+    with core.database.reading(labels) as transaction:
+        waiting = threads.unlearned(transaction, thread, _BATCH_MESSAGES)
+        if not waiting:
+            return None
+        rules, zone = policy.effective(transaction), transaction.zone
+        # The model is given one date, so a batch stays within a day.
+        days = [row.at.astimezone(zone).date() for row in waiting]
+        rows = waiting[: next((place for place, day in enumerate(days) if day != days[0]), None)]
+        before = threads.by_items(transaction, [rows[0].item - 1])
+        said = []
+        for row in (*before, *rows):
+            view = shapes.view(json.loads(row.body))
+            is_source = view.voice in rules.roles and row.item >= rows[0].item
+            if is_source or view.voice in ("user", "assistant"):
+                speaker = view.name or ("The user" if view.voice == "user" else view.voice.title())
+                said.append(
+                    Said(
+                        row.item,
+                        " ".join(speaker.split()),
+                        view.text,
+                        row.at.astimezone(zone),
+                        is_source,
+                    )
+                )
+        return _Batch(rows, said, (*before, *rows), rules, transaction.state.epoch)
+
+
+def _decide(core: Core, model: ChatModel, labels: Labels, batch: _Batch) -> list[Decision]:
+    def meter(name: str, input_tokens: int, output_tokens: int) -> None:
+        with suppress(SupersededError), core.database.writing(labels) as transaction:
+            if transaction.state.epoch != batch.epoch:
+                raise SupersededError  # even a count would bring an erased scope's row back
+            jobs.add_usage(transaction, name, input_tokens, output_tokens)
+
+    speakers = {one.speaker for one in batch.said if one.is_source}
+    reconciler = Reconciler(
+        core, model, labels, meter, Comparer(speakers if len(speakers) == 1 else ())
+    )
+    for window in extraction.windows(batch.said):
+        turns, schema = prompts.extraction(
+            extraction.transcript(window), window[-1].at, batch.policy.focus
+        )
+        found, refused = extraction.candidates(model.ask(turns, schema, meter), window)
+        if refused:
+            _log.info("%d proposed facts were not supported by their messages.", refused)
+        for candidate in found:
+            reconciler.consider(candidate)
+    return reconciler.decisions
+
+
+def _commit(
+    transaction: Transaction, batch: _Batch, decisions: list[Decision], by: str
+) -> list[FactVersion]:
+    def identity(rows: Sequence[Row[Any]]) -> set[tuple[Any, ...]]:
+        return {(row.item, row.digest, row.stored_at, row.learned) for row in rows}
+
+    if identity(threads.by_items(transaction, [row.item for row in batch.read])) != identity(
+        batch.read
+    ):
+        raise _StaleBatchError
+    threads.mark_learned(transaction, [row.item for row in batch.rows])
+    changes = []
+    for item in carry_out(transaction, decisions, by, review=batch.policy.review):
+        (row,) = facts.by_items(transaction, [item])
+        changes.append(list(history.versions_of(transaction, transaction, row))[-1])
+    return changes

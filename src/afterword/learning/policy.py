@@ -1,0 +1,41 @@
+"""What a scope wants learned. It is stored and inherited, since workers need it."""
+
+import json
+from collections.abc import Iterable
+from typing import Any, get_args
+
+from afterword import checks, paths
+from afterword.errors import InvalidInputError
+from afterword.records import Learning, Role
+from afterword.storage.transaction import Transaction
+
+_MAX_FOCUS_CHARACTERS = 2_000
+
+
+def stored(focus: object = None, review: object = None, roles: object = None) -> str | None:
+    """The checked settings as JSON. Those left as None are inherited."""
+    chosen: dict[str, Any] = {}
+    if focus is not None:
+        chosen["focus"] = checks.within_limit(
+            checks.text(focus, "`focus`"), _MAX_FOCUS_CHARACTERS, "`focus`"
+        )
+    if review is not None:
+        chosen["review"] = bool(review)
+    if roles is not None:
+        chosen["roles"] = (
+            list(roles) if isinstance(roles, Iterable) and not isinstance(roles, str) else [roles]
+        )
+        for role in chosen["roles"]:
+            if role not in get_args(Role):
+                raise InvalidInputError(
+                    f"Unknown role {checks.shown(role)}. Use {', '.join(get_args(Role))}."
+                )
+    return json.dumps(chosen) if chosen else None
+
+
+def effective(transaction: Transaction) -> Learning:
+    merged: dict[str, Any] = {"focus": None, "review": False, "roles": ["user"]}
+    for source in reversed(transaction.visible()):
+        if source.state.learning and paths.contains(source.key.labels, transaction.key.labels):
+            merged |= json.loads(source.state.learning)
+    return Learning(focus=merged["focus"], review=merged["review"], roles=tuple(merged["roles"]))

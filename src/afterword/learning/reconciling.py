@@ -1,0 +1,161 @@
+"""Sets each candidate beside the nearest facts, and carries out what is decided."""
+
+import secrets
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Literal
+
+from afterword.core import Core
+from afterword.facts import book, versions
+from afterword.facts.versions import Cause
+from afterword.language.claims import Comparer
+from afterword.learning import prompts
+from afterword.learning.extraction import Candidate
+from afterword.models.chat import ChatModel, Meter
+from afterword.paths import Labels
+from afterword.recall.request import Request
+from afterword.recall.standing import Found
+from afterword.storage import facts
+from afterword.storage.transaction import Transaction
+
+_NEAREST = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Known:
+    id: str
+    text: str
+    valid_from: datetime | None
+    valid_until: datetime | None
+    pinned: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Decision:
+    candidate: Candidate
+    action: Literal["add", "confirm", "replace"]
+    target: Known | None
+    # The id that a new fact will get, so that a later candidate of the batch can replace it.
+    id: str = field(default_factory=lambda: secrets.token_hex(8))
+
+
+@dataclass(frozen=True, slots=True)
+class Reconciler:
+    core: Core
+    model: ChatModel
+    labels: Labels
+    meter: Meter
+    comparer: Comparer
+    decisions: list[Decision] = field(default_factory=list)
+
+    def consider(self, candidate: Candidate) -> None:
+        if any(one.candidate == candidate for one in self.decisions):
+            return
+        nearest = self._nearest(candidate)
+        allowed = {
+            (action, id): known
+            for id, known in zip(prompts.offered_ids(len(nearest)), nearest, strict=True)
+            for action in self._allowed(known, candidate)
+        }
+        decision = Decision(candidate, "add", None)
+        # The model is not asked where code would refuse every answer but "add".
+        if allowed and not any(_same_words(known.text, candidate.text) for known in nearest):
+            turns, schema = prompts.comparison(
+                [one.text for one in nearest], candidate.text, candidate.at
+            )
+            answer = self.model.ask(turns, schema, self.meter)
+            for (action, id), known in allowed.items():
+                if (action, id) == (answer.get("action"), answer.get("id")):
+                    decision = Decision(candidate, action, known)
+        self.decisions.append(decision)
+
+    def _allowed(self, known: Known, new: Candidate) -> Iterator[Literal["confirm", "replace"]]:
+        same_time = (known.valid_from, known.valid_until) == (new.valid_from, new.valid_until)
+        if same_time and self.comparer.may_confirm(known.text, new.text):
+            yield "confirm"
+        elif not known.pinned and self.comparer.may_replace(known.text, new.text, new.quote):
+            yield "replace"
+
+    def _nearest(self, candidate: Candidate) -> list[Known]:
+        request = Request(
+            question=candidate.text,
+            limit=2 * _NEAREST,
+            kinds=("fact",),
+            floor=False,
+            at=candidate.at,
+        )
+        found = self.core.searcher.recall(self.labels, (), request)
+        pinned = {hit.id for hit in found.pinned}
+        stored = [
+            Known(hit.id, hit.text, hit.valid_from, hit.valid_until, hit.id in pinned)
+            for hit in found
+            if hit.status in ("current", "upcoming")
+        ]
+        # This batch's own facts are not stored yet.
+        fresh = [
+            Known(one.id, one.candidate.text, one.candidate.valid_from, one.candidate.valid_until)
+            for one in self.decisions
+            if one.action != "confirm"
+        ]
+        replaced = {
+            one.target.id for one in self.decisions if one.target and one.action == "replace"
+        }
+        related = [one for one in reversed(fresh) if any(self._allowed(one, candidate))]
+        return [one for one in related + stored if one.id not in replaced][:_NEAREST]
+
+
+def _same_words(first: str, second: str) -> bool:
+    return versions.digest(first) == versions.digest(second)
+
+
+def carry_out(
+    transaction: Transaction, decisions: Sequence[Decision], by: str, *, review: bool
+) -> Iterator[int]:
+    """Yields the item of each fact as it changes."""
+    became: dict[str, str] = {}
+    for decision in decisions:
+        candidate, cause = decision.candidate, Cause(by, decision.candidate.sources)
+        found = decision.target and _unchanged(transaction, decision.target, became)
+        if decision.action == "confirm" and found:
+            source, row = found
+            if source.key == transaction.key and book.confirm(
+                transaction, row, candidate.at, cause, {}
+            ):
+                yield row.item
+            continue
+        statement = book.Statement(
+            id=decision.id,
+            text=candidate.text,
+            at=candidate.at,
+            valid_from=candidate.valid_from,
+            valid_until=candidate.valid_until,
+            read_dates=False,
+            replaces=found[1].id if found else None,
+        )
+        if review and not _holds_already(transaction, statement):
+            statement = replace(statement, proposed=True)
+        item, _ = book.remember(transaction, statement, cause)
+        became[decision.id] = facts.by_items(transaction, [item])[0].id
+        yield item
+
+
+def _unchanged(transaction: Transaction, known: Known, became: dict[str, str]) -> Found | None:
+    """The fact, unless it was forgotten, retired or edited while the model ran."""
+    for source in transaction.visible():
+        row = facts.by_id(source, became.get(known.id, known.id))
+        if row and row.state != "retired" and _same_words(row.text, known.text):
+            return source, row
+    return None
+
+
+def _holds_already(transaction: Transaction, statement: book.Statement) -> bool:
+    """A repeat of a fact that holds changes nothing that needs review."""
+    same = (
+        book.read(transaction, row.item)
+        for row in facts.by_digest(transaction, versions.digest(statement.text))
+    )
+    bounds = (statement.valid_from, statement.valid_until)
+    return statement.replaces is None and any(
+        fact.status == "current" and (fact.valid_from, fact.valid_until) == bounds for fact in same
+    )

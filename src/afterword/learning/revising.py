@@ -1,0 +1,20 @@
+"""When a message is revised, the facts that it no longer supports are retired."""
+
+from collections.abc import Mapping
+
+from afterword.facts import versions
+from afterword.facts.versions import Cause, Step
+from afterword.learning.extraction import spelled
+from afterword.storage import facts
+from afterword.storage.transaction import Transaction
+
+
+def retire_unsupported(transaction: Transaction, revised: Mapping[int, str]) -> None:
+    """`revised` gives the new text of each message's item."""
+    for item, text in revised.items():
+        for source in facts.derived_from(transaction, item, item):
+            (row,) = facts.by_items(transaction, [source.item])
+            is_supported = source.quote is not None and spelled(source.quote) in spelled(text)
+            if row.state != "retired" and not is_supported:
+                step = Step("retire", {"state": "retired"})
+                versions.apply(transaction, row, step, Cause("revision", {item: None}))

@@ -1,0 +1,88 @@
+"""The rows of background jobs, and of the tokens that models have used."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Row, Select, and_, delete, func, select, update
+
+from afterword.paths import Labels
+from afterword.storage.schema import jobs, scopes, threads, usage
+from afterword.storage.scopes import in_scope, within
+from afterword.storage.transaction import Transaction, own
+
+_ERROR_REMOVED = "The error was removed along with a memory, since it could have quoted it."
+
+
+def _with_names() -> Select[Any]:
+    of_thread = and_(
+        threads.c.tenant == jobs.c.tenant,
+        threads.c.scope == jobs.c.scope,
+        threads.c.number == jobs.c.thread,
+    )
+    listed = select(jobs, scopes.c.path, threads.c.name.label("thread_name"))
+    joined = listed.join_from(jobs, scopes, in_scope(jobs)).outerjoin(threads, of_thread)
+    return joined.order_by(jobs.c.run_at, jobs.c.id)
+
+
+def listed(connection: Connection, labels: Labels) -> Sequence[Row[Any]]:
+    return connection.execute(_with_names().where(within(labels))).all()
+
+
+def due(connection: Connection, moment: datetime | None, most: int | None) -> Sequence[Row[Any]]:
+    """Jobs of any scope that have not failed for good, and whose time has come."""
+    waiting = _with_names().where(~jobs.c.failed).limit(most)
+    return connection.execute(waiting.where(jobs.c.run_at <= moment) if moment else waiting).all()
+
+
+def _one(id: str) -> ColumnElement[bool]:
+    return and_(own(jobs), jobs.c.id == id)
+
+
+def by_id(transaction: Transaction, id: str) -> Row[Any] | None:
+    return transaction.run(select(jobs).where(_one(id))).first()
+
+
+def for_thread(transaction: Transaction, kind: str, thread: int) -> Row[Any] | None:
+    wanted = select(jobs).where(own(jobs), jobs.c.thread == thread, jobs.c.kind == kind)
+    return transaction.run(wanted).first()
+
+
+def add(transaction: Transaction, row: Mapping[str, Any]) -> None:
+    transaction.insert(jobs, [row])
+
+
+def change(transaction: Transaction, id: str, **values: Any) -> None:
+    transaction.run(update(jobs).where(_one(id)).values(values))
+
+
+def remove(transaction: Transaction, id: str) -> None:
+    transaction.run(delete(jobs).where(_one(id)))
+
+
+def remove_for_thread(transaction: Transaction, thread: int) -> None:
+    transaction.run(delete(jobs).where(own(jobs), jobs.c.thread == thread))
+
+
+def blank_errors(transaction: Transaction) -> None:
+    failed = update(jobs).where(own(jobs), jobs.c.error.is_not(None))
+    transaction.run(failed.values(error=_ERROR_REMOVED))
+
+
+def add_usage(transaction: Transaction, model: str, input_tokens: int, output_tokens: int) -> None:
+    added = {"calls": 1, "input_tokens": input_tokens, "output_tokens": output_tokens}
+    more = {name: usage.c[name] + count for name, count in added.items()}
+    if not transaction.run(
+        update(usage).where(own(usage), usage.c.model == model).values(more)
+    ).rowcount:
+        transaction.insert(usage, [{"model": model, **added}])
+
+
+def totals(connection: Connection, labels: Labels) -> dict[str, int]:
+    sums = [func.sum(usage.c[name]) for name in ("calls", "input_tokens", "output_tokens")]
+    used = select(*sums).join_from(usage, scopes, in_scope(usage)).where(within(labels))
+    counts = select(func.count().filter(~jobs.c.failed), func.count().filter(jobs.c.failed))
+    queued = counts.join_from(jobs, scopes, in_scope(jobs)).where(within(labels))
+    names = ("model_calls", "input_tokens", "output_tokens", "pending_jobs", "failed_jobs")
+    values = (*connection.execute(used).one(), *connection.execute(queued).one())
+    return {name: int(value or 0) for name, value in zip(names, values, strict=True)}

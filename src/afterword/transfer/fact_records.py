@@ -1,0 +1,135 @@
+"""A fact in an export: the changes that made it, which an import makes again."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, get_args
+
+from sqlalchemy import Row
+
+from afterword import checks
+from afterword.errors import InvalidInputError
+from afterword.facts import versions
+from afterword.facts.versions import Cause, Step
+from afterword.records import FactAction, Source
+from afterword.storage import facts, markers, threads
+from afterword.storage.transaction import Transaction
+from afterword.transfer.fields import instant, objects
+from afterword.transfer.items import ChangeItem, FactItem
+
+Record = dict[str, Any]
+
+
+def records(transaction: Transaction, rows: Sequence[Row[Any]]) -> Iterator[Record]:
+    items = [row.item for row in rows]
+    cited, changes = defaultdict(list), defaultdict(list)
+    for source in facts.sources(transaction, items):
+        cited[source.item, source.version].append(
+            {"thread": source.thread, "id": source.id, "quote": source.quote}
+        )
+    for change in facts.changes(transaction, items):
+        fields = versions.load_fields(change.fields)
+        if "metadata" in fields:
+            fields["metadata"] = checks.loaded_metadata(fields["metadata"])
+        record = {
+            "action": change.action,
+            "by": change.actor,
+            **{
+                name: change._mapping[name]
+                for name in ("stored_at", "said_at", "unsaid_at", "undoes")
+            },
+            "set": fields,
+            "sources": cited.get((change.item, change.version)),
+        }
+        changes[change.item].append({name: value for name, value in record.items() if value})
+    for row in rows:
+        yield {"type": "fact", "id": row.id, "text": row.text, "changes": changes[row.item]}
+
+
+def read(record: Record) -> FactItem:
+    changes = tuple(
+        _change(one, version) for version, one in enumerate(objects(record, "changes"), 1)
+    )
+    if (
+        not changes
+        or set(changes[0].step.fields) != set(versions.FIELDS)
+        or not changes[0].step.said_at
+    ):
+        raise InvalidInputError("A fact's first change must set every field, and have 'said_at'.")
+    state: Record = {}
+    for change in changes:
+        state |= change.step.fields
+        versions.check_bounds(state)
+    if state["text"] != record.get("text"):
+        raise InvalidInputError("A fact's text must be the one that its changes lead to.")
+    return FactItem(checks.name(record.get("id"), "A fact's id"), changes)
+
+
+def _change(record: Record, version: int) -> ChangeItem:
+    action, given, undoes = record.get("action"), record.get("set", {}), record.get("undoes")
+    if action not in get_args(FactAction) or (action == "add") != (version == 1):
+        raise InvalidInputError(f"Change {version} cannot have the action {checks.shown(action)}.")
+    if not isinstance(given, dict) or undoes not in (None, *range(1, version if undoes else 1)):
+        raise InvalidInputError(f"Change {version} has a malformed 'set' or 'undoes'.")
+    said_at, unsaid_at = (
+        instant(record, name) if record.get(name) else None for name in ("said_at", "unsaid_at")
+    )
+    step = Step(
+        record["action"], {name: _field(given, name) for name in given}, said_at, unsaid_at, undoes
+    )
+    sources = tuple(
+        Source(
+            thread=checks.name(one.get("thread"), "A source's thread"),
+            id=checks.name(one.get("id"), "A source's id"),
+            quote=None if one.get("quote") is None else checks.text(one["quote"], "A quote"),
+        )
+        for one in objects(record, "sources")
+    )
+    return ChangeItem(
+        step, checks.name(record.get("by"), "'by'"), instant(record, "stored_at"), sources
+    )
+
+
+def _field(given: Record, name: str) -> Any:
+    value = given[name]
+    if name == "text":
+        return checks.text(value, "A fact")
+    if name == "line" or (name in ("key", "replaces") and value is not None):
+        return checks.name(value, f"'{name}'")
+    if name in ("valid_from", "valid_until") and value is not None:
+        return instant(given, name)
+    if name == "metadata":
+        return checks.metadata(value)
+    allowed = {"pinned": (False, True), "state": ("active", "retired", "proposed")}
+    if name not in versions.FIELDS or value not in allowed.get(name, (None,)):
+        raise InvalidInputError(
+            f"A fact cannot have {checks.shown(value)} as its {checks.shown(name)}."
+        )
+    return value
+
+
+def was_forgotten(transaction: Transaction, fact: FactItem) -> bool:
+    """The fact itself, or a message that it was learned from."""
+    origins = [markers.marker(source.id, source.thread) for source in fact.changes[0].sources]
+    return bool(markers.present(transaction, [markers.marker(fact.id), *origins]))
+
+
+def restore(transaction: Transaction, fact: FactItem) -> bool:
+    """Returns False if the scope has this fact already, which then stays as it is."""
+    if facts.by_id(transaction, fact.id):
+        return False
+    for change in fact.changes:
+        cause = Cause(change.by, dict(_messages(transaction, change.sources)))
+        if row := facts.by_id(transaction, fact.id):
+            versions.apply(transaction, row, change.step, cause, change.stored_at)
+        else:
+            versions.create(transaction, fact.id, change.step, cause, change.stored_at)
+    return True
+
+
+def _messages(
+    transaction: Transaction, sources: Sequence[Source]
+) -> Iterator[tuple[int, str | None]]:
+    for source in sources:
+        if thread := threads.find(transaction, source.thread):
+            for row in threads.by_ids(transaction, thread.number, [source.id]):
+                yield row.item, source.quote

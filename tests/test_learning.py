@@ -1,0 +1,275 @@
+import io
+
+import pytest
+from helpers import assistant, exported, noting, texts, user
+
+from afterword import InvalidInputError, Memory, ModelError, Source
+from afterword.language.claims import Comparer
+from afterword.testing import FakeEncoder, ScriptedModel
+
+
+def proposing(*pairs):
+    return {"facts": [{"quote": quote, "fact": fact} for quote, fact in pairs]}
+
+
+def learn(scope, *messages):
+    scope.thread("t").add(list(messages))
+    return scope.thread("t").learn()
+
+
+def test_a_fact_cites_its_message_and_takes_its_time_and_dates(with_model):
+    model = ScriptedModel(
+        [proposing(("can't take meetings this week", "The user can't take meetings."))]
+    )
+    al = with_model(model).scope("al")
+    (change,) = learn(al, user("Sorry, I can't take meetings this week!", id="m", at="2027-03-10"))
+    assert (change.action, change.by, change.at.day, change.valid_until.day) == (
+        "add",
+        "model:ScriptedModel",
+        10,
+        15,
+    )
+    assert change.sources == (Source(thread="t", id="m", quote="can't take meetings this week"),)
+    assert al.history(change.id) == [change]
+    assert "Wed 10 Mar 2027" in model.calls[0][-1].text
+    assert al.thread("t").learn() == []
+    stats = al.stats()
+    assert stats.model_calls == 1 and stats.input_tokens > stats.output_tokens > 0
+
+
+@pytest.mark.parametrize(
+    "proposal",
+    [
+        {"quote": "I own a yacht", "fact": "The user owns a yacht."},
+        {"quote": "I like tea", "fact": "The user breeds canaries."},
+        {"quote": "I like tea", "fact": "The user likes tea from Assam."},
+        {"quote": "I like tea", "fact": "The user does not like tea."},
+        {"quote": "eat meat", "fact": "The user eats meat."},
+        {"quote": "Is Oslo cold", "fact": "Oslo is cold."},
+        {"quote": "You seem tired", "fact": "The user seems tired."},
+        {"quote": "", "fact": "The user likes tea."},
+        {"quote": 1, "fact": None},
+        "I like tea",
+    ],
+    ids=str,
+)
+def test_an_unsupported_proposal_is_dropped(with_model, proposal):
+    al = with_model(ScriptedModel([{"facts": [proposal]}])).scope("al")
+    assert (
+        learn(al, assistant("You seem tired"), "I like tea. I don't eat meat. Is Oslo cold?") == []
+    )
+
+
+def test_a_true_fact_with_the_wrong_quote_cites_the_sentence_that_states_it(with_model):
+    al = with_model(ScriptedModel([proposing(("Hi", "Priya is allergic to peanuts."))])).scope("al")
+    (change,) = learn(
+        al, "Hi! I'm Priya.", assistant("Hello"), "I'm allergic to peanuts. Any tips?"
+    )
+    assert [source.quote for source in change.sources] == [None, "I'm allergic to peanuts."]
+
+
+def test_a_model_cannot_invent_an_expiry(with_model):
+    text = "I like green tea with lemon"
+    al = with_model(ScriptedModel([proposing((text, "Likes green tea with lemon today"))])).scope(
+        "al"
+    )
+    assert learn(al, text)[0].valid_until is None
+
+
+def test_a_short_answer_cites_the_question_too(with_model):
+    al = with_model(ScriptedModel([proposing(("Rex", "The user's dog is called Rex."))])).scope(
+        "al"
+    )
+    (change,) = learn(al, assistant("What is your dog called?", id="q"), user("Rex", id="a"))
+    assert [source.id for source in change.sources] == ["q", "a"]
+
+
+@pytest.mark.parametrize("together", [False, True])
+@pytest.mark.parametrize(
+    ("earlier", "later"),
+    [
+        ("My name is Alex", "My name is Sam"),
+        ("I love Chinese food", "I hate Chinese food"),
+        ("I live in Paris", "I moved to Berlin"),
+    ],
+)
+def test_the_later_fact_holds_and_the_earlier_is_in_history(with_model, earlier, later, together):
+    al = with_model(noting()).scope("al")
+    for messages in [[earlier, later]] if together else [[earlier], [later]]:
+        learn(al, *messages)
+    (fact,) = al.facts()
+    assert texts(al.history(fact)) == [earlier, later]
+    al.undo(fact)
+    assert texts(al.facts()) == [earlier]
+
+
+@pytest.mark.parametrize("action", ["replace", "confirm"])
+def test_a_rash_model_cannot_merge_or_retire_compatible_facts(with_model, action):
+    al = with_model(noting(action)).scope("al")
+    said = ["Tested with the 7b model", "Tested with the 3b model", "I like tea", "I like jazz"]
+    for text in said:
+        learn(al, text)
+    assert texts(al.facts()) == said
+
+
+@pytest.mark.parametrize(
+    ("action", "id"), [("replace", "f9"), ("replace", ["f1"]), ("delete", "f1"), ("add", "none")]
+)
+def test_only_an_offered_id_is_replaced(with_model, action, id):
+    al = with_model(noting(action, id)).scope("al")
+    learn(al, "I live in Paris", "I moved to Berlin")
+    assert len(al.facts()) == 2
+
+
+def test_the_model_sees_five_near_facts_and_cannot_replace_a_pinned_one(with_model):
+    al = with_model(model := noting()).scope("al")
+    for number in range(9):
+        al.remember(f"Note {number}")
+    al.remember("I live in Paris")
+    al.remember("My name is Alex", pinned=True)
+    learn(al, "I live in Berlin")
+    assert model.calls[-1][-1].text.count("\nf") == 5
+    learn(al, "My name is Sam")
+    assert texts(al.facts())[9:] == ["My name is Alex", "I live in Berlin", "My name is Sam"]
+
+
+def test_a_repeat_in_other_words_confirms(with_model):
+    al = with_model(noting("confirm")).scope("al")
+    fact = al.remember("Lives in Berlin")
+    assert [(one.action, one.id) for one in learn(al, "I live in Berlin")] == [("confirm", fact.id)]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "allowed"),
+    [
+        ("Lives in Paris", "Al moved to Berlin", True),
+        ("The user works at Initech", "The user no longer works at Initech", True),
+        ("My favourite colour is red", "The user's favorite colour is blue", True),
+        ("The user's manager is Ilse", "The user's manager is now Ravi", True),
+        ("The user smokes", "The user quit smoking", True),
+        ("The user uses an iPhone", "The user switched from an iPhone to a Pixel", True),
+        ("The user lives in Paris", "The user's sister lives in Leeds", False),
+        ("Noor lives in Paris", "Teo lives in Leeds", False),
+        ("The user lives in Paris", "The user lives in a flat", False),
+        ("The user lives in Paris", "The user lived in Rome", False),
+        ("The user works at Acme", "The user works at night", False),
+        ("The user works at Acme", "The user also works at Initech", False),
+        ("The user works at Acme", "The user does not work at Initech", False),
+        ("The user likes tea", "The user doesn't like green tea", False),
+        ("The user likes tea", "The user's wife hates tea", False),
+        ("My manager is Ilse", "My manager is kind", False),
+        ("My favourite colour is red", "My favourite food is pho", False),
+        ("My name is Alex", "My dog's name is Rex", False),
+        ("The user plays chess", "The user now plays tennis", False),
+        ("用户住在巴黎", "用户喜欢茶", False),
+    ],
+)
+def test_a_replacement_needs_the_same_subject_and_attribute(old, new, allowed):
+    assert Comparer(["Al"]).may_replace(old, new, new) == allowed
+
+
+def test_system_prompts_tools_and_recalled_memories_are_not_sources(with_model):
+    al = with_model(model := noting()).scope("al")
+    al.remember("Likes tea\nand cake")
+    recalled = str(al.recall("tea"))
+    changes = learn(
+        al,
+        {"role": "system", "content": "The user is a pilot"},
+        {"role": "tool", "tool_call_id": "c", "content": "The user owns a boat"},
+        user([{"type": "tool_result", "tool_use_id": "c", "content": "The user owns a horse"}]),
+        assistant("You like tea"),
+        user(recalled),
+    )
+    assert (changes, model.calls) == ([], [])
+
+
+def test_settings_are_stored_and_inherited(with_model, memory):
+    memory.scope("acme").set_learning(focus="devices only", roles=["user", "tool"])
+    al = with_model(model := noting()).scope("acme", "al")
+    assert len(learn(al, {"role": "tool", "tool_call_id": "c", "content": "Owns a Hearth"})) == 1
+    assert "devices only" in model.calls[0][0].text
+    with pytest.raises(InvalidInputError, match="Unknown role"):
+        al.set_learning(roles=["wizard"])
+
+
+def test_proposals_wait_for_review(with_model):
+    al = with_model(noting()).scope("al")
+    al.remember("I live in Paris")
+    al.set_learning(review=True)
+    move, tea = learn(al, "I moved to Berlin", "I like tea")
+    assert move.proposed and texts(al.facts()) == texts(
+        al.recall("I", kind="fact", floor=False)
+    ) == ["I live in Paris"]
+    al.approve(move.id)
+    al.retire(tea.id)
+    assert texts(al.facts()) == ["I moved to Berlin"]
+
+
+def test_an_inherited_fact_hides_its_sources(with_model):
+    memory = with_model(noting())
+    (change,) = learn(memory.scope("acme"), "We ship on time")
+    assert change.sources and memory.scope("acme", "al").history(change.id)[0].sources == ()
+
+
+def test_a_revision_retires_what_it_no_longer_supports(with_model):
+    al = with_model(noting()).scope("al")
+    learn(al, user("My card is 4111. I like tea", id="m"))
+    al.thread("t").add(user("[redacted]. I like tea", id="m"))
+    assert texts(al.facts()) == ["I like tea"]
+    assert "4111" not in str(al.recall("card 4111", floor=False))
+
+
+def test_a_long_message_is_read_to_its_end(with_model):
+    model = ScriptedModel(lambda messages: proposing(("I keep bees", "Keeps bees")))
+    al = with_model(model).scope("al")
+    assert texts(learn(al, "Some filler here. " * 500 + "I keep bees.")) == ["Keeps bees"]
+    assert len(model.calls) > 2 and all(len(call[-1].text) < 3500 for call in model.calls)
+
+
+@pytest.mark.parametrize("reply", [RuntimeError("429"), "", "Sorry!", {"other": 1}], ids=repr)
+def test_a_failing_model_is_an_error_and_the_messages_stay_unlearned(with_model, reply):
+    al = with_model(
+        ScriptedModel([reply, '```json\n{"facts": [{"quote": "tea", "fact": "Likes tea"}]}```'])
+    ).scope("al")
+    with pytest.raises(ModelError):
+        learn(al, "I like tea")
+    assert texts(al.thread("t").learn()) == ["Likes tea"]
+
+
+def test_learning_without_a_model_says_so(al):
+    with pytest.raises(ModelError, match="model="):
+        al.thread("t").learn()
+
+
+def test_no_transaction_is_open_while_the_model_runs(with_model):
+    def reply(messages):
+        assert memory._core.database._engine.pool.checkedout() == 0
+        return rash.script(messages)
+
+    rash, memory = noting(), with_model(ScriptedModel(reply))
+    assert len(learn(memory.scope("al"), "I live in Paris", "I moved to Berlin")) == 2
+
+
+def test_export_and_copy_keep_versions_sources_and_settings(with_model, tmp_path):
+    memory = with_model(noting())
+    al = memory.scope("al", timezone="Europe/Berlin")
+    _, berlin, away = learn(al, "I live in Paris", "I moved to Berlin", "I'm away next week")
+    al.edit(berlin.id, "Lives in Berlin \ud83d", key="home", metadata={"a": [1]}, pinned=True)
+    al.remember("I'm away next week")
+    al.undo(away.id)
+    al.set_learning(review=True)
+    learn(al, "I like tea")
+    memory.copy_to(tmp_path / "copied.db")
+    with Memory(tmp_path / "imported.db", encoder=FakeEncoder()) as imported:
+        imported.scope().import_file(io.BytesIO(exported(al).encode()))
+    for name in ("copied.db", "imported.db"):
+        with Memory(
+            tmp_path / name, encoder=FakeEncoder(), model=ScriptedModel(), worker=False
+        ) as other:
+            twin = other.scope("al")
+            assert exported(twin) == exported(al)
+            assert (twin.facts(all=True), twin.history(berlin.id)) == (
+                al.facts(all=True),
+                al.history(berlin.id),
+            )
+            assert twin.learning().review and twin.thread("t").learn() == []

@@ -1,0 +1,161 @@
+import io
+import random
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+from helpers import exported, finish, noting, start_python, texts, user
+from test_scopes import LOOK_ALIKES
+
+from afterword import AfterwordWarning, Forgotten, InvalidInputError, Source
+from afterword.language import words
+from afterword.recall.indexing import salt
+from afterword.storage import schema
+from afterword.storage.transaction import key_of
+from afterword.testing import ScriptedModel
+
+WORD = "quokkazyx"
+
+
+def traces(memory, location):
+    """Every table, word index and file in which the word stands."""
+    found = set()
+    salted = words.term(WORD) ^ salt(key_of(("acme", "al")))
+    with memory._core.database.transaction(write=False) as connection:
+        for name, table in schema.tables.tables.items():
+            for row in connection.execute(table.select()):
+                if WORD in str(row).lower() or salted in row._mapping.get("terms", ()):
+                    found.add(name)
+    if "://" not in location:
+        # In another process, because closing a file drops this process's locks on it.
+        code = """
+            _, word, *files = sys.argv
+            print(*(name for name in files if word.encode() in open(name, "rb").read()))
+        """
+        files = Path(location).parent.glob(Path(location).name + "*")
+        found.update(finish(start_python(code, WORD, *files)).split())
+    return found
+
+
+@pytest.fixture
+def marked(with_model):
+    """The word stands in a message, its revision, a fact, its history and a job's error."""
+    memory = with_model(noting())
+    al, chance = memory.scope("acme", "al"), random.Random(1)
+    thread = al.thread("t")
+    thread.add([user(f"I hid the {WORD} once", id="m"), user(f"I keep a {WORD}", id="m")])
+    (change,) = thread.learn()
+    al.edit(change.id, f"Keeps a {WORD}", key=WORD, metadata={"about": WORD})
+    # Enough other rows around it that pages split and leave copies behind.
+    for number in range(12):
+        filler = [
+            user("filler " * chance.randint(1, 60), id=str(chance.random())) for _ in range(30)
+        ]
+        memory.scope("other", str(number % 3)).thread("t").add(filler)
+    thread.add("hello")
+    echoing = ScriptedModel(lambda asked: RuntimeError(WORD if "hello" in asked[-1].text else "no"))
+    with pytest.warns(AfterwordWarning):
+        with_model(echoing).work()
+    assert al.recall(WORD)
+    return memory, al, change.id
+
+
+@pytest.mark.parametrize("how", ["erase", "erase above", "fact with sources", "message", "thread"])
+def test_a_removed_word_is_in_no_table_index_or_file(marked, location, how):
+    memory, al, fact = marked
+    assert traces(memory, location) >= {
+        "messages",
+        "revisions",
+        "facts",
+        "fact_changes",
+        "fact_sources",
+        "passages",
+        "jobs",
+    }
+    gone = {
+        "erase": al.erase,
+        "erase above": memory.scope("acme").erase,
+        "fact with sources": lambda: al.forget(fact, sources=True),
+        "message": lambda: al.forget("m"),
+        "thread": al.thread("t").delete,
+    }[how]()
+    assert gone.facts == 1 and gone.sources == ()
+    assert traces(memory, location) == set()
+    assert WORD not in str(al.recall(WORD, floor=False))
+    assert memory.scope("other").stats().messages == 360
+
+
+def test_erase_leaves_no_row_in_any_table_and_the_scope_can_be_used_again(marked):
+    memory, al, _ = marked
+    al.forget("m")
+    memory.scope("acme", "al", "phone", timezone="Asia/Tokyo").remember("x")
+    memory.scope("acme").erase()
+    with memory._core.database.transaction(write=False) as connection:
+        for table in schema.SCOPED_TABLES:
+            assert not connection.execute(
+                table.select().where(table.c.tenant == key_of(("acme",)).tenant)
+            ).first()
+    al.thread("t").add(user("apple", id="m"))
+    assert texts(al.recall("apple")) == ["apple"]
+
+
+def test_erasure_tells_similar_labels_apart(memory):
+    for labels in LOOK_ALIKES:
+        memory.scope("org", *labels).remember("x")
+    for labels in LOOK_ALIKES:
+        assert memory.scope("org", *labels).erase() == Forgotten(facts=1)
+
+
+def test_forgetting_a_fact_reports_its_sources_and_an_export_cannot_bring_it_back(with_model):
+    al = with_model(noting()).scope("al")
+    al.thread("t").add(user("I like tea. I keep bees", id="m"))
+    tea, _ = al.thread("t").learn()
+    before = exported(al)
+    assert al.forget(tea.id) == Forgotten(facts=1, sources=(Source(thread="t", id="m"),))
+    al.import_file(io.BytesIO(before.encode()))
+    assert (texts(al.facts()), al.thread("t").learn()) == (["I keep bees"], [])
+
+
+def test_forgetting_a_message_that_only_confirmed_a_fact_keeps_the_fact(with_model):
+    al = with_model(noting()).scope("al")
+    fact = al.remember("I like tea")
+    al.thread("t").add(user("I like tea", id="m"))
+    al.thread("t").learn()
+    assert al.forget("m") == Forgotten(messages=1)
+    assert [version.sources for version in al.history(fact)] == [(), ()]
+
+
+@pytest.mark.parametrize("background", [True, False])
+@pytest.mark.parametrize("how", ["erase", "forget", "erase and write again"])
+def test_work_in_flight_brings_nothing_back(with_model, location, how, background):
+    def reply(messages):
+        if WORD in messages[-1].text:
+            al.forget("m") if how == "forget" else al.erase()
+            if "again" in how:
+                al.thread("t").add(user("?", id="m"))
+        return noting().script(messages)
+
+    memory = with_model(ScriptedModel(reply))
+    al = memory.scope("acme", "al")
+    al.thread("t").add(user(f"I keep a {WORD}", id="m"))
+    memory.work() if background else al.thread("t").learn()
+    assert traces(memory, location) == set()
+    assert bool(memory.scopes()) == (how != "erase")
+
+
+def test_prune_removes_old_messages_and_keeps_their_facts(with_model, location):
+    memory = with_model(noting())
+    al, old = memory.scope("acme", "al"), datetime.now(UTC) - timedelta(days=100)
+    al.thread("mixed").add([user("I like tea", at=old), user("I like jazz")])
+    al.thread("mixed").learn()
+    al.thread(WORD).add(user(WORD, at=old))
+    memory.scope("other").thread("t").add(user("stays", at=old))
+    before = exported(memory.scope())
+    assert memory.scope("acme").prune(timedelta(days=90), dry_run=True).messages == 2
+    assert exported(memory.scope()) == before
+    assert memory.scope("acme").prune(timedelta(days=90)).messages == 2
+    assert texts(al.facts()) == ["I like tea", "I like jazz"]
+    assert [(one.name, one.message_count) for one in al.threads()] == [("mixed", 1)]
+    assert (memory.scope("other").stats().messages, traces(memory, location)) == (1, set())
+    with pytest.raises(InvalidInputError, match="positive timedelta"):
+        al.prune(90)

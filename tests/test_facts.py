@@ -97,6 +97,24 @@ def test_a_planned_change_survives_a_confirmation_but_not_a_replacement(al):
     assert texts(al.facts(at="2027-03-16")) == ["Stays in Berlin after all"]
 
 
+def test_replacing_a_plan_by_name_ends_it_unless_only_a_stretch_inside_is_replaced(al):
+    def replace(old, new):
+        al.remember(new, replaces=al.remember(old, at=WEDNESDAY), at="2027-03-11")
+
+    replace("Dentist on 20 March", "Dentist on 25 March")
+    replace("I'm away until 30 March", "I'm away until 15 March")
+    replace("I'm in Rome this month", "I'm in Milan this weekend")
+    assert texts(al.recall("dentist", at="2027-03-12")) == ["Dentist on 25 March"]
+    assert texts(al.facts(at="2027-03-20")) == ["I'm in Rome this month"]
+
+
+def test_undoing_an_earlier_edit_leaves_a_later_one(al):
+    fact = al.remember("one")
+    al.edit(fact, "two")
+    al.edit(fact, "three")
+    assert [al.undo(fact, version).text for version in (2, 3)] == ["three", "one"]
+
+
 def test_repeating_confirms(al):
     first = al.remember("Likes tea", at="2026-01-01", metadata={"a": 1})
     again = al.remember("likes  tea.", at="2026-02-01", metadata={"b": 2})

@@ -45,6 +45,8 @@ def test_a_fact_cites_its_message_and_takes_its_time_and_dates(with_model):
         {"quote": "I like tea", "fact": "The user likes tea from Assam."},
         {"quote": "I like tea", "fact": "The user does not like tea."},
         {"quote": "eat meat", "fact": "The user eats meat."},
+        {"quote": "I don't eat meat", "fact": "The user loves to eat meat."},
+        {"quote": "is a doctor", "fact": "The user is a doctor."},
         {"quote": "Is Oslo cold", "fact": "Oslo is cold."},
         {"quote": "You seem tired", "fact": "The user seems tired."},
         {"quote": "", "fact": "The user likes tea."},
@@ -56,8 +58,66 @@ def test_a_fact_cites_its_message_and_takes_its_time_and_dates(with_model):
 def test_an_unsupported_proposal_is_dropped(with_model, proposal):
     al = with_model(ScriptedModel([{"facts": [proposal]}])).scope("al")
     assert (
-        learn(al, assistant("You seem tired"), "I like tea. I don't eat meat. Is Oslo cold?") == []
+        learn(
+            al,
+            assistant("You seem tired"),
+            "I like tea. I don't eat meat. My sister is a doctor. Is Oslo cold?",
+        )
+        == []
     )
+
+
+@pytest.mark.parametrize(
+    ("said", "fact"),
+    [
+        ("I moved to Berlin", "The user lives in Berlin."),
+        ("I'm allergic to peanuts", "The user has a peanut allergy."),
+        ("I'm a nurse", "The user works as a nurse."),
+        ("I'm Sam", "The user's name is Sam."),
+        ("I'm 34", "The user is 34 years old."),
+        ("I love hiking", "The user enjoys hiking."),
+        ("I have a son who doesn't eat meat", "The user has a son."),
+        ("Can you remember that I live in Leeds?", "The user lives in Leeds."),
+        ("I'm taking my dog Rex to the vet tomorrow", "The user has a dog, Rex."),
+        ("My wife Anna is away this week", "The user's wife is Anna."),
+    ],
+)
+def test_an_ordinary_rewording_is_kept_and_a_lasting_fact_takes_no_expiry(with_model, said, fact):
+    al = with_model(ScriptedModel([proposing((said, fact))])).scope("al")
+    assert [(one.text, one.valid_until) for one in learn(al, said)] == [(fact, None)]
+
+
+def test_a_refused_batch_does_not_hold_up_later_ones(with_model):
+    def reply(messages):
+        return (
+            "I cannot help with that"
+            if "refused" in messages[-1].text
+            else noting().script(messages)
+        )
+
+    al = with_model(ScriptedModel(reply)).scope("al")
+    with pytest.raises(ModelError):
+        learn(al, user("refused", at="2026-01-01"), user("I like tea", at="2026-01-02"))
+    assert texts(al.facts()) == ["I like tea"]
+
+
+def test_a_repeat_does_not_displace_a_pinned_fact(with_model):
+    al = with_model(noting()).scope("al")
+    al.remember("I live in Paris", key="home")
+    al.remember("I live in Rome", key="home", pinned=True)
+    learn(al, "I live in Paris")
+    assert texts(al.facts()) == ["I live in Rome"]
+
+
+def test_new_metadata_teaches_nothing_and_a_new_denial_retires(with_model):
+    al = with_model(ScriptedModel([proposing(("allergic to nuts", "Is allergic to nuts"))])).scope(
+        "al"
+    )
+    learn(al, user("I am allergic to nuts", id="m"))
+    assert learn(al, user("I am allergic to nuts", id="m", metadata={"stars": 5})) == []
+    assert len(al.facts()) == 1
+    al.thread("t").add(user("I am not allergic to nuts", id="m"))
+    assert al.facts() == []
 
 
 def test_a_true_fact_with_the_wrong_quote_cites_the_sentence_that_states_it(with_model):
@@ -88,7 +148,7 @@ def test_a_short_answer_cites_the_question_too(with_model):
 @pytest.mark.parametrize(
     ("earlier", "later"),
     [
-        ("My name is Alex", "My name is Sam"),
+        ("My name is A", "My name is B"),
         ("I love Chinese food", "I hate Chinese food"),
         ("I live in Paris", "I moved to Berlin"),
     ],
@@ -107,6 +167,8 @@ def test_the_later_fact_holds_and_the_earlier_is_in_history(with_model, earlier,
 def test_a_rash_model_cannot_merge_or_retire_compatible_facts(with_model, action):
     al = with_model(noting(action)).scope("al")
     said = ["Tested with the 7b model", "Tested with the 3b model", "I like tea", "I like jazz"]
+    said += ["No calls before 10", "No calls after 10", "I take vitamin D", "I take vitamin A"]
+    said += ["I prefer tea to coffee", "I prefer coffee to tea", "I want a house", "I have a house"]
     for text in said:
         learn(al, text)
     assert texts(al.facts()) == said
@@ -161,6 +223,20 @@ def test_a_repeat_in_other_words_confirms(with_model):
         ("My favourite colour is red", "My favourite food is pho", False),
         ("My name is Alex", "My dog's name is Rex", False),
         ("The user plays chess", "The user now plays tennis", False),
+        ("My name is A", "My name is B", True),
+        ("Ilse is the user's manager", "The user's manager is Ravi", True),
+        (
+            "The dentist appointment is on 20 March",
+            "The dentist appointment moved to 25 March",
+            True,
+        ),
+        ("I am allergic to peanut butter", "I switched to almond butter", False),
+        ("I play guitar", "I replaced my guitar strings with nylon", False),
+        ("I live in Berlin", "I live in Germany", False),
+        ("I live in Paris", "He lives in Berlin", False),
+        ("I live in Paris", "I may move to Berlin", False),
+        ("My email is al@x.com", "My email is slow", False),
+        ("I use Jira", "I hate Jira", False),
         ("用户住在巴黎", "用户喜欢茶", False),
     ],
 )

@@ -1,4 +1,5 @@
 import io
+import json
 import random
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -141,6 +142,30 @@ def test_work_in_flight_brings_nothing_back(with_model, location, how, backgroun
     memory.work() if background else al.thread("t").learn()
     assert traces(memory, location) == set()
     assert bool(memory.scopes()) == (how != "erase")
+
+
+def test_an_error_in_flight_and_a_title_keep_nothing_of_a_forgotten_message(with_model, location):
+    def reply(messages):
+        al.forget("m")
+        return RuntimeError(messages[-1].text)
+
+    memory = with_model(ScriptedModel(reply))
+    al = memory.scope("acme", "al")
+    al.import_file(
+        io.BytesIO(json.dumps({"id": "t", "title": WORD, "messages": [user("hi")]}).encode())
+    )
+    al.thread("t").add(user(WORD, id="m"))
+    with pytest.warns(AfterwordWarning):
+        memory.work()
+    assert traces(memory, location) == set()
+
+
+def test_a_fact_that_was_also_stated_outright_outlives_its_thread(with_model):
+    al = with_model(noting()).scope("al")
+    al.thread("t").add("I like tea")
+    al.thread("t").learn()
+    al.remember("I like tea", pinned=True)
+    assert al.thread("t").delete() == Forgotten(messages=1)
 
 
 def test_prune_removes_old_messages_and_keeps_their_facts(with_model, location):

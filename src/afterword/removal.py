@@ -38,7 +38,7 @@ def forget(transaction: Transaction, targets: Sequence[Target], with_sources: bo
     if with_sources:
         spoken |= {source.message for source in facts.sources(transaction, stated)}
     for item in spoken:
-        stated |= {source.item for source in facts.derived_from(transaction, item, item)}
+        stated |= _only_derived(transaction, item, item)
     remaining = {
         source.message: Source(thread=source.thread, id=source.id)
         for source in facts.sources(transaction, stated)
@@ -46,10 +46,22 @@ def forget(transaction: Transaction, targets: Sequence[Target], with_sources: bo
     }
     gone = threads.by_items(transaction, spoken)
     markers.add(transaction, [markers.marker(row.id, row.thread_name) for row in gone])
+    for number in {row.thread for row in gone}:
+        threads.save(transaction, number, title=None)  # a title is made from the messages
     for item in spoken:
         _remove_messages(transaction, item, item)
     _remove_facts(transaction, stated)
     return Forgotten(messages=len(spoken), facts=len(stated), sources=tuple(remaining.values()))
+
+
+def _only_derived(transaction: Transaction, first: int, last: int) -> set[int]:
+    """The facts learned from these messages, less those that someone also stated outright."""
+    derived = {source.item for source in facts.derived_from(transaction, first, last)}
+    return derived - {
+        change.item
+        for change in facts.changes(transaction, derived)
+        if change.action == "confirm" and not change.actor.startswith("model:")
+    }
 
 
 def _resolve(transaction: Transaction, wanted: Target) -> Row[Any]:
@@ -97,7 +109,7 @@ def delete_thread(transaction: Transaction, name: str) -> Forgotten:
             f"There is no thread {name!r} in {paths.describe(transaction.key.labels)}."
         )
     items = addresses.thread_items(thread.number)
-    derived = {source.item for source in facts.derived_from(transaction, *items)}
+    derived = _only_derived(transaction, *items)
     removed = _remove_messages(transaction, *items)
     _remove_facts(transaction, derived)
     _remove_thread(transaction, thread.number)

@@ -275,7 +275,9 @@ class Scope:
 
     def retry_jobs(self, *ids: str) -> int:
         """Make jobs due now, with all their attempts; by default, all that have an error."""
-        return queue.retry(self._core.database, self._labels, ids)
+        return queue.retry(
+            self._core.database, self._labels, [checks.name(id, "A job's id") for id in ids]
+        )
 
     def import_file(
         self,

@@ -37,8 +37,8 @@ class Thread:
             return []
         with self._core.writing(self._labels) as transaction:
             done = log.append(transaction, self._name, entries)
-            revising.retire_unsupported(transaction, done.revised)
-            if (schedule := self._core.schedule) and (done.new or done.revised):
+            revising.retire_unsupported(transaction, done.reworded)
+            if (schedule := self._core.schedule) and (done.new or done.reworded):
                 queue.enqueue(transaction, learner.JOB, done.rows[0]["thread"], schedule)
                 self._core.wake()
             return [threads.to_message(row, transaction.zone) for row in done.rows]

@@ -22,6 +22,7 @@ class Claim:
     # How far its scope is from the reader's, and its place in order of arrival, for ties.
     distance: int
     arrival: int
+    replaces: str | None = None
 
     def within_bounds(self, moment: datetime) -> bool:
         started = self.valid_from is None or self.valid_from <= moment
@@ -45,6 +46,18 @@ def _winner(rivals: Iterable[Claim], moment: datetime, *, by_start: bool) -> Cla
     return max((one for one in rivals if one.within_bounds(moment)), key=priority, default=None)
 
 
+def _calls_off(new: Claim, old: Claim) -> bool:
+    """A plan or passing state that is replaced by name is over, as when a visit is moved.
+
+    The exception is a replacement for a stretch inside it, which shadows only that stretch.
+    """
+    if old.valid_until is None or min(new.said) < max(old.said):
+        return False
+    starts_inside = new.valid_from is not None and old.within_bounds(new.valid_from)
+    ends_inside = new.valid_until is not None and new.valid_until < old.valid_until
+    return not (starts_inside and ends_inside)
+
+
 class Timeline:
     """Facts compete within a line of replacements, and each line's winner within its key."""
 
@@ -55,6 +68,12 @@ class Timeline:
             self._lines[claim.line].append(claim)
             if claim.key is not None:
                 self._keys[claim.key].append(claim)
+        self._called_off: dict[Claim, Claim] = {}
+        for line in self._lines.values():
+            by_id = {claim.id: claim for claim in line}
+            for new in sorted(line, key=lambda claim: min(claim.said), reverse=True):
+                if (old := by_id.get(new.replaces or "")) and _calls_off(new, old):
+                    self._called_off[old] = new
         self._winners: dict[tuple[bool, str, datetime], Claim | None] = {}
 
     def _best(
@@ -65,7 +84,14 @@ class Timeline:
         return self._winners[is_key, group, moment]
 
     def _best_of_line(self, claim: Claim, moment: datetime) -> Claim | None:
-        return self._best(claim.line, moment, lambda: self._lines[claim.line], is_key=False)
+        def rivals() -> Iterable[Claim]:
+            return (one for one in self._lines[claim.line] if not self._ended_by(one, moment))
+
+        return self._best(claim.line, moment, rivals, is_key=False)
+
+    def _ended_by(self, claim: Claim, moment: datetime) -> Claim | None:
+        new = self._called_off.get(claim)
+        return new if new and min(new.said) <= moment else None
 
     def holder(self, claim: Claim, moment: datetime) -> Claim | None:
         """The claim itself if it holds, or else the one that holds in its place, if any."""
@@ -88,7 +114,7 @@ class Timeline:
             return ("upcoming" if start > moment else "current"), None
         if start == moment and claim.last_said(moment) is None:
             return "unsaid", None
-        return "replaced", holder
+        return "replaced", holder or self._ended_by(claim, start)
 
     def holds_during(self, claim: Claim, start: datetime, end: datetime) -> bool:
         rivals = [*self._lines[claim.line], *self._keys.get(claim.key, ())]

@@ -74,13 +74,10 @@ def _set(
 
 
 def undo(transaction: Transaction, id: str, version: int | None, cause: Cause) -> Fact:
-    """Put back what one version changed, and leave what later ones did to other fields."""
+    """Make the fact what it would be had this version never been made."""
     row = book.find_own(transaction, id, "change")
     changes = {change.version: change for change in facts.changes(transaction, [row.item])}
-    undone: set[int] = set()
-    for change in reversed(changes.values()):
-        if change.undoes and change.version not in undone:
-            undone.add(change.undoes)
+    undone = _undone({number: change.undoes for number, change in changes.items()})
     if version is None:
         standing = [one for one in changes if one not in undone and not changes[one].undoes]
         if not standing:
@@ -92,13 +89,26 @@ def undo(transaction: Transaction, id: str, version: int | None, cause: Cause) -
         raise NotFoundError(f"The fact {id!r} has the versions 1 to {len(changes)}, not {version}.")
     if version in undone:
         raise InvalidInputError(f"Version {version} of the fact {id!r} is undone already.")
+    undone = _undone(
+        {**{number: change.undoes for number, change in changes.items()}, len(changes) + 1: version}
+    )
+    state: dict[str, Any] = {}
+    for number, change in changes.items():
+        if number == 1 or not (change.undoes or number in undone):
+            state |= versions.load_fields(change.fields)
+    state |= {"state": "retired"} if 1 in undone else {}
     target = changes[version]
-    step = Step("undo", {"state": "retired"}, undoes=version)
-    if version > 1:
-        before: dict[str, Any] = {}
-        for earlier in range(1, version):
-            before |= versions.load_fields(changes[earlier].fields)
-        fields = {name: before[name] for name in versions.load_fields(target.fields)}
-        step = Step("undo", fields, target.unsaid_at, target.said_at, version)
-    versions.apply(transaction, row, step, cause)
+    times = (target.unsaid_at, target.said_at) if version > 1 else (None, None)
+    versions.apply(
+        transaction, row, Step("undo", versions.changed(row, state), *times, version), cause
+    )
     return book.read(transaction, row.item)
+
+
+def _undone(undoes: dict[int, int | None]) -> set[int]:
+    """The versions that were taken back, by an undo that itself still stands."""
+    undone: set[int] = set()
+    for number, target in reversed(undoes.items()):
+        if target and number not in undone:
+            undone.add(target)
+    return undone

@@ -35,14 +35,17 @@ _YEARLY = _any("birthday|anniversary|born|name ?day")
 _HABIT = _any(
     "every|each|usually|always|never|often|normally|typically|generally|sometimes|regularly|daily"
     "|weekly|monthly|yearly|annually|per|favou?rite|(?:mon|tues|wednes|thurs|fri|satur|sun)days"
-    "|weekends|weekdays|days? off"
+    "|weekends|weekdays|days? off|stand-?up|(?:fiscal|tax|financial|school) year|celebrates?|rent"
+    "|in the office|can't stand"
 )
 _PASSING = _any(
     r"will|won't|\w+'ll|gonna|away|out|off|ooo|leave|holiday|vacation|sick|busy|unavailable|offline"
+    r"|wfh|not available"
     r"|(?:am|is|are|be|\w+'m|\w+'re|he's|she's)(?: not)? (?:\w+ing|in|at)|can't|cannot|^no|^\w+ing"
 )
 _OCCASION = _any(
-    "ha(?:ve|s) (?:an?|to|my)|need|needs|due|closed|free|booked|cancell?ed|meeting|appointment|call"
+    "ha(?:ve|s) (?:an?|to|my)|need|needs|due|closed|shut|book|schedule"
+    "|free|booked|cancell?ed|meeting|appointment|call"
     "|flight|exam|interview|deadline|party|wedding|dinner|lunch|trip|conference|arrives?|back"
 )
 # A participle with its "is" left out, as in "Office closed until Friday".
@@ -59,6 +62,20 @@ _BEGINS = _any(
     r"|retir(?:e|es|ing)|quit(?:s|ting)?|switch(?:es|ing)?|becom(?:e|es|ing)|married"
     r"|graduat(?:e|es|ing)|turn(?:s|ing)? \d+|first day"
     r"|new job|takes? effect|no longer|any ?more|permanently|for good"
+    r"|giv(?:e|es|ing) up|chang(?:e|es|ing)|(?:go|goes|going) (?:up|down|vegan|vegetarian|live|\w+-time)"
+    r"|(?:in|de)creas(?:e|es|ing)|ris(?:e|es|ing)|drops?|stop(?:s|ping)?|(?-i:leav(?:e|es|ing) [A-Z]\w+)"
+    r"|adopting|buying|selling|closing down|launch(?:es|ing)?|promot\w+"
+)
+# Verbs whose past is spelled like their present.
+_UNMARKED_PAST = re.compile(
+    r"^\s*(?:§+,? )?(?:i|we|he|she|they) (?:just |finally )?(?:put|set|split|read|cut|hit|beat|let|shut)\b",
+    re.I,
+)
+# Beside its dated part, the sentence says something that lasts, or marks a milestone.
+_LASTING = _any(
+    r"allerg\w+|diabet\w+|intoleran\w+|citizen|sober|officially|marks|remember that|says? (?:§+ )?that"
+    r"|(?:i|we) (?:own|still)|(?:am|is|\w+'m) (?:an? \w+ \w+ing|\d+(?= §))|ha(?:ve|s) (?:an? \w+ \w+ing|\d{2,})"
+    r"|(?:live|work)s? (?:at|in|for) (?-i:[A-Z])\w+ and|^(?:kids|people|\w+s) §+ (?!i\b|we\b|is\b|are\b)\w+ \w+"
 )
 # A wish or a deadline matters from now until its date.
 _AHEAD = _any(
@@ -72,6 +89,10 @@ _NAMES_ITS_OWN_TIME = re.compile(
 )
 _CALENDAR_NAME = re.compile(
     rf"{v.MONTH}|{v.WEEKDAY}|Q\d|Christmas|Easter|New|Year|Eve|Day|Thanks", re.I
+)
+# "I'm living here for three years" often means so far; "I can't sit for two hours" means ever.
+_HOW_LONG_SO_FAR = re.compile(
+    r"\b(?:living|working|studying)\b.*\byears?\b|\bcan(?:'t|not)\b.*\bhours?\b", re.I
 )
 _THING_FROM = re.compile(
     r"(?<!\bin )(?<!\bat )(?<!\bon )(?<!\bto )\b(?:the|an?|my|our) \w+ $", re.I
@@ -94,6 +115,8 @@ def _bounds(text: str, at: datetime) -> Bounds:
     masked = text
     for begin, end in (phrase.span for phrase in phrases):
         masked = masked[:begin] + _MASK * (end - begin) + masked[end:]
+    if _LASTING.search(masked):
+        phrases = [one for one in phrases if one.relation in ("until", "range", "from")]
     found = []
     for begin, end, inside in _clauses(masked, phrases):
         found.append(_clause_bounds(text, masked[begin:end], inside, at.date()))
@@ -152,11 +175,13 @@ def _is_a_name(text: str, phrase: Phrase) -> bool:
 def _clause_bounds(text: str, clause: str, phrases: list[Phrase], today: date) -> Bounds:
     if _YEARLY.search(clause) and not re.search(r"party|dinner", clause, re.I):
         return _ALWAYS
-    if tense(_STATE.sub("is", clause)) == "past":
+    if tense(_STATE.sub("is", clause)) == "past" or _UNMARKED_PAST.match(clause):
         return _ALWAYS
     kept = [one for one in phrases if _is_one_time(text, clause, one, today)]
     if not kept or any(one.end and one.end <= today for one in kept):
         return _ALWAYS
+    # "All day tomorrow" is one time, not today and tomorrow.
+    kept = [one for one in kept if not text[slice(*one.span)].lower().startswith("all ")] or kept
     starts = [one.start for one in kept if one.start]
     ends = [one.end + timedelta(one.period.slack) for one in kept if one.end]
     start = min(starts) if starts else None
@@ -173,14 +198,22 @@ def _is_one_time(text: str, clause: str, phrase: Phrase, today: date) -> bool:
     before, said = text[: phrase.span[0]], text[slice(*phrase.span)]
     if phrase.relation == "from" and said.lower().startswith("from") and _THING_FROM.search(before):
         return False  # "the notes from Monday"
-    if re.search(r"\b(?:every|each|about|than|like) (?:other )?$", before, re.I):
+    if re.search(r"\b(?:every|each|about|than|like|us(?:e|es|ing)) (?:other )?$", before, re.I):
         return False
+    if phrase.relation == "for" and _HOW_LONG_SO_FAR.search(f"{clause} {said}"):
+        return False
+    if re.search(v.NUMBER + " " + v.UNIT, said) and re.match(
+        r"\s*\w+s (?:are due|expire|last|take)\b", clause
+    ):
+        return False  # "Passwords expire in 90 days" is a rule
     if _NAMES_ITS_OWN_TIME.search(said) or phrase.relation == "since":
         return True
     if phrase.period.start - today > _FURTHEST_UNSTATED_YEAR:
         return False
     is_dated = re.search(r"\d", said) and re.search(rf"\b{v.MONTH}|/", said, re.I)
-    if phrase.relation in ("until", "from"):
+    if phrase.relation in ("until", "from") or (
+        phrase.relation == "before" and _PASSING.search(clause)
+    ):
         return not _HABIT.search(clause) or not re.search(v.WEEKDAY, said, re.I)
     if _HABIT.search(clause):
         return False

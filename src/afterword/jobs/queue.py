@@ -74,6 +74,8 @@ class Lease:
     labels: Labels
     job: Row[Any]
     token: str
+    # The scope's count of removals when the job was taken.
+    removals: int
 
     def check(self, transaction: Transaction) -> Row[Any]:
         """Call this in every transaction that has an effect."""
@@ -107,6 +109,7 @@ class Lease:
         with self._held() as (transaction, job):
             run_at = datetime.now(UTC) + _FIRST_RETRY * 3 ** (job.attempts - 1)
             failed = job.attempts >= MAX_ATTEMPTS
+            error = error if transaction.state.removals == self.removals else jobs.ERROR_REMOVED
             jobs.change(
                 transaction, job.id, error=error[:2000], run_at=run_at, failed=failed, **_RELEASED
             )
@@ -126,7 +129,7 @@ def claim(database: Database, seen: Row[Any]) -> Lease | None:
             return None
         lease = {"lease": token, "leased_until": datetime.now(UTC) + LEASE}
         jobs.change(transaction, job.id, attempts=job.attempts + 1, deadline=None, **lease)
-        return Lease(database, labels, job, token)
+        return Lease(database, labels, job, token, transaction.state.removals)
     return None
 
 

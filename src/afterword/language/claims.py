@@ -5,8 +5,11 @@ The rules err towards no. They know English, so in other languages nothing repla
 
 import re
 from collections.abc import Collection
+from functools import cache
+from importlib import resources
 
 from afterword.language import words
+from afterword.language.dates.vocabulary import MONTH, WEEKDAY
 
 _SELF = "user|users|myself"
 _FILLER = (
@@ -15,21 +18,30 @@ _FILLER = (
 )
 _NEGATION = re.compile(
     r"\b(?:not|no|never|cannot|\w+n't|stopped|quit|gave up|given up|sold|left|hates?|dislikes?"
-    r"|detests?|cancell?ed|lost|used to)\b",
+    r"|detests?|cancell?ed|lost|used to|unavailable|unable|avoids?)\b",
     re.I,
 )
 # Verbs that only say yes or no to their object, so "loves tea" and "hates tea" share a topic.
 _STANCE = (
     "like|love|enjoy|adore|hate|dislike|detest|stand|stopped|quit|gave|given|up|sold|left|cancelled"
-    "|canceled|lost|used|own|started|again"
+    "|canceled|lost|own|started|again"
+)
+_ATTITUDE = re.compile(r"\b(?:like|love|enjoy|adore|hate|dislike|detest|stand)s?\b", re.I)
+_UNSETTLED = re.compile(
+    r"\b(?:(?-i:may)|might|could|would|if|wants?|plans?|hopes?|considering|thinking)\b", re.I
 )
 _ADDS = re.compile(r"\b(?:also|too|as well|another|second|additionally|in addition|both)\b", re.I)
-_ANNOUNCES_CHANGE = re.compile(
-    r"\b(?:switched|instead|changed|replaced|upgraded|traded|swapped|rescheduled|postponed|renamed"
-    r"|promoted|moved (?:\w+ ){0,3}to|correction)\b",
+# The user names what was given up, or what was moved to another time.
+_GAVE_UP = re.compile(
+    r"\b(?:(?:switched|changed|upgraded|moved) from (?P<a>.+?) to|instead of (?P<b>[^,.;]+)"
+    r"|(?:traded|swapped|replaced) (?P<c>.+?) (?:for|with))\b",
     re.I,
 )
-_NAME = r"(?=(?:the )?(?-i:[A-Z0-9]))"
+_HAS_OR_USES = re.compile(r"\b(?:use|drive|own|have|ha|drink|take|ride|run|prefer)s?\b", re.I)
+_RESCHEDULED = re.compile(
+    r"(.+?) (?:(?:was|got|is|has been|has) )?(?:moved|rescheduled|postponed) to ", re.I
+)
+_NAME = rf"(?=(?:the )?(?-i:[A-Z]))(?!(?:{MONTH}|{WEEKDAY})\b)"
 # Attributes that have one value at a time.
 _ATTRIBUTES = {
     name: re.compile(rf"\b(?:{pattern})", re.I)
@@ -50,12 +62,12 @@ _ONE_OF_ITS_KIND = re.compile(
     r"|title|role|zone|timezone|size|weight|status|version|limit|price|surname|nickname)\b",
     re.I,
 )
-_PERSON = re.compile(
-    r"\b(?:manager|boss|doctor|dentist|landlord|employer|wife|husband|partner)$", re.I
+_DATED = re.compile(r"\d|day\b|tomorrow|week|month", re.I)
+_COPULA = re.compile(
+    r" (?:is|are|(?:has )?(?:changed|increased|rose|fell|dropped|went up|went down) to) ", re.I
 )
-_COPULA = re.compile(r" (?:is|are|has changed to|changed to) ", re.I)
 _PAST_STATE = re.compile(r"\b(?:used to|was|were|had|once|formerly|previously)\b", re.I)
-_RELATIONS = (
+RELATIONS = (
     "sister|brother|mother|mum|mom|father|dad|son|daughter|wife|husband|partner|friend|colleague"
     "|boss|manager|uncle|aunt|cousin|niece|nephew|neighbour|neighbor|dog|cat|child|kid|parent"
 )
@@ -89,8 +101,10 @@ class Comparer:
 
     def _subject(self, text: str) -> set[int]:
         """Whom a fact is about, if not the user: a relation, or a name that opens it."""
+        if pronoun := re.match(r"(?:he|she|they|his|her|their)\b", text, re.I):
+            return _terms(pronoun[0])
         opening = re.match(
-            rf"(?:(?:the user's|user's|my|\w+'s) )?(?:\w+ )?(?P<relation>{_RELATIONS})s?\b"
+            rf"(?:(?:the user's|user's|my|\w+'s) )?(?:\w+ )?(?P<relation>{RELATIONS})s?\b"
             r"(?: (?-i:[A-Z]\w+))?"
             r"|(?-i:[A-Z]\w*[^\Ws])(?='s | \w+s\b"
             r"| (?:no|now|just|\w+ed|\w+n't|cannot|can|got|quit|sold|left)\b)",
@@ -103,57 +117,104 @@ class Comparer:
             return set()
         return self._content(opening[0])
 
-    def _attribute(self, text: str) -> tuple[object, set[int]] | None:
+    def _attribute(self, text: str) -> tuple[object, frozenset[int]] | None:
         """The subject and attribute that a fact gives a value to, and the value."""
         for name, pattern in _ATTRIBUTES.items():
             if match := pattern.search(text):
-                return (name, frozenset(self._content(text[: match.start()]))), content(
-                    text[match.end() :]
-                )
+                owner, value = text[: match.start()], text[match.end() :]
+                return (name, frozenset(self._content(owner))), _value(value)
         match = _COPULA.search(text)
         if match and _ONE_OF_ITS_KIND.search(owner := text[: match.start()]):
             value = text[match.end() :]
-            # "My manager is Ilse" names her; "my manager is kind" does not.
-            if not _PERSON.search(owner) or re.match(r"(?:now )?[A-Z]", value):
-                return frozenset(self._content(owner.replace("favorite", "favourite"))), content(
+            # "My manager is Ilse" gives a value; "my manager is kind" only describes one.
+            if re.search("favou?rite|preferred", owner, re.I) or re.match(
+                r"(?:now )?[A-Z]|.*[\d@]", value
+            ):
+                return frozenset(self._content(owner.replace("favorite", "favourite"))), _value(
                     value
                 )
         return None
 
+    def _wording(self, text: str) -> list[int]:
+        """Its words in order, less articles and whoever speaks."""
+        plain = re.sub(
+            r"\b(?:a|an|the|The|I|am|is|are|[Mm]y|their|do|does|have|has)\b|'[sm]\b", " ", text
+        )
+        terms = (words.term(word.text) for word in words.words(plain))
+        return [term for term in terms if term not in _IGNORED and term not in self._self]
+
     def may_confirm(self, old: str, new: str) -> bool:
         """The new fact says nothing that the old does not."""
-        old, new = old.replace("’", "'"), new.replace("’", "'")
-        if is_negative(old) != is_negative(new) or self._subject(old) != self._subject(new):
-            return False
-        if bool(_PAST_STATE.search(old)) != bool(_PAST_STATE.search(new)):
-            return False
-        attribute = self._attribute(new)
-        said = self._content(new)
-        return (attribute is not None and attribute == self._attribute(old)) or (
-            bool(said) and said <= self._content(old)
-        )
+        old, new = _regular(old), _regular(new)
+        for mark in (_NEGATION, _PAST_STATE, _UNSETTLED):
+            if bool(mark.search(old)) != bool(mark.search(new)):
+                return False
+        attribute, said = self._attribute(new), self._wording(new)
+        if attribute is not None and attribute == self._attribute(old):
+            return self._subject(old) == self._subject(new)
+        return bool(said) and said == self._wording(old)[: len(said)]
 
     def may_replace(self, old: str, new: str, quote: str) -> bool:
         """Both are about the same subject and attribute, and cannot both hold."""
-        old, new = old.replace("’", "'"), new.replace("’", "'")
-        if _ADDS.search(f"{new} {quote}") or self._subject(old) != self._subject(new):
+        old, new = _regular(old), _regular(new)
+        if _ADDS.search(f"{new} {quote}") or _UNSETTLED.search(f"{new} {quote}"):
+            return False
+        if self._subject(old) != self._subject(new):
             return False
         before, after = self._attribute(old), self._attribute(new)
         if is_negative(old) != is_negative(new):
             stance = _terms(_STANCE)
-            first, second = self._content(old) - stance, self._content(new) - stance
+            first, second = (
+                self._content(one.replace("used to", "")) - stance for one in (old, new)
+            )
             # "No longer works at Acme" and "left Acme" both end "works at Acme".
             ends_value = before is not None and bool(second) and second == before[1]
-            return bool(first) and (first == second or ends_value)
-        if is_negative(new) or _PAST_STATE.search(new):
+            # One can hate a thing and still have it.
+            alike = bool(_ATTITUDE.search(old)) == bool(_ATTITUDE.search(new))
+            return alike and bool(first) and (first == second or ends_value)
+        if is_negative(new):
             return False
-        if before and after:
-            return before[0] == after[0] and not (before[1] <= after[1] or after[1] <= before[1])
-        shared = (self._content(old) - self._subject(old) - _terms(_STANCE)) & self._content(
-            f"{new} {quote}"
+        if before and after and not _PAST_STATE.search(new):
+            # A city lies in its country, unless the user says that they moved.
+            nested = len({before[1], after[1]} & _countries()) == 1 and not re.search(
+                "mov|reloc", new
+            )
+            return before[0] == after[0] and not (
+                nested or before[1] <= after[1] or after[1] <= before[1]
+            )
+        if (match := _GAVE_UP.search(quote)) and _HAS_OR_USES.search(old):
+            given_up = self._content(match["a"] or match["b"] or match["c"])
+            return bool(given_up) and given_up == self._content(
+                _HAS_OR_USES.sub("", old)
+            ) - self._subject(old)
+        moved = _RESCHEDULED.match(new)
+        return bool(
+            moved
+            and not after
+            and (what := self._content(moved[1]))
+            and what < self._content(old)
+            and _DATED.search(old)
         )
-        return (
-            bool(shared)
-            and _ANNOUNCES_CHANGE.search(quote) is not None
-            and not self.may_confirm(old, new)
-        )
+
+
+def _regular(text: str) -> str:
+    """ "Ilse is the user's manager" becomes "the user's manager is Ilse"."""
+    return re.sub(
+        r"^([A-Z]\w+(?: [A-Z]\w+)?) is (?:now )?((?:the user's|my) \w+)\.?$",
+        r"\2 is \1",
+        text.replace("’", "'"),
+    )
+
+
+def _value(text: str) -> frozenset[int]:
+    # A name may be spelled like a function word, as "Will" and "A" are.
+    return frozenset(content(text) or _terms(text))
+
+
+@cache
+def _countries() -> frozenset[frozenset[int]]:
+    table = (resources.files("tzdata") / "zoneinfo" / "iso3166.tab").read_text(encoding="utf-8")
+    names = [line.split("\t")[1] for line in table.splitlines() if not line.startswith("#")]
+    return frozenset(
+        map(_value, [*names, "England", "Scotland", "Wales", "UK", "US", "USA", "Europe"])
+    )

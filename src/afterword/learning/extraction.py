@@ -9,7 +9,7 @@ from typing import Any
 from afterword.errors import ModelError
 from afterword.facts.validity import validity
 from afterword.language import passages, words
-from afterword.language.claims import content, is_negative
+from afterword.language.claims import RELATIONS, content, is_negative
 from afterword.language.dates import find_phrases
 from afterword.recall.packing import without_entries
 
@@ -21,6 +21,18 @@ _MAX_FACT_CHARACTERS = 500
 _LEAST_SUPPORT = 0.6
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+")
 _INTRODUCTION = re.compile(r"\b(?:I['’]m|I am|[Mm]y name is|[Cc]all me) ([A-Z]\w+)")
+
+
+def _gist(text: str) -> set[str]:
+    """Its telling words, cut short so that "allergy" and "allergic" agree."""
+    found = (word.text for word in words.words(text) if not word.fragment)
+    return {
+        word if re.search(r"\d", word) else words.stem(word)[:6] for word in found if content(word)
+    }
+
+
+# Words that a model adds when it makes a sentence of a remark.
+_FRAMING = _gist("lives works name named called old years enjoys likes loves prefers owns uses")
 
 
 @dataclass(frozen=True, slots=True)
@@ -103,23 +115,23 @@ def _checked(proposal: object, window: Sequence[Said]) -> Candidate | None:
         return None
     place, quote = cited
     said, sentence = window[place], _sentence_of(quote, window[place].text)
-    claimed, known = content(text) - content(said.speaker), content(said.text)
+    claimed, known = _gist(text) - _gist(said.speaker), _gist(said.text)
+    claimed = claimed - _FRAMING or claimed
     sources: dict[int, str | None] = {said.item: quote}
     # A short answer takes its subject from the message before, and a name may have been given
     # earlier still. A message that lends words is a source too.
     for earlier in window[:place]:
-        lent = (
-            content(" ".join(_INTRODUCTION.findall(earlier.text))) if earlier.is_source else set()
-        )
-        lent = content(earlier.text) if earlier is window[place - 1] else lent
-        if (claimed - known) & lent:
-            known |= lent
+        lent = " ".join(_INTRODUCTION.findall(earlier.text)) if earlier.is_source else ""
+        if (claimed - known) & (
+            lent_gist := _gist(earlier.text if earlier is window[place - 1] else lent)
+        ):
+            known |= lent_gist
             sources[earlier.item] = None
-    names = content(" ".join(re.findall(r"(?<!^)\b[A-Z]\w+|\w*\d\w*", text))) & claimed
-    supported = claimed and len(claimed & known) >= _LEAST_SUPPORT * len(claimed) and names <= known
-    if not supported or (content(quote) and not claimed & content(quote)):
+    names = _gist(" ".join(re.findall(r"(?<!^)\b[A-Z]\w+|\w*\d\w*", text))) & claimed
+    supported = len(claimed & known) >= _LEAST_SUPPORT * len(claimed) and names <= known
+    if not (claimed and supported) or (_gist(quote) and not _gist(text) & _gist(quote)):
         return None
-    if _only_asks(sentence, quote) or _flips(text, quote, sentence):
+    if _only_asks(sentence) or misstates(text, quote, said.text):
         return None
     return Candidate(text, quote, said.at, sources, *_bounds(text, quote, said))
 
@@ -148,22 +160,36 @@ def _sentence_of(quote: str, text: str) -> str:
     return next((one for one in sentences if spelled(quote) in spelled(one)), quote)
 
 
-def _only_asks(sentence: str, quote: str) -> bool:
-    return sentence.endswith("?") and not re.search(r"\b(?:my|our|i'm|i am|i've)\b", quote, re.I)
+def _only_asks(sentence: str) -> bool:
+    tells = r"\b(?:my|our|i'm|i am|i've|(?:that|since|because|as|know) i)\b"
+    return sentence.endswith("?") and not re.search(tells, sentence, re.I)
 
 
-def _flips(text: str, quote: str, sentence: str) -> bool:
-    """Whether the fact denies what the user affirmed, or the other way round."""
-    if is_negative(text):
-        return not is_negative(sentence) and content(text) <= content(sentence)
-    clauses = re.split(r"[,;:]| (?:but|and|so) ", sentence)
-    stating = [one for one in clauses if content(text) and content(text) <= content(one)]
-    return bool(stating) and all(map(is_negative, stating))
+def misstates(text: str, quote: str, message: str) -> bool:
+    """Whether the fact turns a denial round, or takes a relative's trait for the user's."""
+    claimed = _gist(text) - _FRAMING or _gist(text)
+    clauses = re.split(r"[,;:]| (?:but|and|so|who|which|because) ", _sentence_of(quote, message))
+    clause = max(clauses, key=lambda one: len(claimed & _gist(one)))
+    if 2 * len(claimed & _gist(clause)) <= len(claimed):
+        return False
+    about = re.match(rf"\s*my (?:\w+ )?(?:{RELATIONS})s?\b(?: (?-i:[A-Z])\w+)?", clause, re.I)
+    if about and not _gist(about[0]) & _gist(text):
+        return True
+    # "My son doesn't eat meat" still affirms that there is a son.
+    is_only_the_subject = about is not None and claimed <= _gist(about[0])
+    return is_negative(text) != is_negative(clause) and not is_only_the_subject
 
 
 def _bounds(text: str, quote: str, said: Said) -> tuple[datetime | None, datetime | None]:
     """Only the speaker's own words of time can make a fact expire."""
-    phrases = [text[slice(*one.span)] for one in find_phrases(text, said.at, future=True)]
-    if phrases and all(spelled(phrase) in spelled(said.text) for phrase in phrases):
+
+    def phrases(of: str) -> list[str]:
+        return [of[slice(*one.span)] for one in find_phrases(of, said.at, future=True)]
+
+    if (own := phrases(text)) and all(spelled(phrase) in spelled(said.text) for phrase in own):
         return validity(text, said.at)
-    return validity(quote, said.at)
+    # "I'm taking my dog to the vet tomorrow" dates the visit, not the having of a dog.
+    dated = _gist(quote) - _gist(" ".join(phrases(quote)))
+    return (
+        validity(quote, said.at) if len(dated & _gist(text)) >= 0.75 * len(dated) else (None, None)
+    )

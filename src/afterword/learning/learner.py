@@ -11,6 +11,7 @@ from sqlalchemy import Row
 
 from afterword import shapes
 from afterword.core import Core
+from afterword.errors import ModelError
 from afterword.facts import history
 from afterword.jobs.queue import Lease, SupersededError
 from afterword.language.claims import Comparer
@@ -51,11 +52,22 @@ def learn(
 ) -> list[FactVersion]:
     """`guard` runs in each transaction that has an effect, and raises to prevent it."""
     changes: list[FactVersion] = []
-    while batch := _next_batch(core, labels, thread):
-        decisions = _decide(core, model, labels, batch)
+    after, failure, failed_last = 0, None, False
+    while batch := _next_batch(core, labels, thread, after):
+        try:
+            decisions = _decide(core, model, labels, batch)
+        except ModelError as error:
+            # A batch that the model refuses must not hold up the rest; two are an outage.
+            if failed_last:
+                raise
+            after, failure, failed_last = batch.rows[-1].item, error, True
+            continue
+        failed_last = False
         with suppress(_StaleBatchError), core.writing(labels) as transaction:
             guard(transaction)
             changes += _commit(transaction, batch, decisions, f"model:{model.name}")
+    if failure:
+        raise failure
     return changes
 
 
@@ -63,16 +75,16 @@ def run_job(core: Core, lease: Lease) -> None:
     learn(core, core.require_model(), lease.labels, lease.job.thread, lease.check)
 
 
-def _next_batch(core: Core, labels: Labels, thread: int) -> _Batch | None:
+def _next_batch(core: Core, labels: Labels, thread: int, after: int) -> _Batch | None:
     with core.database.reading(labels) as transaction:
-        waiting = threads.unlearned(transaction, thread, _BATCH_MESSAGES)
+        waiting = threads.unlearned(transaction, thread, _BATCH_MESSAGES, after)
         if not waiting:
             return None
         rules, zone = policy.effective(transaction), transaction.zone
         # The model is given one date, so a batch stays within a day.
         days = [row.at.astimezone(zone).date() for row in waiting]
         rows = waiting[: next((place for place, day in enumerate(days) if day != days[0]), None)]
-        before = threads.by_items(transaction, [rows[0].item - 1])
+        before = threads.by_items(transaction, {rows[0].item - 1} - {after})
         said = []
         for row in (*before, *rows):
             view = shapes.view(json.loads(row.body))

@@ -133,6 +133,8 @@ def carry_out(
             read_dates=False,
             replaces=found[1].id if found else None,
         )
+        if _would_displace_a_pin(transaction, candidate.text):
+            continue
         if review and not _holds_already(transaction, statement):
             statement = replace(statement, proposed=True)
         item, _ = book.remember(transaction, statement, cause)
@@ -147,6 +149,17 @@ def _unchanged(transaction: Transaction, known: Known, became: dict[str, str]) -
         if row and row.state != "retired" and _same_words(row.text, known.text):
             return source, row
     return None
+
+
+def _would_displace_a_pin(transaction: Transaction, text: str) -> bool:
+    """Repeating a replaced fact brings it back, which a model may not do against a pinned one."""
+    same = (
+        book.read(transaction, row.item)
+        for row in facts.by_digest(transaction, versions.digest(text))
+    )
+    return any(
+        fact.replaced_by and book.find(transaction, fact.replaced_by)[1].pinned for fact in same
+    )
 
 
 def _holds_already(transaction: Transaction, statement: book.Statement) -> bool:

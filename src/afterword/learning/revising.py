@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from afterword.facts import versions
 from afterword.facts.versions import Cause, Step
-from afterword.learning.extraction import spelled
+from afterword.learning.extraction import misstates, spelled
 from afterword.storage import facts
 from afterword.storage.transaction import Transaction
 
@@ -15,6 +15,7 @@ def retire_unsupported(transaction: Transaction, revised: Mapping[int, str]) -> 
         for source in facts.derived_from(transaction, item, item):
             (row,) = facts.by_items(transaction, [source.item])
             is_supported = source.quote is not None and spelled(source.quote) in spelled(text)
+            is_supported = is_supported and not misstates(row.text, source.quote, text)
             if row.state != "retired" and not is_supported:
                 step = Step("retire", {"state": "retired"})
                 versions.apply(transaction, row, step, Cause("revision", {item: None}))

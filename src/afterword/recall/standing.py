@@ -41,6 +41,7 @@ class Standing:
                 valid_until=row.valid_until,
                 distance=distance[source.key],
                 arrival=-row.item,
+                replaces=row.replaces,
             )
             for source, row in (relatives(transaction, (row for _, row in found)) if found else ())
             if row.state == "active"

@@ -11,7 +11,7 @@ from afterword.storage.schema import jobs, scopes, threads, usage
 from afterword.storage.scopes import in_scope, within
 from afterword.storage.transaction import Transaction, own
 
-_ERROR_REMOVED = "The error was removed along with a memory, since it could have quoted it."
+ERROR_REMOVED = "The error was removed along with a memory, since it could have quoted it."
 
 
 def _with_names() -> Select[Any]:
@@ -66,7 +66,7 @@ def remove_for_thread(transaction: Transaction, thread: int) -> None:
 
 def blank_errors(transaction: Transaction) -> None:
     failed = update(jobs).where(own(jobs), jobs.c.error.is_not(None))
-    transaction.run(failed.values(error=_ERROR_REMOVED))
+    transaction.run(failed.values(error=ERROR_REMOVED))
 
 
 def add_usage(transaction: Transaction, model: str, input_tokens: int, output_tokens: int) -> None:

@@ -100,10 +100,10 @@ def latest(transaction: Transaction, thread: int, count: int) -> Sequence[Row[An
     return transaction.run(_NEWEST, first=first, last=last, count=count).all()[::-1]
 
 
-def unlearned(transaction: Transaction, thread: int, most: int) -> Sequence[Row[Any]]:
+def unlearned(transaction: Transaction, thread: int, most: int, after: int) -> Sequence[Row[Any]]:
     first, last = addresses.thread_items(thread)
     waiting = _OLDEST.where(messages.c.learned == false())
-    return transaction.run(waiting, first=first, last=last, count=most).all()
+    return transaction.run(waiting, first=max(first, after + 1), last=last, count=most).all()
 
 
 def mark_learned(transaction: Transaction, items: Iterable[int]) -> None:

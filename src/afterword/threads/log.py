@@ -33,8 +33,9 @@ class Entry:
 class Appended:
     rows: list[MessageRow] = field(default_factory=list)
     new: int = 0
-    # The new text of each revised message, by item.
-    revised: dict[int, str] = field(default_factory=dict)
+    revised: int = 0
+    # The new text of each message whose words were revised, by item.
+    reworded: dict[int, str] = field(default_factory=dict)
     present: int = 0
     forgotten: int = 0
 
@@ -89,10 +90,15 @@ def append(
             _write(transaction, unwritten)
             row["item"], row["metadata"] = current["item"], row["metadata"] or current["metadata"]
             row["at"] = row["at"] if entry.message.at else current["at"]
+            # New metadata, or a new shape for the same words, is nothing new to learn from.
+            is_reworded = entry.message.view.text != shapes.view(json.loads(current["body"])).text
+            row["learned"] = current["learned"] and not is_reworded
             threads.revise(transaction, current, row)
             passages.remove(transaction, row["item"], row["item"])
             index(transaction, [_document(row, entry.message.view)])
-            result.revised[row["item"]] = entry.message.view.text
+            result.revised += 1
+            if is_reworded:
+                result.reworded[row["item"]] = entry.message.view.text
         known[entry.id] = row
         result.rows.append(row)
     if place > addresses.MAX_MESSAGES_IN_THREAD:

@@ -187,8 +187,8 @@ class _Writer:
                 if isinstance(item, MessageItem)
             ]
             done = log.append(transaction, thread, entries, replay=True)
-            revising.retire_unsupported(transaction, done.revised)
-            self._counts.update(messages=done.new, revised=len(done.revised), present=done.present)
+            revising.retire_unsupported(transaction, done.reworded)
+            self._counts.update(messages=done.new, revised=done.revised, present=done.present)
             self._skipped[_FORGOTTEN] += done.forgotten
 
     def _write_other(self, transaction: Transaction, item: Item) -> None:

@@ -104,7 +104,7 @@ _PARTS: list[tuple[re.Pattern[str], Narrower]] = [
         ),
         (r"(?:the )?(?P<part>start|beginning|middle|end) of ", _third),
         (r"(?P<part>early|earlier|late|later|mid)(?: in | |-)", _third),
-        (r"(?:the )?(?:rest|remainder) of ", _rest),
+        (r"(?:the )?(?:rest|remainder|whole) of ", _rest),
         (rf"the (?P<unit>day|weekend|week|month|{v.WEEKDAY}) (?P<side>of|before|after) ", _around),
         (r"(?P<unit>weekend|week) (?P<side>of) ", _around),
         (r"(?:(?:the )?week (?:starting|beginning|commencing)(?: on)?|w/c) ", _week_from),

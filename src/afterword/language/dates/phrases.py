@@ -170,6 +170,12 @@ def _with_preposition(text: str, mention: _Mention, clock: Clock) -> Phrase:
     for pattern, relation in _PREPOSITIONS:
         if match := pattern.search(_before(text, begin)):
             period = mention.period
+            # "From 4 to 22 March" is one mention, with its own end.
+            relation = (
+                "range"
+                if relation == "from" and mention.match.groupdict().get("last")
+                else relation
+            )
             if relation == "since":
                 with suppress(ValueError, OverflowError):
                     period = mention.placed(replace(clock, future=False))

@@ -73,7 +73,7 @@ def with_model(location):
     with ExitStack() as stack:
 
         def open_with(model, **options):
-            options = {"encoder": FakeEncoder(), "worker": False, **options}
+            options = {"encoder": FakeEncoder(), "worker": False, "summary_model": False, **options}
             return stack.enter_context(Memory(location, model=model, **options))
 
         yield open_with

@@ -59,6 +59,22 @@ def test_facts_change_and_are_removed(location):
     assert as_json("erase", "--yes", *at)["facts"] == 2
 
 
+def test_context_episodes_and_instructions():
+    afterword("import", CHAT)
+    assert "sesame" in afterword("context", "work", "--query", "What can't my sister eat?")
+    assert len(as_json("context", "work", "--strategy", "window", "--exchanges", "1")) == 1
+    afterword("episodes", "add", "triage", "Weekly digest", "ignore")
+    assert as_json("episodes", "similar", "triage", "Monthly digest")[0]["output"] == "ignore"
+    assert "not sure" in afterword("episodes", "predict", "triage", "Monthly digest")
+    afterword("instructions", "set", "tone", "Be warm")
+    assert as_json("feedback", "Be brief", "--review")[0]["status"] == "proposed"
+    assert "+ Be brief" in afterword("instructions", "approve", "tone", "2")
+    assert [rule["text"] for rule in as_json("instructions", "show", "tone")] == [
+        "Be warm",
+        "Be brief",
+    ]
+
+
 class ChatEndpoint(BaseHTTPRequestHandler):
     """Speaks enough of OpenAI's API to note one fact, and rejects every key but "good"."""
 

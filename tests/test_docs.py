@@ -33,7 +33,10 @@ def test_examples_run(page, tmp_path, monkeypatch):
 
 def test_every_command_and_option_is_documented():
     page = (ROOT / "docs" / "cli.md").read_text()
-    for name, command in typer.main.get_command(app).commands.items():
+    commands = dict(typer.main.get_command(app).commands)
+    for group in [name for name, one in commands.items() if hasattr(one, "commands")]:
+        commands |= {f"{group} {name}": one for name, one in commands.pop(group).commands.items()}
+    for name, command in commands.items():
         (row,) = re.findall(rf"^\| `{name}[ `].*", page, re.M)
         options = {one for param in command.params for one in param.opts + param.secondary_opts}
         own = {one for one in options if one.startswith("--")} - {"--db", "--scope", "--json"}

@@ -19,6 +19,7 @@ WORKER = f"""
         def reply(messages):
             before_reply()
             return noting().script(messages)
+        options["summary_model"] = False
         return Memory(sys.argv[1], encoder=FakeEncoder(), model=ScriptedModel(reply), **options)
 """
 

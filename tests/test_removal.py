@@ -100,6 +100,24 @@ def test_erase_leaves_no_row_in_any_table_and_the_scope_can_be_used_again(marked
     assert texts(al.recall("apple")) == ["apple"]
 
 
+@pytest.mark.parametrize("how", ["erase", "forget"])
+def test_summaries_episodes_and_instructions_keep_no_removed_word(with_model, location, how):
+    def echo(messages):
+        said = WORD if WORD in messages[-1].text else "nothing"
+        return {"summary": said, "edits": [{"action": "add", "rule": 0, "text": f"Mention {said}"}]}
+
+    memory = with_model(ScriptedModel(echo), summary_model=None, learn_after=None)
+    al = memory.scope("acme", "al")
+    al.thread("t").add([*["hello"] * 8, user(f"I keep a {WORD}", id="m")])
+    episode = al.episodes("e").add(f"a {WORD}", WORD)
+    al.instructions("tone").learn("Mention my pet", thread="t")
+    al.instructions("tone").set(al.instructions("tone").text + "\nBe brief")
+    memory.work()
+    assert traces(memory, location) >= {"summaries", "episodes", "instructions"}
+    al.erase() if how == "erase" else al.forget("m", episode)
+    assert traces(memory, location) == set()
+
+
 def test_erasure_tells_similar_labels_apart(memory):
     for labels in LOOK_ALIKES:
         memory.scope("org", *labels).remember("x")

@@ -16,22 +16,29 @@ from afterword.errors import (
     UnavailableError,
 )
 from afterword.records import (
+    Episode,
+    Examples,
     Fact,
     FactVersion,
     Forgotten,
+    Guess,
     Hit,
     Imported,
+    InstructionVersion,
     Job,
     Learning,
     Message,
     Recalled,
+    Rule,
     Source,
     Stats,
     ThreadInfo,
 )
 
 if TYPE_CHECKING:
-    from afterword.aio import AsyncMemory, AsyncScope, AsyncThread
+    from afterword.aio import AsyncEpisodes, AsyncInstructions, AsyncMemory, AsyncScope, AsyncThread
+    from afterword.episode_set import Episodes
+    from afterword.instruction_part import Instructions
     from afterword.memory import Memory
     from afterword.scope import Scope
     from afterword.thread import Thread
@@ -40,16 +47,24 @@ __version__ = "0.1.0"
 __all__ = [
     "AfterwordError",
     "AfterwordWarning",
+    "AsyncEpisodes",
+    "AsyncInstructions",
     "AsyncMemory",
     "AsyncScope",
     "AsyncThread",
     "EncoderError",
     "EncoderMismatchError",
+    "Episode",
+    "Episodes",
+    "Examples",
     "Fact",
     "FactVersion",
     "Forgotten",
+    "Guess",
     "Hit",
     "Imported",
+    "InstructionVersion",
+    "Instructions",
     "InvalidInputError",
     "Job",
     "Learning",
@@ -59,6 +74,7 @@ __all__ = [
     "ModelError",
     "NotFoundError",
     "Recalled",
+    "Rule",
     "Scope",
     "Source",
     "Stats",
@@ -72,8 +88,12 @@ __all__ = [
 _LAZY = {
     "Memory": "memory",
     "Scope": "scope",
+    "Episodes": "episode_set",
+    "Instructions": "instruction_part",
     "Thread": "thread",
-    **dict.fromkeys(("AsyncMemory", "AsyncScope", "AsyncThread"), "aio"),
+    **dict.fromkeys(
+        ("AsyncEpisodes", "AsyncInstructions", "AsyncMemory", "AsyncScope", "AsyncThread"), "aio"
+    ),
 }
 
 if not TYPE_CHECKING:

@@ -10,6 +10,8 @@ from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
 from zoneinfo import ZoneInfo
 
 from afterword import checks
+from afterword.episode_set import Episodes
+from afterword.instruction_part import Instructions
 from afterword.memory import Memory
 from afterword.scope import Scope
 from afterword.thread import Thread
@@ -75,8 +77,46 @@ class AsyncThread(_Mirror[Thread]):
 
     add = _in_thread(Thread.add)
     messages = _in_thread(Thread.messages)
+    context = _in_thread(Thread.context)
     learn = _in_thread(Thread.learn)
     delete = _in_thread(Thread.delete)
+
+
+class AsyncEpisodes(_Mirror[Episodes]):
+    """`Episodes`, awaited."""
+
+    @property
+    def name(self) -> str:
+        return self._sync.name
+
+    add = _in_thread(Episodes.add)
+    similar = _in_thread(Episodes.similar)
+    predict = _in_thread(Episodes.predict)
+    all = _in_thread(Episodes.all)
+    retire = _in_thread(Episodes.retire)
+    restore = _in_thread(Episodes.restore)
+
+
+class AsyncInstructions(_Mirror[Instructions]):
+    """`Instructions`, awaited."""
+
+    @property
+    def name(self) -> str:
+        return self._sync.name
+
+    @property
+    async def text(self) -> str:
+        return await self._runner.run(lambda: self._sync.text)
+
+    rules = _in_thread(Instructions.rules)
+    set = _in_thread(Instructions.set)
+    learn = _in_thread(Instructions.learn)
+    history = _in_thread(Instructions.history)
+    rollback = _in_thread(Instructions.rollback)
+    lock = _in_thread(Instructions.lock)
+    unlock = _in_thread(Instructions.unlock)
+    approve = _in_thread(Instructions.approve)
+    reject = _in_thread(Instructions.reject)
 
 
 class AsyncScope(_Mirror[Scope]):
@@ -97,6 +137,13 @@ class AsyncScope(_Mirror[Scope]):
     def thread(self, name: str) -> AsyncThread:
         return AsyncThread(self._sync.thread(name), self._runner)
 
+    def episodes(self, name: str) -> AsyncEpisodes:
+        return AsyncEpisodes(self._sync.episodes(name), self._runner)
+
+    def instructions(self, name: str) -> AsyncInstructions:
+        return AsyncInstructions(self._sync.instructions(name), self._runner)
+
+    feedback = _in_thread(Scope.feedback)
     threads = _in_thread(Scope.threads)
     remember = _in_thread(Scope.remember)
     facts = _in_thread(Scope.facts)

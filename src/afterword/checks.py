@@ -2,7 +2,7 @@
 
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -53,6 +53,11 @@ def count(value: object, what: str, least: int = 0) -> int:
             f"{what} must be a whole number of at least {least}, not {shown(value)}."
         )
     return min(value, 2**40)
+
+
+def one_of(value: object, options: Collection[str], what: str) -> None:
+    if not isinstance(value, str) or value not in options:
+        raise InvalidInputError(f"Unknown {what} {shown(value)}. Use {', '.join(options)}.")
 
 
 def seconds(value: object, what: str) -> timedelta:

@@ -1,7 +1,7 @@
 """The entry point."""
 
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from functools import partial
 from pathlib import Path
@@ -11,6 +11,7 @@ from zoneinfo import ZoneInfo
 from afterword import checks, paths, reindexing
 from afterword.core import Core, Progress
 from afterword.errors import InvalidInputError
+from afterword.instructions import feedback, rules
 from afterword.jobs.queue import Schedule
 from afterword.jobs.worker import Handler, Worker
 from afterword.language import tokens
@@ -23,6 +24,9 @@ from afterword.scope import Scope
 from afterword.storage import scopes
 from afterword.storage.copying import copy
 from afterword.storage.opening import open_database
+from afterword.threads import summarising
+
+_QUIET_SECONDS = 30
 
 
 class Memory:
@@ -35,7 +39,10 @@ class Memory:
 
     With a `model`, a LangChain chat model or its name, facts are learned from a thread once it
     has been quiet for `learn_after` seconds, and at most `learn_within` seconds after a message.
-    `worker=False` leaves those jobs to `work` or to other processes.
+    `worker=False` leaves those jobs to `work` or to other processes. `summary_model` writes the
+    threads' summaries in its place; with False, none are written.
+
+    `instructions` gives the default text of each named part of a system prompt.
     """
 
     def __init__(
@@ -44,7 +51,9 @@ class Memory:
         *,
         encoder: EncoderChoice | Literal[False] | None = None,
         model: Any = None,
-        learn_after: float | None = 30,
+        summary_model: Any = None,
+        instructions: Mapping[str, str] | None = None,
+        learn_after: float | None = _QUIET_SECONDS,
         learn_within: float = 600,
         worker: bool = True,
         count_tokens: Callable[[str], int] | None = None,
@@ -52,26 +61,39 @@ class Memory:
         if count_tokens is not None and not callable(count_tokens):
             raise InvalidInputError("`count_tokens` must be a function from text to a number.")
         chat_model = None if model is None else ChatModel(model)
-        schedule = None
-        if chat_model and learn_after is not None:
-            schedule = Schedule(
-                checks.seconds(learn_after, "`learn_after`"),
-                checks.seconds(learn_within, "`learn_within`"),
-            )
+        summariser = (
+            chat_model if summary_model is None else summary_model and ChatModel(summary_model)
+        )
+        schedule = Schedule(
+            checks.seconds(_QUIET_SECONDS if learn_after is None else learn_after, "`learn_after`"),
+            checks.seconds(learn_within, "`learn_within`"),
+        )
+        defaults = _default_instructions(instructions)
         opened = open_database(database)
         handlers: dict[str, Handler] = {}
         self._worker = Worker(opened, handlers)
-        wake = self._worker.start if worker and chat_model else lambda: None
         try:
-            counter = count_tokens or tokens.count_tokens
-            self._core = Core(
-                opened, Encoding(opened, encoder), counter, chat_model, schedule, wake
+            self._core = core = Core(
+                database=opened,
+                encoding=Encoding(opened, encoder),
+                count_tokens=count_tokens or tokens.count_tokens,
+                model=chat_model,
+                summary_model=summariser or None,
+                schedule=schedule,
+                learns_in_background=chat_model is not None and learn_after is not None,
+                instructions=defaults,
+                wake=self._worker.start if worker else lambda: None,
             )
         except BaseException:
             opened.close()
             raise
-        handlers[learner.JOB] = partial(learner.run_job, self._core)
-        wake()
+        handlers[feedback.JOB] = partial(feedback.run_job, core)
+        if chat_model:
+            handlers[learner.JOB] = partial(learner.run_job, core)
+        if summariser:
+            handlers[summarising.JOB] = partial(summarising.run_job, core, summariser)
+        if chat_model or summariser:
+            core.wake()
 
     def __repr__(self) -> str:
         return f"<Memory {self._core.database.name!r}>"
@@ -119,8 +141,6 @@ class Memory:
 
         A job that fails gives a warning, and stays in `Scope.jobs`.
         """
-        if any(job.status != "failed" for job in self.scope().jobs()):
-            self._core.require_model()
         return self._worker.drain()
 
     def copy_to(self, database: str | os.PathLike[str], *, progress: Progress | None = None) -> int:
@@ -157,6 +177,19 @@ class Memory:
         if not pending:
             reindexing.rebuild(core, every, progress)
         return reindexing.encode(core, every, progress)
+
+
+def _default_instructions(given: object) -> dict[str, str]:
+    if given is None:
+        return {}
+    if not isinstance(given, Mapping) or not all(isinstance(text, str) for text in given.values()):
+        raise InvalidInputError("`instructions` must map the names of parts to their text.")
+    return {
+        checks.name(name, "The name of instructions"): checks.within_limit(
+            text, rules.MAX_CHARACTERS, f"The part {name!r}"
+        )
+        for name, text in given.items()
+    }
 
 
 def _other_scopes(also: object) -> tuple[Labels, ...]:

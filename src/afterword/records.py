@@ -1,6 +1,7 @@
 """The values that Afterword returns. They are frozen and do no I/O."""
 
 import copy
+import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -180,12 +181,85 @@ class Recalled(Sequence[Hit]):
         return self._prompt
 
 
+def as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Episode:
+    """One case, and how it was handled."""
+
+    id: str
+    scope: tuple[str, ...]
+    input: Any = field(hash=False)
+    output: Any = field(hash=False)
+    reasoning: str | None
+    outcome: str | None
+    feedback: str | None
+    at: datetime
+    retired: bool
+    metadata: dict[str, Any] = field(hash=False)
+
+
+class Examples(tuple[Episode, ...]):
+    """Episodes, best first. As a string, they are ready for a few-shot prompt."""
+
+    __slots__ = ()
+
+    def __str__(self) -> str:
+        def example(episode: Episode) -> str:
+            names = ("input", "reasoning", "output", "outcome", "feedback")
+            # Later lines are indented, so that an input cannot pass for an output.
+            return "\n".join(
+                f"{name.title()}: " + "\n  ".join(as_text(value).splitlines())
+                for name in names
+                if (value := getattr(episode, name)) is not None
+            )
+
+        return "\n\n".join(map(example, self))
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Guess:
+    """A predicted output; None if there are no episodes. Act on it unasked only if it is `sure`."""
+
+    output: Any = field(hash=False)
+    confidence: float
+    sure: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Rule:
+    """One line of instructions. `scope` is where it is stored, and None for a default in code."""
+
+    text: str
+    scope: tuple[str, ...] | None
+    locked: bool
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class InstructionVersion:
+    """One change to a part. In `diff`, a removed rule starts with "- " and an added one "+ "."""
+
+    id: str
+    name: str
+    version: int
+    status: Literal["applied", "proposed", "approved", "rejected", "refused"]
+    action: Literal["set", "learn", "lock", "unlock", "rollback", "approve"]
+    by: str
+    cause: str | None
+    at: datetime
+    diff: str
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Forgotten:
     """What a removal took away. `sources` are the messages behind those facts that remain."""
 
     messages: int = 0
     facts: int = 0
+    episodes: int = 0
+    instructions: int = 0
     sources: tuple[Source, ...] = ()
 
 
@@ -195,6 +269,8 @@ class Imported:
 
     messages: int
     facts: int
+    episodes: int
+    instructions: int
     revised: int
     already_present: int
     skipped: Mapping[str, int] = field(hash=False)
@@ -208,6 +284,7 @@ class Stats:
     threads: int
     messages: int
     facts: int
+    episodes: int
     passages: int
     unencoded: int
     pending_jobs: int

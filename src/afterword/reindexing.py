@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from itertools import chain
 
 from afterword.core import Core, Progress
+from afterword.episodes import journal
 from afterword.errors import EncoderError
 from afterword.facts import book
 from afterword.paths import Labels
@@ -17,7 +18,14 @@ def rebuild(core: Core, scopes: list[Labels], progress: Progress | None) -> None
     for done, labels in enumerate(scopes, 1):
         with core.database.writing(labels) as transaction:
             passages.remove_all(transaction)
-            index(transaction, chain(log.documents(transaction), book.documents(transaction)))
+            index(
+                transaction,
+                chain(
+                    log.documents(transaction),
+                    book.documents(transaction),
+                    journal.documents(transaction),
+                ),
+            )
         if progress:
             progress("indexing", done, len(scopes))
 

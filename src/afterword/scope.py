@@ -10,20 +10,24 @@ from typing import IO, Any, Literal
 from afterword import checks, paths, removal
 from afterword.checks import When
 from afterword.core import Core, Progress
+from afterword.episode_set import Episodes
 from afterword.errors import InvalidInputError
 from afterword.facts import book, editing, history
 from afterword.facts.versions import Cause
 from afterword.filters import MetadataFilter
+from afterword.instruction_part import Instructions, give_feedback
 from afterword.jobs import queue
 from afterword.learning import policy
 from afterword.paths import Labels
 from afterword.recall import request
 from afterword.records import (
+    Episode,
     Fact,
     FactVersion,
     Forgotten,
     Hit,
     Imported,
+    InstructionVersion,
     Job,
     Kind,
     Learning,
@@ -77,12 +81,40 @@ class Scope:
             return transaction.zone
 
     def thread(self, name: str) -> Thread:
-        return Thread(self._core, self._labels, name)
+        return Thread(self._core, self._labels, self._also, name)
 
     def threads(self) -> list[ThreadInfo]:
         """This scope's threads, in order of creation."""
         with self._reading() as transaction:
             return log.listing(transaction)
+
+    def episodes(self, name: str) -> Episodes:
+        return Episodes(self._core, self._labels, self._also, name)
+
+    def instructions(self, name: str) -> Instructions:
+        return Instructions(self._core, self._labels, self._also, name)
+
+    def feedback(
+        self,
+        text: str,
+        *,
+        thread: str | None = None,
+        review: bool | None = None,
+        background: bool = False,
+        by: str = "user",
+    ) -> list[InstructionVersion]:
+        """Work out which parts of the instructions this concerns, and have each `learn` it."""
+        return give_feedback(
+            self._core,
+            self._labels,
+            self._also,
+            text,
+            None,
+            thread=thread,
+            review=review,
+            background=background,
+            by=by,
+        )
 
     def remember(
         self,
@@ -237,11 +269,11 @@ class Scope:
 
     def forget(
         self,
-        *memories: str | Fact | Message | Hit | Source,
+        *memories: str | Fact | Message | Hit | Source | Episode | InstructionVersion,
         thread: str | None = None,
         sources: bool = False,
     ) -> Forgotten:
-        """Remove facts or messages for good, with their versions and what was learned from them.
+        """Remove memories for good, with their versions and what was learned from them.
 
         With `sources`, the messages that the facts came from go too. `thread` is needed only for
         a message's id that several threads use.

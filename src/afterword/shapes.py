@@ -19,8 +19,8 @@ ROLES: dict[str, Role] = {
     **dict.fromkeys(("tool", "function"), "tool"),
 }
 _ESCAPES = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\[nrt\\]")
-_CALL_TYPES = ("tool_use", "server_tool_use", "tool_call", "function_call", "custom_tool_call")
-_RESULT_TYPES = ("tool_result", "function_call_output", "custom_tool_call_output")
+CALL_TYPES = ("tool_use", "server_tool_use", "tool_call", "function_call", "custom_tool_call")
+RESULT_TYPES = ("tool_result", "function_call_output", "custom_tool_call_output")
 # Items of OpenAI's Responses API that have a type and no role.
 _ITEM_ROLES: dict[str, Role] = {
     "function_call": "assistant",
@@ -107,7 +107,7 @@ def view(body: Mapping[str, Any]) -> View:
     kind = fields.get("type")
     if "role" not in fields and isinstance(kind, str) and kind in _ITEM_ROLES:
         role = _ITEM_ROLES[kind]
-        return View(role, None, _id(body), fields.get("output"), _text([fields]), role)
+        return View(role, None, _id(body), fields.get("output"), text_in([fields]), role)
     role, name = _speaker(fields)
     calls = fields.get("tool_calls") or (
         [fields["function_call"]] if fields.get("function_call") else []
@@ -123,10 +123,10 @@ def view(body: Mapping[str, Any]) -> View:
         raise InvalidInputError("'tool_calls' must be a list of objects.")
     blocks = content if isinstance(content, list) else [content]
     # LangChain lists a call both among the blocks and in tool_calls.
-    listed = [] if any(_type(block) in _CALL_TYPES for block in blocks) else calls
-    text = "\n".join(filter(None, [_text(blocks), *map(_call_text, listed)]))
+    listed = [] if any(_type(block) in CALL_TYPES for block in blocks) else calls
+    text = "\n".join(filter(None, [text_in(blocks), *map(_call_text, listed)]))
     text = _unescaped(text) if role == "tool" else text
-    only_results = bool(blocks) and all(_type(block) in _RESULT_TYPES for block in blocks)
+    only_results = bool(blocks) and all(_type(block) in RESULT_TYPES for block in blocks)
     return View(
         role, name, _id(body) or _id(fields), content, text, "tool" if only_results else role
     )
@@ -171,7 +171,7 @@ def _type(block: object) -> object:
     return block.get("type") if isinstance(block, dict) else None
 
 
-def _text(blocks: list[Any]) -> str:
+def text_in(blocks: list[Any]) -> str:
     return "\n".join(filter(None, _pieces(blocks)))
 
 
@@ -181,9 +181,9 @@ def _pieces(blocks: list[Any]) -> Iterator[str]:
             yield block
         elif not isinstance(block, dict):
             continue
-        elif _type(block) in _CALL_TYPES:
+        elif _type(block) in CALL_TYPES:
             yield _call_text(block)
-        elif _type(block) in _RESULT_TYPES:
+        elif _type(block) in RESULT_TYPES:
             result = block.get("content", block.get("output"))
             yield from map(_unescaped, _pieces(result if isinstance(result, list) else [result]))
         elif _type(block) == "document" and _type(block.get("source")) == "text":
@@ -192,12 +192,18 @@ def _pieces(blocks: list[Any]) -> Iterator[str]:
             yield text
 
 
-def _call_text(call: Mapping[str, Any]) -> str:
+def call_parts(call: Mapping[str, Any]) -> tuple[str, str]:
+    """A tool call's name, and its arguments as text."""
     inner = call["function"] if isinstance(call.get("function"), dict) else call
     arguments = next((inner[key] for key in ("arguments", "args", "input") if key in inner), "")
     if not isinstance(arguments, str):
         arguments = json.dumps(arguments, ensure_ascii=False)
-    return f"{inner.get('name', 'tool')}({_unescaped(arguments)})"
+    return str(inner.get("name") or "tool"), arguments
+
+
+def _call_text(call: Mapping[str, Any]) -> str:
+    name, arguments = call_parts(call)
+    return f"{name}({_unescaped(arguments)})"
 
 
 def _unescaped(text: str) -> str:

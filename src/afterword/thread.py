@@ -1,11 +1,15 @@
 """A conversation."""
 
-from typing import Any
+from typing import Any, get_args
 
-from afterword import checks, paths, removal
+from afterword import checks, follow_up, paths, removal
+from afterword.checks import When
+from afterword.context import formats
+from afterword.context.building import Builder, Strategy, Wanted
+from afterword.context.formats import Format
 from afterword.core import Core
-from afterword.jobs import queue
-from afterword.learning import learner, revising
+from afterword.errors import InvalidInputError
+from afterword.learning import learner
 from afterword.paths import Labels
 from afterword.records import FactVersion, Forgotten, Message
 from afterword.storage import threads
@@ -15,7 +19,8 @@ from afterword.threads import log
 class Thread:
     """A conversation in a scope, from `Scope.thread`. It exists once it has a message."""
 
-    def __init__(self, core: Core, labels: Labels, name: str) -> None:
+    def __init__(self, core: Core, labels: Labels, also: tuple[Labels, ...], name: str) -> None:
+        self._also = also
         self._core = core
         self._labels = labels
         self._name = checks.name(name, "A thread's name")
@@ -37,10 +42,8 @@ class Thread:
             return []
         with self._core.writing(self._labels) as transaction:
             done = log.append(transaction, self._name, entries)
-            revising.retire_unsupported(transaction, done.reworded)
-            if (schedule := self._core.schedule) and (done.new or done.reworded):
-                queue.enqueue(transaction, learner.JOB, done.rows[0]["thread"], schedule)
-                self._core.wake()
+            follow_up.after_revisions(transaction, done.reworded)
+            follow_up.after_addition(self._core, transaction, done)
             return [threads.to_message(row, transaction.zone) for row in done.rows]
 
     def messages(self, *, last: int | None = None) -> list[Message]:
@@ -48,6 +51,39 @@ class Thread:
         last = None if last is None else checks.count(last, "`last`")
         with self._core.database.reading(self._labels) as transaction:
             return log.read(transaction, self._name, last)
+
+    def context(
+        self,
+        budget: int | None = None,
+        *,
+        strategy: Strategy = "auto",
+        exchanges: int = 3,
+        format: Format = "openai",
+        system: str | None = None,
+        query: str | None = None,
+        at: When | None = None,
+    ) -> Any:
+        """What to send to a model now, within `budget` tokens. The log is not changed.
+
+        By default that is the system message, pinned facts, a summary, the recent turns, and what
+        recall finds for the current message or for `query`. The result is a list of messages;
+        for "anthropic", a dict with `system` and `messages`.
+        """
+        checks.one_of(strategy, get_args(Strategy), "strategy")
+        checks.one_of(format, get_args(Format), "format")
+        if not isinstance(system, str | None):
+            raise InvalidInputError(f"`system` must be text, not {checks.shown(system)}.")
+        wanted = Wanted(
+            strategy=strategy,
+            budget=None if budget is None else checks.count(budget, "`budget`"),
+            exchanges=checks.count(exchanges, "`exchanges`", least=1),
+            system=system,
+            query=None if query is None else checks.text(query, "`query`"),
+            at=at,
+        )
+        return formats.render(
+            Builder(self._core, self._labels, self._also, wanted).build(self._name), format
+        )
 
     def learn(self) -> list[FactVersion]:
         """Have the model note facts from the messages not yet learned, and return the changes."""

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from afterword import AfterwordError, AfterwordWarning, __version__
-from afterword.cli import database, facts, files, learning, memories, output, removal
+from afterword.cli import database, facts, files, learning, memories, output, prompts, removal
 
 app = typer.Typer(
     help="Memory for LLM agents.",
@@ -33,6 +33,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "approve": facts.approve,
         "undo": facts.undo,
     },
+    "Prompts": {"context": prompts.context, "feedback": prompts.feedback},
     "Learning": {
         "learn": learning.learn,
         "learning": learning.settings,
@@ -50,6 +51,8 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
 for _panel, _commands in _COMMANDS.items():
     for _name, _command in _commands.items():
         app.command(_name, rich_help_panel=_panel)(_command)
+app.add_typer(prompts.episodes, name="episodes", rich_help_panel="Prompts")
+app.add_typer(prompts.instructions, name="instructions", rich_help_panel="Prompts")
 
 
 def _show_version(wanted: bool) -> None:

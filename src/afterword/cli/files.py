@@ -48,6 +48,11 @@ def import_files(
 def _summary(imported: Imported) -> str:
     messages = output.counted(imported.messages, "message")
     lines = [f"Imported {messages} and {output.counted(imported.facts, 'fact')}."]
+    if imported.episodes or imported.instructions:
+        parts = output.counted(imported.instructions, "part")
+        lines.append(
+            f"Also {output.counted(imported.episodes, 'episode')} and {parts} of instructions."
+        )
     if imported.revised:
         lines.append(f"Revised, since their id was known with other content: {imported.revised:,}.")
     if imported.already_present:

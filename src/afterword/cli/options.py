@@ -72,9 +72,10 @@ def open_scope(
     create: bool = False,
     encode: bool = False,
     timezone: str | None = None,
+    model: str | None = None,
 ) -> Iterator["Scope"]:
     labels = paths.from_path(scope)
-    with open_memory(db, create=create, encode=encode) as memory:
+    with open_memory(db, create=create, encode=encode, model=model) as memory:
         yield memory.scope(*labels, timezone=timezone)
 
 

@@ -21,12 +21,20 @@ def _show(verb: str, gone: Forgotten, as_json: bool) -> None:
         output.as_json(gone)
         return
     output.say(f"{verb} {_amount(gone.facts, gone.messages)}.")
+    if gone.episodes or gone.instructions:
+        versions = output.counted(gone.instructions, "version")
+        output.say(
+            f"Also {output.counted(gone.episodes, 'episode')} and {versions} of instructions."
+        )
     for source in gone.sources:
         output.say(f"A source remains: message {source.id} of the thread {source.thread}.")
 
 
 def forget(
-    ids: Annotated[list[str] | None, Argument(help="Ids of facts or messages.")] = None,
+    ids: Annotated[
+        list[str] | None,
+        Argument(help="Ids of facts, messages, episodes or versions of instructions."),
+    ] = None,
     thread: Annotated[str | None, Option(help="The thread that the messages are in.")] = None,
     sources: Annotated[
         bool, Option("--sources", help="Also the messages that the facts came from.")

@@ -98,9 +98,12 @@ def undo(transaction: Transaction, id: str, version: int | None, cause: Cause) -
             state |= versions.load_fields(change.fields)
     state |= {"state": "retired"} if 1 in undone else {}
     target = changes[version]
-    times = (target.unsaid_at, target.said_at) if version > 1 else (None, None)
+    said_at, unsaid_at = (target.unsaid_at, target.said_at) if version > 1 else (None, None)
     versions.apply(
-        transaction, row, Step("undo", versions.changed(row, state), *times, version), cause
+        transaction,
+        row,
+        Step("undo", versions.changed(row, state), said_at, unsaid_at, version),
+        cause,
     )
     return book.read(transaction, row.item)
 

@@ -62,20 +62,26 @@ _BEGINS = _any(
     r"|retir(?:e|es|ing)|quit(?:s|ting)?|switch(?:es|ing)?|becom(?:e|es|ing)|married"
     r"|graduat(?:e|es|ing)|turn(?:s|ing)? \d+|first day"
     r"|new job|takes? effect|no longer|any ?more|permanently|for good"
-    r"|giv(?:e|es|ing) up|chang(?:e|es|ing)|(?:go|goes|going) (?:up|down|vegan|vegetarian|live|\w+-time)"
-    r"|(?:in|de)creas(?:e|es|ing)|ris(?:e|es|ing)|drops?|stop(?:s|ping)?|(?-i:leav(?:e|es|ing) [A-Z]\w+)"
+    r"|giv(?:e|es|ing) up|chang(?:e|es|ing)|(?:go|goes|going) (?:up|down|vegan|vegetarian"
+    r"|live|\w+-time)"
+    r"|(?:in|de)creas(?:e|es|ing)|ris(?:e|es|ing)|drops?|stop(?:s|ping)?"
+    r"|(?-i:leav(?:e|es|ing) [A-Z]\w+)"
     r"|adopting|buying|selling|closing down|launch(?:es|ing)?|promot\w+"
 )
 # Verbs whose past is spelled like their present.
 _UNMARKED_PAST = re.compile(
-    r"^\s*(?:§+,? )?(?:i|we|he|she|they) (?:just |finally )?(?:put|set|split|read|cut|hit|beat|let|shut)\b",
+    r"^\s*(?:§+,? )?(?:i|we|he|she|they) (?:just |finally )?"
+    r"(?:put|set|split|read|cut|hit|beat|let|shut)\b",
     re.I,
 )
 # Beside its dated part, the sentence says something that lasts, or marks a milestone.
 _LASTING = _any(
-    r"allerg\w+|diabet\w+|intoleran\w+|citizen|sober|officially|marks|remember that|says? (?:§+ )?that"
-    r"|(?:i|we) (?:own|still)|(?:am|is|\w+'m) (?:an? \w+ \w+ing|\d+(?= §))|ha(?:ve|s) (?:an? \w+ \w+ing|\d{2,})"
-    r"|(?:live|work)s? (?:at|in|for) (?-i:[A-Z])\w+ and|^(?:kids|people|\w+s) §+ (?!i\b|we\b|is\b|are\b)\w+ \w+"
+    r"allerg\w+|diabet\w+|intoleran\w+|citizen|sober|officially|marks|remember that"
+    r"|says? (?:§+ )?that"
+    r"|(?:i|we) (?:own|still)|(?:am|is|\w+'m) (?:an? \w+ \w+ing|\d+(?= §))"
+    r"|ha(?:ve|s) (?:an? \w+ \w+ing|\d{2,})"
+    r"|(?:live|work)s? (?:at|in|for) (?-i:[A-Z])\w+ and"
+    r"|^(?:kids|people|\w+s) §+ (?!i\b|we\b|is\b|are\b)\w+ \w+"
 )
 # A wish or a deadline matters from now until its date.
 _AHEAD = _any(

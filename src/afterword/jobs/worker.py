@@ -46,6 +46,10 @@ class Worker:
         with self._turn:
             with self._database.transaction(write=False) as connection:
                 waiting = jobs.due(connection, None, None)
+            if kinds := {job.kind for job in waiting}.difference(self._handlers):
+                warn(
+                    f"Jobs to {' and '.join(sorted(kinds))} are waiting for a Memory with a model."
+                )
             return sum(self._attempt(job, warn) for job in waiting)
 
     def serve(self) -> int:
@@ -55,7 +59,7 @@ class Worker:
         while not self._stopped.wait(pause):
             try:
                 with self._database.transaction(write=False) as connection:
-                    waiting = jobs.due(connection, datetime.now(UTC), 200)
+                    waiting = jobs.due(connection, datetime.now(UTC), 200, self._handlers)
                 before = done
                 for job in waiting:
                     with self._turn:

@@ -91,5 +91,10 @@ def speaker_term(word: str) -> int:
     return _hashed("@" + word)
 
 
+def group_term(name: str) -> int:
+    """The number that marks a passage as one of a named set."""
+    return _hashed("#" + ascii(name))
+
+
 def _hashed(text: str) -> int:
     return zlib.crc32(text.encode()) >> 1

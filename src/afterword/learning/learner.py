@@ -13,15 +13,15 @@ from afterword import shapes
 from afterword.core import Core
 from afterword.errors import ModelError
 from afterword.facts import history
-from afterword.jobs.queue import Lease, SupersededError
+from afterword.jobs.queue import Lease
 from afterword.language.claims import Comparer
 from afterword.learning import extraction, policy, prompts
 from afterword.learning.extraction import Said
 from afterword.learning.reconciling import Decision, Reconciler, carry_out
-from afterword.models.chat import ChatModel
+from afterword.models.chat import ChatModel, Meter
 from afterword.paths import Labels
 from afterword.records import FactVersion, Learning
-from afterword.storage import facts, jobs, threads
+from afterword.storage import facts, threads
 from afterword.storage.transaction import Transaction
 
 JOB = "learn"
@@ -36,7 +36,7 @@ class _Batch:
     said: list[Said]
     read: Sequence[Row[Any]]
     policy: Learning
-    epoch: int
+    meter: Meter
 
 
 class _StaleBatchError(Exception):
@@ -100,16 +100,11 @@ def _next_batch(core: Core, labels: Labels, thread: int, after: int) -> _Batch |
                         is_source,
                     )
                 )
-        return _Batch(rows, said, (*before, *rows), rules, transaction.state.epoch)
+        return _Batch(rows, said, (*before, *rows), rules, core.meter(transaction))
 
 
 def _decide(core: Core, model: ChatModel, labels: Labels, batch: _Batch) -> list[Decision]:
-    def meter(name: str, input_tokens: int, output_tokens: int) -> None:
-        with suppress(SupersededError), core.database.writing(labels) as transaction:
-            if transaction.state.epoch != batch.epoch:
-                raise SupersededError  # even a count would bring an erased scope's row back
-            jobs.add_usage(transaction, name, input_tokens, output_tokens)
-
+    meter = batch.meter
     speakers = {one.speaker for one in batch.said if one.is_source}
     reconciler = Reconciler(
         core, model, labels, meter, Comparer(speakers if len(speakers) == 1 else ())

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from datetime import datetime
 from typing import Any
 
+from afterword.models.chat import object_schema
 from afterword.recall.packing import day
 
 Turns = list[tuple[str, str]]
@@ -58,19 +59,13 @@ _COMPARE_EXAMPLES = [
 ]
 
 
-def _object(title: str | None, **properties: Any) -> dict[str, Any]:
-    named = {"title": title, "description": f"The {title}."} if title else {}
-    closed = {"required": list(properties), "additionalProperties": False}
-    return {**named, "type": "object", "properties": properties, **closed}
-
-
 def extraction(transcript: str, at: datetime, focus: str | None) -> tuple[Turns, dict[str, Any]]:
     turns = [("system", _EXTRACT.format(focus=focus or _DEFAULT_FOCUS))]
     for chat, found in _EXTRACT_EXAMPLES:
         answer = {"facts": [{"quote": quote, "fact": fact} for quote, fact in found]}
         turns += [("user", f"Date: Tue 2 Jun 2020\n{chat}"), ("assistant", json.dumps(answer))]
-    fact = _object(None, quote={"type": "string"}, fact={"type": "string"})
-    schema = _object("facts", facts={"type": "array", "items": fact})
+    fact = object_schema(None, quote={"type": "string"}, fact={"type": "string"})
+    schema = object_schema("facts", facts={"type": "array", "items": fact})
     return [*turns, ("user", f"Date: {day(at)}\n{transcript}")], schema
 
 
@@ -89,7 +84,7 @@ def comparison(known: Sequence[str], new: str, at: datetime) -> tuple[Turns, dic
     for facts, fact, action, id in _COMPARE_EXAMPLES:
         answer = json.dumps({"action": action, "id": id})
         turns += [("user", question(facts, fact, "Tue 2 Jun 2020")), ("assistant", answer)]
-    schema = _object(
+    schema = object_schema(
         "decision",
         action={"type": "string", "enum": ["add", "confirm", "replace"]},
         id={"type": "string", "enum": ["none", *offered_ids(len(known))]},

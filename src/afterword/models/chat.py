@@ -25,6 +25,12 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
+def object_schema(title: str | None, **properties: Any) -> dict[str, Any]:
+    named = {"title": title, "description": f"The {title}."} if title else {}
+    closed = {"required": list(properties), "additionalProperties": False}
+    return {**named, "type": "object", "properties": properties, **closed}
+
+
 class ChatModel:
     def __init__(self, choice: object) -> None:
         self._model: Any = None

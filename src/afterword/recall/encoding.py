@@ -3,7 +3,7 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Row
 
@@ -17,6 +17,8 @@ from afterword.paths import Labels
 from afterword.storage import passages, settings
 from afterword.storage.database import Database
 from afterword.storage.transaction import Transaction
+
+Result = TypeVar("Result")
 
 _BATCH = 256
 # A model that failed to load is left alone for this long, since each try may wait on a network.
@@ -100,15 +102,22 @@ class Encoding:
             "If it was interrupted, run `afterword reindex` again."
         )
 
-    def question(self, pieces: Sequence[str]) -> EncodedQuestion | None:
+    def _or_warn(self, use: Callable[[Encoder], Result]) -> Result | None:
         if self.encoder is None:
             return None
         try:
             self._fingerprint(self.encoder)
-            return self.encoder.encode_question(pieces)
+            return use(self.encoder)
         except EncoderError as error:
             warn(f"Recall is working by words alone. {error}")
             return None
+
+    def question(self, pieces: Sequence[str]) -> EncodedQuestion | None:
+        return self._or_warn(lambda encoder: encoder.encode_question(pieces))
+
+    def texts(self, texts: Sequence[str]) -> list[Encoded]:
+        """For comparison with what is stored; none if there is no working encoder."""
+        return self._or_warn(lambda encoder: encoder.encode(texts)) or []
 
     def after_write(self, labels: Labels, after: int) -> None:
         """The write is committed, so a failure here must not look like its failure."""

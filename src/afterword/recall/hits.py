@@ -6,7 +6,11 @@ from typing import Any, NamedTuple
 
 from sqlalchemy import Row
 
-from afterword.records import Fact, Hit
+from afterword import checks
+from afterword.language import passages
+from afterword.recall.fact_gate import FactGate
+from afterword.recall.question import read_question
+from afterword.records import Fact, Hit, Message
 from afterword.storage import threads
 from afterword.storage.addresses import PART_BITS
 from afterword.storage.transaction import Transaction
@@ -29,6 +33,47 @@ class Scored(NamedTuple):
         return int(self.passage.address) >> PART_BITS
 
 
+class Ranked(NamedTuple):
+    hit: Hit
+    # Where its best passage is in its text.
+    best: slice
+    item: int
+
+
+def pinned(transaction: Transaction, at: object) -> list[Hit]:
+    moment = checks.moment_or_now(at, transaction.zone)
+    gate = FactGate(transaction, read_question([], moment), moment)
+    return [
+        of_fact(fact, 0.0) for source in transaction.visible() for _, fact in gate.pinned(source)
+    ]
+
+
+def with_partners(
+    source: Transaction, ranked: list[Ranked], count: int, skip: tuple[int, int] | None
+) -> list[Ranked]:
+    """After each of the best messages, the reply to it or the message that it answers."""
+    leading = [one for one in ranked if one.hit.role in ("user", "assistant")][:count]
+    wanted = {one.item: one.item + (1 if one.hit.role == "user" else -1) for one in leading}
+    rows = threads.by_items(
+        source, [item for item in wanted.values() if not (skip and skip[0] <= item <= skip[1])]
+    )
+    messages = {row.item: threads.to_message(row._mapping, source.zone) for row in rows}
+    joined: dict[int, Ranked] = {}
+    for place, one in enumerate(ranked):
+        # Facts of different scopes may share an item.
+        joined.setdefault(one.item if one.item > 0 else -1 - place, one)
+        partner = messages.get(wanted.get(one.item, 0))
+        if (
+            partner
+            and {partner.role, one.hit.role} == {"user", "assistant"}
+            and partner.text.strip()
+        ):
+            opening = slice(*next(passages.split(partner.text)))
+            hit = _of_message(partner, source, one.hit.score, None)
+            joined.setdefault(wanted[one.item], Ranked(hit, opening, wanted[one.item]))
+    return list(joined.values())
+
+
 def of_fact(fact: Fact, score: float, explanation: dict[str, float] | None = None) -> Hit:
     return Hit(
         kind="fact",
@@ -45,9 +90,9 @@ def of_fact(fact: Fact, score: float, explanation: dict[str, float] | None = Non
     )
 
 
-def load(scored: Sequence[Scored], limit: int, zone: tzinfo) -> list[tuple[Hit, slice]]:
+def load(scored: Sequence[Scored], limit: int, zone: tzinfo) -> list[Ranked]:
     """The first `limit` distinct memories, each with the place of its best passage."""
-    found: list[tuple[Hit, slice]] = []
+    found: list[Ranked] = []
     seen: set[tuple[object, ...]] = set()
     start = 0
     while len(found) < limit and (page := scored[start : start + limit - len(found)]):
@@ -59,7 +104,7 @@ def load(scored: Sequence[Scored], limit: int, zone: tzinfo) -> list[tuple[Hit, 
                 if identity in seen:
                     continue
                 seen.add(identity)
-            found.append((hit, slice(one.passage.start, one.passage.stop)))
+            found.append(Ranked(hit, slice(one.passage.start, one.passage.stop), one.item))
     return found
 
 
@@ -71,18 +116,23 @@ def _read(page: Sequence[Scored], zone: tzinfo) -> Iterator[Hit]:
     for one in page:
         if one.fact is not None:
             yield of_fact(one.fact, one.score, one.explanation)
-            continue
-        message = messages[one.item]
-        yield Hit(
-            kind="message",
-            id=message.id,
-            text=message.text,
-            at=message.at,
-            score=one.score,
-            scope=one.source.key.labels,
-            thread=message.thread,
-            role=message.role,
-            name=message.name,
-            metadata=message.metadata,
-            explanation=one.explanation,
-        )
+        else:
+            yield _of_message(messages[one.item], one.source, one.score, one.explanation)
+
+
+def _of_message(
+    message: Message, source: Transaction, score: float, explanation: dict[str, float] | None
+) -> Hit:
+    return Hit(
+        kind="message",
+        id=message.id,
+        text=message.text,
+        at=message.at,
+        score=score,
+        scope=source.key.labels,
+        thread=message.thread,
+        role=message.role,
+        name=message.name,
+        metadata=message.metadata,
+        explanation=explanation,
+    )

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from afterword.language import passages, words
-from afterword.records import Kind, Role
+from afterword.records import Role
 from afterword.storage import passages as stored_passages
 from afterword.storage.addresses import KIND_CODES, PART_BITS, VOICE_CODES
 from afterword.storage.columns import microseconds
@@ -29,11 +29,13 @@ _TIME_WORDS = re.compile(
 @dataclass(frozen=True, slots=True)
 class Document:
     item: int
-    kind: Kind
+    kind: str
     text: str
     at: datetime
     voice: Role | None = None
     speaker: str | None = None
+    # The name of the set that an episode belongs to.
+    group: str | None = None
 
 
 def salt(key: ScopeKey) -> int:
@@ -54,6 +56,7 @@ def index(transaction: Transaction, documents: Iterable[Document]) -> None:
 def _passage_rows(document: Document, scope_salt: int) -> Iterator[dict[str, Any]]:
     named = words.words(document.speaker or "") if document.voice != "tool" else []
     speaker = {words.speaker_term(word.text) for word in named if not word.fragment}
+    speaker |= {words.group_term(document.group)} if document.group else set()
     for part, (start, stop) in enumerate(passages.split(document.text)):
         text = document.text[start:stop]
         found = words.words(text)

@@ -22,6 +22,10 @@ class Request:
     metadata: MetadataFilter | None = None
     floor: bool
     explain: bool = False
+    # The first and last item of messages that the caller has already, and that must not sway it.
+    skip: tuple[int, int] | None = None
+    # How many of the best messages bring the other half of their exchange.
+    partners: int = 0
     # Times are read later, since a naive one is in the scope's zone.
     at: object
     since: object = None

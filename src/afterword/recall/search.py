@@ -17,7 +17,7 @@ from afterword.recall import candidates, hits
 from afterword.recall.candidates import Candidates
 from afterword.recall.encoding import Encoding
 from afterword.recall.fact_gate import FactGate
-from afterword.recall.hits import Scored
+from afterword.recall.hits import Ranked, Scored
 from afterword.recall.indexing import salt
 from afterword.recall.packing import TokenCounter, pack
 from afterword.recall.query import Query, searched_words, weigh
@@ -26,7 +26,7 @@ from afterword.recall.ranker import WEIGHTS, rank
 from afterword.recall.request import Request
 from afterword.records import Hit, Recalled
 from afterword.storage import passages, scopes, threads
-from afterword.storage.addresses import KIND_CODES, PART_BITS
+from afterword.storage.addresses import KIND_CODES, PART_BITS, address_range
 from afterword.storage.columns import microseconds
 from afterword.storage.database import Database
 from afterword.storage.finder import Selection
@@ -37,21 +37,40 @@ _CATCH_UP = 1024
 
 
 @dataclass(frozen=True, slots=True)
+class Results:
+    ranked: list[Ranked]
+    pinned: list[Hit]
+    dropped: int
+
+
+@dataclass(frozen=True, slots=True)
 class Searcher:
     database: Database
     encoding: Encoding
     count_tokens: TokenCounter
 
     def recall(self, labels: Labels, also: Sequence[Labels], request: Request) -> Recalled:
+        found = self.search(labels, also, request)
+        ranked = [(one.hit, one.best) for one in found.ranked]
+        return replace(
+            pack(found.pinned, ranked, request.budget, self.count_tokens), dropped=found.dropped
+        )
+
+    def catch_up(self, labels: Labels, also: Sequence[Labels]) -> None:
+        """Encode what was stored without vectors, in every scope that this one reads."""
+        with self.database.reading(labels, also) as transaction:
+            behind = [one.key.labels for one in transaction.visible() if one.state.unencoded]
+        for one in behind:
+            self._catch_up(one)
+
+    def search(self, labels: Labels, also: Sequence[Labels], request: Request) -> Results:
         pieces = split_question(request.question)
         # The encoder may be slow or remote, so it never runs inside a transaction.
         encoded = self.encoding.question(pieces)
         with self.database.reading(labels, also) as transaction:
-            behind = [one.key.labels for one in transaction.visible() if one.state.unencoded]
-            if not behind or encoded is None:
+            if encoded is None or not any(one.state.unencoded for one in transaction.visible()):
                 return self._search(transaction, request, pieces, encoded)
-        for one in behind:
-            self._catch_up(one)
+        self.catch_up(labels, also)
         with self.database.reading(labels, also) as transaction:
             return self._search(transaction, request, pieces, encoded)
 
@@ -73,7 +92,7 @@ class Searcher:
         request: Request,
         pieces: list[str],
         encoded: EncodedQuestion | None,
-    ) -> Recalled:
+    ) -> Results:
         zone = transaction.zone
         at = checks.moment_or_now(request.at, zone)
         question = read_question(pieces, at)
@@ -93,8 +112,10 @@ class Searcher:
         passing = [one for one in scored if one.relevant or not request.floor]
         best = hits.load(passing, request.limit, zone)
         pinned = [hit for source in sources for hit in _pinned(*source, gate)]
-        found = pack(pinned, best, request.budget, self.count_tokens)
-        return replace(found, dropped=min(request.limit - len(best), len(scored) - len(passing)))
+        dropped = min(request.limit - len(best), len(scored) - len(passing))
+        if request.partners:
+            best = hits.with_partners(transaction, best, request.partners, request.skip)
+        return Results(best, pinned, dropped)
 
     def _weigh(
         self,
@@ -136,6 +157,8 @@ class Searcher:
             )
         timely = gate.of_named_time(source) if KIND_CODES["fact"] in selection.kinds else set()
         addresses += [item << PART_BITS for item in timely]
+        if skip := selection.skip:
+            addresses = [address for address in addresses if not skip[0] <= address <= skip[1]]
         if not addresses or not (rows := passages.candidates(source, addresses)):
             return
         found = Candidates.from_rows(rows, salt(source.key))
@@ -203,4 +226,5 @@ def _selection(
         )
     if not (kinds and request.limit and state.passages) or () in (numbers, items):
         return None
-    return Selection(tuple(KIND_CODES[kind] for kind in kinds), numbers, items, *times)
+    skip = address_range(*request.skip) if request.skip else None
+    return Selection(tuple(KIND_CODES[kind] for kind in kinds), numbers, items, *times, skip=skip)

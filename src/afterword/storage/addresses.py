@@ -5,7 +5,7 @@ the thread, and other kinds count down from -1. A passage's address is its item 
 place in the text. So a thread is one range of keys, and neighbours are found by arithmetic.
 """
 
-from afterword.records import Kind, Role
+from afterword.records import Role
 
 PLACE_BITS = 23
 PART_BITS = 16
@@ -13,7 +13,7 @@ MAX_MESSAGES_IN_THREAD = 2**PLACE_BITS - 16  # the gap keeps threads from being 
 MAX_THREADS = 2 ** (63 - PLACE_BITS - PART_BITS) - 2
 
 # These numbers are stored, so they never change.
-KIND_CODES: dict[Kind, int] = {"message": 0, "fact": 1}
+KIND_CODES: dict[str, int] = {"message": 0, "fact": 1, "episode": 2}
 VOICE_CODES: dict[Role | None, int] = {None: 0, "user": 1, "assistant": 2, "tool": 3, "system": 4}
 
 

@@ -1,6 +1,6 @@
 """The rows of background jobs, and of the tokens that models have used."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -29,9 +29,15 @@ def listed(connection: Connection, labels: Labels) -> Sequence[Row[Any]]:
     return connection.execute(_with_names().where(within(labels))).all()
 
 
-def due(connection: Connection, moment: datetime | None, most: int | None) -> Sequence[Row[Any]]:
+def due(
+    connection: Connection,
+    moment: datetime | None,
+    most: int | None,
+    kinds: Iterable[str] | None = None,
+) -> Sequence[Row[Any]]:
     """Jobs of any scope that have not failed for good, and whose time has come."""
     waiting = _with_names().where(~jobs.c.failed).limit(most)
+    waiting = waiting if kinds is None else waiting.where(jobs.c.kind.in_(list(kinds)))
     return connection.execute(waiting.where(jobs.c.run_at <= moment) if moment else waiting).all()
 
 

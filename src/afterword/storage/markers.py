@@ -7,7 +7,7 @@ from itertools import islice
 
 from sqlalchemy import and_, bindparam, select
 
-from afterword.storage.schema import facts, forgotten, messages, threads
+from afterword.storage.schema import episodes, facts, forgotten, instructions, messages, threads
 from afterword.storage.transaction import Transaction, own
 
 _ALL = select(forgotten.c.marker).where(own(forgotten))
@@ -37,7 +37,8 @@ def every(transaction: Transaction) -> list[bytes]:
 
 def of_living(transaction: Transaction) -> Iterator[bytes]:
     """The marker that each of the scope's memories would leave."""
-    yield from map(marker, transaction.run(select(facts.c.id).where(own(facts))).scalars())
+    for table in (facts, episodes, instructions):
+        yield from map(marker, transaction.run(select(table.c.id).where(own(table))).scalars())
     in_thread = and_(own(threads), threads.c.number == messages.c.thread)
     spoken = select(messages.c.id, threads.c.name).join_from(messages, threads, in_thread)
     yield from (marker(*row) for row in transaction.run(spoken.where(own(messages))))

@@ -36,6 +36,7 @@ _CANDIDATES = (
     .where(own(passages), among(passages.c.address, "addresses"))
     .order_by(passages.c.address)
 )
+_WITHOUT_TOKENS = _CANDIDATES.with_only_columns(*list(_CANDIDATES.selected_columns)[:-1])
 
 
 def add(transaction: Transaction, rows: list[dict[str, Any]]) -> None:
@@ -98,6 +99,8 @@ def store_vectors(transaction: Transaction, rows: Sequence[Mapping[str, Any]]) -
     state.unencoded -= len(rows)
 
 
-def candidates(transaction: Transaction, addresses: Iterable[int]) -> Sequence[Row[Any]]:
+def candidates(
+    transaction: Transaction, addresses: Iterable[int], *, tokens: bool = True
+) -> Sequence[Row[Any]]:
     """All that the ranker needs, in order of address. Unknown addresses are left out."""
-    return transaction.run(_CANDIDATES, addresses=addresses).all()
+    return transaction.run(_CANDIDATES if tokens else _WITHOUT_TOKENS, addresses=addresses).all()

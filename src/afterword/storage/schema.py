@@ -65,6 +65,7 @@ scopes = _scoped(
     # Counts changes to passages. Writers hold this row's lock, so it rises in commit order.
     _required("version", BigInteger),
     _required("removals", BigInteger),
+    _required("episode_changes", BigInteger),
     _required("passages", BigInteger),
     _required("unencoded", BigInteger),
 )
@@ -163,6 +164,51 @@ fact_sources = _scoped(
     Column("quote", AnyText),
 )
 _index(fact_sources, "message", "version")
+
+episodes = _scoped(
+    "episodes",
+    ["item"],
+    _required("item", BigInteger),
+    _required("id", AnyText),
+    _required("name", AnyText),
+    # Of the input, so that a later answer to it is known for a correction.
+    _required("digest", LargeBinary),
+    _required("retired", Boolean),
+    _required("at", Moment),
+    _required("stored_at", Moment),
+    Column("metadata", AnyText),
+    _required("body", AnyText),
+)
+_index(episodes, "id", unique=True)
+_index(episodes, "name", "item")
+_index(episodes, "digest")
+
+instructions = _scoped(
+    "instructions",
+    ["name", "version"],
+    _required("name", AnyText),
+    _required("version", Integer),
+    _required("id", AnyText),
+    _required("status", Text),
+    _required("action", Text),
+    _required("actor", AnyText),
+    _required("stored_at", Moment),
+    # The items of the messages that a model was shown with the feedback.
+    Column("first_read", BigInteger),
+    Column("last_read", BigInteger),
+    Column("cause", AnyText),
+    # JSON: the scope's own rules after this version, and the rules that left and joined the whole.
+    _required("layer", AnyText),
+    _required("removed", AnyText),
+    _required("added", AnyText),
+)
+
+# Feedback that waits for a job.
+feedback = _scoped("feedback", ["item"], _required("item", BigInteger), _required("body", AnyText))
+
+summaries = _scoped(
+    "summaries", ["item"], _required("item", BigInteger), _required("text", AnyText)
+)
 
 # A job names its thread and holds no text. It is deleted when it is done.
 jobs = _scoped(

@@ -95,6 +95,13 @@ def in_order(transaction: Transaction, thread: int | None = None) -> Iterator[Ro
         first = page[-1].item + 1
 
 
+def earliest(
+    transaction: Transaction, thread: int, count: int, after: int = 0
+) -> Sequence[Row[Any]]:
+    first, last = addresses.thread_items(thread)
+    return transaction.run(_OLDEST, first=max(first, after + 1), last=last, count=count).all()
+
+
 def latest(transaction: Transaction, thread: int, count: int) -> Sequence[Row[Any]]:
     first, last = addresses.thread_items(thread)
     return transaction.run(_NEWEST, first=first, last=last, count=count).all()[::-1]

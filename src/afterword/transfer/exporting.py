@@ -17,11 +17,11 @@ from afterword import checks, paths
 from afterword.core import Progress
 from afterword.errors import InvalidInputError, StorageError
 from afterword.paths import Labels
-from afterword.storage import addresses, facts, markers, scopes, threads
+from afterword.storage import addresses, episodes, facts, markers, scopes, threads
 from afterword.storage.database import Database
 from afterword.storage.files import whole_file
 from afterword.storage.transaction import Transaction, open_scope
-from afterword.transfer import fact_records
+from afterword.transfer import fact_records, part_records
 
 VERSION = 1
 Record = dict[str, Any]
@@ -38,7 +38,7 @@ def json_text(value: object, indent: int | None = None) -> str:
 def export(database: Database, labels: Labels, file: object, progress: Progress | None) -> int:
     with _output(database, file) as output, database.transaction(write=False) as connection:
         counts = scopes.counts(connection, labels)
-        total = sum(counts[name] for name in ("scopes", "threads", "messages", "facts"))
+        total = sum(counts[name] for name in ("scopes", "threads", "messages", "facts", "episodes"))
         output.write(json_text({"afterword": VERSION, "scope": paths.to_path(labels)}) + "\n")
         written = 0
         for inner in scopes.subtree(connection, labels):
@@ -109,6 +109,15 @@ def _records(transaction: Transaction, top: Labels) -> Iterator[Record]:
             }
     for page in facts.in_order(transaction):
         yield from fact_records.records(transaction, page)
+    for row in episodes.in_order(transaction):
+        identity = {
+            "type": "episode",
+            "name": row.name,
+            "id": row.id,
+            "retired": row.retired or None,
+        }
+        yield {**identity, "episode": json.loads(row.body), **_dated(row)}
+    yield from part_records.records(transaction)
 
 
 def _dated(row: Row[Any]) -> Record:

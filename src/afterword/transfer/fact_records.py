@@ -76,16 +76,17 @@ def _change(record: Record, version: int) -> ChangeItem:
     step = Step(
         record["action"], {name: _field(given, name) for name in given}, said_at, unsaid_at, undoes
     )
-    sources = tuple(
-        Source(
-            thread=checks.name(one.get("thread"), "A source's thread"),
-            id=checks.name(one.get("id"), "A source's id"),
-            quote=None if one.get("quote") is None else checks.text(one["quote"], "A quote"),
-        )
-        for one in objects(record, "sources")
-    )
+    sources = tuple(map(source_of, objects(record, "sources")))
     return ChangeItem(
         step, checks.name(record.get("by"), "'by'"), instant(record, "stored_at"), sources
+    )
+
+
+def source_of(record: Record) -> Source:
+    return Source(
+        thread=checks.name(record.get("thread"), "A source's thread"),
+        id=checks.name(record.get("id"), "A source's id"),
+        quote=None if record.get("quote") is None else checks.text(record["quote"], "A quote"),
     )
 
 
@@ -118,7 +119,7 @@ def restore(transaction: Transaction, fact: FactItem) -> bool:
     if facts.by_id(transaction, fact.id):
         return False
     for change in fact.changes:
-        cause = Cause(change.by, dict(_messages(transaction, change.sources)))
+        cause = Cause(change.by, dict(messages_of(transaction, change.sources)))
         if row := facts.by_id(transaction, fact.id):
             versions.apply(transaction, row, change.step, cause, change.stored_at)
         else:
@@ -126,7 +127,7 @@ def restore(transaction: Transaction, fact: FactItem) -> bool:
     return True
 
 
-def _messages(
+def messages_of(
     transaction: Transaction, sources: Sequence[Source]
 ) -> Iterator[tuple[int, str | None]]:
     for source in sources:

@@ -9,25 +9,27 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import Path
 
-from afterword import checks, reindexing
+from afterword import checks, follow_up, reindexing
 from afterword.core import Core, Progress
+from afterword.episodes import journal
+from afterword.episodes.journal import Case
 from afterword.errors import EncoderError, InvalidInputError, warn
 from afterword.facts import book
 from afterword.facts.book import Statement
 from afterword.facts.versions import Cause
-from afterword.learning import revising
 from afterword.paths import Labels
 from afterword.records import Imported
-from afterword.storage import markers, threads
+from afterword.storage import episodes, markers, threads
 from afterword.storage.scratch import Scratch
 from afterword.storage.transaction import Transaction
 from afterword.threads import log
-from afterword.transfer import fact_records, reading, source
+from afterword.transfer import fact_records, part_records, reading, source
 from afterword.transfer.items import (
     FactItem,
     Item,
     MarkerItem,
     MessageItem,
+    PartItem,
     ScopeItem,
     Skipped,
     ThreadItem,
@@ -157,6 +159,8 @@ def _batches(items: Scratch[Item], labels: Labels) -> Iterator[tuple[Labels, lis
             characters += len(item.message.body)
         elif isinstance(item, Statement):
             characters += len(item.text)
+        elif isinstance(item, Case):
+            characters += len(item.body)
         elif isinstance(item, FactItem):
             characters += sum(len(one.step.fields.get("text", "")) for one in item.changes)
         batch.append(item)
@@ -187,7 +191,7 @@ class _Writer:
                 if isinstance(item, MessageItem)
             ]
             done = log.append(transaction, thread, entries, replay=True)
-            revising.retire_unsupported(transaction, done.reworded)
+            follow_up.after_revisions(transaction, done.reworded)
             self._counts.update(messages=done.new, revised=done.revised, present=done.present)
             self._skipped[_FORGOTTEN] += done.forgotten
 
@@ -205,6 +209,17 @@ class _Writer:
                 self._skipped[_FORGOTTEN] += 1
             else:
                 self._counts["facts" if fact_records.restore(transaction, item) else "present"] += 1
+        elif isinstance(item, Case):
+            if markers.present(transaction, [markers.marker(item.id)]):
+                self._skipped[_FORGOTTEN] += 1
+            elif episodes.by_id(transaction, item.id):
+                self._counts["present"] += 1
+            else:
+                journal.add(transaction, item)
+                self._counts["episodes"] += 1
+        elif isinstance(item, PartItem):
+            restored = part_records.restore(transaction, item)
+            self._counts["instructions" if restored else "present"] += 1
         elif isinstance(item, ThreadItem):
             thread = (threads.find_or_create if item.create else threads.find)(
                 transaction, item.name
@@ -221,6 +236,8 @@ class _Writer:
         return Imported(
             messages=self._counts["messages"],
             facts=self._counts["facts"],
+            episodes=self._counts["episodes"],
+            instructions=self._counts["instructions"],
             revised=self._counts["revised"],
             already_present=self._counts["present"],
             skipped=dict(+self._skipped),

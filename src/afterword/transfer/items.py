@@ -2,7 +2,9 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
+from afterword.episodes.journal import Case
 from afterword.facts.book import Statement
 from afterword.facts.versions import Step
 from afterword.paths import Labels
@@ -39,6 +41,14 @@ class FactItem:
 
 
 @dataclass(frozen=True, slots=True)
+class PartItem:
+    """One part of the instructions: each version's row, and the messages that its model read."""
+
+    name: str
+    versions: tuple[tuple[dict[str, Any], tuple[Source, ...]], ...]
+
+
+@dataclass(frozen=True, slots=True)
 class ThreadItem:
     name: str
     title: str | None
@@ -66,4 +76,14 @@ class Skipped:
     count: int = 1
 
 
-Item = MessageItem | Statement | FactItem | ThreadItem | ScopeItem | MarkerItem | Skipped
+Item = (
+    MessageItem
+    | Statement
+    | Case
+    | PartItem
+    | FactItem
+    | ThreadItem
+    | ScopeItem
+    | MarkerItem
+    | Skipped
+)

@@ -5,11 +5,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from afterword import checks, paths, shapes
+from afterword.episodes import journal
 from afterword.errors import InvalidInputError
 from afterword.learning import policy
 from afterword.paths import Labels
 from afterword.threads.log import Entry
-from afterword.transfer import fact_records
+from afterword.transfer import fact_records, part_records
 from afterword.transfer.exporting import VERSION, Record
 from afterword.transfer.fields import instant, objects
 from afterword.transfer.items import Item, MarkerItem, MessageItem, ScopeItem, ThreadItem
@@ -76,6 +77,19 @@ class Restorer:
             )
         if kind == "fact":
             return fact_records.read(record)
+        if kind == "episode":
+            name, id = (
+                checks.name(record.get("name"), "Its name"),
+                checks.name(record.get("id"), "Its id"),
+            )
+            if not isinstance(fields := record.get("episode"), dict):
+                raise InvalidInputError("An episode needs an object in 'episode'.")
+            case = journal.case(name, fields, instant(record, "at"), record.get("metadata"), id)
+            return replace(
+                case, stored_at=instant(record, "stored_at"), retired=bool(record.get("retired"))
+            )
+        if kind == "instructions":
+            return part_records.read(record)
         raise InvalidInputError(f"an export has no records of the type {checks.shown(kind)}.")
 
 

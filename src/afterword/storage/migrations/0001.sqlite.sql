@@ -16,6 +16,7 @@ CREATE TABLE scopes (
     last_item BIGINT NOT NULL,
     version BIGINT NOT NULL,
     removals BIGINT NOT NULL,
+    episode_changes BIGINT NOT NULL,
     passages BIGINT NOT NULL,
     unencoded BIGINT NOT NULL,
     PRIMARY KEY (tenant, scope)
@@ -123,6 +124,59 @@ CREATE TABLE fact_sources (
     PRIMARY KEY (tenant, scope, item, version, message)
 );
 CREATE INDEX fact_sources_by_message ON fact_sources (tenant, scope, message, version);
+
+CREATE TABLE episodes (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    item BIGINT NOT NULL,
+    id TEXT NOT NULL,
+    name TEXT NOT NULL,
+    digest BLOB NOT NULL,
+    retired BOOLEAN NOT NULL,
+    at BIGINT NOT NULL,
+    stored_at BIGINT NOT NULL,
+    metadata TEXT,
+    body TEXT NOT NULL,
+    PRIMARY KEY (tenant, scope, item)
+);
+CREATE INDEX episodes_by_digest ON episodes (tenant, scope, digest);
+CREATE UNIQUE INDEX episodes_by_id ON episodes (tenant, scope, id);
+CREATE INDEX episodes_by_name ON episodes (tenant, scope, name, item);
+
+CREATE TABLE instructions (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    name TEXT NOT NULL,
+    version INTEGER NOT NULL,
+    id TEXT NOT NULL,
+    status TEXT NOT NULL,
+    action TEXT NOT NULL,
+    actor TEXT NOT NULL,
+    stored_at BIGINT NOT NULL,
+    first_read BIGINT,
+    last_read BIGINT,
+    cause TEXT,
+    layer TEXT NOT NULL,
+    removed TEXT NOT NULL,
+    added TEXT NOT NULL,
+    PRIMARY KEY (tenant, scope, name, version)
+);
+
+CREATE TABLE feedback (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    item BIGINT NOT NULL,
+    body TEXT NOT NULL,
+    PRIMARY KEY (tenant, scope, item)
+);
+
+CREATE TABLE summaries (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    item BIGINT NOT NULL,
+    text TEXT NOT NULL,
+    PRIMARY KEY (tenant, scope, item)
+);
 
 CREATE TABLE jobs (
     tenant BIGINT NOT NULL,

@@ -1,0 +1,1 @@
+"""Fits a thread and what is remembered into one prompt."""

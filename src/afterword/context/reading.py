@@ -1,0 +1,47 @@
+"""Reads only as much of a thread's two ends as a context can use."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+from sqlalchemy import Row
+
+from afterword import shapes
+from afterword.context.turns import Turn, turns
+from afterword.storage import threads
+from afterword.storage.transaction import Transaction
+
+_FIRST_PAGE = 32
+_MOST_OPENING_SYSTEM_MESSAGES = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Ends:
+    system: str
+    turns: list[Turn]
+    # Whether `turns` reach back to the thread's beginning.
+    whole: bool
+
+
+def read(transaction: Transaction, thread: int, enough: Callable[[Sequence[Turn]], bool]) -> Ends:
+    def body(row: Row[Any]) -> dict[str, Any]:
+        return dict(json.loads(row.body))
+
+    opening = threads.earliest(transaction, thread, _MOST_OPENING_SYSTEM_MESSAGES)
+    prompts = list(takewhile(lambda row: shapes.view(body(row)).role == "system", opening))
+    system = "\n\n".join(shapes.view(body(row)).text for row in prompts)
+    after, wanted = prompts[-1].item if prompts else 0, _FIRST_PAGE
+    while True:
+        rows = [row for row in threads.latest(transaction, thread, wanted) if row.item > after]
+        found = turns([(row.item, body(row)) for row in rows])
+        if len(rows) < wanted:
+            return Ends(system, found, whole=True)
+        # The page may begin in the middle of an exchange.
+        found = found[
+            next((place for place, one in enumerate(found) if one.role == "user"), len(found)) :
+        ]
+        if found and enough(found):
+            return Ends(system, found, whole=False)
+        wanted *= 3

@@ -1,0 +1,85 @@
+"""A named set of past cases."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from afterword import checks, paths
+from afterword.checks import When
+from afterword.core import Core
+from afterword.episodes import journal, lookup
+from afterword.paths import Labels
+from afterword.records import Episode, Examples, Guess
+from afterword.storage import episodes
+
+
+class Episodes:
+    """How one kind of case was handled, from `Scope.episodes`. It includes inherited episodes."""
+
+    def __init__(self, core: Core, labels: Labels, also: tuple[Labels, ...], name: str) -> None:
+        self._core, self._labels, self._also = core, labels, also
+        self._name = checks.name(name, "The name of a set of episodes")
+
+    def __repr__(self) -> str:
+        return f"<Episodes {self._name!r} in {paths.describe(self._labels)}>"
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def add(
+        self,
+        input: Any,
+        output: Any,
+        *,
+        reasoning: str | None = None,
+        outcome: str | None = None,
+        feedback: str | None = None,
+        at: When | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> Episode:
+        """Keep a case. Input and output are text or JSON. A later one for an input corrects it."""
+        fields = {
+            "input": input,
+            "output": output,
+            "reasoning": reasoning,
+            "outcome": outcome,
+            "feedback": feedback,
+        }
+        case = journal.case(self._name, fields, at, metadata)
+        with self._core.writing(self._labels) as transaction:
+            journal.add(transaction, case)
+            return journal.to_episode(
+                transaction, journal.find_own(transaction, case.id), transaction.zone
+            )
+
+    def similar(self, input: Any, *, limit: int = 3) -> Examples:
+        """Relevant and varied cases, best first. As a string, they are ready for a prompt."""
+        return lookup.similar(
+            self._core, self._labels, self._also, self._name, input, checks.count(limit, "`limit`")
+        )
+
+    def predict(self, input: Any) -> Guess:
+        """The likeliest output, where outputs are labels. It needs no LLM."""
+        return lookup.predict(self._core, self._labels, self._also, self._name, input)
+
+    def all(self) -> list[Episode]:
+        """This scope's episodes, retired ones too, and then the inherited; each oldest first."""
+        with self._core.database.reading(self._labels, self._also) as transaction:
+            return [
+                journal.to_episode(source, row, transaction.zone)
+                for source in transaction.visible()
+                for row in reversed(episodes.newest(source, self._name, None))
+                if source.key == transaction.key or not row.retired
+            ]
+
+    def retire(self, episode: str | Episode) -> None:
+        """Stop using an episode. `restore` brings it back."""
+        self._set_retired(episode, True)
+
+    def restore(self, episode: str | Episode) -> None:
+        self._set_retired(episode, False)
+
+    def _set_retired(self, episode: str | Episode, retired: bool) -> None:
+        id = episode.id if isinstance(episode, Episode) else checks.name(episode, "An id")
+        with self._core.database.writing(self._labels, self._also) as transaction:
+            episodes.set_retired(transaction, journal.find_own(transaction, id).item, retired)

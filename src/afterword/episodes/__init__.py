@@ -1,0 +1,1 @@
+"""Episodic memory: how cases were handled before."""

@@ -1,0 +1,135 @@
+"""Adding episodes and reading them back."""
+
+import hashlib
+import json
+import secrets
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, tzinfo
+from typing import Any
+
+from sqlalchemy import Row
+
+from afterword import checks, paths
+from afterword.errors import InvalidInputError, NotFoundError
+from afterword.recall.indexing import Document, index
+from afterword.recall.standing import Found
+from afterword.records import Episode, as_text
+from afterword.storage import episodes
+from afterword.storage.transaction import Transaction
+
+NOTES = ("reasoning", "outcome", "feedback")
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """A checked episode. `body` is JSON: the input, the output and any notes."""
+
+    name: str
+    body: str
+    at: datetime | None
+    metadata: str | None
+    id: str
+    stored_at: datetime | None = None
+    retired: bool = False
+
+
+def input_text(value: object) -> str:
+    loaded = json.loads(checks.to_json(value, "The input", checks.MAX_TEXT_CHARACTERS))
+    return checks.text(None if loaded is None else as_text(loaded), "The input")
+
+
+def digest(value: object) -> bytes:
+    spelled = " ".join(value.casefold().split()) if isinstance(value, str) else value
+    return hashlib.sha256(json.dumps(spelled, sort_keys=True).encode()).digest()[:16]
+
+
+def case(
+    name: str, fields: dict[str, Any], at: object, metadata: object, id: object = None
+) -> Case:
+    input_text(fields.get("input"))
+    if fields.get("output") is None:
+        raise InvalidInputError("An episode needs an output.")
+    notes = {
+        note: checks.text(fields[note], f"`{note}`")
+        for note in NOTES
+        if fields.get(note) is not None
+    }
+    body = {"input": fields["input"], "output": fields["output"], **notes}
+    return Case(
+        checks.name(name, "The name of a set of episodes"),
+        checks.to_json(body, "The episode", checks.MAX_MESSAGE_CHARACTERS),
+        None if at is None else checks.moment(at, "`at`"),
+        checks.metadata(metadata),
+        secrets.token_hex(8) if id is None else checks.name(id, "An id"),
+    )
+
+
+def add(transaction: Transaction, new: Case) -> None:
+    row = {
+        "item": (item := transaction.state.next_item()),
+        "id": new.id,
+        "name": new.name,
+        "digest": digest(json.loads(new.body)["input"]),
+        "retired": new.retired,
+        "at": (at := checks.moment_or_now(new.at, transaction.zone)),
+        "stored_at": new.stored_at or datetime.now(UTC),
+        "metadata": new.metadata,
+        "body": new.body,
+    }
+    episodes.add(transaction, row)
+    index(transaction, [_document(item, new.name, new.body, at)])
+
+
+def _document(item: int, name: str, body: str, at: datetime) -> Document:
+    return Document(item, "episode", as_text(json.loads(body)["input"]), at, group=name)
+
+
+def documents(transaction: Transaction) -> Iterator[Document]:
+    return (
+        _document(row.item, row.name, row.body, row.at) for row in episodes.in_order(transaction)
+    )
+
+
+def find_own(transaction: Transaction, id: str) -> Row[Any]:
+    for source in transaction.visible():
+        if row := episodes.by_id(source, id):
+            if source.key == transaction.key:
+                return row
+            raise InvalidInputError(
+                f"The episode {id!r} is inherited from {paths.describe(source.key.labels)}, "
+                "and only that scope can change it. To override it here, add one with the same input."
+            )
+    raise NotFoundError(
+        f"No episode has the id {id!r} in {paths.describe(transaction.key.labels)}."
+    )
+
+
+def standing(found: Iterable[Found]) -> dict[bytes, Found]:
+    """One episode for each input: the nearest scope's latest. `found` is nearest first."""
+    best: dict[bytes, Found] = {}
+    for source, row in found:
+        owner, rival = best.get(row.digest, (source, row))
+        if (
+            not row.retired
+            and owner.key == source.key
+            and (row.at, -row.item) >= (rival.at, -rival.item)
+        ):
+            best[row.digest] = (source, row)
+    return best
+
+
+def to_episode(source: Transaction, row: Row[Any], zone: tzinfo) -> Episode:
+    body = json.loads(row.body)
+    return Episode(
+        id=row.id,
+        scope=source.key.labels,
+        input=body["input"],
+        output=body["output"],
+        reasoning=body.get("reasoning"),
+        outcome=body.get("outcome"),
+        feedback=body.get("feedback"),
+        at=row.at.astimezone(zone),
+        retired=row.retired,
+        metadata=checks.loaded_metadata(row.metadata),
+    )

@@ -1,0 +1,177 @@
+"""Finds similar episodes, and predicts from all of them."""
+
+import json
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from afterword.core import Core
+from afterword.episodes import features, journal
+from afterword.episodes.classifier import Classifier
+from afterword.episodes.features import Features, Space
+from afterword.language import words
+from afterword.models.encoder import Floats, sign_bits
+from afterword.paths import Labels
+from afterword.recall.indexing import salt
+from afterword.recall.standing import Found
+from afterword.records import Examples, Guess
+from afterword.storage import episodes
+from afterword.storage.addresses import KIND_CODES, PART_BITS
+from afterword.storage.finder import Selection
+from afterword.storage.transaction import Transaction
+
+_DEPTH = 40
+_VECTOR_SHARE = 0.7
+_LEAST_COSINE, _LEAST_WORD_COSINE = 0.2, 0.15
+# How much likeness to an example already chosen counts against the next.
+_VARIETY = 0.3
+# Inputs this alike are one case, of which only the latest answer is shown.
+_SAME_CASE = 0.93
+_NOTHING_NEW = 0.85
+# Training is cubic in this, so it learns from the latest ones only.
+_MOST_LEARNED = 1_500
+_CACHED_CLASSIFIERS = 8
+
+_classifiers: OrderedDict[object, Classifier] = OrderedDict()
+_cache_lock = threading.Lock()
+
+
+def _prepare(core: Core, labels: Labels, also: Sequence[Labels], value: object) -> Features:
+    asked = features.of_text(journal.input_text(value), core.encoding)
+    if asked.vector is not None:
+        core.searcher.catch_up(labels, also)
+    return asked
+
+
+def _blend(by_words: Floats, by_vector: Floats | None) -> Floats:
+    return (
+        by_words
+        if by_vector is None
+        else _VECTOR_SHARE * by_vector + (1 - _VECTOR_SHARE) * by_words
+    )
+
+
+def _with_inputs(sources: list[Transaction], name: str, digests: set[bytes]) -> dict[bytes, Found]:
+    return journal.standing(
+        (one, row) for one in sources for row in episodes.with_inputs(one, name, digests)
+    )
+
+
+def similar(
+    core: Core, labels: Labels, also: Sequence[Labels], name: str, value: object, limit: int
+) -> Examples:
+    asked = _prepare(core, labels, also, value)
+    with core.database.reading(labels, also) as transaction:
+        sources = [one for one in transaction.visible() if one.state.episode_changes]
+        digests = {journal.digest(value)}
+        for source in sources:
+            near = episodes.by_items(
+                source, _near_items(core, source, name, asked, max(_DEPTH, 4 * limit))
+            )
+            digests.update(row.digest for row in near)
+        found = list(_with_inputs(sources, name, digests).values())
+        if not found:
+            return Examples(())
+        space = Space(features.of_episodes(found, words.group_term(name)))
+        by_words, by_vector = space.against(asked)
+        relevant = by_words >= _LEAST_WORD_COSINE if by_vector is not None else by_words > 0
+        relevant |= by_vector is not None and by_vector >= _LEAST_COSINE
+        relevant |= [row.digest == journal.digest(value) for _, row in found]
+        chosen = _varied(
+            found,
+            np.where(relevant, _blend(by_words, by_vector), -np.inf),
+            space,
+            limit,
+        )
+        return Examples(
+            tuple(journal.to_episode(*found[place], transaction.zone) for place in chosen)
+        )
+
+
+def _near_items(
+    core: Core, source: Transaction, name: str, asked: Features, depth: int
+) -> set[int]:
+    scope_salt = salt(source.key)
+    selection = Selection((KIND_CODES["episode"],), speakers=(words.group_term(name) ^ scope_salt,))
+    terms = (asked.terms ^ scope_salt).tolist()
+    with core.database.finder(source) as finder:
+        lists = [finder.newest(selection, 1)]
+        counted = sorted(
+            pair for pair in zip(finder.frequencies(terms), terms, strict=True) if pair[0]
+        )
+        if rarest := {
+            term: float(np.log(1 + source.state.passages / count)) for count, term in counted[:32]
+        }:
+            lists.append(finder.by_words(rarest, selection, depth))
+        if asked.vector is not None:
+            core.encoding.check(source)
+            lists.append(finder.by_vector(sign_bits(asked.vector), selection, depth))
+    return set((np.concatenate(lists) >> PART_BITS).tolist())
+
+
+def _varied(found: list[Found], scores: Floats, space: Space, limit: int) -> list[int]:
+    by_words, by_vector = space.among_known()
+    alike, labels = _blend(by_words, by_vector), np.array([_label(row.body) for _, row in found])
+    chosen: list[int] = []
+    scores = scores.copy()
+    while len(chosen) < limit and np.isfinite(scores).any():
+        best = int(np.argmax(scores - _VARIETY * alike[:, chosen].max(axis=1, initial=0)))
+        same = [best, *np.flatnonzero((alike[best] >= _SAME_CASE) & np.isfinite(scores)).tolist()]
+        chosen.append(
+            max(same, key=lambda place: (len(found[place][0].key.labels), found[place][1].at))
+        )
+        scores[same] = -np.inf
+        # Another of nearly the same meaning, with the same output, would teach nothing.
+        if by_vector is not None:
+            scores[(by_vector[best] >= _NOTHING_NEW) & (labels == labels[chosen[-1]])] = -np.inf
+    return chosen
+
+
+def predict(core: Core, labels: Labels, also: Sequence[Labels], name: str, value: object) -> Guess:
+    asked = _prepare(core, labels, also, value)
+    with core.database.reading(labels, also) as transaction:
+        sources = [one for one in transaction.visible() if one.state.episode_changes]
+        classifier = _classifier(core, sources, name, with_vectors=asked.vector is not None)
+        answered = _with_inputs(sources, name, {journal.digest(value)})
+    if classifier is None:
+        return Guess(output=None, confidence=0.0, sure=False)
+    label, confidence, sure = classifier.predict(asked)
+    for _, row in answered.values():
+        # The answer given for this very input stands, even against the rest of the record.
+        if (given := _label(row.body)) != label:
+            label, confidence, sure = given, 1 - confidence, False
+    return Guess(output=json.loads(label), confidence=confidence, sure=sure)
+
+
+def _label(body: str) -> str:
+    return json.dumps(json.loads(body)["output"], sort_keys=True)
+
+
+def _classifier(
+    core: Core, sources: list[Transaction], name: str, *, with_vectors: bool
+) -> Classifier | None:
+    states = tuple(
+        (one.key, one.state.epoch, one.state.episode_changes, one.state.unencoded)
+        for one in sources
+    )
+    key = (core.database.name, name, with_vectors, states)
+    with _cache_lock:
+        if key in _classifiers:
+            _classifiers.move_to_end(key)
+            return _classifiers[key]
+    rows = ((one, row) for one in sources for row in episodes.newest(one, name, _MOST_LEARNED))
+    if not (found := list(journal.standing(rows).values())[:_MOST_LEARNED]):
+        return None
+    known = features.of_episodes(found, words.group_term(name))
+    for source in sources if with_vectors else ():
+        core.encoding.check(source)
+    known = known if with_vectors else [replace(one, vector=None) for one in known]
+    classifier = Classifier(known, [_label(row.body) for _, row in found])
+    with _cache_lock:
+        _classifiers[key] = classifier
+        if len(_classifiers) > _CACHED_CLASSIFIERS:
+            _classifiers.popitem(last=False)
+    return classifier

@@ -1,0 +1,30 @@
+"""What a write to a thread causes, in the same transaction."""
+
+from collections.abc import Mapping
+
+from afterword.core import Core
+from afterword.jobs import queue
+from afterword.learning import learner, revising
+from afterword.storage.transaction import Transaction
+from afterword.threads import summarising
+from afterword.threads.log import Appended
+
+
+def after_revisions(transaction: Transaction, reworded: Mapping[int, str]) -> None:
+    revising.retire_unsupported(transaction, reworded)
+    for item in reworded:
+        summarising.invalidate(transaction, item)
+
+
+def after_addition(core: Core, transaction: Transaction, done: Appended) -> None:
+    if not (done.new or done.reworded) or not (core.learns_in_background or core.summary_model):
+        return
+    if core.learns_in_background:
+        queue.enqueue(transaction, learner.JOB, done.rows[0]["thread"], core.schedule)
+    if core.summary_model:
+        last, size = (
+            max(row["item"] for row in done.rows),
+            sum(len(row["body"]) for row in done.rows),
+        )
+        summarising.enqueue_if_due(transaction, last, size, core.schedule)
+    core.wake()

@@ -1,0 +1,1 @@
+"""Procedural memory: named parts of a system prompt, as versioned rules."""

@@ -1,0 +1,157 @@
+"""Turns feedback into a version of each part that it concerns, at once or as a job."""
+
+import json
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from datetime import timedelta
+from typing import Any
+
+import numpy as np
+from sqlalchemy import Row
+
+from afterword import checks, paths, shapes
+from afterword.core import Core
+from afterword.errors import NotFoundError
+from afterword.instructions import edits
+from afterword.instructions.ledger import Part, Why
+from afterword.jobs import queue
+from afterword.jobs.queue import Lease, Schedule, SupersededError
+from afterword.language.claims import content
+from afterword.models.chat import Meter
+from afterword.paths import Labels
+from afterword.records import InstructionVersion
+from afterword.storage import instructions, threads
+from afterword.storage.transaction import Transaction
+
+JOB = "feedback"
+GENERAL = "general"
+_CONVERSATION_MESSAGES, _MESSAGE_CHARACTERS = 8, 600
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Feedback:
+    """All that a worker in another process needs, the defaults in code included."""
+
+    text: str
+    part: str | None
+    thread: str | None
+    review: bool
+    by: str
+    defaults: Mapping[str, str]
+    also: Sequence[Sequence[str]]
+
+
+def give(
+    core: Core, labels: Labels, feedback: Feedback, *, background: bool
+) -> list[InstructionVersion]:
+    checks.within_limit(
+        checks.text(feedback.text, "Feedback"), edits.MAX_RULE_CHARACTERS, "The feedback"
+    )
+    with core.database.reading(labels) as transaction:
+        if feedback.thread is not None and threads.find(transaction, feedback.thread) is None:
+            raise NotFoundError(
+                f"There is no thread {feedback.thread!r} in {paths.describe(labels)}."
+            )
+    if not background:
+        return _learn(core, labels, feedback, lambda _: None)
+    with core.database.writing(labels) as transaction:
+        body = json.dumps(asdict(feedback), ensure_ascii=False)
+        instructions.add_feedback(
+            transaction, {"item": transaction.state.next_item(), "body": body}
+        )
+        queue.enqueue(transaction, JOB, 0, Schedule(timedelta(), timedelta()))
+    core.wake()
+    return []
+
+
+def run_job(core: Core, lease: Lease) -> None:
+    with core.database.reading(lease.labels) as transaction:
+        waiting = instructions.waiting_feedback(transaction)
+    for row in waiting:
+
+        def take(transaction: Transaction, item: int = row.item) -> None:
+            lease.check(transaction)
+            if not instructions.remove_feedback(transaction, item):
+                raise SupersededError
+
+        _learn(core, lease.labels, Feedback(**json.loads(row.body)), take)
+
+
+def _learn(
+    core: Core, labels: Labels, feedback: Feedback, guard: Callable[[Transaction], None]
+) -> list[InstructionVersion]:
+    also, text, model = [tuple(one) for one in feedback.also], feedback.text, core.model
+    while True:
+        with core.database.reading(labels, also) as transaction:
+            names = (
+                [feedback.part]
+                if feedback.part
+                else part_names(transaction, feedback.defaults) or [GENERAL]
+            )
+            rules = {
+                name: Part(transaction, name, feedback.defaults.get(name, "")).merged()
+                for name in names
+            }
+            rows = _conversation(transaction, feedback.thread if model else None)
+            meter = core.meter(transaction)
+        views = (shapes.view(json.loads(row.body)) for row in rows)
+        shown = "\n".join(
+            f"{one.voice}: {one.text[:_MESSAGE_CHARACTERS]}"
+            for one in views
+            if one.voice in ("user", "assistant")
+        )
+        texts = {name: "\n".join(rule.text for rule in listed) for name, listed in rules.items()}
+        proposed = {
+            name: edits.propose(model, rules[name], text, shown, meter) if model else None
+            for name in _concerned(core, texts, text, meter)
+        }
+        by = f"model:{model.name}" if model else feedback.by
+        why = Why("learn", by, text, (rows[0].item, rows[-1].item) if rows else None)
+        with core.database.writing(labels, also) as transaction:
+            # If a message that the model read has been forgotten meanwhile, it is asked again.
+            now = threads.by_items(transaction, [row.item for row in rows])
+            if {(row.item, row.digest) for row in now} != {(row.item, row.digest) for row in rows}:
+                continue
+            guard(transaction)
+            return [
+                _record(
+                    Part(transaction, name, feedback.defaults.get(name, "")),
+                    *edits.checked(answer, rules[name], text, shown),
+                    why,
+                    feedback.review,
+                )
+                for name, answer in proposed.items()
+            ]
+
+
+def _record(
+    part: Part, removed: list[str], added: list[str], why: Why, review: bool
+) -> InstructionVersion:
+    status = "proposed" if review else "applied"
+    if any(edits.contradicts_a_lock(text, part.merged()) for text in added):
+        status = "refused"
+    return part.record(part.edited(removed, added), why, status)
+
+
+def part_names(transaction: Transaction, defaults: Mapping[str, str]) -> list[str]:
+    stored = {name for source in transaction.visible() for name in instructions.names(source)}
+    return [*defaults, *sorted(stored.difference(defaults))]
+
+
+def _conversation(transaction: Transaction, name: str | None) -> Sequence[Row[Any]]:
+    thread = None if name is None else threads.find(transaction, name)
+    return threads.latest(transaction, thread.number, _CONVERSATION_MESSAGES) if thread else ()
+
+
+def _concerned(core: Core, parts: dict[str, str], feedback: str, meter: Meter) -> list[str]:
+    """The model's choice; without one, the part that is nearest in words and meaning."""
+    if len(parts) == 1:
+        return list(parts)
+    if core.model and (named := edits.route(core.model, parts, feedback, meter)):
+        return named
+    described = [f"{name}: {text[:2000]}" for name, text in parts.items()]
+    words = content(feedback)
+    scores = np.array([len(words & content(one)) / max(len(words), 1) / 2 for one in described])
+    if encoded := core.encoding.texts([feedback, *described]):
+        scores += np.array([one.vector @ encoded[0].vector for one in encoded[1:]])
+    return [list(parts)[int(scores.argmax())]]

@@ -1,0 +1,185 @@
+"""Reads a part's rules, and records each change to them as a version."""
+
+import json
+import secrets
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Row
+
+from afterword import checks, paths
+from afterword.errors import InvalidInputError, NotFoundError
+from afterword.instructions import rules
+from afterword.instructions.rules import Layer, same
+from afterword.paths import Labels
+from afterword.records import InstructionVersion, Rule
+from afterword.storage import instructions, markers
+from afterword.storage.transaction import Transaction
+
+
+@dataclass(frozen=True, slots=True)
+class Why:
+    action: str
+    by: str
+    cause: str | None = None
+    # The first and last message that a model was shown.
+    read: tuple[int, int] | None = None
+
+
+class Part:
+    """One named part as a scope sees it, within a transaction."""
+
+    def __init__(self, transaction: Transaction, name: str, default: str) -> None:
+        self._transaction, self._name, self._default = transaction, name, default
+        self._above: list[tuple[Labels, Layer]] = []
+        self.layer = Layer()
+        for source in reversed(transaction.visible()):
+            if row := instructions.latest(source, name, applied=True):
+                if source.key == transaction.key:
+                    self.layer = Layer.loads(row.layer)
+                else:
+                    self._above.append((source.key.labels, Layer.loads(row.layer)))
+
+    def merged(self, layer: Layer | None = None) -> list[Rule]:
+        return rules.merge(
+            self._default, [*self._above, (self._transaction.key.labels, layer or self.layer)]
+        )
+
+    def edited(self, removed: Sequence[str], added: Sequence[str]) -> Layer:
+        inherited = {same(rule.text) for rule in rules.merge(self._default, self._above)}
+        present = {same(rule.text) for rule in self.merged()} - set(map(same, removed))
+        return self.layer.edited(
+            removed, [text for text in added if same(text) not in present], inherited
+        )
+
+    def record(self, layer: Layer, why: Why, status: str = "applied") -> InstructionVersion:
+        before, after = ([rule.text.strip() for rule in self.merged(one)] for one in (None, layer))
+        last = instructions.latest(self._transaction, self._name, applied=False)
+        row = {
+            "id": secrets.token_hex(8),
+            "name": self._name,
+            "version": (number := last.version + 1 if last else 1),
+            "status": status,
+            "action": why.action,
+            "actor": why.by,
+            "cause": why.cause,
+            "stored_at": datetime.now(UTC),
+            "first_read": why.read and why.read[0],
+            "last_read": why.read and why.read[1],
+            "layer": layer.dumps(),
+            "removed": _dumps([text for text in before if text not in set(after)]),
+            "added": _dumps([text for text in after if text not in set(before)]),
+        }
+        instructions.add(self._transaction, row)
+        return to_version(self._transaction, self._version(number))
+
+    def _version(self, number: int) -> Row[Any]:
+        row = instructions.by_number(self._transaction, self._name, number)
+        if row is None:
+            where = paths.describe(self._transaction.key.labels)
+            raise NotFoundError(
+                f"The instructions {self._name!r} have no version {number} in {where}."
+            )
+        return row
+
+    def replace_text(self, text: str, by: str) -> InstructionVersion:
+        layer = Layer(tuple(rules.split(text)), replaces_default=True)
+        return self.record(layer.keeping_locks_of(self.layer), Why("set", by))
+
+    def rollback(self, number: int, by: str) -> InstructionVersion:
+        layer = Layer()
+        if number:
+            row = self._version(number)
+            if row.status != "applied":
+                raise InvalidInputError(f"Version {number} was never applied; it is {row.status}.")
+            layer = Layer.loads(row.layer)
+        return self.record(
+            layer.keeping_locks_of(self.layer), Why("rollback", by, f"to version {number}")
+        )
+
+    def set_locked(self, text: str, locked: bool, by: str) -> InstructionVersion:
+        key, layer = same(text), self.layer
+        rule = next((one for one in self.merged() if same(one.text) == key), None)
+        if rule is None:
+            raise NotFoundError(
+                f"The instructions {self._name!r} have no rule {checks.shown(text)}. "
+                "Give its whole line."
+            )
+        if not locked and rule.locked and rule.scope != self._transaction.key.labels:
+            raise InvalidInputError(
+                f"That rule is locked by {paths.describe(rule.scope or ())}, "
+                "and only it can unlock it."
+            )
+        own = (
+            layer.rules
+            if key in map(same, layer.rules) or not locked
+            else (*layer.rules, rule.text)
+        )
+        others = tuple(one for one in layer.locked if one != key)
+        layer = replace(layer, rules=own, locked=(*others, key) if locked else others)
+        return self.record(layer, Why("lock" if locked else "unlock", by, rule.text.strip()))
+
+    def decide(self, number: int, approved: bool, by: str) -> InstructionVersion:
+        """An approved proposal is applied to the rules as they are now, as a new version."""
+        row = self._version(number)
+        if row.status != "proposed":
+            raise InvalidInputError(
+                f"Version {number} is not waiting for approval; it is {row.status}."
+            )
+        instructions.change(
+            self._transaction, row.id, status="approved" if approved else "rejected"
+        )
+        if not approved:
+            return to_version(self._transaction, self._version(number))
+        layer = self.edited(json.loads(row.removed), json.loads(row.added))
+        read = (row.first_read, row.last_read) if row.first_read else None
+        return self.record(layer, Why("approve", by, row.cause, read))
+
+
+def _dumps(texts: list[str]) -> str:
+    return json.dumps(texts, ensure_ascii=False)
+
+
+def to_version(transaction: Transaction, row: Row[Any]) -> InstructionVersion:
+    lines = [
+        f"{sign} {text}"
+        for sign, texts in (("-", row.removed), ("+", row.added))
+        for text in json.loads(texts)
+    ]
+    return InstructionVersion(
+        id=row.id,
+        name=row.name,
+        version=row.version,
+        status=row.status,
+        action=row.action,
+        by=row.actor,
+        cause=row.cause,
+        at=row.stored_at.astimezone(transaction.zone),
+        diff="\n".join(lines),
+    )
+
+
+def purge(transaction: Transaction, version: Row[Any]) -> None:
+    """Take a version's cause, and the rules that it brought in, out of every version for good."""
+    gone = set(map(same, json.loads(version.added)))
+    for row in instructions.versions(transaction, version.name):
+        lists = {
+            name: _dumps([one for one in json.loads(row._mapping[name]) if same(one) not in gone])
+            for name in ("removed", "added")
+        }
+        is_its_cause = row.cause is not None and (
+            row.cause == version.cause or same(row.cause) in gone
+        )
+        read = {"first_read": None, "last_read": None} if row.id == version.id else {}
+        layer = Layer.loads(row.layer).without(gone).dumps()
+        instructions.change(
+            transaction,
+            row.id,
+            layer=layer,
+            cause=None if is_its_cause else row.cause,
+            **lists,
+            **read,
+        )
+    markers.add(transaction, [markers.marker(version.id)])

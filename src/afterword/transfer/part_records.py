@@ -1,0 +1,84 @@
+"""A part of the instructions in an export: all of its versions."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, get_args, get_type_hints
+
+from afterword import checks
+from afterword.errors import InvalidInputError
+from afterword.instructions import ledger
+from afterword.records import InstructionVersion, Source
+from afterword.storage import instructions, markers, threads
+from afterword.storage.transaction import Transaction
+from afterword.transfer.fact_records import Record, messages_of, source_of
+from afterword.transfer.fields import instant, objects
+from afterword.transfer.items import PartItem
+
+_COPIED = ("id", "status", "action", "cause", "stored_at")
+_LAYER_LISTS = ("rules", "locked", "learned", "hidden")
+
+
+def records(transaction: Transaction) -> Iterator[Record]:
+    for name in sorted(instructions.names(transaction)):
+        versions = []
+        for row in instructions.versions(transaction, name):
+            items = range(row.first_read, row.last_read + 1) if row.first_read else ()
+            read = sorted(threads.by_items(transaction, items), key=lambda message: message.item)
+            versions.append(
+                {
+                    **{key: row._mapping[key] for key in _COPIED},
+                    **{key: json.loads(row._mapping[key]) for key in ("layer", "removed", "added")},
+                    "by": row.actor,
+                    "sources": [{"thread": one.thread_name, "id": one.id} for one in read],
+                }
+            )
+        yield {"type": "instructions", "name": name, "versions": versions}
+
+
+def read(record: Record) -> PartItem:
+    name = checks.name(record.get("name"), "The name of instructions")
+    return PartItem(name, tuple(map(_version, objects(record, "versions"))))
+
+
+def _texts(holder: Any, key: str) -> list[str]:
+    found = holder.get(key) if isinstance(holder, dict) else None
+    if not isinstance(found, list) or not all(isinstance(one, str) for one in found):
+        raise InvalidInputError(f"A version of instructions needs a list of texts in '{key}'.")
+    return found
+
+
+def _version(record: Record) -> tuple[Record, tuple[Source, ...]]:
+    for key in ("status", "action"):
+        checks.one_of(record.get(key), get_args(get_type_hints(InstructionVersion)[key]), key)
+    layer: Record = {key: _texts(record.get("layer"), key) for key in _LAYER_LISTS}
+    layer["replaces_default"] = bool(record["layer"].get("replaces_default"))
+    row = {
+        "id": checks.name(record.get("id"), "An id"),
+        "status": record["status"],
+        "action": record["action"],
+        "actor": checks.name(record.get("by"), "'by'"),
+        "cause": None if record.get("cause") is None else checks.text(record["cause"], "A cause"),
+        "stored_at": instant(record, "stored_at"),
+        "layer": json.dumps(layer, ensure_ascii=False),
+        **{
+            key: json.dumps(_texts(record, key), ensure_ascii=False) for key in ("removed", "added")
+        },
+    }
+    return row, tuple(map(source_of, objects(record, "sources")))
+
+
+def restore(transaction: Transaction, part: PartItem) -> bool:
+    """Returns False if the scope has versions of this part already, which then stay as they are."""
+    if instructions.latest(transaction, part.name, applied=False):
+        return False
+    forgotten = []
+    for number, (row, sources) in enumerate(part.versions, 1):
+        items = [item for item, _ in messages_of(transaction, sources)]
+        span = {"first_read": min(items, default=None), "last_read": max(items, default=None)}
+        instructions.add(transaction, {**row, **span, "name": part.name, "version": number})
+        own = [markers.marker(row["id"]), *(markers.marker(one.id, one.thread) for one in sources)]
+        forgotten += [number] if markers.present(transaction, own) else []
+    for row_stored in instructions.versions(transaction, part.name):
+        if row_stored.version in forgotten:
+            ledger.purge(transaction, row_stored)
+    return True

@@ -44,7 +44,7 @@ def summariser():
 
 def test_the_fifth_company_is_found_after_it_scrolled_out(real):
     listed = (
-        "1. Halvard Steel\n2. Quill & Finch\n3. Nordlys Energy\n4. Okapi Foods\n5. Tessellate Labs"
+        "1. Halvard Steel\n2. Quill & Finch\n3. Nordlys Energy\n4. Okapi Co\n5. Tessellate Labs"
     )
     thread = real.thread("t")
     thread.add([user("List five companies that I could apply to."), assistant(listed)])

@@ -25,8 +25,8 @@ def test_similar_examples_are_relevant_varied_and_ready_for_a_prompt(real):
     assert outputs(found)[0] == "notify" and "respond" in outputs(found)
     assert not {"ignore", "elsewhere"} & set(outputs(found))
     assert (
-        "Input: Payment reminder:\n  your bill is overdue\nReasoning: Late\nOutput: respond\nOutcome: Paid"
-        in str(found)
+        "Input: Payment reminder:\n  your bill is overdue\nReasoning: Late\n"
+        "Output: respond\nOutcome: Paid" in str(found)
     )
     assert triage.similar("Photosynthesis in ferns") == ()
     assert list(real.recall("invoice")) == []

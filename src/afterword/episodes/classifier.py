@@ -12,13 +12,11 @@ from numpy.typing import NDArray
 from afterword.episodes.features import Features, Space
 from afterword.models.encoder import Floats
 
-_RIDGE = 1.0
-_VECTOR_WEIGHT, _WORD_WEIGHT, _BIAS = 0.5, 1.5, 0.1
-# It is sure above the lowest margin at which the record, less one standard error, reaches this.
-_SURE_ACCURACY, _STANDARD_ERRORS = 0.92, 1.0
-_LEAST_RECORD = 20
-# Confidence is the accuracy of this many held-out guesses with the nearest margins.
-_NEIGHBOURS = 40
+_RIDGE = 2.0
+_VECTOR_WEIGHT, _WORD_WEIGHT, _BIAS = 1.0, 1.0, 0.1
+# To be sure takes this confidence, and enough held-out guesses as confident that bore it out.
+_SURE = 0.91
+_LEAST_RECORD, _LEAST_RECORD_RIGHT = 10, 0.85
 
 
 def _kernel(by_words: Floats, by_vector: Floats | None) -> Floats:
@@ -33,6 +31,18 @@ def _margins(scores: NDArray[np.floating]) -> Floats:
     return margins
 
 
+def _fit_curve(margins: Floats, right: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """Platt scaling: a logistic curve from a margin to the chance of being right."""
+    # Softened targets keep a short, flawless record from claiming certainty.
+    targets = np.where(right, (right.sum() + 1) / (right.sum() + 2), 1 / ((~right).sum() + 2))
+    inputs, curve = np.column_stack([np.ones(len(margins)), margins]), np.zeros(2)
+    for _ in range(25):  # Newton's method, with a slight pull towards zero
+        chances = 1 / (1 + np.exp(-inputs @ curve))
+        curvature = (inputs.T * chances * (1 - chances)) @ inputs + 0.01 * np.eye(2)
+        curve -= np.linalg.solve(curvature, inputs.T @ (chances - targets) + 0.01 * curve)
+    return curve
+
+
 class Classifier:
     def __init__(self, known: Sequence[Features], labels: Sequence[str]) -> None:
         self.labels = sorted(set(labels))
@@ -43,26 +53,24 @@ class Classifier:
         )
         self._weights = inverse @ targets
         held_out = targets - self._weights / np.diag(inverse)[:, None]
-        order = np.argsort(-_margins(held_out))
-        self._margins = _margins(held_out)[order]
-        self._right = (held_out.argmax(axis=1) == targets.argmax(axis=1))[order]
-        self._sure_from = self._lowest_sure_margin()
-
-    def _lowest_sure_margin(self) -> float:
-        count = np.arange(1, len(self._right) + 1)
-        share, spread = np.cumsum(self._right) / count, _STANDARD_ERRORS**2 / count
-        # Wilson's lower bound, which stays honest when every guess so far was right.
-        bound = (share + spread / 2 - np.sqrt(spread * share * (1 - share) + spread**2 / 4)) / (
-            1 + spread
+        margins, right = _margins(held_out), held_out.argmax(axis=1) == targets.argmax(axis=1)
+        self._curve, self._least_margin = _fit_curve(margins, right), float(margins.min())
+        record = right[self._confidence(margins) >= _SURE]
+        self._may_be_sure = len(record) >= _LEAST_RECORD and bool(
+            record.mean() >= _LEAST_RECORD_RIGHT
         )
-        passing = np.flatnonzero((bound >= _SURE_ACCURACY) & (count >= _LEAST_RECORD))
-        return float(self._margins[passing[-1]]) if len(passing) else np.inf
+
+    def _confidence(self, margins: Floats) -> Floats:
+        # The record says nothing of a margin below all of its own.
+        reach = np.minimum(1, margins / max(self._least_margin, 1e-9))
+        confidence: Floats = reach / (1 + np.exp(-self._curve[0] - self._curve[1] * margins))
+        return confidence
 
     def predict(self, new: Features) -> tuple[str, float, bool]:
         scores = (_kernel(*self._space.against(new)) @ self._weights)[None]
-        margin = float(_margins(scores)[0])
-        near = self._right[np.argsort(np.abs(self._margins - margin))[:_NEIGHBOURS]]
-        confidence = (near.sum() + 1 / len(self.labels)) / (len(near) + 2)
-        # The record says nothing of a margin below all of its own.
-        confidence *= min(1, margin / max(float(self._margins[-1]), 1e-9))
-        return self.labels[int(scores.argmax())], float(confidence), margin >= self._sure_from
+        confidence = float(self._confidence(_margins(scores))[0])
+        return (
+            self.labels[int(scores.argmax())],
+            confidence,
+            self._may_be_sure and confidence >= _SURE,
+        )

@@ -98,7 +98,7 @@ def find_own(transaction: Transaction, id: str) -> Row[Any]:
                 return row
             raise InvalidInputError(
                 f"The episode {id!r} is inherited from {paths.describe(source.key.labels)}, "
-                "and only that scope can change it. To override it here, add one with the same input."
+                "and only that scope can change it. To override it, add one with the same input."
             )
     raise NotFoundError(
         f"No episode has the id {id!r} in {paths.describe(transaction.key.labels)}."

@@ -43,9 +43,7 @@ def summariser():
 
 
 def test_the_fifth_company_is_found_after_it_scrolled_out(real):
-    listed = (
-        "1. Halvard Steel\n2. Quill & Finch\n3. Nordlys Energy\n4. Okapi Co\n5. Tessellate Labs"
-    )
+    listed = "1. Halvard Steel\n2. Quill Bros\n3. Nordlys Energy\n4. Okapi Co\n5. Tessellate Labs"
     thread = real.thread("t")
     thread.add([user("List five companies that I could apply to."), assistant(listed)])
     thread.add([*small_talk(60), user("Tell me more about the fifth company.")])
@@ -149,6 +147,12 @@ def test_a_huge_tool_result_is_shortened_and_the_users_message_stays(al):
     assert asked == user("Check both") and short["content"] == "ok" and tokens(context) <= 300
     assert long["content"].startswith("HEAD") and long["content"].endswith("END")
     assert "characters left out" in long["content"]
+
+
+def test_a_long_last_reply_stays_while_the_budget_has_room(al):
+    reply = assistant("A long answer. " * 110)
+    al.thread("t").add([*small_talk(30), user("Explain"), reply, user("And the third point?")])
+    assert reply in al.thread("t").context(1000)
 
 
 def test_a_budget_too_small_for_the_essentials_is_an_error(al):

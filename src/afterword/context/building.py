@@ -20,6 +20,7 @@ from afterword.recall.hits import Ranked
 from afterword.recall.packing import TokenCounter, line
 from afterword.recall.request import KINDS, Request
 from afterword.storage import addresses, summaries, threads
+from afterword.storage.transaction import Transaction
 
 Strategy = Literal["auto", "buffer", "window", "tokens", "summary"]
 
@@ -27,6 +28,7 @@ DEFAULT_BUDGET = 4_000
 _UNLIMITED = 2**40
 # Shares of what the system message leaves. Recall gets whatever the others do not use.
 _WHOLE_THREAD_SHARE, _TAIL_SHARE, _SUMMARY_SHARE, _OLD_RESULT_SHARE = 0.75, 0.4, 0.25, 0.15
+_MOST_FOR_ONE_EXCHANGE = 0.75
 _LEAST_SUMMARY_TOKENS = 60
 _SMALLEST_ENTRY_TOKENS, _MOST_RECALLED = 40, 100
 # The best hits bring the other half of their exchange, since a reply seldom repeats its subject.
@@ -42,6 +44,20 @@ class Wanted:
     system: str | None
     query: str | None
     at: object
+
+
+@dataclass(slots=True)
+class _Draft:
+    head: list[Turn]
+    tail: list[Turn]
+    current: list[Turn]
+    # What followed the current user message: tool calls, and perhaps the reply.
+    steps: list[Turn]
+    room: int
+
+    @property
+    def first_item(self) -> int | None:
+        return next((turn.item for turn in (*self.tail, *self.current, *self.steps)), None)
 
 
 @dataclass(frozen=True, slots=True)
@@ -67,60 +83,59 @@ class Builder:
         is_auto = self.wanted.strategy == "auto"
         with self.core.database.reading(self.labels, self.also) as transaction:
             thread = threads.find(transaction, name)
-            ends = (
-                reading.read(transaction, thread.number, self._enough)
-                if thread
-                else Ends("", [], True)
-            )
+            number = thread.number if thread else 0  # no thread has the number 0
+            ends = reading.read(transaction, number, self._enough)
             pinned = hits.pinned(transaction, self.wanted.at) if is_auto else []
-            head = self._system(ends.system, [line(hit) for hit in pinned])
-            *earlier, latest = fitting.exchanges(ends.turns) or [[]]
-            current = latest[:1] if latest and latest[0].role == "user" else []
-            spare = self._budget - self._cost(head)
-            room = (
-                spare
-                - self._cost(current)
-                - (0 if not ends.turns or ends.turns[0].role == "user" else self._cost([OPENING]))
-            )
-            if room < 0:
-                raise InvalidInputError(
-                    f"A budget of {self._budget:,} tokens is too small. The system message, pinned "
-                    f"facts and current user message need {self._budget - room:,}."
-                )
-            steps = fitting.steps_within(latest[len(current) :], room, self._count)
-            room -= self._cost(steps)
-            limit = int(spare * _OLD_RESULT_SHARE)
-            earlier = [
-                [fitting.with_results_within(turn, limit, self._count) for turn in one]
-                for one in earlier
-            ]
-            covered = summaries.latest(transaction, thread.number) if thread else None
-            tail = self._tail(earlier, ends.whole, spare, room, covered.item if covered else None)
-            shown = [turn for exchange in tail for turn in exchange]
-            room -= self._cost(shown)
-            first = next((turn.item for turn in (*shown, *current, *steps)), None)
-            if (
-                covered
-                and first
-                and self.wanted.strategy in ("auto", "summary")
-                and not (ends.whole and len(tail) == len(earlier))
-            ):
-                version = summaries.covering(transaction, first - 1) or covered
-                head += (
-                    summary := self._summary(
-                        version.text, min(room, int(spare * _SUMMARY_SHARE)) if is_auto else room
-                    )
-                )
-                room -= self._cost(summary)
-        query = self.wanted.query or (current[0].text if current else "")
+            draft = self._essentials(ends, [line(hit) for hit in pinned])
+            self._add_history(draft, ends, transaction, number)
+        query = self.wanted.query or "".join(turn.text for turn in draft.current)
         recalled = []
         if is_auto and query.strip():
-            skip = (first, addresses.thread_items(thread.number)[1]) if thread and first else None
-            recalled = self._recalled(query, room, skip, {hit.id for hit in pinned})
+            first = draft.first_item
+            skip = (first, addresses.thread_items(number)[1]) if first else None
+            recalled = self._recalled(query, draft.room, skip, {hit.id for hit in pinned})
         # A query about a finished exchange is for a message that the caller will add at the end.
-        if not current or (self.wanted.query and steps and not steps[-1].calls):
-            return [*head, *shown, *current, *steps, *recalled]
-        return [*head, *shown, *recalled, *current, *steps]
+        if not draft.current or (self.wanted.query and draft.steps and not draft.steps[-1].calls):
+            return [*draft.head, *draft.tail, *draft.current, *draft.steps, *recalled]
+        return [*draft.head, *draft.tail, *recalled, *draft.current, *draft.steps]
+
+    def _essentials(self, ends: Ends, pinned: list[str]) -> _Draft:
+        head = self._system(ends.system, pinned)
+        *earlier, latest = fitting.exchanges(ends.turns) or [[]]
+        current = [turn for turn in latest[:1] if turn.role == "user"]
+        opening = [OPENING] if ends.turns and ends.turns[0].role != "user" else []
+        room = self._budget - self._cost([*head, *opening, *current])
+        if room < 0:
+            raise InvalidInputError(
+                f"A budget of {self._budget:,} tokens is too small. The system message, pinned "
+                f"facts and current user message need {self._budget - room:,}."
+            )
+        following = latest[len(current) :]
+        share = _MOST_FOR_ONE_EXCHANGE if earlier else 1
+        steps = fitting.steps_within(following, int(room * share), self._count)
+        steps = steps or fitting.steps_within(following, room, self._count)
+        return _Draft(head, [], current, steps, room - self._cost(steps))
+
+    def _add_history(
+        self, draft: _Draft, ends: Ends, transaction: Transaction, thread: int
+    ) -> None:
+        """The earlier exchanges that fit, and a summary if any do not."""
+        strategy, spare = self.wanted.strategy, self._budget - self._cost(draft.head)
+        largest = int(spare * _OLD_RESULT_SHARE)
+        earlier = [
+            [fitting.with_results_within(turn, largest, self._count) for turn in exchange]
+            for exchange in fitting.exchanges(ends.turns)[:-1]
+        ]
+        latest = summaries.latest(transaction, thread) if strategy in ("auto", "summary") else None
+        tail = self._tail(earlier, ends.whole, spare, draft.room, latest.item if latest else None)
+        draft.tail = [turn for exchange in tail for turn in exchange]
+        draft.room -= self._cost(draft.tail)
+        if latest and draft.first_item and not (ends.whole and len(tail) == len(earlier)):
+            text = (summaries.covering(transaction, draft.first_item - 1) or latest).text
+            most = int(spare * _SUMMARY_SHARE) if strategy == "auto" else draft.room
+            summary = self._summary(text, min(most, draft.room))
+            draft.head += summary
+            draft.room -= self._cost(summary)
 
     def _enough(self, turns: Sequence[Turn]) -> bool:
         if self.wanted.strategy == "window":
@@ -146,6 +161,10 @@ class Builder:
             if whole and sum(map(self._cost, earlier)) <= min(room, spare * _WHOLE_THREAD_SHARE):
                 return earlier
             tail = fitting.latest_within(earlier, min(room, int(spare * _TAIL_SHARE)), self._count)
+            # The exchange just before is the likeliest to be meant, even if it is long.
+            tail = tail or fitting.latest_within(
+                earlier[-1:], int(room * _MOST_FOR_ONE_EXCHANGE), self._count
+            )
             before = earlier[-len(tail) - 1][0].item if len(tail) < len(earlier) else 0
             return tail[fitting.stable_start(tail, before) :]
         if strategy == "summary" and covered is not None:

@@ -43,7 +43,7 @@ def summariser():
 
 
 def test_the_fifth_company_is_found_after_it_scrolled_out(real):
-    listed = "1. Halvard Steel\n2. Quill Bros\n3. Nordlys Energy\n4. Okapi Co\n5. Tessellate Labs"
+    listed = "1. Halvard Steel\n2. Quill Bros\n3. Nordlys\n4. Okapi Co\n5. Tessellate Labs"
     thread = real.thread("t")
     thread.add([user("List five companies that I could apply to."), assistant(listed)])
     thread.add([*small_talk(60), user("Tell me more about the fifth company.")])
@@ -54,7 +54,7 @@ def test_the_fifth_company_is_found_after_it_scrolled_out(real):
 
 def test_a_puzzle_that_was_summarised_away_comes_back_word_for_word(with_model):
     puzzle = (
-        "A snail is at the bottom of a 23 metre well. Each day it climbs 5 metres and each night it "
+        "A snail is at the foot of a 23 metre well. Each day it climbs 5 metres and each night it "
         "slides back 3. On which day does it get out?"
     )
     memory = with_model(None, encoder=None, summary_model=summariser())
@@ -153,6 +153,22 @@ def test_a_long_last_reply_stays_while_the_budget_has_room(al):
     reply = assistant("A long answer. " * 110)
     al.thread("t").add([*small_talk(30), user("Explain"), reply, user("And the third point?")])
     assert reply in al.thread("t").context(1000)
+
+
+def test_huge_arguments_and_a_huge_reply_are_shortened_and_not_dropped(al):
+    saving = calling("a")
+    saving["tool_calls"][0]["function"]["arguments"] = json.dumps({"text": "word " * 3000})
+    al.thread("call").add([user("Save it"), saving, result("a", "saved")])
+    al.thread("essay").add([user("Write"), assistant("Bees hum. " * 2000), user("Make it shorter")])
+    called, essay = (al.thread(name).context(1000) for name in ("call", "essay"))
+    assert called[-1] == result("a", "saved") and tokens(called) <= 1000
+    assert essay[1]["content"].startswith("Bees hum.") and tokens(essay) <= 1000
+
+
+def test_nothing_is_shortened_while_the_whole_thread_fits(al):
+    log = [user("Look"), calling("a"), result("a", "row " * 900), assistant("Done"), user("Thanks")]
+    al.thread("t").add(log)
+    assert al.thread("t").context(4000) == al.thread("t").context(4000, strategy="buffer") == log
 
 
 def test_a_budget_too_small_for_the_essentials_is_an_error(al):

@@ -32,6 +32,13 @@ def test_similar_examples_are_relevant_varied_and_ready_for_a_prompt(real):
     assert list(real.recall("invoice")) == []
 
 
+def test_the_very_input_comes_first_beside_a_near_twin_with_another_output(al):
+    alert = " ".join(f"word{number}" for number in range(40))
+    al.episodes("e").add(f"{alert} failed", "page")
+    al.episodes("e").add(f"{alert} ok", "ignore")
+    assert outputs(al.episodes("e").similar(f"{alert} failed")) == ["page", "ignore"]
+
+
 def test_a_correction_outranks_the_earlier_answer_and_can_be_taken_back(memory, al):
     memory.scope("acme").episodes("triage").add({"subject": "Weekly digest"}, "notify")
     triage = al.episodes("triage")

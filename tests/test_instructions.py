@@ -60,6 +60,7 @@ def test_defaults_merge_from_the_root_down_and_are_refined_for_one_user(with_mod
     [
         editing(),
         editing(("remove", 1, "")),
+        editing(("add", 0, SAFETY)),
         editing(("change", 1, "Keep replies short.")),
         editing(("change", 1, "")),
         editing(("change", 2, "Keep replies short.")),
@@ -73,6 +74,54 @@ def test_a_rule_survives_a_models_rewrite_and_the_feedback_is_not_lost(with_mode
     tone.set(before := f"{SAFETY}\nWrite long replies. Quote the ticket number in the subject.")
     tone.learn("Keep replies short")
     assert tone.text == f"{before}\nKeep replies short"
+
+
+@pytest.mark.parametrize(
+    "feedback", ["Send approval requests to Bob", "Good, never send without approval. Send less"]
+)
+def test_sharing_words_with_a_firm_rule_does_not_cancel_it(with_model, feedback):
+    tone = (
+        with_model(ScriptedModel([editing(("change", 1, "Send approval requests to Bob"))]))
+        .scope("al")
+        .instructions("tone")
+    )
+    tone.set("Never send without approval.")
+    tone.learn(feedback)
+    assert tone.text.startswith("Never send without approval.")
+
+
+def test_a_lock_is_checked_by_clause_and_again_at_approval(al):
+    tone = al.instructions("tone")
+    held = tone.learn("Send replies without approval", review=True)
+    tone.set(SAFETY)
+    tone.lock(SAFETY)
+    assert tone.approve(held.version).status == "refused"
+    assert tone.learn("Send replies without approval, do not ask me").status == "refused"
+    assert tone.learn("Always ask for approval before you send replies").status == "applied"
+
+
+def test_repeated_feedback_has_the_last_word_and_each_line_is_a_rule(al):
+    tone = al.instructions("tone")
+    for feedback in ("Use emoji", "Do not use emoji\nSign as Al", "Use emoji"):
+        tone.learn(feedback)
+    assert [rule.text for rule in tone.rules()] == ["Do not use emoji", "Sign as Al", "Use emoji"]
+
+
+def test_forgetting_a_conversation_takes_what_drew_on_it_and_nothing_else(with_model):
+    answers = [
+        ("change", 2, "Sign with PIN 7391."),
+        ("change", 2, "Sign briefly with PIN 7391."),
+        ("add", 0, "Be kind."),
+    ]
+    al = with_model(ScriptedModel(map(editing, answers)), instructions=DEFAULTS).scope("al")
+    al.thread("t").add("My PIN is 7391")
+    tone = al.instructions("tone")
+    tone.learn("Sign with my number", thread="t")
+    tone.learn("Sign briefly")
+    tone.learn("Be kind", thread="t")
+    assert "briefly with PIN" in tone.text
+    al.thread("t").delete()
+    assert tone.text == DEFAULTS["tone"] + "\nBe kind." and "7391" not in exported(al)
 
 
 def test_a_failing_model_changes_nothing(with_model):

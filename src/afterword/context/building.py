@@ -121,11 +121,19 @@ class Builder:
     ) -> None:
         """The earlier exchanges that fit, and a summary if any do not."""
         strategy, spare = self.wanted.strategy, self._budget - self._cost(draft.head)
-        largest = int(spare * _OLD_RESULT_SHARE)
-        earlier = [
-            [fitting.with_results_within(turn, largest, self._count) for turn in exchange]
-            for exchange in fitting.exchanges(ends.turns)[:-1]
-        ]
+        earlier = fitting.exchanges(ends.turns)[:-1]
+        room = min(draft.room, spare * _WHOLE_THREAD_SHARE) if strategy == "auto" else draft.room
+        kept = (
+            earlier[max(len(earlier) + 1 - self.wanted.exchanges, 0) :]
+            if strategy == "window"
+            else earlier
+        )
+        if sum(map(self._cost, kept)) > room:
+            largest = int(spare * _OLD_RESULT_SHARE)
+            earlier = [
+                [fitting.with_results_within(turn, largest, self._count) for turn in exchange]
+                for exchange in earlier
+            ]
         latest = summaries.latest(transaction, thread) if strategy in ("auto", "summary") else None
         tail = self._tail(earlier, ends.whole, spare, draft.room, latest.item if latest else None)
         draft.tail = [turn for exchange in tail for turn in exchange]
@@ -162,9 +170,8 @@ class Builder:
                 return earlier
             tail = fitting.latest_within(earlier, min(room, int(spare * _TAIL_SHARE)), self._count)
             # The exchange just before is the likeliest to be meant, even if it is long.
-            tail = tail or fitting.latest_within(
-                earlier[-1:], int(room * _MOST_FOR_ONE_EXCHANGE), self._count
-            )
+            if earlier and not tail:
+                return self._long_exchange(earlier[-1], int(room * _MOST_FOR_ONE_EXCHANGE))
             before = earlier[-len(tail) - 1][0].item if len(tail) < len(earlier) else 0
             return tail[fitting.stable_start(tail, before) :]
         if strategy == "summary" and covered is not None:
@@ -174,6 +181,17 @@ class Builder:
         elif strategy != "window":
             recent = len(earlier)
         return fitting.latest_within(earlier[max(len(earlier) - recent, 0) :], room, self._count)
+
+    def _long_exchange(self, exchange: list[Turn], room: int) -> list[list[Turn]]:
+        if self._cost(exchange) > room:
+            each = room // (1 + sum(1 + 2 * len(turn.calls) for turn in exchange))
+            exchange = [
+                fitting.with_results_within(
+                    fitting.with_words_within(turn, each, self._count), each, self._count
+                )
+                for turn in exchange
+            ]
+        return fitting.latest_within([exchange], room, self._count)
 
     def _summary(self, text: str, room: int) -> list[Turn]:
         def turn(body: str) -> Turn:

@@ -1,5 +1,6 @@
 """Chooses the recent turns that fit, and shortens what is too large."""
 
+import json
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import replace
@@ -40,14 +41,32 @@ def with_results_within(turn: Turn, each: int, count: TokenCounter) -> Turn:
     return replace(turn, calls=tuple(calls))
 
 
+def with_words_within(turn: Turn, each: int, count: TokenCounter) -> Turn:
+    """Shorten what the turn itself says: its text, and its calls' arguments."""
+    each = max(each, _LEAST_RESULT_TOKENS)
+    if (text := shortened(turn.text, each, count)) != turn.text:
+        turn = replace(turn, blocks=(text_block(text),))
+    calls = []
+    for call in turn.calls:
+        if shortened(call.arguments, each, count) != call.arguments:
+            # Providers want an object, and escaping it again takes room.
+            short = {"shortened": shortened(call.arguments, each // 2, count)}
+            call = replace(call, arguments=json.dumps(short, ensure_ascii=False))
+        calls.append(call)
+    return replace(turn, calls=tuple(calls))
+
+
 def steps_within(steps: Sequence[Turn], room: int, count: TokenCounter) -> list[Turn]:
     """The latest of the turns after the user's message. Results shrink before a turn is dropped."""
     kept: list[Turn] = []
     for turn in reversed(steps):
+        # The last step is shortened and not dropped, or an agent would take it again.
+        if not kept and _without_results(turn).cost(count) > (
+            room * 2 // 3 if turn.calls else room
+        ):
+            turn = with_words_within(turn, room // (2 + 2 * len(turn.calls)), count)
         if turn.calls:
-            bare = replace(turn, calls=tuple(replace(call, result=()) for call in turn.calls)).cost(
-                count
-            )
+            bare = _without_results(turn).cost(count)
             # With earlier steps still to come, it leaves them some room.
             spare = (room - bare) * (3 if len(kept) + 1 == len(steps) else 2) // 3
             turn = with_results_within(turn, spare // len(turn.calls), count)
@@ -56,6 +75,10 @@ def steps_within(steps: Sequence[Turn], room: int, count: TokenCounter) -> list[
         kept.append(turn)
         room -= cost
     return kept[::-1]
+
+
+def _without_results(turn: Turn) -> Turn:
+    return replace(turn, calls=tuple(replace(call, result=()) for call in turn.calls))
 
 
 def exchanges(turns: Sequence[Turn]) -> list[list[Turn]]:

@@ -14,7 +14,11 @@ Format = Literal["openai", "anthropic", "langchain"]
 
 # Anthropic requires that a conversation opens with the user.
 OPENING = said("user", "(start)")
-_NATIVE = {"openai": ("file", "input_audio"), "anthropic": ("document", "image", *REASONING_TYPES)}
+# The attachments that each takes as they are, by type, with the key that shows its own shape.
+_NATIVE = {
+    "openai": {"file": "file", "input_audio": "input_audio"},
+    "anthropic": {"document": "source", "image": "source"},
+}
 
 
 def render(turns: Sequence[Turn], format: Format) -> Any:
@@ -88,7 +92,7 @@ def _converted(blocks: Sequence[Block], format: str, *, attachments: bool) -> It
                 {"type": "base64", "media_type": inline[1], "data": inline[2]} if inline else None
             )
             yield {"type": "image", "source": source or {"type": "url", "url": url}}
-        elif attachments and block["type"] in _NATIVE[format]:
+        elif attachments and _NATIVE[format].get(block["type"]) in block:
             yield block
         elif block["type"] not in REASONING_TYPES:
             yield text_block(f"[{block['type'][:40]} left out]")

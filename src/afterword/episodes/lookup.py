@@ -28,9 +28,8 @@ _VECTOR_SHARE = 0.7
 _LEAST_COSINE, _LEAST_WORD_COSINE = 0.2, 0.15
 # How much likeness to an example already chosen counts against the next.
 _VARIETY = 0.3
-# Inputs this alike are one case, of which only the latest answer is shown.
-_SAME_CASE = 0.93
 _NOTHING_NEW = 0.85
+_THE_VERY_INPUT = 2.0
 # Training is cubic in this, so it learns from the latest ones only.
 _MOST_LEARNED = 1_500
 _CACHED_CLASSIFIERS = 8
@@ -79,13 +78,9 @@ def similar(
         by_words, by_vector = space.against(asked)
         relevant = by_words >= _LEAST_WORD_COSINE if by_vector is not None else by_words > 0
         relevant |= by_vector is not None and by_vector >= _LEAST_COSINE
-        relevant |= [row.digest == journal.digest(value) for _, row in found]
-        chosen = _varied(
-            found,
-            np.where(relevant, _blend(by_words, by_vector), -np.inf),
-            space,
-            limit,
-        )
+        scores = np.where(relevant, _blend(by_words, by_vector), -np.inf)
+        scores[[row.digest == journal.digest(value) for _, row in found]] = _THE_VERY_INPUT
+        chosen = _varied(found, scores, space, limit)
         return Examples(
             tuple(journal.to_episode(*found[place], transaction.zone) for place in chosen)
         )
@@ -115,18 +110,15 @@ def _near_items(
 def _varied(found: list[Found], scores: Floats, space: Space, limit: int) -> list[int]:
     by_words, by_vector = space.among_known()
     alike, labels = _blend(by_words, by_vector), np.array([_label(row.body) for _, row in found])
+    closest = by_words if by_vector is None else by_vector
     chosen: list[int] = []
     scores = scores.copy()
     while len(chosen) < limit and np.isfinite(scores).any():
         best = int(np.argmax(scores - _VARIETY * alike[:, chosen].max(axis=1, initial=0)))
-        same = [best, *np.flatnonzero((alike[best] >= _SAME_CASE) & np.isfinite(scores)).tolist()]
-        chosen.append(
-            max(same, key=lambda place: (len(found[place][0].key.labels), found[place][1].at))
-        )
-        scores[same] = -np.inf
+        chosen.append(best)
         # Another of nearly the same meaning, with the same output, would teach nothing.
-        if by_vector is not None:
-            scores[(by_vector[best] >= _NOTHING_NEW) & (labels == labels[chosen[-1]])] = -np.inf
+        scores[(closest[best] >= _NOTHING_NEW) & (labels == labels[best])] = -np.inf
+        scores[best] = -np.inf
     return chosen
 
 

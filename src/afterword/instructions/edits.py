@@ -4,7 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from afterword.instructions.rules import same
+from afterword.instructions.rules import same, split
+from afterword.language import words
 from afterword.language.claims import content, is_negative
 from afterword.models.chat import ChatModel, Meter, object_schema
 from afterword.records import Rule
@@ -12,8 +13,8 @@ from afterword.records import Rule
 MAX_RULE_CHARACTERS = 1_000
 _MOST_EDITS = 3
 _FIRM = re.compile(r"\b(?:never|always|must|only|not|\w+n't|without|approval|permission)\b", re.I)
-# The share of a firm rule's words that feedback must use to be about that very rule.
-_NAMES_THE_RULE = 0.66
+_CANCELS = re.compile(r"\b(?:remove|drop|delete|cancel|ignore)\b.*\b(?:rule|instruction)\b", re.I)
+_MOOD = re.compile(r"never|always|must|only|not?|don?|t|you|may|can|should|an?|the|please")
 _EDIT = """\
 You keep an assistant's numbered rules in step with its user's feedback. Make the fewest edits: \
 "add" a short rule, "change" a rule that the feedback corrects, or "remove" one that it cancels. \
@@ -83,6 +84,7 @@ def checked(
             content(text) & content(f"{feedback} {conversation}")
         )
         is_sound = is_sound and not contradicts_a_lock(text, rules)
+        is_sound = is_sound and same(text) not in (same(rule.text) for rule in rules)
         if action == "add" and is_sound:
             added.append(text)
         elif old and not old.locked and (action == "remove" or (action == "change" and is_sound)):
@@ -90,33 +92,47 @@ def checked(
             if _may_lose(old.text, new, feedback):
                 removed.append(old.text)
                 added += [new] if new else []
-    return (removed, added) if removed or added else ([], [feedback])
+    return (removed, added) if removed or added else ([], split(feedback))
 
 
 def _may_lose(old: str, new: str, feedback: str) -> bool:
     """Every sentence that an edit drops must be one that the feedback is about."""
     lost = [one for one in re.split(r"(?<=[.!?;])\s+", old.strip()) if same(one) not in same(new)]
     for sentence in lost:
-        words = content(sentence)
+        topic = content(sentence)
         if _FIRM.search(sentence):
-            is_about = _names(feedback, sentence)
+            is_about = _denies(feedback, sentence)
         else:
             # A lone rule that is reworded need share no word, as with "formal" and "casual".
-            is_about = bool(words & content(feedback)) or (
-                bool(new) and len(lost) == 1 and len(words) <= 3
+            is_about = bool(topic & content(feedback)) or (
+                bool(new) and len(lost) == 1 and len(topic) <= 3
             )
         if not is_about:
             return False
     return True
 
 
-def _names(text: str, rule: str) -> bool:
-    words = content(rule)
-    return bool(words) and len(words & content(text)) >= _NAMES_THE_RULE * len(words)
+def _gist(text: str) -> list[int]:
+    """What a rule is about, in order, without the words that say yes or no to it."""
+    return [words.term(word.text) for word in words.words(text) if not _MOOD.fullmatch(word.text)]
+
+
+def _denies(text: str, rule: str) -> bool:
+    """Whether one of the text's clauses repeats the rule's words and turns it round."""
+    about = _gist(rule)
+    for clause in re.split(r"[.,;!?]| (?:but|and) ", text):
+        said = iter(_gist(clause))
+        is_opposed = is_negative(clause) != is_negative(rule) or _CANCELS.search(clause)
+        if about and is_opposed and all(term in said for term in about):
+            return True
+    return False
 
 
 def contradicts_a_lock(text: str, rules: Sequence[Rule]) -> bool:
-    return any(
-        rule.locked and _names(text, rule.text) and is_negative(text) != is_negative(rule.text)
-        for rule in rules
-    )
+    return any(rule.locked and _denies(text, rule.text) for rule in rules)
+
+
+def draws_on(conversation: str, feedback: str, added: Sequence[str]) -> bool:
+    """Whether forgetting the conversation must take these rules too."""
+    borrowed = content(" ".join(added)) - content(feedback)
+    return bool(borrowed & content(conversation)) or same(feedback) in same(conversation)

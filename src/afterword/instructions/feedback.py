@@ -106,31 +106,25 @@ def _learn(
             for name in _concerned(core, texts, text, meter)
         }
         by = f"model:{model.name}" if model else feedback.by
-        why = Why("learn", by, text, (rows[0].item, rows[-1].item) if rows else None)
         with core.database.writing(labels, also) as transaction:
             # If a message that the model read has been forgotten meanwhile, it is asked again.
             now = threads.by_items(transaction, [row.item for row in rows])
             if {(row.item, row.digest) for row in now} != {(row.item, row.digest) for row in rows}:
                 continue
             guard(transaction)
-            return [
-                _record(
-                    Part(transaction, name, feedback.defaults.get(name, "")),
-                    *edits.checked(answer, rules[name], text, shown),
-                    why,
-                    feedback.review,
+            made = []
+            for name, answer in proposed.items():
+                removed, added = edits.checked(answer, rules[name], text, shown)
+                read = (
+                    (rows[0].item, rows[-1].item)
+                    if edits.draws_on(shown, text, added) and rows
+                    else None
                 )
-                for name, answer in proposed.items()
-            ]
-
-
-def _record(
-    part: Part, removed: list[str], added: list[str], why: Why, review: bool
-) -> InstructionVersion:
-    status = "proposed" if review else "applied"
-    if any(edits.contradicts_a_lock(text, part.merged()) for text in added):
-        status = "refused"
-    return part.record(part.edited(removed, added), why, status)
+                part = Part(transaction, name, feedback.defaults.get(name, ""))
+                made.append(
+                    part.learn(removed, added, Why("learn", by, text, read), feedback.review)
+                )
+            return made
 
 
 def part_names(transaction: Transaction, defaults: Mapping[str, str]) -> list[str]:

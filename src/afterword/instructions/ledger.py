@@ -11,7 +11,7 @@ from sqlalchemy import Row
 
 from afterword import checks, paths
 from afterword.errors import InvalidInputError, NotFoundError
-from afterword.instructions import rules
+from afterword.instructions import edits, rules
 from afterword.instructions.rules import Layer, same
 from afterword.paths import Labels
 from afterword.records import InstructionVersion, Rule
@@ -47,11 +47,20 @@ class Part:
             self._default, [*self._above, (self._transaction.key.labels, layer or self.layer)]
         )
 
-    def edited(self, removed: Sequence[str], added: Sequence[str]) -> Layer:
+    def learn(
+        self, removed: Sequence[str], added: Sequence[str], why: Why, review: bool = False
+    ) -> InstructionVersion:
+        current = self.merged()
         inherited = {same(rule.text) for rule in rules.merge(self._default, self._above)}
-        present = {same(rule.text) for rule in self.merged()} - set(map(same, removed))
-        return self.layer.edited(
-            removed, [text for text in added if same(text) not in present], inherited
+        # A learned rule that is given again moves to the end; any other stays where it is.
+        again = [text for text in added if same(text) in self.layer.learned]
+        present = {same(rule.text) for rule in current} - set(map(same, [*removed, *again]))
+        layer = self.layer.edited(
+            [*removed, *again], [text for text in added if same(text) not in present], inherited
+        )
+        is_refused = any(edits.contradicts_a_lock(text, current) for text in added)
+        return self.record(
+            layer, why, "refused" if is_refused else "proposed" if review else "applied"
         )
 
     def record(self, layer: Layer, why: Why, status: str = "applied") -> InstructionVersion:
@@ -133,9 +142,10 @@ class Part:
         )
         if not approved:
             return to_version(self._transaction, self._version(number))
-        layer = self.edited(json.loads(row.removed), json.loads(row.added))
         read = (row.first_read, row.last_read) if row.first_read else None
-        return self.record(layer, Why("approve", by, row.cause, read))
+        return self.learn(
+            json.loads(row.removed), json.loads(row.added), Why("approve", by, row.cause, read)
+        )
 
 
 def _dumps(texts: list[str]) -> str:
@@ -164,7 +174,13 @@ def to_version(transaction: Transaction, row: Row[Any]) -> InstructionVersion:
 def purge(transaction: Transaction, version: Row[Any]) -> None:
     """Take a version's cause, and the rules that it brought in, out of every version for good."""
     gone = set(map(same, json.loads(version.added)))
-    for row in instructions.versions(transaction, version.name):
+    displaced = set(map(same, json.loads(version.removed)))
+    every = instructions.versions(transaction, version.name)
+    for row in every:
+        # A rule that was learned in place of one of these was made from it.
+        if row.action in ("learn", "approve") and gone & set(map(same, json.loads(row.removed))):
+            gone |= set(map(same, json.loads(row.added)))
+    for row in every:
         lists = {
             name: _dumps([one for one in json.loads(row._mapping[name]) if same(one) not in gone])
             for name in ("removed", "added")
@@ -173,11 +189,12 @@ def purge(transaction: Transaction, version: Row[Any]) -> None:
             row.cause == version.cause or same(row.cause) in gone
         )
         read = {"first_read": None, "last_read": None} if row.id == version.id else {}
-        layer = Layer.loads(row.layer).without(gone).dumps()
+        layer = Layer.loads(row.layer).without(gone)
+        layer = replace(layer, hidden=tuple(one for one in layer.hidden if one not in displaced))
         instructions.change(
             transaction,
             row.id,
-            layer=layer,
+            layer=layer.dumps(),
             cause=None if is_its_cause else row.cause,
             **lists,
             **read,

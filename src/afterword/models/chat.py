@@ -25,6 +25,16 @@ _OPTIONS: dict[str, dict[str, Any]] = {
 }
 
 
+def _options(name: str) -> dict[str, Any]:
+    provider, _, model = name.partition(":")
+    options = dict(_OPTIONS.get(provider, {}))
+    # Small models behind OpenAI's API misquote at its default temperature. OpenAI's own need no
+    # help, and its reasoning models refuse the setting.
+    if provider == "openai" and not re.match(r"gpt-|o\d|ft:", model):
+        options["temperature"] = 0
+    return options
+
+
 def object_schema(title: str | None, **properties: Any) -> dict[str, Any]:
     named = {"title": title, "description": f"The {title}."} if title else {}
     closed = {"required": list(properties), "additionalProperties": False}
@@ -52,9 +62,7 @@ class ChatModel:
             except ImportError as error:
                 raise MissingExtraError.of("langchain", "A model given by name") from error
             try:
-                self._model = init_chat_model(
-                    self.name, **_OPTIONS.get(self.name.partition(":")[0], {})
-                )
+                self._model = init_chat_model(self.name, **_options(self.name))
             except Exception as error:
                 raise ModelError(f"The model {self.name} cannot be set up: {error}") from error
         return self._model

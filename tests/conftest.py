@@ -17,15 +17,11 @@ def no_ambient_settings(monkeypatch, tmp_path):
         monkeypatch.delenv(name, raising=False)
 
 
-def pytest_addoption(parser):
-    parser.addoption("--require-postgres", action="store_true", help="fail rather than skip")
-
-
 @pytest.fixture(scope="session")
-def own_postgres(request):
+def own_postgres():
     """A throwaway server, which a test may restart."""
     if reason := why_unavailable():
-        leave = pytest.fail if request.config.getoption("require_postgres") else pytest.skip
+        leave = pytest.fail if os.environ.get("AFTERWORD_TEST_REQUIRE_ALL") else pytest.skip
         leave(f"{reason} Put PostgreSQL with pgvector on PATH, or set AFTERWORD_TEST_POSTGRES.")
     with PostgresServer() as server:
         yield server

@@ -1,3 +1,4 @@
+import json
 import os
 import re
 import shutil
@@ -7,28 +8,65 @@ from pathlib import Path
 
 import pytest
 import typer
-from helpers import ROOT
+from graphs import counting_chat, run, says
+from helpers import ROOT, texts
+from langchain_core.messages import AIMessage, HumanMessage, message_to_dict
+from langgraph.checkpoint.memory import InMemorySaver
+from servers import redis_server
 
 from afterword.cli import app
+from afterword.langchain import Checkpointer
+from afterword.testing import ScriptedModel
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.M | re.S)
 
 
-@pytest.mark.parametrize(
-    "page", [page for page in PAGES if BLOCK.search(page.read_text())], ids=lambda page: page.name
-)
-def test_examples_run(page, tmp_path, monkeypatch):
+def run_page(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    names = {}
+    names = {"model": ScriptedModel(lambda messages: " ".join(one.text for one in messages))}
     for language, code in BLOCK.findall(page.read_text()):
         if language == "python":
             exec(compile(code, page.name, "exec"), names)
         else:
             done = subprocess.run(["sh", "-ec", code], capture_output=True, text=True)
             assert done.returncode == 0, done.stderr
+    return names
+
+
+@pytest.mark.parametrize(
+    "page",
+    [page for page in PAGES[1:] if BLOCK.search(page.read_text()) and page.name != "migrating.md"],
+    ids=lambda page: page.name,
+)
+def test_examples_run(page, tmp_path, monkeypatch):
+    run_page(page, tmp_path, monkeypatch)
+
+
+def test_the_readme_runs_and_its_agent_remembers(tmp_path, monkeypatch, capsys):
+    chat = run_page(PAGES[0], tmp_path, monkeypatch)["chat"]
+    (agent,) = [code for _, code in BLOCK.findall(PAGES[0].read_text()) if "create_agent" in code]
+    assert len(agent.splitlines()) <= 15
+    assert "Priya" in capsys.readouterr().out
+    assert "Priya" not in chat("bob", "friday", "What is my name?")
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_the_migrations_move_real_data(tmp_path, monkeypatch):
+    names = run_page(ROOT / "docs" / "migrating.md", tmp_path, monkeypatch)
+    al = names["al"]
+    old, new = counting_chat(InMemorySaver()), counting_chat(Checkpointer(al))
+    old.invoke(says("Hello"), run("t"))
+    names["move_thread"](old, new, "t", al)
+    assert new.get_state(run("t")).values == old.get_state(run("t")).values
+    with redis_server() as client:
+        for message in (HumanMessage("Hello"), AIMessage("Hi")):
+            client.lpush("message_store:s1", json.dumps(message_to_dict(message)))
+        for _ in range(2):
+            names["move_from_redis"](client, al)
+    assert texts(al.thread("s1").messages()) == ["Hello", "Hi"]
 
 
 def test_every_command_and_option_is_documented():

@@ -36,12 +36,20 @@ from afterword.records import (
 )
 
 if TYPE_CHECKING:
-    from afterword.aio import AsyncEpisodes, AsyncInstructions, AsyncMemory, AsyncScope, AsyncThread
+    from afterword.aio import (
+        AsyncEpisodes,
+        AsyncInstructions,
+        AsyncMemory,
+        AsyncScope,
+        AsyncThread,
+        AsyncValues,
+    )
     from afterword.episode_set import Episodes
     from afterword.instruction_part import Instructions
     from afterword.memory import Memory
     from afterword.scope import Scope
     from afterword.thread import Thread
+    from afterword.value_set import Values
 
 __version__ = "0.1.0"
 __all__ = [
@@ -52,6 +60,7 @@ __all__ = [
     "AsyncMemory",
     "AsyncScope",
     "AsyncThread",
+    "AsyncValues",
     "EncoderError",
     "EncoderMismatchError",
     "Episode",
@@ -82,6 +91,7 @@ __all__ = [
     "Thread",
     "ThreadInfo",
     "UnavailableError",
+    "Values",
 ]
 
 # These load NumPy and SQLAlchemy, so they wait until they are used.
@@ -91,9 +101,8 @@ _LAZY = {
     "Episodes": "episode_set",
     "Instructions": "instruction_part",
     "Thread": "thread",
-    **dict.fromkeys(
-        ("AsyncEpisodes", "AsyncInstructions", "AsyncMemory", "AsyncScope", "AsyncThread"), "aio"
-    ),
+    "Values": "value_set",
+    **{name: "aio" for name in __all__ if name.startswith("Async")},
 }
 
 if not TYPE_CHECKING:

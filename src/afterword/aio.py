@@ -15,6 +15,7 @@ from afterword.instruction_part import Instructions
 from afterword.memory import Memory
 from afterword.scope import Scope
 from afterword.thread import Thread
+from afterword.value_set import Values
 
 P = ParamSpec("P")
 Result = TypeVar("Result")
@@ -119,6 +120,19 @@ class AsyncInstructions(_Mirror[Instructions]):
     reject = _in_thread(Instructions.reject)
 
 
+class AsyncValues(_Mirror[Values]):
+    """`Values`, awaited."""
+
+    @property
+    def name(self) -> str:
+        return self._sync.name
+
+    get = _in_thread(Values.get)
+    items = _in_thread(Values.items)
+    set = _in_thread(Values.set)
+    compare_and_set = _in_thread(Values.compare_and_set)
+
+
 class AsyncScope(_Mirror[Scope]):
     """`Scope`, awaited."""
 
@@ -143,6 +157,11 @@ class AsyncScope(_Mirror[Scope]):
     def instructions(self, name: str) -> AsyncInstructions:
         return AsyncInstructions(self._sync.instructions(name), self._runner)
 
+    def values(self, name: str) -> AsyncValues:
+        return AsyncValues(self._sync.values(name), self._runner)
+
+    episode_names = _in_thread(Scope.episode_names)
+    instruction_names = _in_thread(Scope.instruction_names)
     feedback = _in_thread(Scope.feedback)
     threads = _in_thread(Scope.threads)
     remember = _in_thread(Scope.remember)

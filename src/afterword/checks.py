@@ -2,12 +2,13 @@
 
 import json
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 from typing import Any
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from afterword.errors import InvalidInputError
+from afterword.records import Message, Source
 
 MAX_NAME_BYTES = 1_000
 MAX_TEXT_CHARACTERS = 2_000_000
@@ -108,6 +109,21 @@ def metadata(value: object) -> str | None:
 
 def loaded_metadata(stored: str | None) -> dict[str, Any]:
     return json.loads(stored) if stored else {}
+
+
+def sources(value: object) -> tuple[Source, ...]:
+    given: list[Any] = list(value) if isinstance(value, Iterable) else [value]
+    for one in given:
+        if not isinstance(one, Message | Source):
+            raise InvalidInputError(f"`sources` must be a list of messages, not {shown(value)}.")
+    return tuple(
+        Source(
+            thread=name(one.thread, "A source's thread"),
+            id=name(one.id, "A source's id"),
+            quote=getattr(one, "quote", None) and text(one.quote, "A quote"),
+        )
+        for one in given
+    )
 
 
 def timezone(value: object) -> ZoneInfo:

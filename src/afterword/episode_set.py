@@ -1,6 +1,7 @@
 """A named set of past cases."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from afterword import checks, paths
@@ -8,8 +9,8 @@ from afterword.checks import When
 from afterword.core import Core
 from afterword.episodes import journal, lookup
 from afterword.paths import Labels
-from afterword.records import Episode, Examples, Guess
-from afterword.storage import episodes
+from afterword.records import Episode, Examples, Guess, Message, Source
+from afterword.storage import episodes, threads
 
 
 class Episodes:
@@ -36,8 +37,12 @@ class Episodes:
         feedback: str | None = None,
         at: When | None = None,
         metadata: Mapping[str, Any] | None = None,
+        sources: Iterable[Message | Source] = (),
     ) -> Episode:
-        """Keep a case. Input and output are text or JSON. A later one for an input corrects it."""
+        """Keep a case. Input and output are text or JSON. A later one for an input corrects it.
+
+        Forgetting one of its `sources` forgets it too.
+        """
         fields = {
             "input": input,
             "output": output,
@@ -46,7 +51,9 @@ class Episodes:
             "feedback": feedback,
         }
         case = journal.case(self._name, fields, at, metadata)
+        case = replace(case, sources=checks.sources(sources))
         with self._core.writing(self._labels) as transaction:
+            threads.cited(transaction, case.sources, required=True)
             journal.add(transaction, case)
             return journal.to_episode(
                 transaction, journal.find_own(transaction, case.id), transaction.zone

@@ -121,7 +121,7 @@ class Memory:
         facts this one reads, each as a scope or a tuple of labels.
         """
         checked = paths.check_labels(labels)
-        scope = Scope(self._core, checked, _other_scopes(also))
+        scope = Scope(self._core, checked, other_scopes(also))
         if timezone is not None:
             zone = checks.timezone(timezone).key
             with self._core.database.reading(checked) as transaction:
@@ -192,7 +192,7 @@ def _default_instructions(given: object) -> dict[str, str]:
     }
 
 
-def _other_scopes(also: object) -> tuple[Labels, ...]:
+def other_scopes(also: object) -> tuple[Labels, ...]:
     advice = (
         "`also` must be a list of scopes or of tuples of labels, such as [('agents', 'triage')]."
     )

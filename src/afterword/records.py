@@ -260,6 +260,8 @@ class Forgotten:
     facts: int = 0
     episodes: int = 0
     instructions: int = 0
+    items: int = 0
+    checkpoints: int = 0
     sources: tuple[Source, ...] = ()
 
 
@@ -271,6 +273,8 @@ class Imported:
     facts: int
     episodes: int
     instructions: int
+    items: int
+    checkpoints: int
     revised: int
     already_present: int
     skipped: Mapping[str, int] = field(hash=False)
@@ -285,6 +289,8 @@ class Stats:
     messages: int
     facts: int
     episodes: int
+    items: int
+    checkpoints: int
     passages: int
     unencoded: int
     pending_jobs: int

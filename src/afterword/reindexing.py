@@ -7,6 +7,7 @@ from afterword.core import Core, Progress
 from afterword.episodes import journal
 from afterword.errors import EncoderError
 from afterword.facts import book
+from afterword.items import shelf
 from afterword.paths import Labels
 from afterword.recall.indexing import index
 from afterword.storage import passages
@@ -24,6 +25,7 @@ def rebuild(core: Core, scopes: list[Labels], progress: Progress | None) -> None
                     log.documents(transaction),
                     book.documents(transaction),
                     journal.documents(transaction),
+                    shelf.documents(transaction),
                 ),
             )
         if progress:

@@ -1,24 +1,30 @@
 """Removal for good, across all kinds of memory."""
 
-from collections.abc import Sequence
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Any, Protocol, runtime_checkable
 
 from sqlalchemy import Row
 
-from afterword import checks, paths
+from afterword import checks, paths, shapes
 from afterword.episodes import journal
 from afterword.errors import InvalidInputError, NotFoundError
 from afterword.facts import book
-from afterword.instructions import ledger
+from afterword.graphs import blanking
+from afterword.instructions import feedback, ledger
+from afterword.items import shelf
 from afterword.paths import Labels
 from afterword.records import Episode, Fact, Forgotten, Hit, InstructionVersion, Message, Source
 from afterword.storage import (
     addresses,
     episodes,
     facts,
+    graphs,
     instructions,
+    items,
     jobs,
     markers,
     passages,
@@ -29,11 +35,23 @@ from afterword.storage.database import Database
 from afterword.storage.transaction import Transaction
 from afterword.threads import summarising
 
+# A shorter text could as well be a key or a name that a state cannot do without.
+_SHORTEST_MASKED = 12
+
+
+@runtime_checkable
+class StoreItem(Protocol):
+    """An item that a LangGraph store returned."""
+
+    namespace: tuple[str, ...]
+    key: str
+
 
 @dataclass(frozen=True, slots=True)
 class Target:
     id: str
     thread: str | None
+    namespace: str | None = None
 
 
 def target(memory: object, thread: str | None = None) -> Target:
@@ -41,24 +59,29 @@ def target(memory: object, thread: str | None = None) -> Target:
         return Target(memory.id, memory.thread)
     if isinstance(memory, Fact | Episode | InstructionVersion):
         return Target(memory.id, None)
+    if isinstance(memory, StoreItem):
+        return Target(memory.key, None, shelf.store_path(memory.namespace))
     name = None if thread is None else checks.name(thread, "A thread's name")
     return Target(checks.name(memory, "An id"), name)
 
 
 def forget(transaction: Transaction, targets: Sequence[Target], with_sources: bool) -> Forgotten:
-    found: dict[str, dict[object, Row[Any]]] = {"item": {}, "episode": {}, "version": {}}
+    found: dict[str, dict[int | str, Row[Any]]] = defaultdict(dict)
     for kind, row in (_resolve(transaction, one) for one in targets):
-        found[kind][row.item if kind == "item" else row.id] = row
-    for row in found["episode"].values():
-        episodes.remove(transaction, row.item)
-        passages.remove(transaction, row.item, row.item)
-        markers.add(transaction, [markers.marker(row.id)])
-    items = {row.item for row in found["item"].values()}
-    stated, spoken = {item for item in items if item < 0}, {item for item in items if item > 0}
+        found[kind][row.id if kind == "version" else row.item] = row
+    for row in found["stored"].values():
+        shelf.remove(transaction, row)
+    chosen = {row.item for row in found["item"].values()}
+    stated, spoken = {item for item in chosen if item < 0}, {item for item in chosen if item > 0}
     if with_sources:
         spoken |= {source.message for source in facts.sources(transaction, stated)}
-    for item in spoken:
-        stated |= _only_derived(transaction, item, item)
+    stretches = addresses.runs(sorted(spoken))
+    for first, last in stretches:
+        stated |= _only_derived(transaction, first, last)
+        found["version"] |= {
+            row.id: row for row in instructions.that_read(transaction, first, last)
+        }
+    found["episode"] |= {row.item: row for row in episodes.made_from(transaction, stretches)}
     remaining = {
         source.message: Source(thread=source.thread, id=source.id)
         for source in facts.sources(transaction, stated)
@@ -68,20 +91,47 @@ def forget(transaction: Transaction, targets: Sequence[Target], with_sources: bo
     markers.add(transaction, [markers.marker(row.id, row.thread_name) for row in gone])
     for number in {row.thread for row in gone}:
         threads.save(transaction, number, title=None)  # a title is made from the messages
-    for item in spoken:
-        found["version"] |= {row.id: row for row in instructions.that_read(transaction, item, item)}
+    _remove_copies(transaction, gone, stated, mask=True)
     for row in found["version"].values():
         ledger.purge(transaction, row)
-    for item in spoken:
-        _remove_messages(transaction, item, item)
+    _remove_episodes(transaction, found["episode"].values())
+    for first, last in stretches:
+        _remove_messages(transaction, first, last)
     _remove_facts(transaction, stated)
     return Forgotten(
         messages=len(spoken),
         facts=len(stated),
         episodes=len(found["episode"]),
         instructions=len(found["version"]),
+        items=len(found["stored"]),
         sources=tuple(remaining.values()),
     )
+
+
+def _remove_copies(
+    transaction: Transaction, spoken: Iterable[Row[Any]], stated: set[int], *, mask: bool
+) -> None:
+    """Blank messages in checkpoints. With `mask`, cover their words in other values too."""
+    messages = {
+        (row.thread_name, row.id): {
+            shapes.view(json.loads(one.body)).text
+            for one in (row, *threads.revisions_of(transaction, row.item, row.item))
+        }
+        for row in spoken
+    }
+    texts = {text for each in messages.values() for text in each}
+    texts |= {json.loads(row.fields).get("text", "") for row in facts.changes(transaction, stated)}
+    masked = [text for text in texts if mask and len(text) >= _SHORTEST_MASKED]
+    masked.sort(key=len, reverse=True)
+    blanking.blank(transaction, blanking.Removed(messages, masked))
+    shelf.mask(transaction, masked)
+
+
+def _remove_episodes(transaction: Transaction, rows: Iterable[Row[Any]]) -> None:
+    for row in rows:
+        episodes.remove(transaction, row.item)
+        passages.remove(transaction, row.item, row.item)
+        markers.add(transaction, [markers.marker(row.id)])
 
 
 def _only_derived(transaction: Transaction, first: int, last: int) -> set[int]:
@@ -95,7 +145,13 @@ def _only_derived(transaction: Transaction, first: int, last: int) -> set[int]:
 
 
 def _resolve(transaction: Transaction, wanted: Target) -> tuple[str, Row[Any]]:
-    """A fact or message is an "item"; the others are an "episode" and a "version"."""
+    """A fact or message is an "item"; the others are "episode", "version" and "stored"."""
+    if wanted.namespace is not None:
+        if row := items.find(transaction, wanted.namespace, wanted.id):
+            return "stored", row
+        raise NotFoundError(
+            f"The store of {paths.describe(transaction.key.labels)} has no such item {wanted.id!r}."
+        )
     for kind, table in (("item", facts), ("episode", episodes), ("version", instructions)):
         if wanted.thread is None and (row := table.by_id(transaction, wanted.id)):
             return kind, row
@@ -114,6 +170,13 @@ def _resolve(transaction: Transaction, wanted: Target) -> tuple[str, Row[Any]]:
         episodes.by_id(one, wanted.id) for one in transaction.visible()
     ):
         return "episode", journal.find_own(transaction, wanted.id)
+    stored = items.with_key(transaction, wanted.id) if wanted.thread is None else ()
+    if len(stored := [row for row in stored if shelf.is_in_store(row.namespace)]) > 1:
+        raise InvalidInputError(
+            f"{len(stored)} namespaces have the key {wanted.id!r}. Pass the store's item itself."
+        )
+    if stored:
+        return "stored", stored[0]
     where = f" in the thread {wanted.thread!r}" if wanted.thread else ""
     raise NotFoundError(
         f"No memory{where} has the id {wanted.id!r} in {paths.describe(transaction.key.labels)}."
@@ -124,12 +187,15 @@ def _remove_messages(transaction: Transaction, first: int, last: int) -> int:
     passages.remove(transaction, first, last)
     facts.remove_sources(transaction, first, last)
     summarising.invalidate(transaction, first)
+    feedback.withdraw(transaction, first, last)
     return threads.remove_messages(transaction, first, last)
 
 
-def _remove_facts(transaction: Transaction, items: set[int]) -> None:
-    markers.add(transaction, [markers.marker(row.id) for row in facts.by_items(transaction, items)])
-    for item in items:
+def _remove_facts(transaction: Transaction, stated: set[int]) -> None:
+    markers.add(
+        transaction, [markers.marker(row.id) for row in facts.by_items(transaction, stated)]
+    )
+    for item in stated:
         facts.remove(transaction, item)
         passages.remove(transaction, item, item)
     jobs.blank_errors(transaction)
@@ -141,31 +207,40 @@ def _remove_thread(transaction: Transaction, number: int) -> None:
 
 
 def delete_thread(transaction: Transaction, name: str) -> Forgotten:
+    graph = next((one for one in graphs.of_scope(transaction, lock=True) if one.name == name), None)
+    checkpoints = graph.delete() if graph else 0
     if (thread := threads.find(transaction, name)) is None:
+        if graph:
+            return Forgotten(checkpoints=checkpoints)
         raise NotFoundError(
             f"There is no thread {name!r} in {paths.describe(transaction.key.labels)}."
         )
-    items = addresses.thread_items(thread.number)
-    derived = _only_derived(transaction, *items)
-    learned = instructions.that_read(transaction, *items)
+    stretch = addresses.thread_items(thread.number)
+    derived = _only_derived(transaction, *stretch)
+    learned = instructions.that_read(transaction, *stretch)
+    cases = episodes.made_from(transaction, [stretch])
+    _remove_copies(transaction, threads.in_order(transaction, thread.number), set(), mask=False)
+    _remove_episodes(transaction, cases)
     for row in learned:
         ledger.purge(transaction, row)
-    removed = _remove_messages(transaction, *items)
+    removed = _remove_messages(transaction, *stretch)
     _remove_facts(transaction, derived)
     _remove_thread(transaction, thread.number)
-    return Forgotten(messages=removed, facts=len(derived), instructions=len(learned))
+    return Forgotten(
+        messages=removed,
+        facts=len(derived),
+        episodes=len(cases),
+        instructions=len(learned),
+        checkpoints=checkpoints,
+    )
 
 
 def erase(database: Database, labels: Labels) -> Forgotten:
     with database.transaction(write=True) as connection:
         removed = scopes.erase(connection, labels)
     database.scrub()
-    return Forgotten(
-        messages=removed["messages"],
-        facts=removed["facts"],
-        episodes=removed["episodes"],
-        instructions=removed["instructions"],
-    )
+    counted = ("messages", "facts", "episodes", "instructions", "items", "checkpoints")
+    return Forgotten(**{name: removed[name] for name in counted}, sources=())
 
 
 def prune(database: Database, labels: Labels, before: datetime, dry_run: bool) -> Forgotten:
@@ -179,7 +254,8 @@ def prune(database: Database, labels: Labels, before: datetime, dry_run: bool) -
         if old and not dry_run:
             with database.writing(inner) as transaction:
                 old = threads.items_before(transaction, before)
-                for first, last in _runs(old):
+                _remove_copies(transaction, threads.by_items(transaction, old), set(), mask=False)
+                for first, last in addresses.runs(old):
                     _remove_messages(transaction, first, last)
                 for number in {item >> addresses.PLACE_BITS for item in old}:
                     if not threads.latest(transaction, number, 1):
@@ -189,13 +265,3 @@ def prune(database: Database, labels: Labels, before: datetime, dry_run: bool) -
     if total and not dry_run:
         database.scrub()
     return Forgotten(messages=total)
-
-
-def _runs(items: Sequence[int]) -> list[list[int]]:
-    runs: list[list[int]] = []
-    for item in items:
-        if runs and runs[-1][1] == item - 1:
-            runs[-1][1] = item
-        else:
-            runs.append([item, item])
-    return runs

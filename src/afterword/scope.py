@@ -16,6 +16,7 @@ from afterword.facts import book, editing, history
 from afterword.facts.versions import Cause
 from afterword.filters import MetadataFilter
 from afterword.instruction_part import Instructions, give_feedback
+from afterword.instructions.feedback import part_names
 from afterword.jobs import queue
 from afterword.learning import policy
 from afterword.paths import Labels
@@ -38,11 +39,13 @@ from afterword.records import (
     Stats,
     ThreadInfo,
 )
-from afterword.storage import jobs, scopes, settings
+from afterword.removal import StoreItem
+from afterword.storage import episodes, jobs, scopes, settings, threads
 from afterword.storage.transaction import Transaction
 from afterword.thread import Thread
 from afterword.threads import log
 from afterword.transfer import exporting, importing
+from afterword.value_set import Values
 
 
 class Scope:
@@ -91,6 +94,19 @@ class Scope:
     def episodes(self, name: str) -> Episodes:
         return Episodes(self._core, self._labels, self._also, name)
 
+    def episode_names(self) -> list[str]:
+        """The names of the sets of episodes that this scope has or inherits."""
+        with self._reading() as transaction:
+            return sorted({name for one in transaction.visible() for name in episodes.names(one)})
+
+    def instruction_names(self) -> list[str]:
+        """The names of the parts that have a default, or are stored here or inherited."""
+        with self._reading() as transaction:
+            return part_names(transaction, self._core.instructions)
+
+    def values(self, name: str) -> Values:
+        return Values(self._core, self._labels, name)
+
     def instructions(self, name: str) -> Instructions:
         return Instructions(self._core, self._labels, self._also, name)
 
@@ -128,12 +144,14 @@ class Scope:
         read_dates: bool = True,
         pinned: bool = False,
         metadata: Mapping[str, Any] | None = None,
+        sources: Iterable[Message | Source] = (),
         by: str = "user",
     ) -> Fact:
         """Keep a fact that was said `at`. Saying the same again confirms it.
 
         It replaces facts with the same `key`, or the one named by `replaces`, that were said
-        earlier. With `read_dates`, its words set whichever bound is not given.
+        earlier. With `read_dates`, its words set whichever bound is not given. `sources` are the
+        messages that it comes from, and it is forgotten with them.
         """
         times = {"at": at, "valid_from": valid_from, "valid_until": valid_until}
         moments = {
@@ -151,7 +169,8 @@ class Scope:
             metadata=checks.metadata(metadata),
         )
         with self._writing() as transaction:
-            item, _ = book.remember(transaction, statement, _cause(by))
+            cited = threads.cited(transaction, checks.sources(sources), required=True)
+            item, _ = book.remember(transaction, statement, Cause(_cause(by).by, cited))
             return book.read(transaction, item, statement.at)
 
     def facts(
@@ -269,7 +288,7 @@ class Scope:
 
     def forget(
         self,
-        *memories: str | Fact | Message | Hit | Source | Episode | InstructionVersion,
+        *memories: str | Fact | Message | Hit | Source | Episode | InstructionVersion | StoreItem,
         thread: str | None = None,
         sources: bool = False,
     ) -> Forgotten:

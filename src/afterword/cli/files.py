@@ -53,6 +53,7 @@ def _summary(imported: Imported) -> str:
         lines.append(
             f"Also {output.counted(imported.episodes, 'episode')} and {parts} of instructions."
         )
+    lines += output.graph_data(imported)
     if imported.revised:
         lines.append(f"Revised, since their id was known with other content: {imported.revised:,}.")
     if imported.already_present:

@@ -27,6 +27,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def graph_data(result: Any) -> list[str]:
+    """A line about the items and checkpoints of an import or a removal, if it had any."""
+    both = f"{counted(result.items, 'item')} and {counted(result.checkpoints, 'checkpoint')}"
+    return [f"Also {both}."] if result.items or result.checkpoints else []
+
+
 def remarks(record: Any) -> str:
     """What there is to say about a fact, a version or a hit besides its text."""
     from afterword.recall.packing import notes

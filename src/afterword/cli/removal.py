@@ -26,6 +26,8 @@ def _show(verb: str, gone: Forgotten, as_json: bool) -> None:
         output.say(
             f"Also {output.counted(gone.episodes, 'episode')} and {versions} of instructions."
         )
+    for line in output.graph_data(gone):
+        output.say(line)
     for source in gone.sources:
         output.say(f"A source remains: message {source.id} of the thread {source.thread}.")
 
@@ -33,7 +35,9 @@ def _show(verb: str, gone: Forgotten, as_json: bool) -> None:
 def forget(
     ids: Annotated[
         list[str] | None,
-        Argument(help="Ids of facts, messages, episodes or versions of instructions."),
+        Argument(
+            help="Ids of facts, messages, episodes or versions of instructions, or store keys."
+        ),
     ] = None,
     thread: Annotated[str | None, Option(help="The thread that the messages are in.")] = None,
     sources: Annotated[

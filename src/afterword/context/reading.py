@@ -13,6 +13,8 @@ from afterword.context.turns import Turn, turns
 from afterword.storage import threads
 from afterword.storage.transaction import Transaction
 
+Enough = Callable[[Sequence[Turn]], bool]
+
 _FIRST_PAGE = 32
 _MOST_OPENING_SYSTEM_MESSAGES = 16
 
@@ -25,7 +27,7 @@ class Ends:
     whole: bool
 
 
-def read(transaction: Transaction, thread: int, enough: Callable[[Sequence[Turn]], bool]) -> Ends:
+def read(transaction: Transaction, thread: int, enough: Enough) -> Ends:
     def body(row: Row[Any]) -> dict[str, Any]:
         return dict(json.loads(row.body))
 

@@ -14,8 +14,8 @@ from afterword import checks, paths
 from afterword.errors import InvalidInputError, NotFoundError
 from afterword.recall.indexing import Document, index
 from afterword.recall.standing import Found
-from afterword.records import Episode, as_text
-from afterword.storage import episodes
+from afterword.records import Episode, Source, as_text
+from afterword.storage import episodes, threads
 from afterword.storage.transaction import Transaction
 
 NOTES = ("reasoning", "outcome", "feedback")
@@ -32,6 +32,7 @@ class Case:
     id: str
     stored_at: datetime | None = None
     retired: bool = False
+    sources: tuple[Source, ...] = ()
 
 
 def input_text(value: object) -> str:
@@ -66,6 +67,7 @@ def case(
 
 
 def add(transaction: Transaction, new: Case) -> None:
+    cited = sorted(threads.cited(transaction, new.sources))
     row = {
         "item": (item := transaction.state.next_item()),
         "id": new.id,
@@ -75,6 +77,7 @@ def add(transaction: Transaction, new: Case) -> None:
         "at": (at := checks.moment_or_now(new.at, transaction.zone)),
         "stored_at": new.stored_at or datetime.now(UTC),
         "metadata": new.metadata,
+        "sources": json.dumps(cited) if cited else None,
         "body": new.body,
     }
     episodes.add(transaction, row)
@@ -82,7 +85,7 @@ def add(transaction: Transaction, new: Case) -> None:
 
 
 def _document(item: int, name: str, body: str, at: datetime) -> Document:
-    return Document(item, "episode", as_text(json.loads(body)["input"]), at, group=name)
+    return Document(item, "episode", as_text(json.loads(body)["input"]), at, groups=(name,))
 
 
 def documents(transaction: Transaction) -> Iterator[Document]:

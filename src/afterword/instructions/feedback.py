@@ -39,6 +39,8 @@ class Feedback:
     by: str
     defaults: Mapping[str, str]
     also: Sequence[Sequence[str]]
+    # The first and last item of the messages that the text itself was made from.
+    about: Sequence[int] = ()
 
 
 def give(
@@ -55,13 +57,23 @@ def give(
     if not background:
         return _learn(core, labels, feedback, lambda _: None)
     with core.database.writing(labels) as transaction:
-        body = json.dumps(asdict(feedback), ensure_ascii=False)
-        instructions.add_feedback(
-            transaction, {"item": transaction.state.next_item(), "body": body}
-        )
-        queue.enqueue(transaction, JOB, 0, Schedule(timedelta(), timedelta()))
+        enqueue(transaction, feedback)
     core.wake()
     return []
+
+
+def enqueue(transaction: Transaction, feedback: Feedback) -> None:
+    body = json.dumps(asdict(feedback), ensure_ascii=False)
+    instructions.add_feedback(transaction, {"item": transaction.state.next_item(), "body": body})
+    queue.enqueue(transaction, JOB, 0, Schedule(timedelta(), timedelta()))
+
+
+def withdraw(transaction: Transaction, first_item: int, last_item: int) -> None:
+    """Drop the waiting feedback that was made from these messages."""
+    for row in instructions.waiting_feedback(transaction):
+        about = Feedback(**json.loads(row.body)).about
+        if about and about[0] <= last_item and first_item <= about[-1]:
+            instructions.remove_feedback(transaction, row.item)
 
 
 def run_job(core: Core, lease: Lease) -> None:
@@ -115,11 +127,8 @@ def _learn(
             made = []
             for name, answer in proposed.items():
                 removed, added = edits.checked(answer, rules[name], text, shown)
-                read = (
-                    (rows[0].item, rows[-1].item)
-                    if edits.draws_on(shown, text, added) and rows
-                    else None
-                )
+                drawn = [row.item for row in rows] if edits.draws_on(shown, text, added) else []
+                read = (min(span), max(span)) if (span := [*drawn, *feedback.about]) else None
                 part = Part(transaction, name, feedback.defaults.get(name, ""))
                 made.append(
                     part.learn(removed, added, Why("learn", by, text, read), feedback.review)

@@ -49,14 +49,13 @@ def pinned(transaction: Transaction, at: object) -> list[Hit]:
 
 
 def with_partners(
-    source: Transaction, ranked: list[Ranked], count: int, skip: tuple[int, int] | None
+    source: Transaction, ranked: list[Ranked], count: int, skip: Sequence[tuple[int, int]]
 ) -> list[Ranked]:
     """After each of the best messages, the reply to it or the message that it answers."""
     leading = [one for one in ranked if one.hit.role in ("user", "assistant")][:count]
     wanted = {one.item: one.item + (1 if one.hit.role == "user" else -1) for one in leading}
-    rows = threads.by_items(
-        source, [item for item in wanted.values() if not (skip and skip[0] <= item <= skip[1])]
-    )
+    shown = [item for item in wanted.values() if not any(a <= item <= b for a, b in skip)]
+    rows = threads.by_items(source, shown)
     messages = {row.item: threads.to_message(row._mapping, source.zone) for row in rows}
     joined: dict[int, Ranked] = {}
     for place, one in enumerate(ranked):

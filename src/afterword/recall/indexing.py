@@ -34,8 +34,8 @@ class Document:
     at: datetime
     voice: Role | None = None
     speaker: str | None = None
-    # The name of the set that an episode belongs to.
-    group: str | None = None
+    # The set that an episode belongs to, or the namespaces that hold an item.
+    groups: tuple[str, ...] = ()
 
 
 def salt(key: ScopeKey) -> int:
@@ -56,7 +56,7 @@ def index(transaction: Transaction, documents: Iterable[Document]) -> None:
 def _passage_rows(document: Document, scope_salt: int) -> Iterator[dict[str, Any]]:
     named = words.words(document.speaker or "") if document.voice != "tool" else []
     speaker = {words.speaker_term(word.text) for word in named if not word.fragment}
-    speaker |= {words.group_term(document.group)} if document.group else set()
+    speaker |= set(map(words.group_term, document.groups))
     for part, (start, stop) in enumerate(passages.split(document.text)):
         text = document.text[start:stop]
         found = words.words(text)

@@ -22,8 +22,8 @@ class Request:
     metadata: MetadataFilter | None = None
     floor: bool
     explain: bool = False
-    # The first and last item of messages that the caller has already, and that must not sway it.
-    skip: tuple[int, int] | None = None
+    # Stretches of messages, by first and last item, that must neither be found nor sway it.
+    skip: tuple[tuple[int, int], ...] = ()
     # How many of the best messages bring the other half of their exchange.
     partners: int = 0
     # Times are read later, since a naive one is in the scope's zone.

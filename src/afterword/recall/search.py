@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import tzinfo
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -43,6 +44,11 @@ class Results:
     dropped: int
 
 
+class Asked(NamedTuple):
+    pieces: list[str]
+    encoded: EncodedQuestion | None
+
+
 @dataclass(frozen=True, slots=True)
 class Searcher:
     database: Database
@@ -73,6 +79,38 @@ class Searcher:
         self.catch_up(labels, also)
         with self.database.reading(labels, also) as transaction:
             return self._search(transaction, request, pieces, encoded)
+
+    def prepare(self, labels: Labels, question: str) -> Asked:
+        """The slow part of `rank_items`, to be done before its transaction."""
+        pieces = split_question(question)
+        if (encoded := self.encoding.question(pieces)) is not None:
+            self.catch_up(labels, ())
+        return Asked(pieces, encoded)
+
+    def rank_items(
+        self,
+        source: Transaction,
+        asked: Asked,
+        selection: Selection,
+        limit: int,
+        admitted: candidates.Admitted,
+    ) -> list[tuple[int, float]]:
+        """Every candidate among a store's items with its score, best first."""
+        if not source.state.passages or selection.items == ():
+            return []
+        if asked.encoded is not None:
+            self.encoding.check(source)
+        question = read_question(asked.pieces, checks.moment_or_now(None, source.zone))
+        query = self._weigh(question, asked.encoded, [(source, selection)])
+        with self.database.finder(source) as finder:
+            addresses = candidates.find(finder, query, selection, salt(source.key), limit, admitted)
+        if not addresses or not (rows := passages.candidates(source, addresses)):
+            return []
+        scores = rank(query, Candidates.from_rows(rows, salt(source.key)), (), {}).scores
+        best: dict[int, float] = {}
+        for row in np.argsort(-scores, kind="stable").tolist():
+            best.setdefault(rows[row].address >> PART_BITS, float(scores[row]))
+        return list(best.items())
 
     def _catch_up(self, labels: Labels) -> None:
         try:
@@ -157,8 +195,8 @@ class Searcher:
             )
         timely = gate.of_named_time(source) if KIND_CODES["fact"] in selection.kinds else set()
         addresses += [item << PART_BITS for item in timely]
-        if skip := selection.skip:
-            addresses = [address for address in addresses if not skip[0] <= address <= skip[1]]
+        for first, last in selection.skip:
+            addresses = [address for address in addresses if not first <= address <= last]
         if not addresses or not (rows := passages.candidates(source, addresses)):
             return
         found = Candidates.from_rows(rows, salt(source.key))
@@ -226,5 +264,5 @@ def _selection(
         )
     if not (kinds and request.limit and state.passages) or () in (numbers, items):
         return None
-    skip = address_range(*request.skip) if request.skip else None
+    skip = tuple(address_range(*stretch) for stretch in request.skip)
     return Selection(tuple(KIND_CODES[kind] for kind in kinds), numbers, items, *times, skip=skip)

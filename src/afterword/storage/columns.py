@@ -1,5 +1,6 @@
 """Column types that hold the same values, exactly, in every database."""
 
+import hashlib
 import json
 import re
 from collections.abc import Iterable
@@ -33,6 +34,12 @@ def microseconds(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND
 
 
+def fingerprint(value: str | bytes) -> int:
+    """A stable hash that fits a BIGINT."""
+    data = value.encode(errors="surrogatepass") if isinstance(value, str) else value
+    return int.from_bytes(hashlib.sha256(data).digest()[:8]) >> 1
+
+
 class AnyText(TypeDecorator[str]):
     """Any Python string."""
 
@@ -44,6 +51,19 @@ class AnyText(TypeDecorator[str]):
 
     def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
         return value and _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value)
+
+
+class SortedText(TypeDecorator[str]):
+    """Any Python string, sorted by code point whatever the server's collation."""
+
+    impl = LargeBinary
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: Dialect) -> bytes | None:
+        return None if value is None else value.encode(errors="surrogatepass")
+
+    def process_result_value(self, value: bytes | None, dialect: Dialect) -> str | None:
+        return None if value is None else bytes(value).decode(errors="surrogatepass")
 
 
 class Moment(TypeDecorator[datetime]):

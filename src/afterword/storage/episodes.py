@@ -1,5 +1,6 @@
 """The rows of episodes."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
@@ -39,6 +40,19 @@ def in_order(transaction: Transaction) -> Iterator[Row[Any]]:
     ).all():
         yield from page
         after = page[-1].item
+
+
+def names(transaction: Transaction) -> Sequence[str]:
+    return transaction.run(select(episodes.c.name).where(own(episodes)).distinct()).scalars().all()
+
+
+def made_from(transaction: Transaction, stretches: Sequence[Sequence[int]]) -> Rows:
+    rows = transaction.run(_EPISODES.where(episodes.c.sources.is_not(None)))
+    return [
+        row
+        for row in rows
+        if any(a <= item <= b for item in json.loads(row.sources) for a, b in stretches)
+    ]
 
 
 def add(transaction: Transaction, row: Mapping[str, Any]) -> None:

@@ -24,8 +24,8 @@ class Selection:
     since: int | None = None
     until: int | None = None
     voice: int | None = None
-    # The first and last address of a stretch to pass over.
-    skip: tuple[int, int] | None = None
+    # The first and last address of each stretch to pass over.
+    skip: tuple[tuple[int, int], ...] = ()
     # The passage must hold one of these terms. Only finders apply this.
     speakers: tuple[int, ...] = ()
 
@@ -37,8 +37,8 @@ class Selection:
             admitted &= np.isin(columns["address"] >> (PART_BITS + PLACE_BITS), self.threads)
         if self.items is not None:
             admitted &= np.isin(columns["address"] >> PART_BITS, self.items)
-        if self.skip is not None:
-            admitted &= (columns["address"] < self.skip[0]) | (columns["address"] > self.skip[1])
+        for first, last in self.skip:
+            admitted &= (columns["address"] < first) | (columns["address"] > last)
         if self.voice is not None:
             admitted &= columns["voice"] == self.voice
         if self.since is not None:

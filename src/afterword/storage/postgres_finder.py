@@ -120,8 +120,7 @@ def _conditions(selection: Selection) -> tuple[str, dict[str, Any]]:
     if selection.items is not None:
         clauses.append(f"address >> {PART_BITS} = ANY (CAST(:items AS BIGINT[]))")
         values["items"] = list(selection.items)
-    if selection.skip is not None:
-        clauses.append("address NOT BETWEEN {:d} AND {:d}".format(*selection.skip))
+    clauses += [f"address NOT BETWEEN {first:d} AND {last:d}" for first, last in selection.skip]
     if selection.voice is not None:
         clauses.append(f"voice = {selection.voice:d}")
     if selection.since is not None:

@@ -16,7 +16,7 @@ from sqlalchemy import (
     Text,
 )
 
-from afterword.storage.columns import AnyText, Moment, Moments, Signs, Terms
+from afterword.storage.columns import AnyText, Moment, Moments, Signs, SortedText, Terms
 
 tables = MetaData()
 
@@ -77,6 +77,10 @@ threads = _scoped(
     _required("name", AnyText),
     Column("title", AnyText),
     _required("last_place", BigInteger),
+    # For a graph's thread: the first item that its state held, and JSON runs of the later ones
+    # that the state no longer holds. Both are worked out again by the next run.
+    Column("state_from", BigInteger),
+    Column("aside", Text),
 )
 _index(threads, "name", unique=True)
 
@@ -174,6 +178,8 @@ episodes = _scoped(
     # Of the input, so that a later answer to it is known for a correction.
     _required("digest", LargeBinary),
     _required("retired", Boolean),
+    # JSON: the items of the messages that it was made from.
+    Column("sources", Text),
     _required("at", Moment),
     _required("stored_at", Moment),
     Column("metadata", AnyText),
@@ -239,6 +245,102 @@ usage = _scoped(
     _required("input_tokens", BigInteger),
     _required("output_tokens", BigInteger),
 )
+
+# A LangGraph store's items, and the values of `Scope.values`.
+items = _scoped(
+    "items",
+    ["item"],
+    _required("item", BigInteger),
+    _required("namespace", SortedText),
+    _required("key", SortedText),
+    # Shared by a namespace's items, which are listed together.
+    _required("place", BigInteger),
+    _required("created_at", Moment),
+    _required("updated_at", Moment),
+    Column("lifetime", BigInteger),
+    Column("expires_at", Moment),
+    # What is searched, if anything.
+    Column("text", AnyText),
+    _required("value", AnyText),
+)
+_index(items, "namespace", "key", unique=True)
+_index(items, "expires_at")
+
+# Who owns each LangGraph thread. Its row is the lock for the four tables after it, and erasure
+# goes through the tables in this order, so it waits for a checkpoint that is being written.
+graph_threads = _scoped(
+    "graph_threads",
+    ["thread"],
+    _required("thread", BigInteger),
+    _required("name", AnyText),
+    _required("path", Text),
+    _required("bound", Boolean),
+)
+Index("graph_threads_by_thread", graph_threads.c.thread, unique=True)
+
+# Each distinct message or value of a thread, once. `layout` columns name them by number.
+graph_parts = _scoped(
+    "graph_parts",
+    ["thread", "number"],
+    _required("thread", BigInteger),
+    _required("number", BigInteger),
+    Column("digest", BigInteger),
+    # For a message: its id, a hash of its text, and JSON for what stands in if it is forgotten.
+    Column("message_id", AnyText),
+    Column("said", BigInteger),
+    Column("stub", AnyText),
+    # "recall" or "summary", for a message that only repeats other memories.
+    Column("repeats", Text),
+    _required("type", Text),
+    Column("data", LargeBinary),
+)
+_index(graph_parts, "thread", "digest")
+
+
+def _in_graph() -> list[Column[Any]]:
+    """`space` is a hash of the subgraph's namespace."""
+    return [_required("thread", BigInteger), _required("space", BigInteger)]
+
+
+checkpoints = _scoped(
+    "checkpoints",
+    ["thread", "space", "id"],
+    *_in_graph(),
+    _required("id", SortedText),
+    _required("namespace", AnyText),
+    Column("parent", SortedText),
+    Column("run", BigInteger),
+    _required("layout", Text),
+    _required("type", Text),
+    _required("data", LargeBinary),
+)
+_index(checkpoints, "run")
+
+checkpoint_writes = _scoped(
+    "checkpoint_writes",
+    ["thread", "space", "id", "task", "position"],
+    *_in_graph(),
+    _required("id", SortedText),
+    _required("task", SortedText),
+    _required("position", Integer),
+    _required("task_path", AnyText),
+    _required("channel", AnyText),
+    _required("layout", Text),
+    clustered=True,
+)
+
+transcripts = _scoped(
+    "transcripts",
+    ["thread", "space", "id"],
+    *_in_graph(),
+    _required("id", SortedText),
+    Column("parent", SortedText),
+    Column("fork_seq", BigInteger),
+    _required("head", BigInteger),
+    _required("layout", Text),
+)
+
+GRAPH_TABLES = (graph_parts, checkpoints, checkpoint_writes, transcripts)
 
 # The tables below are derived from those above, and `reindex` rebuilds them.
 

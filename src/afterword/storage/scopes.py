@@ -46,7 +46,8 @@ def counts(connection: Connection, labels: Labels) -> dict[str, int]:
         counting = select(func.count()).select_from(rows).where(within(labels))
         return connection.execute(counting).scalar_one()
 
-    names = ("scopes", "threads", "messages", "facts", "episodes", "passages", "unencoded")
+    names = ["scopes", "threads", "messages", "facts", "episodes", "items", "checkpoints"]
+    names += ["passages", "unencoded"]
     return {name: count(schema.tables.tables[name]) for name in names}
 
 

@@ -9,8 +9,8 @@ from typing import Any
 from sqlalchemy import Row, and_, bindparam, delete, false, func, select, update
 
 from afterword import checks, shapes
-from afterword.errors import InvalidInputError
-from afterword.records import Message
+from afterword.errors import InvalidInputError, NotFoundError
+from afterword.records import Message, Source
 from afterword.storage import addresses
 from afterword.storage.columns import among
 from afterword.storage.schema import messages, revisions, threads
@@ -81,6 +81,29 @@ def by_ids(transaction: Transaction, thread: int, ids: Iterable[str]) -> Iterato
     remaining = iter(ids)
     while page := list(islice(remaining, _PAGE)):
         yield from transaction.run(_BY_IDS, ids=page, number=thread).all()
+
+
+def cited(
+    transaction: Transaction, sources: Iterable[Source], *, required: bool = False
+) -> dict[int, str | None]:
+    """The item of each source, with its quote. Unless `required`, missing ones are left out."""
+    found: dict[int, str | None] = {}
+    for source in sources:
+        thread = find(transaction, source.thread)
+        rows = list(by_ids(transaction, thread.number, [source.id])) if thread else []
+        if required and not rows:
+            raise NotFoundError(f"The thread {source.thread!r} has no message {source.id!r}.")
+        found |= {row.item: source.quote for row in rows}
+    return found
+
+
+def set_aside(thread: Row[Any] | None) -> tuple[tuple[int, int], ...]:
+    """The stretches of items that have left the state of the thread's graph."""
+    return tuple(map(tuple, json.loads(thread.aside))) if thread and thread.aside else ()
+
+
+def by_number(transaction: Transaction, number: int) -> Row[Any] | None:
+    return transaction.run(select(threads).where(own(threads), threads.c.number == number)).first()
 
 
 def in_any_thread(transaction: Transaction, id: str) -> Sequence[Row[Any]]:

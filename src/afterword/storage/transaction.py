@@ -1,6 +1,5 @@
 """A transaction as seen from one scope. Every statement run through it is bound to that scope."""
 
-import hashlib
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
@@ -24,7 +23,7 @@ from sqlalchemy import (
 from afterword import checks, paths
 from afterword.errors import StorageError
 from afterword.paths import Labels
-from afterword.storage.columns import among
+from afterword.storage.columns import among, fingerprint
 from afterword.storage.schema import scopes
 
 
@@ -38,10 +37,8 @@ class ScopeKey:
 
 @lru_cache(maxsize=4096)
 def key_of(labels: Labels) -> ScopeKey:
-    def hashed(part: Labels) -> int:
-        return int.from_bytes(hashlib.sha256(paths.to_path(part).encode()).digest()[:8]) >> 1
-
-    return ScopeKey(labels, paths.to_path(labels), hashed(labels[:1]), hashed(labels))
+    path = paths.to_path(labels)
+    return ScopeKey(labels, path, fingerprint(paths.to_path(labels[:1])), fingerprint(path))
 
 
 @dataclass(slots=True)

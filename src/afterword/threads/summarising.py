@@ -52,20 +52,25 @@ def run_job(core: Core, model: ChatModel, lease: Lease) -> None:
             transaction, lease.job.thread, _BATCH_MESSAGES, latest.item if latest else 0
         )
 
+    def set_aside(transaction: Transaction) -> tuple[tuple[int, int], ...]:
+        return threads.set_aside(threads.by_number(transaction, lease.job.thread))
+
     while True:
         with core.database.reading(lease.labels) as transaction:
             (earlier, rows), zone = state(transaction), transaction.zone
-            meter = core.meter(transaction)
+            meter, aside = core.meter(transaction), set_aside(transaction)
         if not rows:
             return
         text = earlier.text if earlier else ""
-        for part in _transcripts(rows, zone):
+        kept = [row for row in rows if not any(a <= row.item <= b for a, b in aside)]
+        for part in _transcripts(kept, zone):
             text = _extended(model, text, part, meter)
         with core.database.writing(lease.labels) as transaction:
             lease.check(transaction)
             earlier_now, rows_now = state(transaction)
             # If a message was revised or forgotten meanwhile, this batch is done again.
-            if earlier_now == earlier and _identity(rows_now[: len(rows)]) == _identity(rows):
+            is_same = earlier_now == earlier and set_aside(transaction) == aside
+            if is_same and _identity(rows_now[: len(rows)]) == _identity(rows):
                 summaries.add(transaction, rows[-1].item, text)
 
 

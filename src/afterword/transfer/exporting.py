@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
+from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any
 
@@ -21,7 +22,7 @@ from afterword.storage import addresses, episodes, facts, markers, scopes, threa
 from afterword.storage.database import Database
 from afterword.storage.files import whole_file
 from afterword.storage.transaction import Transaction, open_scope
-from afterword.transfer import fact_records, part_records
+from afterword.transfer import fact_records, graph_records, part_records
 
 VERSION = 1
 Record = dict[str, Any]
@@ -116,8 +117,14 @@ def _records(transaction: Transaction, top: Labels) -> Iterator[Record]:
             "id": row.id,
             "retired": row.retired or None,
         }
-        yield {**identity, "episode": json.loads(row.body), **_dated(row)}
+        cited = threads.by_items(transaction, json.loads(row.sources)) if row.sources else ()
+        sources = [
+            {"thread": one.thread_name, "id": one.id}
+            for one in sorted(cited, key=attrgetter("item"))
+        ]
+        yield {**identity, "episode": json.loads(row.body), **_dated(row), "sources": sources}
     yield from part_records.records(transaction)
+    yield from graph_records.records(transaction)
 
 
 def _dated(row: Row[Any]) -> Record:

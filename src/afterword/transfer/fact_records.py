@@ -119,18 +119,9 @@ def restore(transaction: Transaction, fact: FactItem) -> bool:
     if facts.by_id(transaction, fact.id):
         return False
     for change in fact.changes:
-        cause = Cause(change.by, dict(messages_of(transaction, change.sources)))
+        cause = Cause(change.by, threads.cited(transaction, change.sources))
         if row := facts.by_id(transaction, fact.id):
             versions.apply(transaction, row, change.step, cause, change.stored_at)
         else:
             versions.create(transaction, fact.id, change.step, cause, change.stored_at)
     return True
-
-
-def messages_of(
-    transaction: Transaction, sources: Sequence[Source]
-) -> Iterator[tuple[int, str | None]]:
-    for source in sources:
-        if thread := threads.find(transaction, source.thread):
-            for row in threads.by_ids(transaction, thread.number, [source.id]):
-                yield row.item, source.quote

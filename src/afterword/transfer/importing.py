@@ -20,13 +20,16 @@ from afterword.facts.versions import Cause
 from afterword.paths import Labels
 from afterword.records import Imported
 from afterword.storage import episodes, markers, threads
+from afterword.storage.database import Database
 from afterword.storage.scratch import Scratch
 from afterword.storage.transaction import Transaction
 from afterword.threads import log
-from afterword.transfer import fact_records, part_records, reading, source
+from afterword.transfer import fact_records, graph_records, part_records, reading, source
 from afterword.transfer.items import (
     FactItem,
+    GraphItem,
     Item,
+    KeyedItem,
     MarkerItem,
     MessageItem,
     PartItem,
@@ -62,7 +65,7 @@ def import_file(core: Core, labels: Labels, file: object, options: Options) -> I
         cause = f"{error.strerror or error}." if isinstance(error, OSError) else error
         joint = "," if isinstance(error, LineError) else ":"
         raise InvalidInputError(f"{name}{joint} {cause} Nothing was imported.") from None
-    writer = _Writer()
+    writer = _Writer(core.database)
     touched: dict[Labels, None] = {}
     with closing(checked):
         done = 0
@@ -163,13 +166,18 @@ def _batches(items: Scratch[Item], labels: Labels) -> Iterator[tuple[Labels, lis
             characters += len(item.body)
         elif isinstance(item, FactItem):
             characters += sum(len(one.step.fields.get("text", "")) for one in item.changes)
+        elif isinstance(item, KeyedItem):
+            characters += len(item.entry.value)
+        elif isinstance(item, GraphItem):
+            characters += 1_000 * len(item.tables["graph_parts"])
         batch.append(item)
     if batch:
         yield labels, batch
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, database: Database) -> None:
+        self._database = database
         self._counts: Counter[str] = Counter()
         self._skipped: Counter[str] = Counter()
 
@@ -210,7 +218,8 @@ class _Writer:
             else:
                 self._counts["facts" if fact_records.restore(transaction, item) else "present"] += 1
         elif isinstance(item, Case):
-            if markers.present(transaction, [markers.marker(item.id)]):
+            origins = [markers.marker(one.id, one.thread) for one in item.sources]
+            if markers.present(transaction, [markers.marker(item.id), *origins]):
                 self._skipped[_FORGOTTEN] += 1
             elif episodes.by_id(transaction, item.id):
                 self._counts["present"] += 1
@@ -220,6 +229,14 @@ class _Writer:
         elif isinstance(item, PartItem):
             restored = part_records.restore(transaction, item)
             self._counts["instructions" if restored else "present"] += 1
+        elif isinstance(item, KeyedItem):
+            restored = graph_records.restore_item(transaction, item)
+            self._counts["items" if restored else "present"] += 1
+        elif isinstance(item, GraphItem):
+            if graph_records.restore_graph(self._database, transaction, item):
+                self._counts["checkpoints"] += len(item.tables["checkpoints"])
+            else:
+                self._skipped["graph threads whose id is in use"] += 1
         elif isinstance(item, ThreadItem):
             thread = (threads.find_or_create if item.create else threads.find)(
                 transaction, item.name
@@ -238,6 +255,8 @@ class _Writer:
             facts=self._counts["facts"],
             episodes=self._counts["episodes"],
             instructions=self._counts["instructions"],
+            items=self._counts["items"],
+            checkpoints=self._counts["checkpoints"],
             revised=self._counts["revised"],
             already_present=self._counts["present"],
             skipped=dict(+self._skipped),

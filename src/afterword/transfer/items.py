@@ -7,6 +7,7 @@ from typing import Any
 from afterword.episodes.journal import Case
 from afterword.facts.book import Statement
 from afterword.facts.versions import Step
+from afterword.items import shelf
 from afterword.paths import Labels
 from afterword.records import Source
 from afterword.shapes import Incoming
@@ -49,6 +50,22 @@ class PartItem:
 
 
 @dataclass(frozen=True, slots=True)
+class KeyedItem:
+    """A store's item, or one of a scope's values."""
+
+    entry: shelf.Entry
+    times: dict[str, datetime]
+
+
+@dataclass(frozen=True, slots=True)
+class GraphItem:
+    """A LangGraph thread: its rows, by table."""
+
+    name: str
+    tables: dict[str, list[dict[str, Any]]]
+
+
+@dataclass(frozen=True, slots=True)
 class ThreadItem:
     name: str
     title: str | None
@@ -82,6 +99,8 @@ Item = (
     | Case
     | PartItem
     | FactItem
+    | KeyedItem
+    | GraphItem
     | ThreadItem
     | ScopeItem
     | MarkerItem

@@ -10,7 +10,7 @@ from afterword.instructions import ledger
 from afterword.records import InstructionVersion, Source
 from afterword.storage import instructions, markers, threads
 from afterword.storage.transaction import Transaction
-from afterword.transfer.fact_records import Record, messages_of, source_of
+from afterword.transfer.fact_records import Record, source_of
 from afterword.transfer.fields import instant, objects
 from afterword.transfer.items import PartItem
 
@@ -73,7 +73,7 @@ def restore(transaction: Transaction, part: PartItem) -> bool:
         return False
     forgotten = []
     for number, (row, sources) in enumerate(part.versions, 1):
-        items = [item for item, _ in messages_of(transaction, sources)]
+        items = threads.cited(transaction, sources)
         span = {"first_read": min(items, default=None), "last_read": max(items, default=None)}
         instructions.add(transaction, {**row, **span, "name": part.name, "version": number})
         own = [markers.marker(row["id"]), *(markers.marker(one.id, one.thread) for one in sources)]

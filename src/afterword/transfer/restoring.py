@@ -10,7 +10,7 @@ from afterword.errors import InvalidInputError
 from afterword.learning import policy
 from afterword.paths import Labels
 from afterword.threads.log import Entry
-from afterword.transfer import fact_records, part_records
+from afterword.transfer import fact_records, graph_records, part_records
 from afterword.transfer.exporting import VERSION, Record
 from afterword.transfer.fields import instant, objects
 from afterword.transfer.items import Item, MarkerItem, MessageItem, ScopeItem, ThreadItem
@@ -32,10 +32,13 @@ class Restorer:
         self._root = _labels(header)
         self._new_root = self._root if paths.contains(target, self._root) else target
         self._records = 0
+        self._graph_rows: list[tuple[str, Record]] = []
         self.finished = False
 
     def items(self, record: Record) -> Iterator[Item]:
         kind = record.get("type")
+        if self._graph_rows and kind not in ("graph_row", "graph"):
+            raise InvalidInputError("the rows above must be followed by their 'graph' record.")
         if kind == "end":
             if record.get("records") != self._records:
                 raise InvalidInputError(
@@ -47,7 +50,13 @@ class Restorer:
         if kind != "scope" and not self._records:
             raise InvalidInputError("an export's first record must be a scope.")
         self._records += 1
-        yield self._item(kind, record)
+        if kind == "graph_row":
+            self._graph_rows.append(graph_records.read_row(record))
+        elif kind == "graph":
+            yield graph_records.read_graph(record, self._graph_rows)
+            self._graph_rows = []
+        else:
+            yield self._item(kind, record)
 
     def _item(self, kind: object, record: Record) -> Item:
         if kind == "scope":
@@ -86,8 +95,13 @@ class Restorer:
                 raise InvalidInputError("An episode needs an object in 'episode'.")
             case = journal.case(name, fields, instant(record, "at"), record.get("metadata"), id)
             return replace(
-                case, stored_at=instant(record, "stored_at"), retired=bool(record.get("retired"))
+                case,
+                stored_at=instant(record, "stored_at"),
+                retired=bool(record.get("retired")),
+                sources=tuple(map(fact_records.source_of, objects(record, "sources"))),
             )
+        if kind in ("item", "value"):
+            return graph_records.read_item(record)
         if kind == "instructions":
             return part_records.read(record)
         raise InvalidInputError(f"an export has no records of the type {checks.shown(kind)}.")

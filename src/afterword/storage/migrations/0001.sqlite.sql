@@ -29,6 +29,8 @@ CREATE TABLE threads (
     name TEXT NOT NULL,
     title TEXT,
     last_place BIGINT NOT NULL,
+    state_from BIGINT,
+    aside TEXT,
     PRIMARY KEY (tenant, scope, number)
 );
 CREATE UNIQUE INDEX threads_by_name ON threads (tenant, scope, name);
@@ -133,6 +135,7 @@ CREATE TABLE episodes (
     name TEXT NOT NULL,
     digest BLOB NOT NULL,
     retired BOOLEAN NOT NULL,
+    sources TEXT,
     at BIGINT NOT NULL,
     stored_at BIGINT NOT NULL,
     metadata TEXT,
@@ -206,6 +209,94 @@ CREATE TABLE usage (
     input_tokens BIGINT NOT NULL,
     output_tokens BIGINT NOT NULL,
     PRIMARY KEY (tenant, scope, model)
+);
+
+CREATE TABLE items (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    item BIGINT NOT NULL,
+    namespace BLOB NOT NULL,
+    "key" BLOB NOT NULL,
+    place BIGINT NOT NULL,
+    created_at BIGINT NOT NULL,
+    updated_at BIGINT NOT NULL,
+    lifetime BIGINT,
+    expires_at BIGINT,
+    text TEXT,
+    value TEXT NOT NULL,
+    PRIMARY KEY (tenant, scope, item)
+);
+CREATE INDEX items_by_expires_at ON items (tenant, scope, expires_at);
+CREATE UNIQUE INDEX items_by_namespace ON items (tenant, scope, namespace, "key");
+
+CREATE TABLE graph_threads (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    thread BIGINT NOT NULL,
+    name TEXT NOT NULL,
+    path TEXT NOT NULL,
+    bound BOOLEAN NOT NULL,
+    PRIMARY KEY (tenant, scope, thread)
+);
+CREATE UNIQUE INDEX graph_threads_by_thread ON graph_threads (thread);
+
+CREATE TABLE graph_parts (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    thread BIGINT NOT NULL,
+    number BIGINT NOT NULL,
+    digest BIGINT,
+    message_id TEXT,
+    said BIGINT,
+    stub TEXT,
+    repeats TEXT,
+    type TEXT NOT NULL,
+    data BLOB,
+    PRIMARY KEY (tenant, scope, thread, number)
+);
+CREATE INDEX graph_parts_by_thread ON graph_parts (tenant, scope, thread, digest);
+
+CREATE TABLE checkpoints (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    thread BIGINT NOT NULL,
+    space BIGINT NOT NULL,
+    id BLOB NOT NULL,
+    namespace TEXT NOT NULL,
+    parent BLOB,
+    run BIGINT,
+    layout TEXT NOT NULL,
+    type TEXT NOT NULL,
+    data BLOB NOT NULL,
+    PRIMARY KEY (tenant, scope, thread, space, id)
+);
+CREATE INDEX checkpoints_by_run ON checkpoints (tenant, scope, run);
+
+CREATE TABLE checkpoint_writes (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    thread BIGINT NOT NULL,
+    space BIGINT NOT NULL,
+    id BLOB NOT NULL,
+    task BLOB NOT NULL,
+    position INTEGER NOT NULL,
+    task_path TEXT NOT NULL,
+    channel TEXT NOT NULL,
+    layout TEXT NOT NULL,
+    PRIMARY KEY (tenant, scope, thread, space, id, task, position)
+) WITHOUT ROWID;
+
+CREATE TABLE transcripts (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    thread BIGINT NOT NULL,
+    space BIGINT NOT NULL,
+    id BLOB NOT NULL,
+    parent BLOB,
+    fork_seq BIGINT,
+    head BIGINT NOT NULL,
+    layout TEXT NOT NULL,
+    PRIMARY KEY (tenant, scope, thread, space, id)
 );
 
 CREATE TABLE passages (

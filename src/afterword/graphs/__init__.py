@@ -1,0 +1,1 @@
+"""LangGraph threads as stored data, which needs no LangGraph to be copied or forgotten."""

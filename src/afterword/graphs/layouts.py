@@ -1,0 +1,127 @@
+"""How a stored value names its parts. A layout is JSON:
+
+null                     None
+7                        part 7
+{"list": [[1, 40], …]}   the parts in these runs; a part of the type "runs" stands for its own
+{"dict": {key: layout}}  also "each": [layout, …], for a list that holds more than parts
+{"send": layout}         also "snapshot" and "overwrite": LangGraph's wrappers
+{"transcript": [id, n]}  the first n entries of a transcript
+"""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+from sqlalchemy import Row
+
+from afterword.errors import StorageError
+from afterword.storage import addresses, schema
+from afterword.storage.graphs import Graph
+
+RUNS = "runs"
+_LONGEST_INLINE, _RUNS_PER_PART = 12, 8
+
+
+def dumped(layout: object) -> str:
+    return json.dumps(layout, separators=(",", ":"))
+
+
+def folded(numbers: Sequence[int], store: Callable[[list[bytes]], list[int]]) -> list[list[int]]:
+    """A list of any length in a few runs, so that each step of a thread adds little.
+
+    Many runs are cut where their own numbers say so. An edit then changes one piece, and `store`
+    finds the others already there.
+    """
+    runs, rest = addresses.runs(numbers), list[list[int]]()
+    while len(runs) > _LONGEST_INLINE:
+        pieces: list[list[list[int]]] = [[]]
+        for run in runs:
+            is_cut = (run[0] * 0x9E3779B1 >> 16) % _RUNS_PER_PART == 0 and len(pieces[-1]) > 1
+            if is_cut or len(pieces[-1]) >= 8 * _RUNS_PER_PART:
+                pieces.append([])
+            pieces[-1].append(run)
+        rest = pieces.pop() + rest
+        runs = [[one, one] for one in store([dumped(piece).encode() for piece in pieces])]
+    return runs + rest
+
+
+def _each(runs: Iterable[Sequence[int]]) -> Iterator[int]:
+    for first, last in runs:
+        yield from range(first, last + 1)
+
+
+def named_in(layout: Any) -> Iterator[int]:
+    if isinstance(layout, int):
+        yield layout
+    elif layout is not None:
+        ((kind, inner),) = layout.items()
+        if kind == "list":
+            yield from _each(inner)
+        elif kind in ("dict", "each"):
+            for one in inner.values() if kind == "dict" else inner:
+                yield from named_in(one)
+        elif kind != "transcript":
+            yield from named_in(inner)
+
+
+def check(tables: Mapping[str, Sequence[Mapping[str, Any]]]) -> None:
+    """Raises unless every layout among an imported thread's rows names parts that are there."""
+    parts = {row["number"]: row for row in tables["graph_parts"]}
+    found = [
+        json.loads(row["layout"]) for rows in tables.values() for row in rows if "layout" in row
+    ]
+    for number, row in parts.items():
+        # A piece is stored after those that it names, which rules out a circle.
+        for inner in _each(json.loads(row["data"])) if row["type"] == RUNS else ():
+            if parts[inner]["type"] == RUNS and inner <= number:
+                raise StorageError(f"part {number} holds itself")
+    for number in (number for layout in found for number in named_in(layout)):
+        if number not in parts:
+            raise StorageError(f"part {number} is missing")
+
+
+class Parts(dict[int, Row[Any]]):
+    """The rows that some layouts need, read in a few queries."""
+
+    def __init__(self, graph: Graph, layouts: Iterable[Any]) -> None:
+        wanted = {number for layout in layouts for number in named_in(layout)}
+        while wanted:
+            rows = graph.parts(wanted)
+            if len(rows) < len(wanted):
+                raise StorageError(f"The thread {graph.name!r} is damaged: a part is missing.")
+            self.update((row.number, row) for row in rows)
+            inner = (json.loads(row.data) for row in rows if row.type == RUNS)
+            wanted = {number for runs in inner for number in _each(runs)} - self.keys()
+
+    def unfolded(self, runs: Iterable[Sequence[int]]) -> Iterator[Row[Any]]:
+        for number in _each(runs):
+            if (row := self[number]).type == RUNS:
+                yield from self.unfolded(json.loads(row.data))
+            else:
+                yield row
+
+
+def numbers_in(graph: Graph, layout: Any) -> list[int]:
+    """The parts of a list of messages, without reading them: only "runs" count down from -1."""
+    numbers = list(_each(layout["list"]))
+    while pieces := graph.parts({number for number in numbers if number < 0}):
+        inner = {row.number: list(_each(json.loads(row.data))) for row in pieces}
+        numbers = [one for number in numbers for one in inner.get(number, [number])]
+    return numbers
+
+
+def drop_unused(graph: Graph) -> None:
+    """After checkpoints are deleted: the transcripts and parts that only they named."""
+    layouts = [json.loads(row.layout) for row in graph.rows(schema.checkpoint_writes)]
+    pointed_at = set()
+    for row in graph.rows(schema.checkpoints):
+        layouts.append(layout := json.loads(row.layout))
+        for one in layout["dict"].values():
+            if isinstance(one, dict) and "transcript" in one:
+                pointed_at.add((row.space, one["transcript"][0]))
+    for row in graph.rows(schema.transcripts):
+        if (row.space, row.id) in pointed_at:
+            layouts.append(json.loads(row.layout))
+        else:
+            graph.remove(schema.transcripts, space=row.space, id=row.id)
+    graph.keep_parts(Parts(graph, layouts))

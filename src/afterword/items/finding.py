@@ -1,0 +1,82 @@
+"""Lists and ranks the items under a namespace."""
+
+import json
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from itertools import islice
+from typing import Any
+
+from sqlalchemy import Row
+
+from afterword.items import shelf
+from afterword.language import words
+from afterword.recall.indexing import salt
+from afterword.recall.search import Asked, Searcher
+from afterword.storage import items
+from afterword.storage.addresses import KIND_CODES
+from afterword.storage.finder import Selection
+from afterword.storage.transaction import Transaction
+
+# Pages within one block are ranked from the same candidates, so they neither overlap nor skip.
+_BLOCK = 100
+
+
+@dataclass(frozen=True, slots=True)
+class Search:
+    prefix: str
+    matches: Callable[[Any], bool] | None
+    offset: int
+    limit: int
+    now: datetime
+
+
+def _matching(transaction: Transaction, search: Search, most: int | None) -> Iterator[Row[Any]]:
+    most = None if search.matches else most
+    numbers = items.listed(transaction, search.prefix, search.now, most)
+    for start in range(0, len(numbers), 500):
+        for row in _rows(transaction, numbers[start : start + 500]):
+            if search.matches is None or search.matches(json.loads(row.value)):
+                yield row
+
+
+def _rows(transaction: Transaction, numbers: Sequence[int]) -> list[Row[Any]]:
+    rows = {row.item: row for row in items.by_items(transaction, numbers)}
+    return [rows[number] for number in numbers if number in rows]
+
+
+def listed(transaction: Transaction, search: Search) -> list[Row[Any]]:
+    end = search.offset + search.limit
+    return list(islice(_matching(transaction, search, end), search.offset, end))
+
+
+def ranked(
+    searcher: Searcher, transaction: Transaction, search: Search, asked: Asked
+) -> list[tuple[Row[Any], float | None]]:
+    """Best first, and then the items that are not indexed, which have no score."""
+    group = words.group_term(search.prefix) ^ salt(transaction.key)
+    selection = Selection((KIND_CODES["item"],), speakers=(group,))
+    if search.matches:
+        wanted = tuple(row.item for row in _matching(transaction, search, None))
+        selection = replace(selection, items=wanted)
+    rows: dict[int, Row[Any]] = {}
+
+    def admitted(numbers: Iterable[int]) -> set[int]:
+        numbers = set(numbers)
+        for row in items.by_items(transaction, numbers - rows.keys()):
+            if row.namespace.startswith(search.prefix) and shelf.is_live(row, search.now):
+                rows[row.item] = row
+        return numbers & rows.keys()
+
+    end = search.offset + search.limit
+    found: dict[int, float | None] = {}
+    for depth in range(_BLOCK, end + _BLOCK, _BLOCK):
+        scores = searcher.rank_items(transaction, asked, selection, depth, admitted)
+        found |= list(islice(((i, s) for i, s in scores if i not in found), depth - len(found)))
+        if len(found) < depth:
+            break
+    if len(found) < end:
+        rest = (row for row in _matching(transaction, search, 2 * end) if row.item not in found)
+        for row in islice(rest, end - len(found)):
+            rows[row.item], found[row.item] = row, None
+    return [(rows[item], score) for item, score in islice(found.items(), search.offset, end)]

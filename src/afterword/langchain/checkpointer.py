@@ -1,0 +1,270 @@
+"""LangGraph's checkpointer, on Afterword's database."""
+
+import asyncio
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
+from itertools import islice
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import (
+    BaseCheckpointSaver,
+    ChannelVersions,
+    Checkpoint,
+    CheckpointMetadata,
+    CheckpointTuple,
+    DeltaChannelHistory,
+    get_checkpoint_metadata,
+)
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.types import _Transcript, _TranscriptRef
+
+from afterword import checks, paths
+from afterword.errors import InvalidInputError, NotFoundError
+from afterword.graphs import owners
+from afterword.graphs.owners import Caller
+from afterword.langchain import scoping, transcripts
+from afterword.langchain.checkpoints import Checkpoints, config_of
+from afterword.langchain.scoping import Home
+from afterword.langchain.states import Splitter
+from afterword.storage import graphs
+from afterword.storage.columns import fingerprint
+from afterword.storage.graphs import Graph
+
+_PAGE = 16
+
+
+def _names(given: Sequence[Any], what: str) -> list[str]:
+    if isinstance(given, str):
+        raise InvalidInputError(f"Give a list of {what} ids, not one as text.")
+    return [checks.name(str(one), f"A {what} id") for one in given]
+
+
+class Checkpointer(BaseCheckpointSaver[int]):
+    """Stores each message of a thread once, however many checkpoints hold it.
+
+    A thread belongs to the scope that its first run names, or else to the one given here. A run
+    from another scope is an error.
+    """
+
+    def __init__(self, memory: Home, *, serde: SerializerProtocol | None = None) -> None:
+        super().__init__(serde=serde)
+        self._base = scoping.base_of(memory)
+        self._database = self._base._core.database
+
+    def _place(self, config: RunnableConfig) -> tuple[str, Caller, str, str | None]:
+        """The thread, who is asking, the namespace and the checkpoint that a config names."""
+        given = scoping.settings(config)
+        if (name := scoping.thread_id(given)) is None:
+            raise InvalidInputError("The config needs {'configurable': {'thread_id': …}}.")
+        id = given.get("checkpoint_id")
+        caller = scoping.caller(self._base, given)
+        return name, caller, given.get("checkpoint_ns") or "", str(id) if id else None
+
+    def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        name, caller, namespace, id = self._place(config)
+        with owners.reading(self._database, name, caller) as graph:
+            if graph is None:
+                return None
+            saved = Checkpoints(graph, self.serde)
+            row = saved.find(namespace, id)
+            return None if row is None else saved.load(row)
+
+    def list(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> Iterator[CheckpointTuple]:
+        given = scoping.settings(config or {})
+        caller, names = scoping.caller(self._base, given), [scoping.thread_id(given) or ""]
+        if not names[0]:
+            with self._database.transaction(write=False) as connection:
+                caller = Caller(caller.claim or ())
+                names = graphs.names_within(connection, caller.base)
+        key: dict[str, Any] = (
+            {"id": str(given["checkpoint_id"])} if given.get("checkpoint_id") else {}
+        )
+        if given.get("checkpoint_ns") is not None:
+            key["space"] = fingerprint(given["checkpoint_ns"])
+        until = scoping.settings(before or {}).get("checkpoint_id") or None
+        found = (
+            one for name in names for one in self._each(name, caller, key, until, filter or {})
+        )
+        return islice(found, None if limit is None else max(limit, 0))
+
+    def _each(
+        self,
+        name: str,
+        caller: Caller,
+        key: Mapping[str, Any],
+        before: str | None,
+        wanted: Mapping[str, Any],
+    ) -> Iterator[CheckpointTuple]:
+        """No transaction stays open while the caller holds the iterator."""
+        after, count = None, 1
+        while True:
+            with owners.reading(self._database, name, caller) as graph:
+                if graph is None or not (rows := graph.page(key, before, after, count)):
+                    return
+                saved = Checkpoints(graph, self.serde)
+                page = [
+                    saved.load(row)
+                    for row in rows
+                    if all(saved.body(row)[1].get(field) == one for field, one in wanted.items())
+                ]
+            after, count = rows[-1], min(2 * count, _PAGE)
+            yield from page
+
+    def put(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        name, caller, namespace, parent = self._place(config)
+        checks.name(checkpoint["id"], "A checkpoint's id")
+        values, splitter = checkpoint["channel_values"], Splitter(self.serde)
+        logs = transcripts.writes_among(values)
+        changed = {
+            one: None if one in logs else splitter.split(values.get(one), one)
+            for one in new_versions
+        }
+        metadata = get_checkpoint_metadata(config, metadata)
+        with owners.writing(self._database, name, caller) as graph:
+            is_new_run = metadata.get("source") == "input" and not namespace
+            if is_new_run and graph.transaction.key.labels != (caller.claim or ()):
+                raise scoping.missing_scope()
+            Checkpoints(graph, self.serde).save(namespace, parent, checkpoint, metadata, changed)
+        return config_of(config["configurable"]["thread_id"], namespace, checkpoint["id"])
+
+    def put_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        name, caller, namespace, id = self._place(config)
+        id, task = checks.name(id, "`checkpoint_id`"), checks.name(task_id, "A task's id")
+        splitter = Splitter(self.serde)
+        drafts = [(channel, splitter.split(value, channel)) for channel, value in writes]
+        with owners.writing(self._database, name, caller) as graph:
+            Checkpoints(graph, self.serde).save_writes(namespace, id, task, task_path, drafts)
+
+    def get_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
+        name, caller, namespace, _ = self._place(config)
+        with owners.reading(self._database, name, caller) as graph:
+            if graph is not None:
+                return transcripts.Transcripts(graph, fingerprint(namespace), self.serde).read(ref)
+        if ref.head:
+            raise InvalidInputError(f"There is no thread {name!r} to read a transcript from.")
+        return _Transcript(ref.transcript_id, [], False)
+
+    def get_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        name, caller, namespace, id = self._place(config)
+        with owners.reading(self._database, name, caller) as graph:
+            if graph and (row := (saved := Checkpoints(graph, self.serde)).find(namespace, id)):
+                return saved.delta_history(row, channels)
+        return {channel: {"writes": []} for channel in channels}
+
+    def delete_thread(self, thread_id: str) -> None:
+        """The checkpoints go. What was recorded and learned from them stays."""
+        self.prune([thread_id], strategy="delete")
+
+    def prune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        checks.one_of(strategy, ("keep_latest", "delete", "delete_all"), "strategy")
+        with self._database.transaction(write=True) as connection:
+            for graph in owners.locked(connection, _names(thread_ids, "thread"), self._base.labels):
+                if strategy == "keep_latest":
+                    Checkpoints(graph, self.serde).keep_latest()
+                else:
+                    graph.delete()
+
+    def delete_for_runs(self, run_ids: Sequence[str]) -> None:
+        runs, base = set(map(fingerprint, _names(run_ids, "run"))), self._base.labels
+        with self._database.transaction(write=True) as connection:
+            names = graphs.names_with_runs(connection, base, runs)
+            for graph in owners.locked(connection, names, base):
+                Checkpoints(graph, self.serde).remove_runs(runs)
+
+    def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        """The copy has the same owner."""
+        source, target = _names([source_thread_id, target_thread_id], "thread")
+        with self._database.transaction(write=False) as connection:
+            row = owners.find(connection, source, Caller(self._base.labels))
+        if row is None:
+            return
+        with self._database.writing(paths.from_path(row.path)) as transaction:
+            found = owners.locked(transaction.connection, [source], self._base.labels)
+            if not found or found[0].transaction.key != transaction.key:
+                raise NotFoundError(f"There is no thread {source!r} in this scope.")
+            if not owners.create(self._database, transaction, target, bound=row.bound):
+                raise InvalidInputError(f"The thread {target!r} exists already. Copy to a new id.")
+            found[0].copy_to(Graph(transaction, target))
+
+    def get_next_version(self, current: Any, channel: None) -> Any:
+        """Checkpoints copied from another saver have text, which must stay comparable."""
+        if isinstance(current, str):
+            return f"{int(current.split('.')[0]) + 1:032}"
+        return (current or 0) + 1
+
+    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
+        return await asyncio.to_thread(self.get_tuple, config)
+
+    async def alist(
+        self,
+        config: RunnableConfig | None,
+        *,
+        filter: dict[str, Any] | None = None,
+        before: RunnableConfig | None = None,
+        limit: int | None = None,
+    ) -> AsyncIterator[CheckpointTuple]:
+        found = await asyncio.to_thread(
+            self.list, config, filter=filter, before=before, limit=limit
+        )
+        while (one := await asyncio.to_thread(lambda: next(found, None))) is not None:
+            yield one
+
+    async def aput(
+        self,
+        config: RunnableConfig,
+        checkpoint: Checkpoint,
+        metadata: CheckpointMetadata,
+        new_versions: ChannelVersions,
+    ) -> RunnableConfig:
+        return await asyncio.to_thread(self.put, config, checkpoint, metadata, new_versions)
+
+    async def aput_writes(
+        self,
+        config: RunnableConfig,
+        writes: Sequence[tuple[str, Any]],
+        task_id: str,
+        task_path: str = "",
+    ) -> None:
+        await asyncio.to_thread(self.put_writes, config, writes, task_id, task_path)
+
+    async def aget_transcript(self, *, config: RunnableConfig, ref: _TranscriptRef) -> _Transcript:
+        return await asyncio.to_thread(self.get_transcript, config=config, ref=ref)
+
+    async def aget_delta_channel_history(
+        self, *, config: RunnableConfig, channels: Sequence[str]
+    ) -> Mapping[str, DeltaChannelHistory]:
+        read = self.get_delta_channel_history
+        return await asyncio.to_thread(read, config=config, channels=channels)
+
+    async def adelete_thread(self, thread_id: str) -> None:
+        await asyncio.to_thread(self.delete_thread, thread_id)
+
+    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
+        await asyncio.to_thread(self.prune, thread_ids, strategy=strategy)
+
+    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
+        await asyncio.to_thread(self.delete_for_runs, run_ids)
+
+    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
+        await asyncio.to_thread(self.copy_thread, source_thread_id, target_thread_id)

@@ -1,0 +1,184 @@
+"""Reads, writes and deletes the checkpoints of one thread, within a transaction."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.checkpoint.base import WRITES_IDX_MAP, CheckpointTuple, DeltaChannelHistory
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from sqlalchemy import Row
+
+from afterword.errors import InvalidInputError
+from afterword.graphs import layouts
+from afterword.graphs.layouts import Parts
+from afterword.langchain import transcripts
+from afterword.langchain.states import Draft, Joiner, Splitter, Writer
+from afterword.langchain.transcripts import Transcripts
+from afterword.storage.columns import fingerprint
+from afterword.storage.graphs import Graph
+from afterword.storage.schema import checkpoint_writes, checkpoints
+
+
+def config_of(thread: object, namespace: str, id: str) -> RunnableConfig:
+    return {"configurable": {"thread_id": thread, "checkpoint_ns": namespace, "checkpoint_id": id}}
+
+
+def _channels(row: Row[Any] | None) -> dict[str, Any]:
+    return dict(json.loads(row.layout)["dict"]) if row else {}
+
+
+def _in_order(writes: Iterator[Row[Any]]) -> list[Row[Any]]:
+    return sorted(writes, key=lambda row: (row.task_path, row.task, row.position))
+
+
+@dataclass(frozen=True, slots=True)
+class Checkpoints:
+    graph: Graph
+    serde: SerializerProtocol
+
+    def find(self, namespace: str, id: str | None) -> Row[Any] | None:
+        """With no id, the latest."""
+        space = fingerprint(namespace)
+        return self.graph.row(checkpoints, space=space, id=id) if id else self.graph.latest(space)
+
+    def body(self, row: Row[Any]) -> Any:
+        """The checkpoint without its values, and its metadata."""
+        return self.serde.loads_typed((row.type, row.data))
+
+    def load(self, row: Row[Any]) -> CheckpointTuple:
+        (checkpoint, metadata), name = self.body(row), self.graph.name
+        writes = _in_order(self.graph.writes(row.space, [row.id]))
+        wanted = [json.loads(one.layout) for one in (row, *writes)]
+        values, *written = map(Joiner(self.serde, Parts(self.graph, wanted)).value, wanted)
+        return CheckpointTuple(
+            config_of(name, row.namespace, row.id),
+            {**checkpoint, "channel_values": values},  # type: ignore[typeddict-item]
+            metadata,
+            config_of(name, row.namespace, row.parent) if row.parent else None,
+            [(one.task, one.channel, value) for one, value in zip(writes, written, strict=True)],
+        )
+
+    def save(
+        self,
+        namespace: str,
+        parent_id: str | None,
+        checkpoint: Mapping[str, Any],
+        metadata: Mapping[str, Any],
+        changed: Mapping[str, Draft],
+    ) -> None:
+        """`changed` has every channel with a new version. The others' layouts are the parent's."""
+        key = {"space": fingerprint(namespace), "id": checkpoint["id"]}
+        values, splitter = checkpoint["channel_values"], Splitter(self.serde)
+        parent = self.find(namespace, parent_id) if parent_id else None
+        stored, inherited = self.graph.row(checkpoints, **key), _channels(parent)
+        logs = Transcripts(self.graph, key["space"], self.serde)
+        if (appended := transcripts.writes_among(values)) and stored:
+            logs.check_replay(appended, _channels(stored))
+            return
+        logs.write(appended, inherited, changed)
+        versions = self.body(parent)[0]["channel_versions"] if parent else {}
+        channels = {
+            name: inherited[name]
+            for name, version in checkpoint["channel_versions"].items()
+            if name in inherited and name not in changed and versions.get(name) == version
+        }
+        channels |= {name: transcripts.pointer(write) for name, write in appended.items()}
+        new = [name for name in values if name not in channels]
+        drafts = [changed.get(name) or splitter.split(values[name], name) for name in new]
+        channels |= zip(new, Writer(self.graph, splitter).layouts(drafts), strict=True)
+        rest = {name: one for name, one in checkpoint.items() if name != "channel_values"}
+        kind, data = self.serde.dumps_typed([rest, metadata])
+        run = metadata.get("run_id")
+        row = {
+            "namespace": namespace,
+            "parent": parent_id or None,
+            "run": None if run is None else fingerprint(str(run)),
+            "layout": layouts.dumped({"dict": channels}),
+            "type": kind,
+            "data": data,
+        }
+        if stored:
+            self.graph.change(checkpoints, row, **key)
+        else:
+            self.graph.add(checkpoints, [{**key, **row}])
+
+    def save_writes(
+        self, namespace: str, id: str, task: str, path: str, writes: Sequence[tuple[str, Draft]]
+    ) -> None:
+        """A task's first writes stand, except for errors, interrupts and the like."""
+        key = {"space": fingerprint(namespace), "id": id, "task": task}
+        taken = {row.position for row in self.graph.rows(checkpoint_writes, **key)}
+        placed = {WRITES_IDX_MAP.get(one[0], place): one for place, one in enumerate(writes)}
+        placed = {place: one for place, one in placed.items() if place < 0 or place not in taken}
+        for place in taken & placed.keys():
+            self.graph.remove(checkpoint_writes, **key, position=place)
+        made = Writer(self.graph, Splitter(self.serde)).layouts([one[1] for one in placed.values()])
+        rows = (
+            {"position": place, "channel": channel, "layout": layouts.dumped(layout)}
+            for (place, (channel, _)), layout in zip(placed.items(), made, strict=True)
+        )
+        self.graph.add(checkpoint_writes, [{**key, "task_path": path, **row} for row in rows])
+
+    def _chain(
+        self, row: Row[Any], channels: Collection[str]
+    ) -> Iterator[tuple[Row[Any], set[str]]]:
+        """Ancestors back to each channel's last whole value, with the channels still without."""
+        waiting = set(channels)
+        for ancestor in self.graph.ancestors(row) if waiting else ():
+            yield ancestor, waiting
+            if not (waiting := waiting - _channels(ancestor).keys()):
+                return
+
+    def delta_history(
+        self, row: Row[Any], channels: Sequence[str]
+    ) -> dict[str, DeltaChannelHistory]:
+        chain = list(self._chain(row, channels))[::-1]
+        by_id = defaultdict(list)
+        for write in _in_order(self.graph.writes(row.space, [one.id for one, _ in chain])):
+            by_id[write.id].append(write)
+        seeds: dict[str, Any] = {}
+        writes: list[tuple[Row[Any], Any]] = []
+        for ancestor, waiting in chain:
+            seeds |= {name: one for name, one in _channels(ancestor).items() if name in waiting}
+            writes += [
+                (w, json.loads(w.layout)) for w in by_id[ancestor.id] if w.channel in waiting
+            ]
+        joiner = Joiner(
+            self.serde, Parts(self.graph, [*seeds.values(), *(one for _, one in writes)])
+        )
+        found: dict[str, DeltaChannelHistory] = {name: {"writes": []} for name in channels}
+        for name, layout in seeds.items():
+            found[name]["seed"] = joiner.value(layout)
+        for write, layout in writes:
+            found[write.channel]["writes"].append((write.task, write.channel, joiner.value(layout)))
+        return found
+
+    def _built_on(self, row: Row[Any]) -> list[Row[Any]]:
+        """The ancestors without which a `DeltaChannel` would come back short."""
+        deltas = self.body(row)[1].get("counters_since_delta_snapshot") or {}
+        return [one for one, _ in self._chain(row, deltas.keys() - _channels(row).keys())]
+
+    def keep_latest(self) -> None:
+        rows = self.graph.rows(checkpoints)
+        latest = {row.space: row for row in sorted(rows, key=lambda row: row.id)}.values()
+        kept = {(one.space, one.id) for row in latest for one in (row, *self._built_on(row))}
+        self._remove([row for row in rows if (row.space, row.id) not in kept])
+
+    def remove_runs(self, runs: Collection[int]) -> None:
+        rows = self.graph.rows(checkpoints)
+        doomed = {(row.space, row.id): row for row in rows if row.run in runs}
+        for row in rows:
+            if row.run not in runs and (row.space, row.parent) in doomed and self._built_on(row):
+                raise InvalidInputError(
+                    f"A later checkpoint of the thread {self.graph.name!r} rebuilds a DeltaChannel "
+                    "from these runs. Delete the later runs too."
+                )
+        self._remove(list(doomed.values()))
+
+    def _remove(self, rows: Sequence[Row[Any]]) -> None:
+        for table in (checkpoints, checkpoint_writes):
+            self.graph.remove_checkpoints(table, rows)
+        layouts.drop_unused(self.graph)

@@ -1,0 +1,46 @@
+"""A thread as a `BaseChatMessageHistory`."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from langchain_core.chat_history import BaseChatMessageHistory
+from langchain_core.messages import BaseMessage
+
+from afterword import checks
+from afterword.aio import AsyncThread
+from afterword.context import formats
+from afterword.context.turns import turns
+from afterword.errors import InvalidInputError, NotFoundError
+from afterword.records import Message
+from afterword.thread import Thread
+
+
+def as_langchain(messages: Sequence[Message]) -> list[BaseMessage]:
+    """A thread that was written in another shape is converted."""
+    if all(one._shape == "langchain" for one in messages):
+        return [one.original for one in messages]
+    return list(formats.render(turns([(0, one._body) for one in messages]), "langchain"))
+
+
+class ChatHistory(BaseChatMessageHistory):
+    """For `RunnableWithMessageHistory`. With a `budget`, `messages` is the thread's context."""
+
+    def __init__(self, thread: Thread | AsyncThread, *, budget: int | None = None) -> None:
+        if not isinstance(thread, Thread | AsyncThread):
+            raise InvalidInputError("Give a thread, such as memory.scope('al').thread('chat').")
+        self.thread = thread._sync if isinstance(thread, AsyncThread) else thread
+        self._budget = None if budget is None else checks.count(budget, "`budget`", least=1)
+
+    @property
+    def messages(self) -> list[BaseMessage]:  # type: ignore[override]
+        if self._budget is not None:
+            return list(self.thread.context(self._budget, format="langchain"))
+        return as_langchain(self.thread.messages())
+
+    def add_messages(self, messages: Sequence[BaseMessage]) -> None:
+        self.thread.add(list(messages))
+
+    def clear(self) -> None:
+        """Delete the thread, with what was learned from it."""
+        with suppress(NotFoundError):
+            self.thread.delete()

@@ -1,0 +1,121 @@
+"""Memory for `create_agent`."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from typing import Any
+
+from langchain.agents.middleware import (
+    AgentMiddleware,
+    ModelRequest,
+    ModelResponse,
+    ToolCallRequest,
+)
+from langchain_core.messages import SystemMessage, ToolMessage
+from langgraph.types import Command
+
+from afterword.langchain import corrections, scoping
+from afterword.langchain.graph_memory import GraphMemory
+from afterword.langchain.scoping import Home
+from afterword.langchain.tools import memory_tools
+from afterword.scope import Scope
+
+ToolResult = ToolMessage | Command[Any]
+
+
+class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
+    """Records the thread, fits it and what is remembered into each model call, and learns.
+
+    The arguments are those of `GraphMemory`. With `tools`, the agent gets `memory_tools` too.
+    List it before other middleware, so that its last record follows their changes.
+    """
+
+    def __init__(
+        self,
+        memory: Home,
+        *,
+        budget: int | None = None,
+        recall_budget: int = 1_000,
+        episodes: Iterable[str] = (corrections.EPISODES,),
+        instructions: Iterable[str] | None = None,
+        also: Iterable[Scope | Sequence[str]] = (),
+        tools: bool = False,
+    ) -> None:
+        self._memory = GraphMemory(
+            memory,
+            budget=budget,
+            recall_budget=recall_budget,
+            episodes=episodes,
+            instructions=instructions,
+            also=also,
+        )
+        self.tools = memory_tools(self._memory._base) if tools else []
+
+    def before_agent(self, state: Any, runtime: Any) -> None:
+        settings = scoping.settings(None)
+        # An agent inside another graph may start after a resume, when the context is gone.
+        is_outermost = "|" not in settings.get("checkpoint_ns", "")
+        scoping.resolve(self._memory._base, settings, starting=is_outermost)
+
+    def wrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], ModelResponse[Any]],
+    ) -> ModelResponse[Any]:
+        return handler(self._with_memory(request))
+
+    def wrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
+    ) -> ToolResult:
+        self._record_call(request)
+        result = handler(request)
+        self._keep_edit(request)
+        return result
+
+    def after_agent(self, state: Any, runtime: Any) -> None:
+        self._memory.record(state["messages"])
+
+    async def abefore_agent(self, state: Any, runtime: Any) -> None:
+        await asyncio.to_thread(self.before_agent, state, runtime)
+
+    async def awrap_model_call(
+        self,
+        request: ModelRequest[Any],
+        handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
+    ) -> ModelResponse[Any]:
+        return await handler(await asyncio.to_thread(self._with_memory, request))
+
+    async def awrap_tool_call(
+        self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
+    ) -> ToolResult:
+        await asyncio.to_thread(self._record_call, request)
+        result = await handler(request)
+        await asyncio.to_thread(self._keep_edit, request)
+        return result
+
+    async def aafter_agent(self, state: Any, runtime: Any) -> None:
+        await asyncio.to_thread(self.after_agent, state, runtime)
+
+    def _with_memory(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+        """Every `before_model` hook has run by now, so the state is as redacted as it gets."""
+        recorded = self._memory._record(request.state["messages"], None)
+        messages: list[Any] = self._memory._context(
+            recorded, request.messages, request.system_message
+        )
+        system = messages.pop(0) if messages and isinstance(messages[0], SystemMessage) else None
+        return request.override(messages=messages, system_message=system)
+
+    def _record_call(self, request: ToolCallRequest) -> None:
+        """Results that follow the call wait, since they are redacted before the next model call."""
+        messages = request.state["messages"]
+        if found := corrections.call_named(messages, request.tool_call["id"]):
+            self._memory.record(messages[: found[0] + 1])
+
+    def _keep_edit(self, request: ToolCallRequest) -> None:
+        messages, id = request.state["messages"], request.tool_call["id"]
+        # `HumanInTheLoopMiddleware` keeps edits in the state, or per call in the task's answers.
+        edited = (request.state.get("hitl_edited_tool_calls") or {}).get(id)
+        for answer in getattr(scoping.settings(None).get("__pregel_scratchpad"), "resume", ()):
+            if isinstance(answer, Mapping) and answer.get("type") == "edit":
+                edited = answer.get("edited_action", edited)
+        if edited and (found := corrections.call_named(messages, id)):
+            self._memory.correct(messages[: found[0] + 1], found[1], edited=edited)

@@ -1,0 +1,115 @@
+"""Fits a state's messages into a budget. Those that fit whole reach the model as they are."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from langchain_core.messages import BaseMessage, SystemMessage, ToolMessage
+
+from afterword.context import formats
+from afterword.context.building import Builder, Wanted
+from afterword.context.reading import Ends, Enough
+from afterword.context.turns import Turn, said, turns
+from afterword.scope import Scope
+
+DEFAULT_BUDGET = 16_000
+_FIRST_PAGE = 16
+
+
+class _StateReader:
+    """Turns the state's last messages into turns, and turns back into those messages."""
+
+    def __init__(self, messages: Sequence[BaseMessage], items: Sequence[int]) -> None:
+        self._messages, self._items = messages, items
+        self._sources: dict[int, tuple[Turn, Sequence[BaseMessage]]] = {}
+
+    def exchange_before(self, stop: int) -> tuple[int, list[Turn]]:
+        start = stop - 1
+        while start > 0 and self._messages[start].type != "human":
+            start -= 1
+        found, messages = [], self._messages
+        for turn in turns([(at, messages[at].model_dump()) for at in range(start, stop)]):
+            at = turn.item
+            # Turns are told apart by item, so one that was not recorded gets its own.
+            found.append(replace(turn, item=self._items[at] or -1 - at))
+            self._sources[found[-1].item] = (found[-1], messages[at:stop])
+        return start, found
+
+    def read(self, enough: Enough) -> Ends:
+        found: list[Turn] = []
+        start, wanted = len(self._messages), _FIRST_PAGE
+        while start > 0:
+            start, exchange = self.exchange_before(start)
+            found[:0] = exchange
+            if len(found) >= wanted:
+                if enough(found):
+                    break
+                wanted = len(found) * 3 // 2
+        return Ends("", found, whole=start == 0)
+
+    def messages_of(self, turn: Turn) -> list[BaseMessage]:
+        read, following = self._sources.get(turn.item, (None, ()))
+        if read is None or _without_results(turn) != _without_results(read):
+            return list(formats.render([turn], "langchain"))
+        head = following[0]
+        results = {
+            one.tool_call_id: one for one in reversed(following) if isinstance(one, ToolMessage)
+        }
+        if [call.id for call in turn.calls] != [
+            one["id"] for one in getattr(head, "tool_calls", ())
+        ] or any(call.id not in results for call in turn.calls):
+            return list(formats.render([turn], "langchain"))
+        return [
+            head,
+            *(
+                results[call.id]
+                if call == whole
+                else results[call.id].model_copy(
+                    update={"content": Turn("tool", call.result or ()).text}
+                )
+                for call, whole in zip(turn.calls, read.calls, strict=True)
+            ),
+        ]
+
+
+def _without_results(turn: Turn) -> object:
+    return turn.blocks, [(call.id, call.arguments) for call in turn.calls]
+
+
+def build(
+    scope: Scope,
+    thread: str,
+    messages: Sequence[BaseMessage],
+    items: Sequence[int],
+    system: SystemMessage | None,
+    instructions: str,
+    wanted: Wanted,
+) -> list[BaseMessage]:
+    """The system message comes first, if there is one."""
+    opening = next((at for at, one in enumerate(messages) if one.type != "system"), len(messages))
+    kept = [at for at in range(opening, len(messages)) if items[at] >= 0]
+    reader = _StateReader([messages[at] for at in kept], [items[at] for at in kept])
+    given = system.text if system else ""
+    parts = [given, *(one.text for one in messages[:opening]), instructions]
+    wanted = replace(wanted, system="\n\n".join(part for part in parts if part.strip()))
+    if wanted.budget is None:
+        # Nobody asked for a limit, so a long prompt or message must not be refused for it.
+        current = reader.exchange_before(len(kept))[1][:1] if kept else []
+        needed = sum(
+            one.cost(scope._core.count_tokens)
+            for one in (said("system", wanted.system or ""), *current)
+        )
+        wanted = replace(wanted, budget=max(DEFAULT_BUDGET, needed + DEFAULT_BUDGET // 2))
+    built = Builder(scope._core, scope.labels, scope._also, wanted).build(thread, reader.read)
+    head: list[BaseMessage] = []
+    if built and built[0].role == "system" and not built[0].item:
+        head, built = [_extended(system, built[0].text)], built[1:]
+    return head + [message for turn in built for message in reader.messages_of(turn)]
+
+
+def _extended(system: SystemMessage | None, text: str) -> SystemMessage:
+    """Its own blocks stay as they are, since they may carry marks for a prompt cache."""
+    if system is None or isinstance(system.content, str):
+        return (system or SystemMessage("")).model_copy(update={"content": text})
+    added = text.removeprefix(system.text).strip()
+    blocks = [*system.content, *([{"type": "text", "text": added}] if added else [])]
+    return system.model_copy(update={"content": blocks})

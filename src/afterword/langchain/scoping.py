@@ -1,0 +1,101 @@
+"""Whose memory a run uses. It comes from the run's context or config, never from the model."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.config import get_config
+
+from afterword import checks, paths
+from afterword.aio import AsyncMemory, AsyncScope
+from afterword.errors import InvalidInputError
+from afterword.graphs import owners
+from afterword.graphs.owners import Caller
+from afterword.memory import Memory
+from afterword.paths import Labels
+from afterword.scope import Scope
+
+Home = Memory | Scope | AsyncMemory | AsyncScope
+
+
+def base_of(home: object) -> Scope:
+    """The scope that an adapter was given; for a Memory, the root."""
+    home = home._sync if isinstance(home, AsyncMemory | AsyncScope) else home
+    if isinstance(home, Memory):
+        return home.scope()
+    if isinstance(home, Scope):
+        return home
+    raise InvalidInputError(f"Give a Memory or a scope, not {checks.shown(home)}.")
+
+
+def settings(config: RunnableConfig | None) -> Mapping[str, Any]:
+    """The `configurable` of the given config, or else of the run under way."""
+    if config is None:
+        with suppress(RuntimeError):
+            config = get_config()
+    return (config or {}).get("configurable") or {}
+
+
+def thread_id(configurable: Mapping[str, Any]) -> str | None:
+    given = configurable.get("thread_id")
+    return None if given is None else checks.name(str(given), "`thread_id`")
+
+
+def _named(configurable: Mapping[str, Any]) -> object:
+    context = getattr(configurable.get("__pregel_runtime"), "context", None)
+    named = (
+        context.get("scope") if isinstance(context, Mapping) else getattr(context, "scope", None)
+    )
+    return configurable.get("scope") if named is None else named
+
+
+def caller(base: Scope, configurable: Mapping[str, Any]) -> Caller:
+    if (named := _named(configurable)) is None:
+        return Caller(base.labels)
+    is_scope = isinstance(named, Scope | AsyncScope)
+    given = getattr(named, "labels", [named] if isinstance(named, str) else named)
+    if not isinstance(given, tuple | list) or not (given or is_scope):
+        raise InvalidInputError(
+            "The run's `scope` must be a label, a non-empty tuple of labels or a scope, "
+            f"not {checks.shown(named)}."
+        )
+    if not paths.contains(base.labels, labels := paths.check_labels(given)):
+        raise InvalidInputError(
+            f"The run names {paths.describe(labels)}, which is outside "
+            f"{paths.describe(base.labels)}. Give all of its labels."
+        )
+    return Caller(base.labels, labels)
+
+
+def missing_scope() -> InvalidInputError:
+    return InvalidInputError(
+        "This run names no scope, so it is not known whose memory to use. Pass "
+        "context={'scope': ('acme', 'al')}, or put 'scope' beside 'thread_id' in its config."
+    )
+
+
+def resolve(base: Scope, configurable: Mapping[str, Any], *, starting: bool = False) -> Scope:
+    """The run's scope, which becomes its thread's owner.
+
+    LangGraph drops `context` when it resumes, so a run that is not `starting` may rely on that.
+    """
+    who, name, database = caller(base, configurable), thread_id(configurable), base._core.database
+    if starting:
+        who = Caller(who.base, who.claim)
+        if who.named is None:
+            raise missing_scope()
+    labels: Labels | None = who.claim
+    if name is not None:
+        with database.transaction(write=False) as connection:
+            row = owners.find(connection, name, who)
+        if row is not None and row.bound:
+            labels = paths.from_path(row.path)
+        elif labels is not None:
+            with owners.writing(database, name, who):
+                pass
+    if labels is None:
+        raise missing_scope()
+    named = _named(configurable)
+    own = base_of(named)._also if isinstance(named, Scope | AsyncScope) else ()
+    return Scope(base._core, labels, (*own, *base._also))

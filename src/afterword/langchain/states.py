@@ -1,0 +1,186 @@
+"""Splits a state's values into parts, so that each message is stored once, and joins them again."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from langgraph.checkpoint.serde.base import SerializerProtocol
+from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
+from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptRef
+from langgraph.types import Overwrite, Send
+from sqlalchemy import Row
+
+from afterword.graphs import blanking, layouts
+from afterword.graphs.layouts import Parts
+from afterword.langchain import stubs
+from afterword.storage.columns import fingerprint
+from afterword.storage.graphs import Graph
+from afterword.storage.schema import graph_parts
+
+_DEEPEST = 8
+
+
+@dataclass(slots=True)
+class Piece:
+    """A part that has no number yet."""
+
+    type: str
+    data: bytes
+    digest: int
+    message: Any = None
+    message_id: str | None = None
+
+
+# A layout with pieces in place of numbers.
+Draft = Any
+
+
+class Splitter:
+    """Serialising is slow, so it is done before the thread is locked."""
+
+    def __init__(self, serde: SerializerProtocol) -> None:
+        self._serde = serde
+
+    def piece(self, value: Any, *, id: str | None = None, is_message: bool = False) -> Piece:
+        kind, data = self._serde.dumps_typed(value)
+        plain = data
+        if isinstance(self._serde, EncryptedSerializer):
+            plain = self._serde.serde.dumps_typed(value)[1]  # ciphertext differs every time
+        is_message = is_message or stubs.is_message(value)
+        id = id or (stubs.id_of(value) if is_message else None)
+        digest = fingerprint(f"{kind} {is_message} {id!a} ".encode() + plain)
+        return Piece(kind, data, digest, value if is_message else None, id)
+
+    def split(self, value: Any, name: object = None, depth: int = 0) -> Draft:
+        return None if value is None else self._opened(value, name, depth) or self.piece(value)
+
+    def _opened(self, value: Any, name: object, depth: int) -> Draft:
+        """None for a value with no message in it, which is stored whole."""
+        if stubs.is_message(value) or (name == "messages" and isinstance(value, str)):
+            return self.piece(value, is_message=True)
+        if depth > _DEEPEST:
+            return None
+        if type(value) is dict and all(isinstance(key, str) for key in value):
+            inner = self._all(value.items(), depth)
+            return inner and {"dict": dict(zip(value, inner, strict=True))}
+        if type(value) in (list, tuple):
+            inner = self._all([(name, one) for one in value], depth)
+            is_flat = inner and all(isinstance(one, Piece) for one in inner)
+            return inner and {"list" if is_flat else "each": inner}
+        for kind, wrapper in (("snapshot", _DeltaSnapshot), ("overwrite", Overwrite)):
+            if type(value) is wrapper and (one := self._opened(value.value, name, depth + 1)):
+                return {kind: one}
+        if type(value) is Send and (arg := self._opened(value.arg, None, depth + 1)):
+            return {
+                "send": {"each": [self.piece(Send(value.node, None, timeout=value.timeout)), arg]}
+            }
+        return None
+
+    def _all(self, named: Iterable[tuple[object, Any]], depth: int) -> list[Draft] | None:
+        found = [(value, self._opened(value, name, depth + 1)) for name, value in named]
+        if not any(draft for _, draft in found):
+            return None
+        return [draft or (None if value is None else self.piece(value)) for value, draft in found]
+
+
+def _pieces(draft: Draft) -> Iterator[Piece]:
+    if isinstance(draft, Piece):
+        yield draft
+    elif isinstance(draft, dict | list):
+        for inner in draft.values() if isinstance(draft, dict) else draft:
+            yield from _pieces(inner)
+
+
+class Writer:
+    """Stores the pieces that a thread does not have yet."""
+
+    def __init__(self, graph: Graph, splitter: Splitter) -> None:
+        self._graph, self._splitter = graph, splitter
+
+    def layouts(self, drafts: Sequence[Draft]) -> list[Any]:
+        numbers = iter(self.numbers(list(_pieces(list(drafts)))))
+        return [self._layout(draft, numbers) for draft in drafts]
+
+    def _layout(self, draft: Draft, numbers: Iterator[int]) -> Any:
+        if not isinstance(draft, dict):
+            return None if draft is None else next(numbers)
+        ((kind, inner),) = draft.items()
+        if kind == "list":
+            return self.listed([next(numbers) for _ in inner])
+        if kind == "dict":
+            return {kind: {key: self._layout(one, numbers) for key, one in inner.items()}}
+        if kind == "each":
+            return {kind: [self._layout(one, numbers) for one in inner]}
+        return {kind: self._layout(inner, numbers)}
+
+    def listed(self, numbers: Sequence[int]) -> Any:
+        def store(runs: list[bytes]) -> list[int]:
+            return self.numbers([Piece(layouts.RUNS, one, fingerprint(one)) for one in runs])
+
+        return {"list": layouts.folded(numbers, store)}
+
+    def numbers(self, pieces: list[Piece]) -> list[int]:
+        if not pieces:
+            return []
+        known = self._graph.numbers_of({one.digest for one in pieces})
+        ids = {one.message_id for one in pieces if one.message_id and one.digest not in known}
+        # A run that was under way, or a client, may still hold a message that is forgotten.
+        if gone := blanking.forgotten(self._graph, ids):
+            pieces = [self._blanked(one) if one.message_id in gone else one for one in pieces]
+            known = self._graph.numbers_of({one.digest for one in pieces})
+        if new := {one.digest: one for one in pieces if one.digest not in known}:
+            lowest, highest = self._graph.part_range()
+            for digest, piece in new.items():
+                # Messages count up by themselves, so that a list of them is one run.
+                if piece.message_id:
+                    known[digest] = highest = highest + 1
+                else:
+                    known[digest] = lowest = lowest - 1
+            self._graph.add(graph_parts, [_row(one, known[one.digest]) for one in new.values()])
+        return [known[one.digest] for one in pieces]
+
+    def _blanked(self, piece: Piece) -> Piece:
+        stub = None if piece.message is None else stubs.stub(piece.message)
+        return self._splitter.piece(stubs.stand_in(stub, None), id=piece.message_id)
+
+
+def _row(piece: Piece, number: int) -> dict[str, Any]:
+    message, is_message = piece.message, piece.message is not None
+    return {
+        "number": number,
+        "digest": piece.digest,
+        "message_id": piece.message_id,
+        "said": fingerprint(stubs.text_of(message)) if is_message else None,
+        "stub": stubs.stub(message) if is_message else None,
+        "repeats": stubs.repeats(message),
+        "type": piece.type,
+        "data": piece.data,
+    }
+
+
+@dataclass(frozen=True, slots=True)
+class Joiner:
+    serde: SerializerProtocol
+    parts: Parts
+
+    def part(self, row: Row[Any]) -> Any:
+        if row.data is None:
+            return stubs.stand_in(row.stub, row.repeats)
+        return self.serde.loads_typed((row.type, row.data))
+
+    def value(self, layout: Any) -> Any:
+        if not isinstance(layout, dict):
+            return None if layout is None else self.part(self.parts[layout])
+        ((kind, inner),) = layout.items()
+        if kind == "list":
+            return [self.part(row) for row in self.parts.unfolded(inner)]
+        if kind == "dict":
+            return {key: self.value(one) for key, one in inner.items()}
+        if kind == "each":
+            return [self.value(one) for one in inner]
+        if kind == "transcript":
+            return _TranscriptRef(*inner)
+        if kind == "send":
+            send, arg = self.value(inner)
+            return Send(send.node, arg, timeout=send.timeout)
+        return (_DeltaSnapshot if kind == "snapshot" else Overwrite)(self.value(inner))

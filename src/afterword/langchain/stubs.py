@@ -1,0 +1,102 @@
+"""Recognises messages in a state, and makes what stands in for one that was forgotten."""
+
+import json
+from typing import Any
+
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    RemoveMessage,
+    SystemMessage,
+    ToolMessage,
+    messages_from_dict,
+)
+
+from afterword import shapes
+from afterword.errors import InvalidInputError
+from afterword.items.shelf import FORGOTTEN
+
+# The artifact of a tool's result that quotes memories, which must not become a memory itself.
+RECALLED = {"afterword": "recalled"}
+RECALL_REMOVED = "[Recalled memories, which are not kept. Search again if they are needed.]"
+
+
+def is_message(value: object) -> bool:
+    if isinstance(value, BaseMessage):
+        return not isinstance(value, RemoveMessage)
+    if type(value) is dict:
+        role = value.get("role", value.get("type"))
+        return "content" in value and isinstance(role, str) and role in shapes.ROLES
+    if type(value) is tuple and len(value) == 2:
+        return isinstance(value[0], str) and value[0] in shapes.ROLES and isinstance(value[1], str)
+    return False
+
+
+def id_of(message: Any) -> str | None:
+    id = message.get("id") if isinstance(message, dict) else getattr(message, "id", None)
+    return None if id is None else str(id)
+
+
+def text_of(message: Any) -> str:
+    if isinstance(message, str | tuple):
+        return message if isinstance(message, str) else str(message[1])
+    try:
+        return shapes.view(message if isinstance(message, dict) else message.model_dump()).text
+    except (InvalidInputError, TypeError):
+        # A state may hold what a thread would refuse. Its id still finds it.
+        return ""
+
+
+def repeats(message: Any) -> str | None:
+    """Whether a message only repeats other memories: "recall", "summary" or None."""
+    if isinstance(message, ToolMessage):
+        return "recall" if type(message.artifact) is dict and message.artifact == RECALLED else None
+    source = getattr(message, "additional_kwargs", {}).get("lc_source")
+    return "summary" if source == "summarization" else None
+
+
+def stub(message: Any) -> str:
+    """JSON with none of its words. Calls keep their ids, so that their results stay paired."""
+    fields: dict[str, Any]
+    if isinstance(message, str | tuple):
+        return json.dumps(["text", None] if isinstance(message, str) else ["pair", message[0]])
+    if isinstance(message, dict):
+        kept = ("role", "type", "id", "tool_call_id")
+        fields = {name: str(message[name]) for name in kept if message.get(name) is not None}
+        return json.dumps(["dict", fields | _calls(message.get("tool_calls"))])
+    kinds = ((AIMessage, "ai"), (ToolMessage, "tool"), (SystemMessage, "system"))
+    kind = next((name for cls, name in kinds if isinstance(message, cls)), "human")
+    fields = {"id": message.id} | _calls(getattr(message, "tool_calls", None))
+    if isinstance(message, ToolMessage):
+        fields["tool_call_id"] = message.tool_call_id
+    return json.dumps([kind, fields], separators=(",", ":"))
+
+
+def _calls(calls: object) -> dict[str, Any]:
+    found = [
+        {"id": str(call.get("id")), "name": _name_of(call), "args": {}}
+        for call in (calls if isinstance(calls, list) else ())
+        if isinstance(call, dict)
+    ]
+    return {"tool_calls": found} if found else {}
+
+
+def _name_of(call: dict[str, Any]) -> str:
+    named = call["function"] if isinstance(call.get("function"), dict) else call
+    return str(named.get("name"))
+
+
+def stand_in(stored: str | None, repeated: str | None) -> Any:
+    kind, fields = json.loads(stored or '["text", null]')
+    if kind in ("text", "pair"):
+        return FORGOTTEN if kind == "text" else (fields, FORGOTTEN)
+    fields["content"] = FORGOTTEN
+    if kind == "dict":
+        return fields
+    if repeated == "recall":
+        fields |= {"content": RECALL_REMOVED, "artifact": dict(RECALLED)}
+    return messages_from_dict([{"type": kind, "data": fields}])[0]
+
+
+def is_stand_in(message: BaseMessage) -> bool:
+    return message.content == FORGOTTEN

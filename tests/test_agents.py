@@ -15,12 +15,13 @@ from langchain.agents.middleware import (
 from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, SystemMessage
 from langchain_core.tools import tool
 from langgraph.checkpoint.memory import InMemorySaver
+from langgraph.config import get_store
 from langgraph.graph import START, StateGraph
 from langgraph.types import Command
 from test_removal import WORD, traces
 
 from afterword import AfterwordWarning, InvalidInputError, Memory
-from afterword.langchain import Checkpointer, GraphMemory, MemoryMiddleware, memory_tools
+from afterword.langchain import Checkpointer, GraphMemory, MemoryMiddleware, Store, memory_tools
 from afterword.testing import FakeEncoder, ScriptedModel
 
 
@@ -333,3 +334,71 @@ def test_a_hand_built_graph_with_its_own_schema(memory, al, is_async):
     assert [one.feedback for one in remembering.scope(run("t")).episodes("corrections").all()] == [
         "Too many."
     ]
+
+
+def test_a_malformed_call_keeps_its_result(memory):
+    mixed = calling("send_email", to="a", body="b")
+    mixed.invalid_tool_calls = [
+        {
+            "name": "send_email",
+            "args": "{",
+            "id": "bad",
+            "error": "JSON",
+            "type": "invalid_tool_call",
+        }
+    ]
+    agent, model = agent_of(memory, [mixed, "Done."], [send_email])
+    done = agent.invoke(says("Send it"), run("t"), context=AL)
+    results = {one.tool_call_id for one in model.calls[1] if one.type == "tool"}
+    assert (
+        results
+        == {one.tool_call_id for one in done["messages"] if one.type == "tool"}
+        == {"c1", "bad"}
+    )
+
+
+def test_a_forgotten_call_takes_its_arguments_along(memory, location, al):
+    asking = HumanInTheLoopMiddleware({"send_email": True})
+    agent, _ = agent_of(
+        memory,
+        [calling("send_email", to="cy", body=f"{WORD}-4111"), "Done."],
+        [send_email],
+        [asking],
+    )
+    agent.invoke(says("Send it"), run("t"), context=AL)
+    agent.invoke(Command(resume={"decisions": [{"type": "approve"}]}), run("t"))
+    al.forget(al.thread("t").messages()[1])
+    assert not traces(memory, location)
+
+
+def test_a_copied_thread_is_recalled_once_and_forgotten_in_both(memory, location, al):
+    agent, _ = agent_of(memory)
+    agent.invoke(says(f"About {WORD}"), run("t"), context=AL)
+    agent.checkpointer.copy_thread("t", "copy")
+    agent.invoke(says("Go on"), run("copy"), context=AL)
+    (hit,) = [one for one in al.recall(WORD) if WORD in one.text]
+    assert al.forget(hit).messages == 2 and not traces(memory, location)
+
+
+def test_runs_with_no_thread_stay_apart_and_are_cited(memory, al):
+    for text in ("I like tea", "I own a dog"):
+        model = ScriptedModel([calling("remember", fact=text), "Done."])
+        agent = create_agent(model, middleware=[MemoryMiddleware(memory, tools=True)])
+        agent.invoke(says(text, "1"), context=AL)
+    first, _ = al.threads()
+    al.forget("1", thread=first.name)
+    assert texts(al.facts()) == ["I own a dog"]
+    agent, model = agent_of(memory, saver=None, record=False)
+    agent.invoke(says(""), context=AL)
+    assert len(al.threads()) == 2 and contents(model.calls[0]) == [""]
+
+
+def test_a_store_can_follow_the_runs_scope(memory, al):
+    def note(text: str) -> str:
+        """Keeps a note."""
+        get_store().put(("notes",), "k", {"text": text})
+        return "Kept"
+
+    model = ScriptedModel([calling("note", text="Al's"), "Done."])
+    create_agent(model, [note], store=Store(memory, per_run=True)).invoke(says("Hi"), context=AL)
+    assert Store(al).get(("notes",), "k") and not Store(memory).search(())

@@ -196,6 +196,7 @@ def test_a_forgotten_message_leaves_every_checkpoint(memory, location, al, state
     graph.invoke({"messages": [HumanMessage(secret, id="m")]}, run("t"), context=AL)
     if state is Appended:
         graph.invoke({"messages": [("user", secret)]}, run("t"), context=AL)
+        graph.invoke({"messages": []}, run("t"), context=AL)
     saver.copy_thread("t", "copy")
     al.thread("t").add({"role": "user", "content": secret, "id": "m"})
     backup = exported(al)
@@ -215,10 +216,10 @@ def test_forgotten_words_leave_other_values_of_a_state(memory, location, al):
     graph = StateGraph(Notes).add_node("keep", lambda state: state).add_edge(START, "keep")
     graph = graph.compile(checkpointer=Checkpointer(al))
     fact = al.remember(f"Keeps a {WORD} at home")
-    graph.invoke({"note": {"about": f"Known: {fact.text}.", "count": 2}}, run("t"))
-    al.forget(fact)
+    graph.invoke({"note": {"about": f"Known: {fact.text}.", "subscriptions": 2}}, run("t"))
+    al.forget(fact, al.remember("subscriptions"))
     assert not traces(memory, location)
-    assert graph.get_state(run("t")).values["note"]["count"] == 2
+    assert graph.get_state(run("t")).values["note"]["subscriptions"] == 2
 
 
 def test_deleting_or_pruning_a_thread_reaches_its_checkpoints(memory, location, al):

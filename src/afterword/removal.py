@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Protocol, runtime_checkable
@@ -35,7 +35,7 @@ from afterword.storage.database import Database
 from afterword.storage.transaction import Transaction
 from afterword.threads import summarising
 
-# A shorter text could as well be a key or a name that a state cannot do without.
+# A shorter text could well stand elsewhere by chance.
 _SHORTEST_MASKED = 12
 
 
@@ -75,6 +75,7 @@ def forget(transaction: Transaction, targets: Sequence[Target], with_sources: bo
     stated, spoken = {item for item in chosen if item < 0}, {item for item in chosen if item > 0}
     if with_sources:
         spoken |= {source.message for source in facts.sources(transaction, stated)}
+    spoken = _with_twins(transaction, spoken)
     stretches = addresses.runs(sorted(spoken))
     for first, last in stretches:
         stated |= _only_derived(transaction, first, last)
@@ -111,20 +112,47 @@ def forget(transaction: Transaction, targets: Sequence[Target], with_sources: bo
 def _remove_copies(
     transaction: Transaction, spoken: Iterable[Row[Any]], stated: set[int], *, mask: bool
 ) -> None:
-    """Blank messages in checkpoints. With `mask`, cover their words in other values too."""
-    messages = {
-        (row.thread_name, row.id): {
-            shapes.view(json.loads(one.body)).text
-            for one in (row, *threads.revisions_of(transaction, row.item, row.item))
-        }
-        for row in spoken
-    }
+    """Blank messages in checkpoints. With `mask`, cover their words in all of the scope."""
+    messages: dict[tuple[str, str], set[str]] = defaultdict(set)
+    by_thread: dict[str, set[str]] = defaultdict(set)
+    for row in spoken:
+        for one in (row, *threads.revisions_of(transaction, row.item, row.item)):
+            body = json.loads(one.body)
+            messages[row.thread_name, row.id].add(text := shapes.view(body).text)
+            # A graph copies a call's arguments into its tasks and interrupts.
+            by_thread[row.thread_name].update([text], _texts_in(body.get("tool_calls"), "args"))
     texts = {text for each in messages.values() for text in each}
     texts |= {json.loads(row.fields).get("text", "") for row in facts.changes(transaction, stated)}
-    masked = [text for text in texts if mask and len(text) >= _SHORTEST_MASKED]
-    masked.sort(key=len, reverse=True)
-    blanking.blank(transaction, blanking.Removed(messages, masked))
+    masked = blanking.distinctive(texts if mask else (), _SHORTEST_MASKED)
+    blanking.blank(transaction, blanking.Removed(messages, masked, by_thread))
     shelf.mask(transaction, masked)
+
+
+def _texts_in(value: object, key: str | None = None) -> Iterator[str]:
+    """Every string in JSON; with `key`, only those under it."""
+    if isinstance(value, dict):
+        for inner in [value.get(key)] if key else value.values():
+            yield from _texts_in(inner)
+    elif isinstance(value, list):
+        for inner in value:
+            yield from _texts_in(inner, key)
+    elif isinstance(value, str) and key is None:
+        yield value
+
+
+def _with_twins(transaction: Transaction, spoken: set[int]) -> set[int]:
+    """A graph's thread that was copied records the same messages under its own name."""
+
+    def is_in_graph(row: Row[Any]) -> bool:
+        thread = threads.by_number(transaction, row.thread)
+        return thread is not None and thread.state_from is not None
+
+    return spoken | {
+        twin.item
+        for row in threads.by_items(transaction, spoken)
+        for twin in threads.in_any_thread(transaction, row.id)
+        if twin.digest == row.digest and is_in_graph(row) and is_in_graph(twin)
+    }
 
 
 def _remove_episodes(transaction: Transaction, rows: Iterable[Row[Any]]) -> None:

@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from afterword import AfterwordError, AfterwordWarning, __version__
-from afterword.cli import database, facts, files, learning, memories, output, prompts, removal
+from afterword.cli import database, facts, files, learning, mail, memories, output, prompts, removal
 
 app = typer.Typer(
     help="Memory for LLM agents.",
@@ -53,6 +53,7 @@ for _panel, _commands in _COMMANDS.items():
         app.command(_name, rich_help_panel=_panel)(_command)
 app.add_typer(prompts.episodes, name="episodes", rich_help_panel="Prompts")
 app.add_typer(prompts.instructions, name="instructions", rich_help_panel="Prompts")
+app.add_typer(mail.app, name="mail", rich_help_panel="Applications")
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,7 +1,8 @@
 """Takes removed memories out of checkpoints, and leaves the states able to run."""
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass, field
 
 from afterword.graphs.layouts import RUNS
 from afterword.storage import graphs, markers
@@ -10,13 +11,23 @@ from afterword.storage.graphs import BLANK, Graph
 from afterword.storage.schema import graph_parts
 from afterword.storage.transaction import Transaction
 
+_NO_PLAIN_WORD = re.compile(r"[\s\d@]|[^\x00-\x7f]")
+_SHORTEST_IN_OWN_THREAD = 6
+
 
 @dataclass(frozen=True, slots=True)
 class Removed:
     # By thread and id, each text that a message has had.
     messages: Mapping[tuple[str, str], Collection[str]]
-    # Texts to cover wherever else a state holds them.
-    texts: Collection[str]
+    # Texts to cover in any state's other values, and by thread those to cover in that one.
+    texts: Collection[str] = ()
+    texts_by_thread: Mapping[str, Collection[str]] = field(default_factory=dict)
+
+
+def distinctive(texts: Iterable[str], shortest: int) -> list[str]:
+    """Longest first. A plain word could as well be a key or a choice that a state relies on."""
+    found = {text for text in texts if len(text) >= shortest and _NO_PLAIN_WORD.search(text)}
+    return sorted(found, key=len, reverse=True)
 
 
 def blank(transaction: Transaction, removed: Removed) -> None:
@@ -30,7 +41,7 @@ def blank_forgotten(graph: Graph) -> None:
     """For a thread that was imported after some of its messages were forgotten."""
     ids = {row.message_id for row in graph.rows(graph_parts) if row.message_id}
     gone = forgotten(graph, ids)
-    _blank_in(graph, Removed({(graph.name, id): () for id in gone}, ()))
+    _blank_in(graph, Removed({(graph.name, id): () for id in gone}))
 
 
 def forgotten(graph: Graph, ids: Collection[str]) -> set[str]:
@@ -49,7 +60,10 @@ def _blank_in(graph: Graph, removed: Removed) -> None:
     # A run's input is stored before it is given an id, or redacted.
     said = {row.said for row in rows if row.message_id in ids}
     said |= {fingerprint(text) for texts in here.values() for text in texts}
-    needles = [text.encode(errors="surrogatepass") for text in removed.texts]
+    own = [graph.name, *(name for name, id in removed.messages if id in ids)]
+    nearby = (text for name in set(own) for text in removed.texts_by_thread.get(name, ()))
+    covered = distinctive([*nearby, *removed.texts], _SHORTEST_IN_OWN_THREAD)
+    needles = [text.encode(errors="surrogatepass") for text in covered]
     for row in rows:
         is_input = row.stub and row.message_id is None and row.said in said
         if row.message_id in ids or is_input or (ids and row.repeats == "summary"):
@@ -58,6 +72,7 @@ def _blank_in(graph: Graph, removed: Removed) -> None:
             data = row.data
             for needle in needles:
                 # Of the same length, so that the serialised value around it stays valid.
-                data = data.replace(needle, b"[forgotten]".ljust(len(needle)))
+                cover = b"[forgotten]" if len(needle) >= 11 else b"***"
+                data = data.replace(needle, cover.ljust(len(needle)))
             if data != row.data:
                 graph.change(graph_parts, {"data": data, "digest": None}, number=row.number)

@@ -54,7 +54,8 @@ class GraphMemory:
     `budget` caps the tokens of the whole context. By default that is 16,000, or more if the
     system message and the user's message need it. `recall_budget` is the part of it for recalled
     memories and similar `episodes`. `instructions` names the parts that join the system message;
-    by default, all. `also` adds scopes to every read.
+    by default, all. `also` adds scopes to every read. With `record=False` it only reads, as an
+    agent should whose "user" is another model.
 
     The methods find the run's config by themselves inside a node.
     """
@@ -68,6 +69,7 @@ class GraphMemory:
         episodes: Iterable[str] = (corrections.EPISODES,),
         instructions: Iterable[str] | None = None,
         also: Iterable[Scope | Sequence[str]] = (),
+        record: bool = True,
     ) -> None:
         base = scoping.base_of(memory)
         self._base = Scope(base._core, base.labels, (*base._also, *other_scopes(also)))
@@ -75,7 +77,7 @@ class GraphMemory:
         self._recall_budget = checks.count(recall_budget, "`recall_budget`")
         self._episodes = _names(episodes, "episodes")
         self._parts = None if instructions is None else _names(instructions, "instructions")
-        self._recorder = Recorder()
+        self._records, self._recorder = record, Recorder()
 
     def scope(self, config: RunnableConfig | None = None) -> Scope:
         """The scope that the run names, or after a resume the one that owns its thread."""
@@ -153,12 +155,10 @@ class GraphMemory:
     def _record(self, given: Sequence[Any], config: RunnableConfig | None) -> _Recorded:
         messages, settings = _as_messages(given), scoping.settings(config)
         scope = scoping.resolve(self._base, settings)
-        name = scoping.thread_id(settings) or (messages[0].id if messages else None)
-        if name is None:
-            raise InvalidInputError("Give the run a `thread_id`, or its messages ids.")
+        name = scoping.log_name(settings, messages)
         # An agent that a tool runs is spoken to by another model, not by the user.
         outer = str(settings.get("checkpoint_ns") or "").split("|")[:-1]
-        if any(step.startswith("tools:") for step in outer):
+        if not self._records or any(step.startswith("tools:") for step in outer):
             return _Recorded(scope, name, messages, [UNRECORDED] * len(messages))
 
         def keep_rejections(

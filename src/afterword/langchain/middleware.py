@@ -1,7 +1,8 @@
 """Memory for `create_agent`."""
 
 import asyncio
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 from langchain.agents.middleware import (
@@ -16,10 +17,19 @@ from langgraph.types import Command
 from afterword.langchain import corrections, scoping
 from afterword.langchain.graph_memory import GraphMemory
 from afterword.langchain.scoping import Home
-from afterword.langchain.tools import memory_tools
+from afterword.langchain.tools import current_log, memory_tools
 from afterword.scope import Scope
 
 ToolResult = ToolMessage | Command[Any]
+
+
+@contextmanager
+def _naming_the_thread(request: ToolCallRequest) -> Iterator[None]:
+    token = current_log.set(scoping.log_name(scoping.settings(None), request.state["messages"]))
+    try:
+        yield
+    finally:
+        current_log.reset(token)
 
 
 class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -38,6 +48,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         episodes: Iterable[str] = (corrections.EPISODES,),
         instructions: Iterable[str] | None = None,
         also: Iterable[Scope | Sequence[str]] = (),
+        record: bool = True,
         tools: bool = False,
     ) -> None:
         self._memory = GraphMemory(
@@ -47,6 +58,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
             episodes=episodes,
             instructions=instructions,
             also=also,
+            record=record,
         )
         self.tools = memory_tools(self._memory._base) if tools else []
 
@@ -67,7 +79,8 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
     ) -> ToolResult:
         self._record_call(request)
-        result = handler(request)
+        with _naming_the_thread(request):
+            result = handler(request)
         self._keep_edit(request)
         return result
 
@@ -88,7 +101,8 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
     ) -> ToolResult:
         await asyncio.to_thread(self._record_call, request)
-        result = await handler(request)
+        with _naming_the_thread(request):
+            result = await handler(request)
         await asyncio.to_thread(self._keep_edit, request)
         return result
 

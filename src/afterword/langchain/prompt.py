@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage, ToolMessage
 
@@ -9,6 +10,7 @@ from afterword.context import formats
 from afterword.context.building import Builder, Wanted
 from afterword.context.reading import Ends, Enough
 from afterword.context.turns import Turn, said, turns
+from afterword.items.shelf import FORGOTTEN
 from afterword.scope import Scope
 
 DEFAULT_BUDGET = 16_000
@@ -27,7 +29,7 @@ class _StateReader:
         while start > 0 and self._messages[start].type != "human":
             start -= 1
         found, messages = [], self._messages
-        for turn in turns([(at, messages[at].model_dump()) for at in range(start, stop)]):
+        for turn in turns([(at, _fields(messages[at])) for at in range(start, stop)]):
             at = turn.item
             # Turns are told apart by item, so one that was not recorded gets its own.
             found.append(replace(turn, item=self._items[at] or -1 - at))
@@ -54,9 +56,9 @@ class _StateReader:
         results = {
             one.tool_call_id: one for one in reversed(following) if isinstance(one, ToolMessage)
         }
-        if [call.id for call in turn.calls] != [
-            one["id"] for one in getattr(head, "tool_calls", ())
-        ] or any(call.id not in results for call in turn.calls):
+        if [call.id for call in turn.calls] != [one["id"] for one in _calls(head)] or any(
+            call.id not in results for call in turn.calls
+        ):
             return list(formats.render([turn], "langchain"))
         return [
             head,
@@ -69,6 +71,15 @@ class _StateReader:
                 for call, whole in zip(turn.calls, read.calls, strict=True)
             ),
         ]
+
+
+def _calls(message: BaseMessage) -> list[Any]:
+    """A malformed call needs its result as much as any other."""
+    return [*getattr(message, "tool_calls", ()), *getattr(message, "invalid_tool_calls", ())]
+
+
+def _fields(message: BaseMessage) -> dict[str, Any]:
+    return {**message.model_dump(), "tool_calls": _calls(message)}
 
 
 def _without_results(turn: Turn) -> object:
@@ -103,7 +114,13 @@ def build(
     head: list[BaseMessage] = []
     if built and built[0].role == "system" and not built[0].item:
         head, built = [_extended(system, built[0].text)], built[1:]
-    return head + [message for turn in built for message in reader.messages_of(turn)]
+    shown = [message for turn in built for message in reader.messages_of(turn)]
+    # An empty or forgotten message from the user must still end the context.
+    if messages and messages[-1].type == "human" and not (items[-1] >= 0 and messages[-1].content):
+        shown.append(
+            messages[-1].model_copy(update={"content": FORGOTTEN if items[-1] < 0 else ""})
+        )
+    return head + shown
 
 
 def _extended(system: SystemMessage | None, text: str) -> SystemMessage:

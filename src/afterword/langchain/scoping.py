@@ -1,9 +1,10 @@
 """Whose memory a run uses. It comes from the run's context or config, never from the model."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
+from langchain_core.messages import BaseMessage
 from langchain_core.runnables import RunnableConfig
 from langgraph.config import get_config
 
@@ -15,6 +16,7 @@ from afterword.graphs.owners import Caller
 from afterword.memory import Memory
 from afterword.paths import Labels
 from afterword.scope import Scope
+from afterword.storage.columns import fingerprint
 
 Home = Memory | Scope | AsyncMemory | AsyncScope
 
@@ -40,6 +42,15 @@ def settings(config: RunnableConfig | None) -> Mapping[str, Any]:
 def thread_id(configurable: Mapping[str, Any]) -> str | None:
     given = configurable.get("thread_id")
     return None if given is None else checks.name(str(given), "`thread_id`")
+
+
+def log_name(configurable: Mapping[str, Any], messages: Sequence[BaseMessage]) -> str:
+    """The thread that a run is recorded in. One with no id is named after its first message."""
+    if (name := thread_id(configurable)) is not None:
+        return name
+    if not messages or not messages[0].id:
+        raise InvalidInputError("Give the run a `thread_id`, or its messages ids.")
+    return f"run-{fingerprint(f'{messages[0].id} {messages[0].text}'):016x}"
 
 
 def _named(configurable: Mapping[str, Any]) -> object:

@@ -29,6 +29,7 @@ from afterword.errors import InvalidInputError
 from afterword.items import finding, shelf
 from afterword.langchain import scoping, store_filter
 from afterword.langchain.scoping import Home
+from afterword.paths import Labels
 from afterword.recall.search import Asked
 from afterword.storage import items
 from afterword.storage.transaction import Transaction
@@ -44,6 +45,7 @@ class Store(BaseStore):
 
     Every item can be searched with `query=`, unless `index` is False or names `fields`. The
     Memory's encoder is used, so `embed` and `dims` are not needed. `ttl` is as in LangGraph.
+    With `per_run`, each call uses the scope of the run that makes it.
     """
 
     supports_ttl = True
@@ -54,9 +56,10 @@ class Store(BaseStore):
         *,
         index: IndexConfig | Literal[False] | None = None,
         ttl: TTLConfig | None = None,
+        per_run: bool = False,
     ) -> None:
-        base = scoping.base_of(memory)
-        self._core, self._labels = base._core, base.labels
+        self._base, self._per_run = scoping.base_of(memory), per_run
+        self._core = self._base._core
         if not (index is None or index is False or isinstance(index, Mapping)):
             raise InvalidInputError("`index` must be False, or such as {'fields': ['text']}.")
         if index and index.get("embed") is not None:
@@ -64,16 +67,21 @@ class Store(BaseStore):
         self._fields = [] if index is False else _fields((index or {}).get("fields") or ["$"])
         self.ttl_config = ttl
 
+    def _labels(self) -> Labels:
+        if self._per_run:
+            return scoping.resolve(self._base, scoping.settings(None)).labels
+        return self._base.labels
+
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """All or nothing. Reads see the store as it was before the batch's writes."""
-        ops, now = list(ops), datetime.now(UTC)
-        prepared = [self._prepared(op, now) for op in ops]
+        ops, now, labels = list(ops), datetime.now(UTC), self._labels()
+        prepared = [self._prepared(op, labels, now) for op in ops]
         puts = {
             one[:2]: one[2] for op, one in zip(ops, prepared, strict=True) if isinstance(op, PutOp)
         }
         begin = self._core.writing if puts else self._core.database.reading
         used: list[Row[Any]] = []
-        with begin(self._labels) as transaction:
+        with begin(labels) as transaction:
             results = [
                 self._read(transaction, *one, now, used) for one in zip(ops, prepared, strict=True)
             ]
@@ -86,7 +94,7 @@ class Store(BaseStore):
                 elif row := items.find(transaction, namespace, key):
                     shelf.remove(transaction, row)
         if not puts and any(row.lifetime is not None for row in used):
-            with self._core.database.writing(self._labels) as transaction:
+            with self._core.database.writing(labels) as transaction:
                 _refresh(transaction, used)
         return results
 
@@ -95,13 +103,13 @@ class Store(BaseStore):
 
     def sweep_ttl(self) -> int:
         """Delete the expired items, which no read returns anyway. Writes do so a few at a time."""
-        with self._core.database.writing(self._labels) as transaction:
+        with self._core.database.writing(self._labels()) as transaction:
             return shelf.sweep(transaction)
 
     async def asweep_ttl(self) -> int:
         return await asyncio.to_thread(self.sweep_ttl)
 
-    def _prepared(self, op: Op, now: datetime) -> Any:
+    def _prepared(self, op: Op, labels: Labels, now: datetime) -> Any:
         """Checks an operation, and does the part of it that needs no transaction."""
         if not isinstance(op, Op):
             raise InvalidInputError(f"A store has no operation such as {checks.shown(op)}.")
@@ -120,7 +128,7 @@ class Store(BaseStore):
         search = finding.Search(shelf.store_path(op.namespace_prefix), matches, offset, limit, now)
         if not op.query or not str(op.query).strip():
             return search, None
-        return search, self._core.searcher.prepare(self._labels, checks.text(op.query, "`query`"))
+        return search, self._core.searcher.prepare(labels, checks.text(op.query, "`query`"))
 
     def _entry(self, path: str, op: PutOp) -> shelf.Entry:
         if not isinstance(op.value, Mapping):

@@ -27,7 +27,8 @@ def is_message(value: object) -> bool:
     if type(value) is dict:
         role = value.get("role", value.get("type"))
         return "content" in value and isinstance(role, str) and role in shapes.ROLES
-    if type(value) is tuple and len(value) == 2:
+    # A pair comes back from a checkpoint as a list.
+    if isinstance(value, tuple | list) and len(value) == 2:
         return isinstance(value[0], str) and value[0] in shapes.ROLES and isinstance(value[1], str)
     return False
 
@@ -38,7 +39,7 @@ def id_of(message: Any) -> str | None:
 
 
 def text_of(message: Any) -> str:
-    if isinstance(message, str | tuple):
+    if isinstance(message, str | tuple | list):
         return message if isinstance(message, str) else str(message[1])
     try:
         return shapes.view(message if isinstance(message, dict) else message.model_dump()).text
@@ -58,7 +59,7 @@ def repeats(message: Any) -> str | None:
 def stub(message: Any) -> str:
     """JSON with none of its words. Calls keep their ids, so that their results stay paired."""
     fields: dict[str, Any]
-    if isinstance(message, str | tuple):
+    if isinstance(message, str | tuple | list):
         return json.dumps(["text", None] if isinstance(message, str) else ["pair", message[0]])
     if isinstance(message, dict):
         kept = ("role", "type", "id", "tool_call_id")

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Annotated, Any
 
 from langchain_core.runnables import RunnableConfig
@@ -21,6 +22,9 @@ from afterword.recall.request import KINDS, Request
 from afterword.scope import Scope
 from afterword.storage import addresses, threads
 from afterword.storage.transaction import Transaction
+
+# Set by the middleware, for a run that has no `thread_id`.
+current_log: ContextVar[str | None] = ContextVar("afterword_log", default=None)
 
 _BY = "model:tool"
 _MOST_FOUND, _SEARCH_BUDGET, _LONGEST_FACT = 8, 1_000, 2_000
@@ -41,7 +45,7 @@ def _told_to_the_model() -> Iterator[None]:
 
 def _exchange(transaction: Transaction, config: RunnableConfig) -> tuple[Any, list[int]]:
     """The run's thread if it is recorded, and the user's last message and the call after it."""
-    name = scoping.thread_id(scoping.settings(config))
+    name = scoping.thread_id(scoping.settings(config)) or current_log.get()
     if (thread := name and threads.find(transaction, name)) is None:
         return None, []
     rows = threads.latest(transaction, thread.number, _LOOKED_BACK) if thread else ()

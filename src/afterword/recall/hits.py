@@ -15,6 +15,8 @@ from afterword.storage import threads
 from afterword.storage.addresses import PART_BITS
 from afterword.storage.transaction import Transaction
 
+_UNIQUE_ID_LENGTH = 32
+
 
 class Scored(NamedTuple):
     source: Transaction
@@ -97,12 +99,13 @@ def load(scored: Sequence[Scored], limit: int, zone: tzinfo) -> list[Ranked]:
     while len(found) < limit and (page := scored[start : start + limit - len(found)]):
         start += len(page)
         for one, hit in zip(page, _read(page, zone), strict=True):
-            # A fact may stand in several scopes, and a system prompt in every thread.
-            identity = (hit.text, hit.status, hit.valid_from, hit.valid_until)
-            if hit.kind == "fact" or hit.role == "system":
-                if identity in seen:
-                    continue
-                seen.add(identity)
+            # A fact may stand in several scopes, a system prompt in every thread, and a message
+            # with a LangGraph id in each copy of its thread.
+            is_shared = hit.kind == "fact" or hit.role == "system"
+            id = None if is_shared else hit.id if len(hit.id) >= _UNIQUE_ID_LENGTH else one.item
+            if (identity := (id, hit.text, hit.status, hit.valid_from, hit.valid_until)) in seen:
+                continue
+            seen.add(identity)
             found.append(Ranked(hit, slice(one.passage.start, one.passage.stop), one.item))
     return found
 

@@ -1,0 +1,292 @@
+"""The email assistant's commands."""
+
+import json
+import signal
+import tempfile
+import time
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime, timedelta
+from importlib import resources
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from afterword import InvalidInputError, NotFoundError, UnavailableError, checks, paths
+from afterword.cli import mail_output, mail_review, options, output
+from afterword.cli.mail_options import (
+    ConfigPath,
+    config_path,
+    load_config,
+    open_assistant,
+    require_extra,
+)
+from afterword.cli.options import Db, Json, ScopePath
+
+if TYPE_CHECKING:
+    from afterword.mail.assistant import Assistant
+
+app = typer.Typer(
+    help="An email assistant that learns from your corrections.", no_args_is_help=True
+)
+AnyModel = Annotated[
+    str | None,
+    Option(envvar="AFTERWORD_MODEL", metavar="NAME", help="A chat model, such as ollama:llama3.2."),
+]
+_LONGEST_PAUSE_SECONDS = 900
+
+
+@app.command()
+def init(
+    address: Annotated[str, Option(help="Your email address.")] = "you@example.com",
+    name: Annotated[str, Option(help="Your name, as replies should carry it.")] = "",
+    timezone: Annotated[
+        str | None, Option(metavar="ZONE", help="By default, this computer's.")
+    ] = None,
+    config: ConfigPath = None,
+) -> None:
+    """Write a commented config file."""
+    path, local = (
+        config_path(config),
+        str(Path("/etc/localtime").resolve()).partition("zoneinfo/")[2],
+    )
+    values = {
+        "address": address,
+        "name": name,
+        "timezone": checks.timezone(timezone or local or "UTC").key,
+        "host": f"imap.{address.rpartition('@')[2]}",
+    }
+    template = (resources.files("afterword.mail") / "template.toml").read_text("utf-8")
+    quoted = {key: json.dumps(value, ensure_ascii=False) for key, value in values.items()}
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch(0o600, exist_ok=False)
+        path.write_text(template.format(**quoted), "utf-8", "replace")
+    except OSError as error:
+        raise InvalidInputError(f"{path} was not written: {error.strerror}.") from None
+    output.say(f"Wrote {path}. Check its [inbox], set MAIL_PASSWORD, and run `afterword mail run`.")
+
+
+@app.command()
+def run(
+    watch: Annotated[bool, Option("--watch", help="Keep looking for new mail.")] = False,
+    since: Annotated[
+        str | None, Option(metavar="DATE", help="Also take older mail, from this day on.")
+    ] = None,
+    config: ConfigPath = None,
+    as_json: Json = False,
+) -> None:
+    """Sort new mail, draft replies, and learn from your corrections."""
+    settings = load_config(config)
+    from afterword.mail.errors import MailError
+
+    start, failures = checks.optional_moment(since, "--since", settings.zone), 0
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with open_assistant(settings) as assistant, suppress(*[KeyboardInterrupt] * watch):
+        while True:
+            try:
+                handled = 0
+                for handled, case in enumerate(assistant.run(start), 1):  # noqa: B007
+                    mail_output.json_line(
+                        mail_output.record(case)
+                    ) if as_json else mail_output.line(case)
+                start, failures = None, 0
+            except (MailError, UnavailableError) as error:
+                if not watch:
+                    raise
+                failures += 1
+                output.notice(f"Warning: {error}")
+            if not watch:
+                output.notice(f"{output.counted(handled, 'message')} handled.")
+                return
+            pause = settings.poll_seconds
+            print(end="", flush=True)
+            time.sleep(max(min(pause * 2**failures, _LONGEST_PAUSE_SECONDS), pause))
+
+
+@app.command()
+def triage(
+    path: Annotated[Path, Argument(help="An .eml file, an mbox, a Maildir or a folder of them.")],
+    model: AnyModel = None,
+    config: Annotated[
+        Path | None, Option(metavar="FILE", help="Use its rules, model and memory.")
+    ] = None,
+    db: Db = None,
+    scope: ScopePath = "",
+    as_json: Annotated[bool, Option("--json", help="Print one JSON object a line.")] = False,
+) -> None:
+    """Only sort messages. It needs no config, and sends and keeps nothing."""
+    require_extra()
+    from afterword.mail import files, letters, spending
+    from afterword.mail.config import Config
+    from afterword.mail.errors import UnreadableError
+    from afterword.mail.triage import Sorter, Verdict
+
+    settings = load_config(config) if config else Config(address="")
+    location, name = options.location(settings.database or db), model or settings.model
+    with ExitStack() as stack:
+        user, seen = None, 0
+        if "://" in location or Path(location).expanduser().exists():
+            memory = stack.enter_context(options.open_memory(location, encode=True))
+            user = memory.scope(*(paths.from_path(scope) or settings.scope))
+            user = user if "triage" in (*user.episode_names(), *user.instruction_names()) else None
+        sorter = Sorter(settings, user, spending.load_model(name) if name else None)
+        for seen, raw in enumerate(files.read(path), 1):  # noqa: B007
+            try:
+                if raw.error:
+                    raise UnreadableError(raw.error)
+                letter = letters.parse(raw.data)
+                verdict = sorter.sort(letter)
+            except UnreadableError as error:
+                letter = letters.Letter(id="", sender="", name="", subject="", text="")
+                verdict = Verdict("notify", f"{raw.where} is unreadable.", "headers", 0, str(error))
+            if as_json:
+                found = {
+                    "triage": verdict.triage,
+                    "reason": verdict.reason,
+                    "decided_by": verdict.by,
+                }
+                about = {"sender": letter.sender, "subject": letter.subject, "text": letter.text}
+                mail_output.json_line(
+                    {
+                        **found,
+                        "tokens": verdict.tokens,
+                        "error": verdict.error,
+                        "source": raw.where,
+                        **about,
+                    }
+                )
+            else:
+                output.say(f"{verdict.triage:<8}{letter.sender or '?'}: {letter.subject}")
+                problem = f" Problem: {' '.join(verdict.error.split())}" if verdict.error else ""
+                output.say(
+                    f"{'':8}{verdict.reason} ({verdict.by}, "
+                    f"{output.counted(verdict.tokens, 'token')}){problem}"
+                )
+    if not seen:
+        output.notice(
+            f"{path} holds no mail. A folder must be a Maildir, or hold .eml or .mbox files."
+        )
+
+
+app.command()(mail_review.review)
+
+
+@app.command()
+def digest(
+    days: Annotated[int, Option(min=1, max=10_000, help="How far to look back.")] = 7,
+    config: ConfigPath = None,
+    as_json: Json = False,
+) -> None:
+    """List what needs your attention, and what was learned."""
+    with open_assistant(load_config(config)) as assistant:
+        from afterword.mail.digest import digest as make_digest
+
+        found = make_digest(assistant.desk, datetime.now(UTC) - timedelta(days=days))
+    if as_json:
+        lists = {
+            name: list(map(mail_output.record, getattr(found, name)))
+            for name in ("attention", "ignored")
+        }
+        output.as_json({**output.plain(found), **lists})
+    else:
+        mail_output.digest(found)
+
+
+@app.command()
+def away(
+    fact: Annotated[str | None, Argument(help='Such as "No meetings next week".')] = None,
+    block: Annotated[
+        str | None, Option(metavar="ID", help="Mark a fact as blocking meetings.")
+    ] = None,
+    allow: Annotated[
+        str | None, Option(metavar="ID", help="Mark one as not blocking them.")
+    ] = None,
+    config: ConfigPath = None,
+    as_json: Json = False,
+) -> None:
+    """Say when you take no meetings, and see which dated facts block them."""
+    with open_assistant(load_config(config)) as assistant:
+        from afterword.mail import availability
+
+        user = assistant.desk.user
+        if fact is not None:
+            kept = user.remember(fact)
+            if kept.valid_until is None:
+                raise InvalidInputError(
+                    f"It is remembered as {kept.id}, but has no end and so blocks nothing. "
+                    "Name the days, as in 'Away March 22-26'. Weekly times belong in [calendar]."
+                )
+            availability.mark(user, kept, True)
+        for id, value in ((block, True), (allow, False)):
+            if id is not None:
+                if not (found := [one for one in user.facts(all=True) if one.id == id]):
+                    raise NotFoundError(f"No fact has the id {id!r}.")
+                availability.mark(user, found[0], value)
+        marks = [(one, availability.blocks(one)) for one in availability.dated_facts(user)]
+    if as_json:
+        output.as_json([{**output.plain(one), availability.MARK: value} for one, value in marks])
+    else:
+        rows = [(one.id, "yes" if value else "no", output.described(one)) for one, value in marks]
+        output.table(("Id", "Blocks meetings", "Fact"), rows, "No fact has dates.")
+
+
+@app.command()
+def free(
+    start: Annotated[str | None, Option(metavar="DATE", help="By default, today.")] = None,
+    days: Annotated[int, Option(min=1, max=366)] = 7,
+    minutes: Annotated[int, Option(min=1, max=1440)] = 30,
+    config: ConfigPath = None,
+    as_json: Json = False,
+) -> None:
+    """List the times that the assistant would offer."""
+    with open_assistant(settings := load_config(config)) as assistant:
+        from afterword.mail.availability import Availability, spelled
+
+        first = checks.moment_or_now(start, settings.zone).date()
+        slots = list(Availability(settings, assistant.desk.user).free(first, days, minutes))
+    if as_json:
+        output.as_json([{"start": begin, "end": end} for begin, end in slots])
+    else:
+        output.say("\n".join(spelled(*slot) for slot in slots) or "No time is free.")
+
+
+@app.command()
+def demo(model: AnyModel = None) -> None:
+    """Sort a sample inbox, correct it, and see the change. It needs no account."""
+    require_extra()
+    from afterword.mail import samples
+    from afterword.mail.config import Config
+
+    with tempfile.TemporaryDirectory() as folder:
+        database = str(Path(folder, "demo.db"))
+        config = Config(
+            address=samples.OWNER, name="Sam", scope=("demo",), database=database, model=model
+        )
+        with open_assistant(config) as assistant:
+            _play(assistant)
+    output.say("\nNothing was sent or kept. `afterword mail init` sets up your own inbox.")
+
+
+def _play(assistant: "Assistant") -> None:
+    from afterword.mail import review, samples
+
+    output.say("Monday's mail:")
+    monday = []
+    for case in filter(None, map(assistant.take, samples.MONDAY)):
+        monday.append(case)
+        mail_output.line(case)
+    output.say("\nYou correct it:")
+    for place, right in samples.CORRECTIONS.items():
+        if (case := monday[place]).triage != right:
+            output.say(f"  {case.subject!r} should be {right}, not {case.triage}.")
+            review.decide(assistant.desk.cases, case.id, "triage", text=right)
+            assistant.advance(case.id)
+    output.say("\nTuesday's mail:")
+    for case in filter(None, map(assistant.take, samples.TUESDAY)):
+        mail_output.line(case)
+    output.say("\nWaiting for your review:")
+    for case in assistant.desk.cases.all():
+        if case.status == "waiting":
+            mail_output.whole(case, None)

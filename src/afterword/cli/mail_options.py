@@ -1,0 +1,56 @@
+"""Opens the email assistant for its commands."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from afterword import MissingExtraError
+from afterword.cli import options, output
+
+if TYPE_CHECKING:
+    from afterword.mail.assistant import Assistant
+    from afterword.mail.config import Config
+
+ConfigPath = Annotated[
+    Path | None,
+    Option(
+        "--config",
+        envvar="AFTERWORD_MAIL_CONFIG",
+        metavar="FILE",
+        help="By default, mail.toml in your config folder.",
+    ),
+]
+
+
+def require_extra() -> None:
+    needed = ("langgraph", "bs4", "imapclient", "icalendar", "recurring_ical_events", "caldav")
+    if not all(map(find_spec, needed)):
+        raise MissingExtraError.of("mail", "The email assistant")
+
+
+def config_path(given: Path | None) -> Path:
+    from platformdirs import user_config_path
+
+    return (given or user_config_path("afterword", appauthor=False) / "mail.toml").expanduser()
+
+
+def load_config(given: Path | None) -> "Config":
+    require_extra()
+    from afterword.mail import config
+
+    return config.load(config_path(given))
+
+
+@contextmanager
+def open_assistant(config: "Config") -> Iterator["Assistant"]:
+    from afterword.mail import assistant, spending
+
+    model = config.model and spending.load_model(config.model)
+    location = options.location(config.database or os.environ.get("AFTERWORD_DB"))
+    with assistant.open_memory(location, model or None) as memory:
+        yield assistant.Assistant(config, memory, model or None, output.notice)

@@ -1,0 +1,170 @@
+"""`afterword mail review`: by flags, or by asking about each case in turn."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from afterword import InvalidInputError, NotFoundError
+from afterword.cli import mail_output, output
+from afterword.cli.mail_options import ConfigPath, load_config, open_assistant
+from afterword.cli.options import Json
+
+if TYPE_CHECKING:
+    from afterword.mail.assistant import Assistant
+    from afterword.mail.cases import Case
+
+
+def review(
+    id: Annotated[str | None, Argument(help="One message, by the start of its id.")] = None,
+    approve: Annotated[
+        bool, Option("--approve", help="Send the reply and book its meeting.")
+    ] = False,
+    reject: Annotated[bool, Option("--reject", help="Send nothing.")] = False,
+    answer: Annotated[str | None, Option(help="Answer its question, or say what to draft.")] = None,
+    triage: Annotated[str | None, Option(help="Correct it: ignore, notify or respond.")] = None,
+    dismiss: Annotated[
+        bool, Option("--dismiss", help="Seen; or an uncertain send did arrive.")
+    ] = False,
+    resend: Annotated[bool, Option("--resend", help="An uncertain send did not arrive.")] = False,
+    retry: Annotated[bool, Option("--retry", help="Try a failed message again.")] = False,
+    body: Annotated[str | None, Option(help="Replace the reply's text; - reads it.")] = None,
+    to: Annotated[
+        list[str] | None, Option(help="Replace the recipients. Repeat it for several.")
+    ] = None,
+    start: Annotated[str | None, Option(help="Set the meeting's time; '' takes it out.")] = None,
+    minutes: Annotated[int | None, Option(help="Set the meeting's length.")] = None,
+    comment: Annotated[str | None, Option(help="What to do otherwise from now on.")] = None,
+    config: ConfigPath = None,
+    as_json: Json = False,
+) -> None:
+    """Approve, edit, reject or answer what waits for you, or change a triage."""
+    settings = load_config(config)
+    from afterword.mail import digest
+    from afterword.mail import review as reviewing
+
+    flags = {
+        "approve": approve,
+        "reject": reject,
+        "dismiss": dismiss,
+        "resend": resend,
+        "retry": retry,
+    }
+    flags |= {"answer": answer is not None, "triage": triage is not None}
+    chosen = [name for name, is_set in flags.items() if is_set] or ["comment"] * bool(comment)
+    edits = reviewing.Edits(
+        body=sys.stdin.read() if body == "-" else body, to=to, start=start, minutes=minutes
+    )
+    is_edited = edits != reviewing.Edits()
+    if len(chosen) > 1 or (id is None and (chosen or is_edited)):
+        raise InvalidInputError("Give one message's id, and at most one decision.")
+    with open_assistant(settings) as assistant:
+        cases = assistant.desk.cases
+        week_ago = datetime.now(UTC) - timedelta(days=7)
+        shown = digest.attention(cases.all(), week_ago) if id is None else [cases.get(id)]
+        if is_edited:
+            shown = [reviewing.edit(cases, shown[0].id, edits, settings.zone)]
+        if chosen:
+            shown = [_decide(assistant, shown[0], chosen[0], answer or triage, comment)]
+        if as_json:
+            records = list(map(mail_output.record, shown))
+            output.as_json(records if id is None else records[0])
+        elif not shown:
+            output.say("Nothing waits for you.")
+        for case in shown if not as_json else ():
+            mail_output.whole(case, None if chosen else _text(assistant, case))
+            if sys.stdin.isatty() and not (chosen or is_edited) and not _converse(assistant, case):
+                break
+    if chosen and shown[0].error and shown[0].status in ("waiting", "uncertain", "failed"):
+        raise typer.Exit(1)
+
+
+def _text(assistant: "Assistant", case: "Case") -> str | None:
+    with suppress(NotFoundError):
+        return assistant.desk.letter(case).text[:3000]
+    return None
+
+
+def _decide(
+    assistant: "Assistant", case: "Case", action: str, text: str | None, comment: str | None
+) -> "Case":
+    from afterword.mail.review import decide
+
+    cases = assistant.desk.cases
+    decide(cases, case.id, action, text=text, comment=comment, seen=case.round)
+    return assistant.advance(case.id) or cases.get(case.id)
+
+
+def _converse(assistant: "Assistant", case: "Case") -> bool:
+    """Returns False if the user wants to stop."""
+    from afterword.mail import review as reviewing
+
+    while True:
+        editing = ("edit", "time") if case.status == "waiting" else ()
+        choices = (*reviewing.actions(case), *editing, "triage", "skip", "quit")
+        typed = typer.prompt(", ".join(choices).capitalize(), default="skip").strip().lower()
+        if len(fitting := [one for one in choices if one.startswith(typed)]) != 1:
+            continue
+        if (action := fitting[0]) in ("skip", "quit"):
+            print()
+            return action == "skip"
+        try:
+            case = _act(assistant, case, action)
+        except InvalidInputError as error:
+            output.notice(str(error))
+            case = assistant.desk.cases.get(case.id)
+        mail_output.whole(case, None)
+        if not reviewing.actions(case):
+            print()
+            return True
+
+
+def _act(assistant: "Assistant", case: "Case", action: str) -> "Case":
+    from afterword.mail.review import Edits, edit
+
+    desk = assistant.desk
+    if action == "edit":
+        edits = Edits(body=_edited(case.draft.body if case.draft else ""))
+    elif action == "time":
+        edits = Edits(
+            start=typer.prompt("Start, such as 2027-03-10T14:30; empty for none", default="")
+        )
+    else:
+        asked = {"answer": "Your answer", "triage": "Ignore, notify or respond"}.get(action)
+        text = typer.prompt(asked) if asked else None
+        comment = None
+        if action in ("approve", "reject", "triage"):
+            comment = typer.prompt("Anything to learn from this?", default="", show_default=False)
+        return _decide(
+            assistant,
+            case,
+            action,
+            text and (text.lower() if action == "triage" else text),
+            comment,
+        )
+    return edit(desk.cases, case.id, edits, desk.config.zone, case.round)
+
+
+def _edited(text: str) -> str:
+    editor = (
+        os.environ.get("VISUAL")
+        or os.environ.get("EDITOR")
+        or ("notepad" if os.name == "nt" else "vi")
+    )
+    with tempfile.TemporaryDirectory() as folder:
+        (file := Path(folder, "reply.txt")).write_text(text, "utf-8", "replace")
+        try:
+            subprocess.run([*shlex.split(editor), file], check=True)
+        except (OSError, subprocess.CalledProcessError) as error:
+            raise InvalidInputError(
+                f"The editor failed, and the draft is as it was: {error}"
+            ) from None
+        return file.read_text("utf-8-sig", "replace")

@@ -1,0 +1,50 @@
+"""Keeps each message in a scope of its sender's own, below the user's.
+
+Writes there cannot touch the user's facts or instructions, and no other sender's draft reads it.
+"""
+
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from afterword import Memory, NotFoundError, Scope
+from afterword.mail.cases import Case
+from afterword.mail.letters import Letter
+
+
+def sender_scope(memory: Memory, user: Scope, address: str) -> Scope:
+    return memory.scope(*user.labels, "senders", address or "unknown")
+
+
+def keep(sender: Scope, letter: Letter) -> Case:
+    now, fields = datetime.now(UTC), asdict(letter)
+    thread = next(iter(letter.references), letter.message_id or letter.id)
+    sender.thread(thread).add(
+        {
+            "role": "user",
+            "name": letter.sender or None,
+            "id": letter.id,
+            "content": f"{letter.subject}\n\n{fields.pop('text')}",
+            "at": min(datetime.fromisoformat(letter.at), now) if letter.at else now,
+            "metadata": {"mail": fields},
+        }
+    )
+    return Case(
+        id=letter.id,
+        sender=letter.sender,
+        subject=letter.subject,
+        received=now.isoformat(),
+        thread=thread,
+        automatic=letter.automatic,
+    )
+
+
+def letter_of(sender: Scope, case: Case) -> Letter:
+    for message in sender.thread(case.thread).messages() if case.thread else ():
+        if message.id == case.id:
+            stored = message.metadata["mail"].items()
+            fields: Any = {
+                name: tuple(one) if isinstance(one, list) else one for name, one in stored
+            }
+            return Letter(**fields, text=message.text.partition("\n\n")[2])
+    raise NotFoundError("The message itself is no longer kept.")

@@ -1,0 +1,203 @@
+"""Takes in new mail, moves each case on as far as it can go, and does the learning."""
+
+import hashlib
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
+from datetime import UTC, datetime
+from typing import Any
+
+from langchain_core.runnables import RunnableConfig
+from langgraph.types import Command
+
+from afterword import Memory, ModelError, StorageError
+from afterword.langchain import Checkpointer
+from afterword.mail import archive, lessons, letters, outbox
+from afterword.mail.cases import Case, Decision
+from afterword.mail.config import Config
+from afterword.mail.desk import Desk
+from afterword.mail.errors import MailError, UnreadableError
+from afterword.mail.files import FileInbox, Raw
+from afterword.mail.graph import MOST_STEPS, Nodes
+from afterword.mail.imap import ImapInbox
+
+# What one piece of learning may well take. It starts only if the cap leaves this much.
+_LEARNING_TOKENS = 3_000
+_PAUSED = ("waiting", "uncertain")
+
+
+def open_memory(location: str, model: Any, **options: Any) -> Memory:
+    """With no worker, so that all of the model's calls are counted against the cap."""
+    return Memory(
+        location, model=model, summary_model=False, learn_after=None, worker=False, **options
+    )
+
+
+class Assistant:
+    def __init__(
+        self, config: Config, memory: Memory, model: Any, report: Callable[[str], None]
+    ) -> None:
+        self.desk = desk = Desk(config, memory, model)
+        self._cases, self._report = desk.cases, report
+        self._saver = Checkpointer(desk.user)
+        self._graph = Nodes(desk).graph().compile(checkpointer=self._saver)
+        self._to_learn = desk.user.values("mail-unlearned")
+        cursors, days = desk.user.values("mail-cursors"), config.first_run_days
+        self._inbox: FileInbox | ImapInbox | None = None
+        if config.imap:
+            self._inbox = ImapInbox(config.imap, config.folder, cursors, days)
+        elif config.inbox_path:
+            self._inbox = FileInbox(config.inbox_path, cursors, days)
+
+    def run(self, since: datetime | None = None) -> Iterator[Case]:
+        """One pass. Yields each case that it moved on."""
+        if self._inbox is None:
+            raise MailError("The config names no inbox. Give `host` or `path` under [inbox].")
+        for case in self._cases.all():
+            if case.is_pending and (moved := self.advance(case.id)):
+                yield moved
+        self.learn()
+        for raw in self._inbox.new(since):
+            if moved := self.take(raw):
+                yield moved
+        self.learn()
+
+    def take(self, raw: Raw) -> Case | None:
+        """None for a message that was taken before."""
+        try:
+            if raw.error:
+                raise UnreadableError(raw.error)
+            letter = letters.parse(raw.data)
+        except UnreadableError as error:
+            id = hashlib.sha256(raw.data or raw.where.encode(errors="replace")).hexdigest()[:12]
+            now = datetime.now(UTC).isoformat()
+            case = Case(
+                id=id,
+                sender="",
+                subject=raw.where,
+                received=now,
+                status="unreadable",
+                error=str(error),
+            )
+            return case if self._cases.add(case) else None
+        if self._cases.has(letter.id):
+            return None
+        self._cases.add(archive.keep(self.desk.sender(letter.sender), letter))
+        return self.advance(letter.id)
+
+    def advance(self, id: str) -> Case | None:
+        """Carry out what is pending. None if there is nothing, or another process has it."""
+        if (case := self._cases.claim(id)) is None:
+            return None
+        try:
+            status, error = self._step(case), None
+        except StorageError:
+            self._cases.update(id, lease=None)
+            raise
+        except Exception as failure:  # noqa: BLE001 - kept with the case, which must not stop the rest
+            status, error = "failed", f"{type(failure).__name__}: {failure}"
+        except BaseException:
+            self._cases.update(id, lease=None)
+            raise
+        moved = self._cases.change(
+            id,
+            lambda now: replace(
+                now, status=status, decision=None, lease=None, error=error or now.error
+            ),
+        )
+        if status not in (*_PAUSED, "failed"):
+            self._saver.delete_thread(self._thread(case))
+        if self.desk.model and status == "waiting" and case.status != "waiting":
+            self._to_learn.set(id, [*self.desk.sender(case.sender).labels, case.thread])
+        if case.status == "new" and status != "ignored":
+            return self._notify(moved)
+        return moved
+
+    def _thread(self, case: Case) -> str:
+        return f"mail-{case.id}-{hashlib.sha256(self.desk.user.path.encode()).hexdigest()[:12]}"
+
+    def _step(self, case: Case) -> Any:
+        """The case's next status."""
+        if (decision := case.decision) is None:
+            return self._run_graph(case, None)
+        if not decision.is_learned:
+            lessons.learn(self.desk, case, decision)
+            if decision.action == "answer" and self.desk.model:
+                self._to_learn.set(lessons.ANSWERS, [*self.desk.user.labels, lessons.ANSWERS])
+            error = case.error if decision.action in ("comment", "triage") else None
+            self._cases.update(case.id, decision=replace(decision, is_learned=True), error=error)
+        if decision.action == "triage":
+            return self._sort_anew(case, str(decision.text))
+        if decision.action == "comment":
+            return case.status
+        if decision.action == "dismiss" and case.status != "uncertain":
+            return "seen"
+        return self._run_graph(case, decision)
+
+    def _sort_anew(self, case: Case, triage: str) -> str:
+        self._cases.update(case.id, triage=triage, reason="You chose this.", decided_by="user")
+        if case.delivery or (triage, case.status) == ("respond", "waiting"):
+            return case.status
+        self._saver.delete_thread(self._thread(case))
+        case = self._cases.update(
+            case.id, draft=None, proposed=None, question=None, notes=[], error=None
+        )
+        if triage == "respond":
+            return self._run_graph(case, None)
+        return "ignored" if triage == "ignore" else "seen"
+
+    def _run_graph(self, case: Case, decision: Decision | None) -> str:
+        """Start it, resume it, or take it up where a crash left it."""
+        scope = self.desk.sender(case.sender).labels
+        config: RunnableConfig = {
+            "configurable": {"thread_id": self._thread(case), "scope": scope},
+            "recursion_limit": 2 * MOST_STEPS + 10,
+        }
+        state = self._graph.get_state(config)
+        given: Any = None
+        if state.interrupts:
+            # A decision counts only for the very draft that the user saw.
+            if decision is None or decision.round != case.round or decision.action == "retry":
+                return str(state.values["status"])
+            given = Command(resume=asdict(decision))
+        elif not state.values:
+            if case.draft is not None and decision is not None and decision.action == "reject":
+                return "rejected"
+            given = {"id": case.id}
+        return str(self._graph.invoke(given, config, durability="sync")["status"])
+
+    def _notify(self, case: Case) -> Case:
+        about = {"id": case.id, "from": case.sender, "subject": case.subject, "status": case.status}
+        try:
+            outbox.notify(self.desk.config, {**about, "reason": case.reason})
+        except MailError as error:
+            return self._cases.update(
+                case.id, error=" ".join(filter(None, [case.error, str(error)]))
+            )
+        return case
+
+    def learn(self) -> None:
+        """Run the waiting feedback, and note facts from answered mail, as far as the cap allows."""
+        if self.desk.user.jobs():
+            self._metered(self.desk.memory.work)
+        for key, (*labels, thread) in self._to_learn.items().items() if self.desk.model else ():
+            if not self._metered(self.desk.memory.scope(*labels).thread(thread).learn):
+                break
+            self._to_learn.set(key, None)
+
+    def _metered(self, work: Callable[[], object]) -> bool:
+        def used() -> int:
+            stats = self.desk.user.stats()
+            return stats.input_tokens + stats.output_tokens
+
+        allowance = self.desk.allowance
+        if self.desk.model and allowance.spent + _LEARNING_TOKENS > allowance.cap:
+            return False
+        before = used()
+        try:
+            work()
+        except ModelError as error:
+            self._report(f"Learning waits for the next run. {error}")
+            return False
+        finally:
+            allowance.add(used() - before)
+        return True

@@ -1,0 +1,152 @@
+"""Busy times from an .ics file or CalDAV, and new events for either."""
+
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from pathlib import Path
+from typing import Any
+
+import icalendar
+import recurring_ical_events
+
+from afterword.mail.config import Config
+from afterword.mail.errors import MailError
+from afterword.mail.letters import plain_bytes
+
+_UNREADABLE = (ValueError, TypeError, KeyError, AttributeError, IndexError, OverflowError)
+
+
+@dataclass(frozen=True, slots=True, order=True)
+class Busy:
+    """In UTC, so that times compare rightly across a change of the clocks."""
+
+    start: datetime
+    end: datetime
+    why: str
+
+
+def busy_in(data: bytes, start: datetime, end: datetime, zone: tzinfo, owner: str) -> list[Busy]:
+    """A calendar that cannot be read whole is an error, since a gap would look free."""
+    try:
+        calendars = icalendar.Calendar.from_ical(plain_bytes(data).strip(), multiple=True)
+        if not calendars or any(one.name != "VCALENDAR" for one in calendars):
+            raise ValueError("it has no complete VCALENDAR")
+        found = []
+        for calendar in calendars:
+            for event in calendar.walk("VEVENT"):
+                _check(event)
+            # Days and floating times are the owner's, so the search reaches a day further.
+            margin = timedelta(days=1)
+            for event in recurring_ical_events.of(calendar).between(start - margin, end + margin):
+                first, last = (_moment(event[one].dt, zone) for one in ("DTSTART", "DTEND"))
+                if first < end and last > start and first < last and _takes_time(event, owner):
+                    found.append(Busy(first, last, "an event in the calendar"))
+    except _UNREADABLE as error:
+        raise MailError(f"The calendar cannot be read: {str(error)[:300]}") from error
+    return sorted(found)
+
+
+def _check(event: Any) -> None:
+    about = f"the event {str(event.get('SUMMARY', event.get('UID')))!r}"
+    for name, cause in event.errors:
+        if name in ("DTSTART", "DTEND", "DURATION", "RRULE", "RDATE"):
+            raise ValueError(f"{about} has a bad {name}: {cause}")
+    if (start := event.get("DTSTART")) is None:
+        raise ValueError(f"{about} has no start")
+    if "TZID" in start.params and isinstance(start.dt, datetime) and start.dt.tzinfo is None:
+        raise ValueError(f"{about} is in the unknown time zone {start.params['TZID']!r}")
+
+
+def _moment(value: date, zone: tzinfo) -> datetime:
+    moment = value if isinstance(value, datetime) else datetime.combine(value, time())
+    return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
+
+
+def _takes_time(event: Any, owner: str) -> bool:
+    invited = event.get("ATTENDEE", [])
+    has_declined = any(
+        str(one).lower() == f"mailto:{owner}" and one.params.get("PARTSTAT") == "DECLINED"
+        for one in (invited if isinstance(invited, list) else [invited])
+    )
+    is_free = str(event.get("TRANSP")).upper() == "TRANSPARENT"
+    return not (has_declined or is_free or str(event.get("STATUS")).upper() == "CANCELLED")
+
+
+def busy(config: Config, start: datetime, end: datetime) -> list[Busy]:
+    sources: list[bytes] = []
+    if config.calendar_path:
+        sources = [_read(config.calendar_path)]
+    elif config.calendar_url:
+        with _remote(config) as calendar:
+            day = timedelta(days=1)
+            events = calendar.search(start=start - day, end=end + day, event=True, expand=False)
+            sources = [one.data.encode() for one in events]
+    return sorted(
+        one for data in sources for one in busy_in(data, start, end, config.zone, config.address)
+    )
+
+
+def book(config: Config, event: icalendar.Event) -> None:
+    """Doing so again adds nothing, since the event is known by its UID."""
+    if config.calendar_url:
+        with _remote(config) as calendar:
+            calendar.add_event(wrapped(event).decode())
+    elif path := config.calendar_path:
+        data = plain_bytes(_read(path))
+        if str(event["UID"]).encode() not in re.sub(rb"\r?\n[ \t]", b"", data):
+            # The rest of the file stays byte for byte.
+            end = data.upper().rindex(b"END:VCALENDAR")
+            _replace(path.resolve(), data[:end] + event.to_ical() + data[end:])
+
+
+def wrapped(event: icalendar.Event, method: str | None = None) -> bytes:
+    calendar = icalendar.Calendar()
+    calendar.add("PRODID", "-//Afterword//Mail//EN")
+    calendar.add("VERSION", "2.0")
+    if method:
+        calendar.add("METHOD", method)
+    calendar.add_component(event)
+    return bytes(calendar.to_ical())
+
+
+def _read(path: Path) -> bytes:
+    try:
+        return path.read_bytes()
+    except OSError as error:
+        raise MailError(f"The calendar {path} cannot be read: {error.strerror}.") from error
+
+
+def _replace(path: Path, data: bytes) -> None:
+    try:
+        with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as file:
+            file.write(data)
+            file.flush()
+            os.fsync(file.fileno())
+        Path(file.name).chmod(path.stat().st_mode)
+        Path(file.name).replace(path)
+    except OSError as error:
+        raise MailError(f"The calendar {path} cannot be written: {error.strerror}.") from error
+
+
+@contextmanager
+def _remote(config: Config) -> Iterator[Any]:
+    from caldav.davclient import DAVClient
+    from caldav.lib.error import DAVError
+
+    login, url = config.calendar_login, config.calendar_url
+    trusted = str(login.ca_file) if login.ca_file else True
+    try:
+        with DAVClient(
+            url=url,
+            username=login.user,
+            password=login.secret(),
+            ssl_verify_cert=trusted,
+            timeout=60,
+        ) as client:
+            yield client.calendar(url=url)  # type: ignore[no-untyped-call]
+    except (DAVError, OSError, *_UNREADABLE) as error:
+        raise MailError(f"The calendar at {url} failed: {str(error)[:300]}") from error

@@ -1,0 +1,167 @@
+"""One record for each message: what became of it, and what the user decided.
+
+Deciding only changes the record. Whichever process has the mail settings carries that out.
+"""
+
+import os
+import socket
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+from afterword import InvalidInputError, NotFoundError, Scope
+
+Status = Literal[
+    "new",
+    "ignored",
+    "notified",
+    "seen",
+    "waiting",
+    "uncertain",
+    "sent",
+    "drafted",
+    "rejected",
+    "unreadable",
+    "failed",
+]
+NEEDS_ATTENTION = ("waiting", "uncertain", "failed", "unreadable", "notified")
+_LEASE = timedelta(minutes=30)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Meeting:
+    title: str
+    start: str
+    minutes: int
+
+    @property
+    def span(self) -> tuple[datetime, datetime]:
+        start = datetime.fromisoformat(self.start)
+        return start, start + timedelta(minutes=self.minutes)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Draft:
+    to: list[str]
+    body: str = ""
+    meeting: Meeting | None = None
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Decision:
+    action: str
+    # The round of the draft or question that the user saw.
+    round: int
+    text: str | None = None
+    comment: str | None = None
+    is_learned: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Case:
+    id: str
+    sender: str
+    subject: str
+    received: str
+    # Where the message is kept, in its sender's scope.
+    thread: str = ""
+    automatic: str | None = None
+    status: Status = "new"
+    triage: str | None = None
+    reason: str = ""
+    decided_by: str = ""
+    tokens: int = 0
+    # Rises whenever what the user is shown changes.
+    round: int = 0
+    question: str | None = None
+    # As the model wrote it, and as it is now.
+    proposed: Draft | None = None
+    draft: Draft | None = None
+    is_time_chosen: bool = False
+    notes: list[str] = field(default_factory=list)
+    error: str | None = None
+    # None, "sending" or "done". It is set to "sending" before the first byte can be accepted.
+    delivery: str | None = None
+    decision: Decision | None = None
+    lease: dict[str, Any] | None = None
+
+    @property
+    def is_pending(self) -> bool:
+        return self.status == "new" or self.decision is not None
+
+    @property
+    def warnings(self) -> list[str]:
+        """What the user should know before approving."""
+        others = [one for one in self.draft.to if one != self.sender] if self.draft else []
+        return [f"It goes to {one}, who is not the sender." for one in others] + self.notes
+
+
+def _draft(stored: Any) -> Draft | None:
+    if stored is None:
+        return None
+    return Draft(**{**stored, "meeting": stored["meeting"] and Meeting(**stored["meeting"])})
+
+
+def _case(stored: dict[str, Any]) -> Case:
+    drafts = {name: _draft(stored[name]) for name in ("proposed", "draft")}
+    decision = stored["decision"] and Decision(**stored["decision"])
+    return Case(**{**stored, **drafts, "decision": decision})
+
+
+def is_held(case: Case) -> bool:
+    if case.lease is None or datetime.fromisoformat(case.lease["until"]) < datetime.now(UTC):
+        return False
+    if case.lease["host"] == socket.gethostname() and os.name == "posix":
+        try:
+            os.kill(case.lease["process"], 0)
+        except ProcessLookupError:
+            return False
+        except PermissionError:
+            return True
+    return True
+
+
+class Cases:
+    def __init__(self, scope: Scope) -> None:
+        self._values = scope.values("mail-cases")
+
+    def has(self, id: str) -> bool:
+        return self._values.get(id) is not None
+
+    def add(self, case: Case) -> bool:
+        return self._values.compare_and_set(case.id, None, asdict(case))
+
+    def get(self, id: str) -> Case:
+        """By its id, or enough of its beginning."""
+        found = self._values.items(id) if id else {}
+        if len(found) > 1:
+            raise InvalidInputError(f"Several messages have an id that starts with {id!r}.")
+        if not found:
+            raise NotFoundError(f"No message has the id {id!r}. `mail digest` lists them.")
+        return _case(next(iter(found.values())))
+
+    def all(self) -> list[Case]:
+        return sorted(map(_case, self._values.items().values()), key=lambda case: case.received)
+
+    def change(self, id: str, edit: Callable[[Case], Case]) -> Case:
+        """Atomic: `edit` runs again if another process came between, and may raise to refuse."""
+        while True:
+            if (stored := self._values.get(id)) is None:
+                raise NotFoundError(f"No message has the id {id!r}. `mail digest` lists them.")
+            changed = edit(_case(stored))
+            if self._values.compare_and_set(id, stored, asdict(changed)):
+                return changed
+
+    def update(self, id: str, **fields: Any) -> Case:
+        return self.change(id, lambda case: replace(case, **fields))
+
+    def claim(self, id: str) -> Case | None:
+        """Take pending work, unless a live process has it."""
+        until = (datetime.now(UTC) + _LEASE).isoformat()
+        lease = {"host": socket.gethostname(), "process": os.getpid(), "until": until}
+        case = self.change(
+            id,
+            lambda one: replace(one, lease=lease) if one.is_pending and not is_held(one) else one,
+        )
+        return case if case.lease == lease else None

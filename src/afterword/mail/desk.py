@@ -1,0 +1,38 @@
+"""The parts that the graph and the commands share."""
+
+from typing import Any
+
+from afterword import Memory, Scope
+from afterword.mail import archive, drafting, triage
+from afterword.mail.cases import Case, Cases, Draft
+from afterword.mail.config import Config
+from afterword.mail.letters import Letter
+from afterword.mail.spending import Allowance
+
+
+class Desk:
+    def __init__(self, config: Config, memory: Memory, model: Any) -> None:
+        self.config, self.memory, self.model = config, memory, model
+        self.user = user = memory.scope(*config.scope, timezone=config.zone)
+        self.cases = Cases(user)
+        self.allowance = Allowance(user.values("mail-tokens"), config.daily_tokens, config.zone)
+        self.sorter = triage.Sorter(config, user, model, self.allowance)
+        # Stored, not defaults in code, so that the command line and the inspector show them.
+        defaults = {triage.NAME: triage.DEFAULT_INSTRUCTIONS, **drafting.DEFAULT_INSTRUCTIONS}
+        for name, text in defaults.items():
+            if not user.instructions(name).history():
+                user.instructions(name).set(text, by="mail")
+
+    def sender(self, address: str) -> Scope:
+        return archive.sender_scope(self.memory, self.user, address)
+
+    def letter(self, case: Case) -> Letter:
+        return archive.letter_of(self.sender(case.sender), case)
+
+    def record_reply(self, case: Case, draft: Draft) -> None:
+        reply = {
+            "role": "assistant",
+            "id": f"{case.id}-reply",
+            "content": f"The owner replied: {draft.body}",
+        }
+        self.sender(case.sender).thread(case.thread).add(reply)

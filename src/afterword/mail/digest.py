@@ -1,0 +1,66 @@
+"""What needs the user's attention, and what was learned lately."""
+
+from collections import Counter
+from dataclasses import dataclass
+from datetime import datetime
+
+from afterword.mail import drafting, triage
+from afterword.mail.cases import NEEDS_ATTENTION, Case
+from afterword.mail.desk import Desk
+
+
+@dataclass(frozen=True, slots=True)
+class Digest:
+    attention: list[Case]
+    ignored: list[Case]
+    counts: dict[str, int]
+    learned: list[str]
+    tokens_today: int
+    daily_tokens: int
+
+
+def attention(cases: list[Case], since: datetime) -> list[Case]:
+    """The most pressing first. A notice is dropped once it is old; nothing else is."""
+    found = [
+        one
+        for one in cases
+        if one.status in NEEDS_ATTENTION
+        and (one.status != "notified" or datetime.fromisoformat(one.received) >= since)
+    ]
+    return sorted(found, key=lambda one: NEEDS_ATTENTION.index(one.status))
+
+
+def digest(desk: Desk, since: datetime) -> Digest:
+    every = desk.cases.all()
+    recent = [one for one in every if datetime.fromisoformat(one.received) >= since]
+    return Digest(
+        attention=attention(every, since),
+        ignored=[one for one in recent if one.status == "ignored"],
+        counts=dict(Counter(one.status for one in recent)),
+        learned=_learned(desk, recent, since),
+        tokens_today=desk.allowance.spent,
+        daily_tokens=desk.allowance.cap,
+    )
+
+
+def _learned(desk: Desk, recent: list[Case], since: datetime) -> list[str]:
+    user = desk.user
+    lines = [
+        f"Triage: {one.output} for {one.metadata.get('subject')!r} "
+        f"from {one.metadata.get('sender')}"
+        for one in user.episodes(triage.NAME).all()
+        if one.at >= since and one.outcome == "corrected"
+    ]
+    for name in (triage.NAME, *drafting.DEFAULT_INSTRUCTIONS):
+        for one in user.instructions(name).history():
+            if one.action == "learn" and one.diff and (one.at >= since or one.status == "proposed"):
+                held = f" (version {one.version}, {one.status})" if one.status != "applied" else ""
+                lines += [f"Instructions, {name}{held}: {line}" for line in one.diff.splitlines()]
+    lines += [f"Fact: {one.text}" for one in user.facts() if one.stored_at >= since]
+    for address in sorted({one.sender for one in recent if one.triage == "respond"}):
+        sender = desk.sender(address)
+        claims = (one for one in sender.facts() if one.scope == sender.labels)
+        lines += [f"{address} claims: {one.text}" for one in claims if one.stored_at >= since]
+    for job in user.jobs():
+        lines.append(f"Not learned yet: {job.error or 'feedback waits for the next `mail run`.'}")
+    return lines

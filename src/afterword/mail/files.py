@@ -1,0 +1,119 @@
+"""Reads mbox files, Maildirs and .eml files. It opens nothing for writing."""
+
+import hashlib
+import io
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from email.parser import BytesHeaderParser
+from itertools import islice
+from pathlib import Path
+from typing import IO
+
+from afterword import Values
+from afterword.mail import letters
+from afterword.mail.errors import MailError
+
+# An inbox with more messages than this is big, and a first run takes only its recent ones.
+SMALL_INBOX = 50
+MOST_BYTES = 30_000_000
+_SEPARATOR = re.compile(rb"From (?:.* )?\w{3},? .*\d\d?:\d\d.*\s*|From -?\s*")
+_HEADER = re.compile(rb"[!-9;-~]+ ?:")
+
+
+@dataclass(frozen=True, slots=True)
+class Raw:
+    """One message's bytes, or why they could not be read."""
+
+    where: str
+    data: bytes
+    error: str | None = None
+
+
+def _files(path: Path) -> list[Path]:
+    try:
+        if not path.is_dir():
+            path.stat()
+            return [path]
+        if (path / "cur").is_dir() or (path / "new").is_dir():
+            found = [one for name in ("cur", "new") for one in (path / name).glob("[!.]*")]
+        else:
+            found = [one for one in path.rglob("[!.]*") if one.suffix.lower() in (".eml", ".mbox")]
+    except OSError as error:
+        raise MailError(f"{path} cannot be read: {error.strerror}.") from error
+    return sorted((one for one in found if not one.is_dir()), key=lambda one: (one.name, one))
+
+
+def _in_file(path: Path) -> Iterator[Raw]:
+    try:
+        with path.open("rb") as file:
+            opening = file.peek(4096)[:4096]
+            stream: IO[bytes] = file
+            if letters.plain_bytes(opening) != opening or b"\n" not in opening:
+                data = letters.plain_bytes(file.read())
+                stream = io.BytesIO(data if b"\n" in data[:4096] else data.replace(b"\r", b"\n"))
+                opening = stream.getvalue()[:4096]
+            if opening.lstrip().startswith(b"From ") and path.suffix.lower() != ".eml":
+                for number, data in enumerate(_in_mbox(stream), 1):
+                    yield Raw(f"{path}, message {number}", data)
+            elif opening or path.suffix.lower() == ".eml":
+                yield Raw(str(path), stream.read(MOST_BYTES))
+    except OSError as error:
+        yield Raw(str(path), b"", f"{error.strerror}.")
+
+
+def _in_mbox(file: IO[bytes]) -> Iterator[bytes]:
+    """Not `mailbox.mbox`, which opens for writing and splits at any line that starts with From."""
+    lines: list[bytes] = []
+    for line in file:
+        if lines and _SEPARATOR.fullmatch(lines[-1][:1000]) and _HEADER.match(line):
+            if data := b"".join(lines[:-1]).strip():
+                yield re.sub(rb"(?m)^>(>*From )", rb"\1", data[:MOST_BYTES])
+            lines = []
+        lines.append(line)
+    if data := b"".join(lines).strip():
+        yield re.sub(rb"(?m)^>(>*From )", rb"\1", data[:MOST_BYTES])
+
+
+def read(path: Path) -> Iterator[Raw]:
+    for file in _files(path):
+        yield from _in_file(file)
+
+
+class FileInbox:
+    def __init__(self, path: Path, cursors: Values, first_run_days: int) -> None:
+        self._path, self._cursors, self._days = path, cursors, first_run_days
+        self._seen_files: set[tuple[Path, float, int]] = set()
+        self._seen: set[bytes] = set()
+
+    def new(self, since: datetime | None) -> Iterator[Raw]:
+        """It may repeat what an earlier process saw, since cases are known by their content."""
+        key = "file " + hashlib.sha256(bytes(self._path.resolve())).hexdigest()[:16]
+        if self._cursors.get(key) is None:
+            is_big = any(islice(read(self._path), SMALL_INBOX, None))
+            recent = datetime.now(UTC) - timedelta(days=self._days)
+            self._cursors.set(key, {"since": recent.isoformat() if is_big else None})
+        stored = self._cursors.get(key)["since"]
+        since = since or (stored and datetime.fromisoformat(stored))
+        for file in _files(self._path):
+            try:
+                stamp = (file, (status := file.stat()).st_mtime, status.st_size)
+            except FileNotFoundError:
+                continue  # a mail program renamed it, and the next pass finds it
+            if stamp not in self._seen_files:
+                for raw in _in_file(file):
+                    digest = hashlib.sha256(
+                        raw.data or raw.where.encode(errors="replace")
+                    ).digest()[:16]
+                    if digest not in self._seen and not _is_older(raw, stamp[1], since):
+                        yield raw
+                    self._seen.add(digest)
+                self._seen_files.add(stamp)
+
+
+def _is_older(raw: Raw, modified: float, since: datetime | None) -> bool:
+    if since is None:
+        return False
+    sent = letters.date_of(BytesHeaderParser().parsebytes(raw.data[:50_000]))
+    return (sent or datetime.fromtimestamp(modified, UTC)) < since

@@ -1,0 +1,225 @@
+"""One message's way from triage to a sent reply. It pauses for the user, across restarts."""
+
+from dataclasses import asdict, replace
+from datetime import UTC
+from typing import Annotated, Any, TypedDict
+
+from langchain_core.messages import AIMessage, AnyMessage, HumanMessage
+from langchain_core.utils.function_calling import convert_to_openai_tool
+from langgraph.graph import END, START, StateGraph, add_messages
+from langgraph.types import Command, interrupt
+
+from afterword import ModelError
+from afterword.mail import calendars, drafting, outbox, spending, text
+from afterword.mail.availability import Availability
+from afterword.mail.calendars import Busy
+from afterword.mail.cases import Case, Draft, Meeting
+from afterword.mail.desk import Desk
+from afterword.mail.drafting import Drafter
+from afterword.mail.errors import MailError, UncertainError
+from afterword.mail.letters import Letter
+
+MOST_STEPS = 8
+
+
+class State(TypedDict, total=False):
+    """The case's record holds what the user sees; this holds the agent's own work."""
+
+    id: str
+    messages: Annotated[list[AnyMessage], add_messages]
+    steps: int
+    meeting: dict[str, Any] | None
+    # The case's status once the graph pauses or ends.
+    status: str
+
+
+def _finish(status: str) -> Command[str]:
+    return Command(goto=END, update={"status": status})
+
+
+class Nodes:
+    def __init__(self, desk: Desk) -> None:
+        self._desk, self._cases, self._config = desk, desk.cases, desk.config
+        self._takes_tools = True
+
+    def graph(self) -> StateGraph[State]:
+        graph = StateGraph(State).add_edge(START, "triage")
+        for node in (self.triage, self.think, self.act, self.review, self.deliver):
+            graph.add_node(node.__name__, node)
+        return graph
+
+    def _open(self, state: State) -> tuple[Case, Letter]:
+        case = self._cases.get(state["id"])
+        return case, self._desk.letter(case)
+
+    def _spend(self, id: str, tokens: int) -> None:
+        self._cases.change(id, lambda case: replace(case, tokens=case.tokens + tokens))
+
+    def _availability(self, id: str) -> Availability:
+        offered = (
+            one.draft.meeting.span
+            for one in self._cases.all()
+            if one.id != id
+            and one.status in ("waiting", "uncertain")
+            and one.draft
+            and one.draft.meeting
+        )
+        held = [
+            Busy(a.astimezone(UTC), b.astimezone(UTC), "a time that another draft offers")
+            for a, b in offered
+        ]
+        return Availability(self._config, self._desk.user, held)
+
+    def _drafter(self, state: State) -> Drafter:
+        (case, letter), desk, meeting = self._open(state), self._desk, state.get("meeting")
+        parts = (desk.user, desk.sender(case.sender), self._availability(case.id), case, letter)
+        return Drafter(self._config, *parts, Meeting(**meeting) if meeting else None)
+
+    def triage(self, state: State) -> Command[str]:
+        case, letter = self._open(state)
+        if case.triage is None:
+            verdict = self._desk.sorter.sort(letter)
+            found = {"triage": verdict.triage, "reason": verdict.reason, "decided_by": verdict.by}
+            case = self._cases.update(case.id, **found, tokens=verdict.tokens, error=verdict.error)
+        if case.triage == "respond":
+            return Command(goto="think")
+        return _finish("ignored" if case.triage == "ignore" else "notified")
+
+    def think(self, state: State) -> Command[str]:
+        drafter, steps = self._drafter(state), state.get("steps", 0)
+        if self._desk.model is None:
+            return self._offer(drafter, note="No model is set, so the reply is yours to write.")
+        if steps >= MOST_STEPS:
+            return self._offer(drafter, note=f"The model wrote no reply in {MOST_STEPS} steps.")
+        earlier = state.get("messages", [])
+        # The opening is built afresh, so that it has the instructions as they are now.
+        prompt = [*drafter.opening(), *earlier]
+        try:
+            reply, tokens = self._ask(drafter, prompt)
+        except ModelError as error:
+            return self._offer(drafter, note=f"{error} Write the reply, or answer to try again.")
+        self._spend(state["id"], tokens)
+        update = {"messages": [reply], "steps": steps + 1}
+        if reply.tool_calls:
+            return Command(goto="act", update=update)
+        if not reply.text.strip() or reply.invalid_tool_calls:
+            nudge = HumanMessage("That was no valid call. Finish with write_reply.")
+            return Command(goto="think", update={**update, "messages": [nudge]})
+        drafter.draft = replace(
+            drafting.first_draft(self._config, drafter.letter), body=text.tidy(reply.text)
+        )
+        note = (
+            None if drafter.meeting else "No tool checked it: a time that it names is not booked."
+        )
+        return self._offer(drafter, update, note)
+
+    def _ask(self, drafter: Drafter, prompt: list[Any]) -> tuple[AIMessage, int]:
+        model, tools = self._desk.model, [convert_to_openai_tool(one) for one in drafter.tools()]
+
+        def invoke() -> Any:
+            if self._takes_tools:
+                try:
+                    return model.bind_tools(tools).invoke(prompt)
+                except Exception as error:
+                    if not isinstance(error, NotImplementedError) and "support tools" not in str(
+                        error
+                    ):
+                        raise
+                    self._takes_tools = False
+            return model.invoke(prompt)
+
+        return spending.ask(invoke, prompt, self._desk.allowance, tools)
+
+    def act(self, state: State) -> Command[str]:
+        drafter, last = self._drafter(state), state["messages"][-1]
+        results = drafter.run(last.tool_calls if isinstance(last, AIMessage) else [])
+        update = {"messages": results, "meeting": drafter.meeting and asdict(drafter.meeting)}
+        if drafter.draft or drafter.question:
+            return self._offer(drafter, update)
+        return Command(goto="think", update=update)
+
+    def _offer(
+        self, drafter: Drafter, update: dict[str, Any] | None = None, note: str | None = None
+    ) -> Command[str]:
+        config, case = self._config, drafter.case
+        # If the model failed on a second try, what the user has stays.
+        draft = drafter.draft or case.draft or drafting.first_draft(config, drafter.letter)
+        if drafter.draft or not case.draft:
+            draft = replace(draft, meeting=drafter.meeting)
+        notes = [*drafter.notes, *filter(None, [note])]
+        if draft.meeting and not (config.calendar_path or config.calendar_url):
+            notes.append("No calendar is set, so only your hours and absences were checked.")
+        self._cases.update(
+            case.id,
+            draft=draft,
+            proposed=draft if drafter.draft or not case.draft else case.proposed,
+            question=drafter.question,
+            notes=notes,
+            is_time_chosen=case.is_time_chosen and not drafter.draft,
+            round=case.round + 1,
+        )
+        return Command(goto="review", update={**(update or {}), "status": "waiting"})
+
+    def review(self, state: State) -> Command[str]:
+        decision = interrupt({"case": state["id"]})
+        if decision["action"] == "answer":
+            answer = HumanMessage(f"The owner says: {decision['text']}")
+            return Command(goto="think", update={"messages": [answer], "steps": 0})
+        return _finish("rejected") if decision["action"] == "reject" else Command(goto="deliver")
+
+    def deliver(self, state: State) -> Command[str]:
+        """It may run again after a crash, so each step asks the record what is done."""
+        case, letter = self._open(state)
+        assert case.draft is not None
+        try:
+            if case.delivery == "sending":
+                raise UncertainError("The assistant stopped while it was being sent.")
+            if case.delivery is None:
+                self._hand_over(case, letter, case.draft)
+            self._desk.record_reply(case, case.draft)
+            if event := outbox.event_for(self._config, letter, case.draft):
+                calendars.book(self._config, event)
+        except UncertainError as error:
+            return self._back(
+                case, "uncertain", f"{error} It may have arrived. Check, then resend or dismiss."
+            )
+        except MailError as error:
+            is_out = self._cases.get(case.id).delivery == "done"
+            done = (
+                "The reply is out. Approve again to book the meeting"
+                if is_out
+                else "Nothing was sent"
+            )
+            return self._back(case, "waiting", f"{error} {done}.")
+        return _finish("sent" if self._config.smtp else "drafted")
+
+    def _hand_over(self, case: Case, letter: Letter, draft: Draft) -> None:
+        if (meeting := draft.meeting) and not case.is_time_chosen:
+            free = Availability(self._config, self._desk.user)
+            if obstacle := free.obstacle(meeting.span[0], meeting.minutes):
+                raise MailError(f"The time is no longer free: {obstacle}. Set the start yourself.")
+
+        def begin(now: Case) -> Case:
+            if now.delivery is not None:
+                raise UncertainError("Another process is sending it.")
+            return replace(now, delivery="sending")
+
+        def before_the_last_step() -> None:
+            begun.append(self._cases.change(case.id, begin))
+
+        message, begun = outbox.reply_to(self._config, letter, draft), list[Case]()
+        try:
+            outbox.deliver(self._config, message, before_the_last_step)
+        except MailError as error:
+            if begun and not isinstance(error, UncertainError):
+                self._cases.update(case.id, delivery=None)
+            raise
+        self._cases.update(case.id, delivery="done")
+        try:
+            outbox.keep_sent_copy(self._config, message)
+        except MailError as error:
+            self._cases.update(case.id, error=f"It was sent, but no copy was kept. {error}")
+
+    def _back(self, case: Case, status: str, error: str) -> Command[str]:
+        self._cases.update(case.id, error=error, round=case.round + 1)
+        return Command(goto="review", update={"status": status})

@@ -1,0 +1,63 @@
+"""What a decision teaches. Only the user's own words ever reach the instructions."""
+
+from contextlib import suppress
+from difflib import SequenceMatcher
+
+from afterword import NotFoundError
+from afterword.mail import triage
+from afterword.mail.cases import Case, Decision, Draft
+from afterword.mail.desk import Desk
+
+ANSWERS = "mail-answers"
+_MOST_FEEDBACK = 1_000
+
+
+def learn(desk: Desk, case: Case, decision: Decision) -> None:
+    """Changes to instructions are left as jobs, so that a review never waits for a model."""
+    user, action, comment = desk.user, decision.action, decision.comment
+    is_confirmed = action == "approve" or (action, case.status) == ("dismiss", "notified")
+    right = decision.text if action == "triage" else case.triage if is_confirmed else None
+    # Without the guesses that were right, corrections alone would be a skewed record.
+    if right and not (is_confirmed and (case.decided_by == "user" or case.error)):
+        with suppress(NotFoundError):
+            outcome = "confirmed" if right == case.triage else "corrected"
+            reason = comment if action == "triage" else None
+            triage.teach(user, desk.letter(case), right, reason, outcome)
+    if comment and action in ("triage", "dismiss"):
+        user.instructions(triage.NAME).learn(comment, background=True)
+    elif comment:
+        user.feedback(comment, background=True)
+    if action == "answer" and decision.text:
+        answer = {"role": "user", "id": f"{case.id}-{decision.round}", "content": decision.text}
+        user.thread(ANSWERS).add(answer)
+    if action == "approve" and case.proposed and case.draft and case.proposed != case.draft:
+        for part, change in _changes(case.proposed, case.draft).items():
+            # With no model to draw a rule from it, it would become one word for word.
+            review = True if desk.model is None else None
+            user.instructions(part).learn(change[:_MOST_FEEDBACK], background=True, review=review)
+        desk.cases.update(case.id, proposed=case.draft)
+
+
+def _changes(before: Draft, after: Draft) -> dict[str, str]:
+    """A draft can echo a stranger, so what was taken out of it is counted and never quoted."""
+    found = {}
+    old, new = before.body.split(), after.body.split()
+    if old and old != new:
+        steps = SequenceMatcher(None, old, new, autojunk=False).get_opcodes()
+        own = [
+            " ".join(new[start:stop])
+            for kind, _, _, start, stop in steps
+            if kind in ("insert", "replace")
+        ]
+        wording = f" My own wording was: {'; '.join(map(repr, own))}" if own else ""
+        found["tone"] = (
+            f"I edited a draft of {len(old)} words to {len(new)} words. Learn my style from this, "
+            f"and not its subject.{wording}"
+        )
+    if before.meeting and after.meeting and before.meeting != after.meeting:
+        was, now = (
+            f"{one.span[0]:%A %H:%M} for {one.minutes} minutes"
+            for one in (before.meeting, after.meeting)
+        )
+        found["meetings"] = f"I moved a meeting from {was} to {now}."
+    return found

@@ -1,0 +1,243 @@
+"""Reads a message as mail programs really write them."""
+
+import codecs
+import email
+import email.policy
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from email.errors import MessageError
+from email.message import Message
+from email.utils import getaddresses, parsedate_to_datetime
+from typing import Literal
+
+from afterword.mail import text
+from afterword.mail.errors import UnreadableError
+
+Automatic = Literal["bounce", "auto-reply", "bulk", "automatic"]
+
+OUR_HEADER = "X-Afterword"
+_MOST_TEXT, _MOST_QUOTED, _MOST_READ = 20_000, 2_000, 200_000
+_ADDRESS = re.compile(r"[\w.!#$%&'*+/=^`{|}~-]{1,64}@[\w-]+(?:\.[\w-]+)*")
+_MESSAGE_ID = re.compile(r"<[!-;=@-~]{1,250}>")
+_ROBOT = re.compile(r"(?:^|[._+-])(?:no[._-]?reply|do[._-]?not[._-]?reply|bounces?)(?:$|[._+-])")
+# What programs mean when they name these, as browsers have it too.
+_WIDER = {
+    "ascii": "utf-8",
+    "iso8859-1": "cp1252",
+    "euc_kr": "cp949",
+    "gb2312": "gb18030",
+    "gbk": "gb18030",
+    "shift_jis": "cp932",
+}
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Letter:
+    """All of it is the sender's word, including who the sender is."""
+
+    id: str
+    sender: str
+    name: str
+    subject: str
+    text: str
+    quoted: str = ""
+    at: str | None = None
+    reply_to: tuple[str, ...] = ()
+    to: tuple[str, ...] = ()
+    cc: tuple[str, ...] = ()
+    message_id: str | None = None
+    references: tuple[str, ...] = ()
+    attachments: tuple[str, ...] = ()
+    automatic: Automatic | None = None
+    is_spam: bool = False
+    is_ours: bool = False
+
+    @property
+    def author(self) -> str:
+        return f"{self.name} <{self.sender}>" if self.name else self.sender or "(no sender)"
+
+    def shown(self, most: int) -> str:
+        attached = f"\nAttached: {', '.join(self.attachments)[:200]}" if self.attachments else ""
+        body = text.capped(self.text, most)
+        return f"From: {self.author}\nSubject: {self.subject}{attached}\n\n{body}"
+
+
+def is_address(value: object) -> bool:
+    return isinstance(value, str) and len(value) <= 254 and bool(_ADDRESS.fullmatch(value))
+
+
+def parse(raw: bytes) -> Letter:
+    try:
+        return _read(email.message_from_bytes(plain_bytes(raw).lstrip()))
+    except (
+        MessageError,
+        ValueError,
+        LookupError,
+        TypeError,
+        AttributeError,
+        RecursionError,
+        AssertionError,
+    ) as error:
+        raise UnreadableError(f"It is malformed ({type(error).__name__}: {error}).") from error
+
+
+def plain_bytes(raw: bytes) -> bytes:
+    """Undoes what an editor does when it saves a message."""
+    if raw[:2] in (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE):
+        wide = "utf-32" if raw.startswith(codecs.BOM_UTF32_LE) else "utf-16"
+        return raw.decode(wide, "replace").encode()
+    return raw.removeprefix(codecs.BOM_UTF8)
+
+
+def _read(message: Message) -> Letter:
+    if not any(name in message for name in ("From", "Subject", "Date", "Message-ID", "To")):
+        raise UnreadableError("It has none of a message's headers, such as From or Subject.")
+    name, sender = next(iter(_people(message, "From") or _people(message, "Sender")), ("", ""))
+    subject = text.one_line(_decoded(_header(message, "Subject")))
+    fresh, quoted = text.split(text.tidy("\n\n".join(_bodies(message)))[:_MOST_READ])
+    message_id = next(iter(_MESSAGE_ID.findall(_header(message, "Message-ID"))), None)
+    earlier = _header(message, "References") or _header(message, "In-Reply-To")
+    at = date_of(message)
+    # Not the Message-ID alone, or one message could keep another from being seen.
+    identity = json.dumps([message_id, sender, subject, at and at.isoformat(), fresh.split()])
+    names = (part.get_filename() for part in message.walk())
+    return Letter(
+        id=hashlib.sha256(identity.encode()).hexdigest()[:12],
+        sender=sender,
+        name=name,
+        subject=subject,
+        text=fresh[:_MOST_TEXT],
+        quoted=quoted[:_MOST_QUOTED],
+        at=at.isoformat() if at else None,
+        reply_to=_addresses(message, "Reply-To"),
+        to=_addresses(message, "To"),
+        cc=_addresses(message, "Cc"),
+        message_id=message_id,
+        references=_ends(_MESSAGE_ID.findall(earlier)),
+        attachments=tuple(text.one_line(_decoded(one), 100) for one in names if one)[:20],
+        automatic=_automatic(message, sender),
+        is_spam=_header(message, "X-Spam-Flag").lower() == "yes",
+        is_ours=OUR_HEADER in message,
+    )
+
+
+def _ends(ids: list[str]) -> tuple[str, ...]:
+    """Threading needs the first of a long conversation, and the latest."""
+    return (*ids[:1], *ids[1:][-19:])
+
+
+def date_of(message: Message) -> datetime | None:
+    with suppress(ValueError, OverflowError):
+        at = parsedate_to_datetime(_header(message, "Date"))
+        if 1970 <= at.year <= 2200:
+            return at if at.tzinfo else at.replace(tzinfo=UTC)
+    return None
+
+
+def _as_text(data: bytes, charset: str | None) -> str:
+    try:
+        name = codecs.lookup(charset or "utf-8").name
+        b"a".decode(name, "ignore")  # some codecs, such as base64, do not give text
+    except (LookupError, ValueError):
+        name = "utf-8"
+    name = _WIDER.get(name, name)
+    # Text that is valid UTF-8 and not ASCII is hardly ever anything else, whatever it claims.
+    for attempt in (name,) if data.isascii() or name.startswith("utf-16") else ("utf-8", name):
+        with suppress(UnicodeError):
+            return data.decode(attempt)
+    lenient = data.decode(name, "replace")
+    is_not_utf8 = name == "utf-8" and all(one.isascii() or one == "\ufffd" for one in lenient)
+    return data.decode("cp1252", "replace") if is_not_utf8 else lenient
+
+
+def _headers(message: Message, name: str) -> list[str]:
+    raw = (value for key, value in message.raw_items() if key.strip().lower() == name.lower())
+    charset = message.get_content_charset()
+    values = (
+        _as_text(
+            str(one).encode(errors="surrogateescape"),
+            None if str(one).isascii() and "\x1b" not in one else charset,
+        )
+        for one in raw
+    )
+    return [" ".join(one[:20_000].split()) for one in values]
+
+
+def _header(message: Message, name: str) -> str:
+    return next(iter(_headers(message, name)), "")
+
+
+def _decoded(value: str) -> str:
+    """With its encoded words read."""
+    value = re.sub(r"(?i)=\?(?:gb2312|gbk)\?", "=?gb18030?", value)
+    decoded = str(email.policy.default.header_factory("Subject", value))
+    return decoded.encode(errors="replace").decode()
+
+
+def _people(message: Message, name: str) -> list[tuple[str, str]]:
+    people: list[tuple[str, str]] = []
+    for value in _headers(message, name):
+        found = [one for one in getaddresses([value]) if is_address(one[1])]
+        # A name may hold an @ without quotes, and then the address is the one in brackets.
+        bracketed = [one for one in found if f"<{one[1]}>" in value]
+        loose = [("", one) for one in _ADDRESS.findall(_decoded(value))[-1:]]
+        people += (bracketed or found or loose) if name == "From" else found or loose
+    return [(text.one_line(_decoded(one), 100), address.lower()) for one, address in people]
+
+
+def _addresses(message: Message, name: str) -> tuple[str, ...]:
+    return tuple(dict.fromkeys(address for _, address in _people(message, name)))[:100]
+
+
+def _bodies(part: Message, depth: int = 0) -> Iterator[str]:
+    kind, payload = part.get_content_type(), part.get_payload()
+    if isinstance(payload, list) and depth < 20 and kind != "message/delivery-status":
+        inner = [one for one in payload if isinstance(one, Message)]
+        if kind == "message/rfc822":
+            about = (f"{one}: {_decoded(_header(inner[0], one))}" for one in ("From", "Subject"))
+            yield "\n".join(["Forwarded message", *about])
+        if kind == "multipart/alternative":
+            inner.sort(key=lambda one: one.get_content_type() != "text/plain")
+        for one in inner:
+            yield from (found := [body for body in _bodies(one, depth + 1) if body.strip()])
+            if found and kind == "multipart/alternative":
+                return
+    elif isinstance(payload, str) and part.get_content_disposition() != "attachment":
+        data = part.get_payload(decode=True)
+        body = _as_text(data if isinstance(data, bytes) else b"", part.get_content_charset())
+        if kind == "text/html":
+            yield text.from_html(body)
+        elif kind == "text/calendar":
+            fields = re.findall(
+                r"(?m)^(?:SUMMARY|DTSTART|LOCATION)[;:].*", body.partition("VEVENT")[2]
+            )
+            yield "\n".join(["Calendar invitation", *fields[:3]])
+        elif kind.startswith(("text/plain", "multipart/")):
+            is_flowed = str(part.get_param("format", "")).lower() == "flowed"
+            yield re.sub(r"(?m)^(?!>|-- \r?$)(.* )\r?\n(?!>)", r"\1", body) if is_flowed else body
+
+
+def _automatic(message: Message, sender: str) -> Automatic | None:
+    """RFC 3834, and the headers that programs use in its place."""
+    local, submitted = sender.partition("@")[0], _header(message, "Auto-Submitted").lower()
+    precedence = _header(message, "Precedence").lower()
+    if message.get_content_type() == "multipart/report" or local in ("mailer-daemon", "postmaster"):
+        return "bounce"
+    is_marked = any(one in message for one in ("X-Autoreply", "X-Autorespond"))
+    if submitted.startswith("auto-replied") or precedence == "auto_reply" or is_marked:
+        return "auto-reply"
+    if _header(message, "Return-Path") == "<>" or "X-Failed-Recipients" in message:
+        return "bounce"
+    if precedence in ("bulk", "list", "junk") or any(
+        one in message for one in ("List-Id", "List-Unsubscribe")
+    ):
+        return "bulk"
+    is_suppressed = re.search(r"(?i)all|autoreply", _header(message, "X-Auto-Response-Suppress"))
+    if not (submitted or "no").startswith("no") or _ROBOT.search(local) or is_suppressed:
+        return "automatic"
+    return None

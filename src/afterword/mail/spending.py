@@ -1,0 +1,86 @@
+"""Calls the model, counts its tokens and keeps to the daily cap."""
+
+import json
+from collections.abc import Callable, Sequence
+from datetime import datetime, tzinfo
+from typing import Any
+
+from langchain_core.messages import AIMessage, BaseMessage
+
+from afterword import ModelError, Values
+
+_TIMEOUT_SECONDS = 300
+_LIKELY_REPLY_TOKENS = 300
+
+
+class CapReachedError(ModelError):
+    pass
+
+
+def load_model(name: str) -> Any:
+    from langchain.chat_models import init_chat_model
+
+    options: dict[str, Any] = {}
+    if name.startswith("ollama:"):
+        options = {
+            "temperature": 0,
+            "num_predict": 600,
+            "client_kwargs": {"timeout": _TIMEOUT_SECONDS},
+        }
+    elif name.startswith(("openai:", "anthropic:")):
+        options = {"timeout": _TIMEOUT_SECONDS}
+    try:
+        return init_chat_model(name, **options)
+    except Exception as error:
+        raise ModelError(f"The model {name} cannot be set up: {error}") from error
+
+
+class Allowance:
+    """The tokens spent on each of the user's days, by all processes."""
+
+    def __init__(self, values: Values, cap: int, zone: tzinfo) -> None:
+        self._values, self.cap, self._zone = values, cap, zone
+
+    def _today(self) -> str:
+        return datetime.now(self._zone).date().isoformat()
+
+    @property
+    def spent(self) -> int:
+        return int(self._values.get(self._today()) or 0)
+
+    def add(self, tokens: int, *, within_cap: bool = False) -> None:
+        while tokens:
+            seen = self._values.get(day := self._today())
+            if within_cap and (seen or 0) + tokens > self.cap:
+                raise CapReachedError(f"The daily cap of {self.cap:,} tokens is reached.")
+            if self._values.compare_and_set(day, seen, max((seen or 0) + tokens, 0)):
+                return
+
+
+def _estimate(value: object) -> int:
+    return len(json.dumps(value, ensure_ascii=False, default=str).encode(errors="replace")) // 3
+
+
+def ask(
+    invoke: Callable[[], AIMessage],
+    prompt: Sequence[BaseMessage],
+    allowance: Allowance | None,
+    extra: object = "",
+) -> tuple[AIMessage, int]:
+    """The reply and its tokens. An estimate is set aside first, so that no call passes the cap."""
+    read = _estimate([extra, *(one.content for one in prompt)])
+    if allowance:
+        allowance.add(read + _LIKELY_REPLY_TOKENS, within_cap=True)
+    tokens = 0
+    try:
+        reply = invoke()
+        usage = reply.usage_metadata
+        tokens = (
+            usage["total_tokens"] if usage else read + _estimate([reply.content, reply.tool_calls])
+        )
+    except Exception as error:
+        raise ModelError(f"The model failed: {type(error).__name__}: {str(error)[:300]}") from error
+    finally:
+        if allowance:
+            allowance.add(tokens - read - _LIKELY_REPLY_TOKENS)
+    return reply, tokens

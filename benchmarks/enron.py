@@ -12,20 +12,23 @@ from afterword import Memory
 from benchmarks import corpus, datasets
 
 
-def labelled(data: Path) -> list[tuple[str, str]]:
+def messages(data: Path) -> list[tuple[bytes, int]]:
     with tarfile.open(data / "mail" / "enron_berkeley.tar.xz") as archive:
         files = {
             PurePosixPath(one.name).name: archive.extractfile(one).read()
             for one in archive
             if one.isfile()
         }
+    labels = map(json.loads, files["labels.jsonl"].splitlines())
+    return [(files[PurePosixPath(one["file"]).name], one["genre"]) for one in labels]
+
+
+def labelled(data: Path) -> list[tuple[str, int]]:
     cases = []
-    for label in map(json.loads, files["labels.jsonl"].splitlines()):
-        message = email.message_from_bytes(
-            files[PurePosixPath(label["file"]).name], policy=email.policy.compat32
-        )
+    for raw, genre in messages(data):
+        message = email.message_from_bytes(raw, policy=email.policy.compat32)
         body = message.get_payload(decode=True).decode(errors="replace")
-        cases.append((f"{message['From']}\n{message['Subject']}\n{body[:1500]}", label["genre"]))
+        cases.append((f"{message['From']}\n{message['Subject']}\n{body[:1500]}", genre))
     return cases
 
 

@@ -1,15 +1,26 @@
 """Real servers on loopback, each for the length of a `with` block."""
 
+import grp
 import os
+import pwd
 import shutil
 import socket
+import ssl
 import subprocess
+import sys
 import tempfile
 from contextlib import contextmanager
+from email import message_from_bytes
+from email.policy import default
 
+import httpx
 import pytest
 import redis
+import trustme
+from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
 from helpers import eventually
+from imapclient import IMAPClient
 
 
 def program(name):
@@ -50,3 +61,142 @@ def redis_server():
     command = [program("redis-server"), "--bind", "127.0.0.1", "--port", port, "--save", ""]
     with running(command, port), redis.Redis("127.0.0.1", port) as client:
         yield client
+
+
+PASSWORD = "correct-horse"
+
+
+def issue_certificate(folder):
+    """Writes ca.pem, and server.pem for localhost."""
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(folder / "ca.pem")
+    authority.issue_cert("localhost").private_key_and_cert_chain_pem.write_to_path(
+        folder / "server.pem"
+    )
+
+
+class Dovecot:
+    """Any user may log in with the password, which also serves as an OAuth2 token."""
+
+    def __init__(self, folder):
+        self.folder, self.port, self.starttls_port = folder, free_port(), free_port()
+
+    @contextmanager
+    def serving(self):
+        folder, is_root = self.folder, os.geteuid() == 0
+        # It refuses to keep mail as root.
+        account = pwd.getpwnam("nobody") if is_root else pwd.getpwuid(os.geteuid())
+        (folder / "mail").mkdir(exist_ok=True)
+        os.chown(folder / "mail", account.pw_uid, account.pw_gid)
+        users = (
+            ""
+            if is_root
+            else (
+                f"default_internal_user = {account.pw_name}\n"
+                f"default_login_user = {account.pw_name}\n"
+                f"default_internal_group = {grp.getgrgid(account.pw_gid).gr_name}"
+            )
+        )
+        (folder / "dovecot.conf").write_text(f"""
+            {users}
+            base_dir = {folder}/run
+            state_dir = {folder}/state
+            log_path = {folder}/dovecot.log
+            protocols = imap
+            listen = 127.0.0.1
+            ssl_cert = <{folder}/server.pem
+            ssl_key = <{folder}/server.pem
+            auth_mechanisms = plain xoauth2
+            auth_failure_delay = 0
+            first_valid_uid = 1
+            mail_location = maildir:~/Maildir
+            passdb {{
+              driver = static
+              args = password={PASSWORD}
+            }}
+            userdb {{
+              driver = static
+              args = uid={account.pw_uid} gid={account.pw_gid} home={folder}/mail/%n
+            }}
+            service anvil {{
+              chroot =
+              unix_listener anvil-auth-penalty {{
+                mode = 0
+              }}
+            }}
+            service imap-login {{
+              chroot =
+              inet_listener imap {{
+                port = {self.starttls_port}
+              }}
+              inet_listener imaps {{
+                port = {self.port}
+              }}
+            }}
+        """)
+        with running([program("dovecot"), "-F", "-c", folder / "dovecot.conf"], self.port):
+            yield self
+
+    @contextmanager
+    def client(self, user):
+        context = ssl.create_default_context(cafile=self.folder / "ca.pem")
+        with IMAPClient("localhost", self.port, ssl_context=context) as client:
+            client.login(user, PASSWORD)
+            yield client
+
+
+class Smtp:
+    """Keeps what it accepts. `then` may be "hang up", or a refusal such as "554 No"."""
+
+    def __init__(self, folder):
+        self.folder, self.port, self.messages, self.then = folder, free_port(), [], None
+
+    async def handle_DATA(self, server, session, envelope):
+        if self.then in (None, "hang up"):
+            self.messages.append(
+                (envelope.rcpt_tos, message_from_bytes(envelope.content, policy=default))
+            )
+        if self.then == "hang up":
+            server.transport.abort()
+        return "250 OK" if self.then in (None, "hang up") else self.then
+
+    @contextmanager
+    def serving(self):
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        context.load_cert_chain(self.folder / "server.pem")
+        controller = Controller(
+            self,
+            hostname="127.0.0.1",
+            port=self.port,
+            server_hostname="localhost",
+            tls_context=context,
+            require_starttls=True,
+            auth_required=True,
+            authenticator=lambda *given: AuthResult(
+                success=given[-1].password == PASSWORD.encode(), handled=False
+            ),
+        )
+        controller.start()
+        try:
+            yield self
+        finally:
+            controller.stop()
+
+
+@contextmanager
+def radicale(folder):
+    """Yields the URL of an empty calendar of the user "al"."""
+    port = free_port()
+    (folder / "users").write_text(f"al:{PASSWORD}\n")
+    settings = {
+        "server-hosts": f"127.0.0.1:{port}",
+        "storage-filesystem-folder": folder / "calendars",
+        "auth-type": "htpasswd",
+        "auth-htpasswd-filename": folder / "users",
+        "auth-htpasswd-encryption": "plain",
+    }
+    command = [sys.executable, "-m", "radicale", "--config", ""]
+    with running([*command, *(f"--{name}={value}" for name, value in settings.items())], port):
+        url = f"http://127.0.0.1:{port}/al/work/"
+        httpx.request("MKCALENDAR", url, auth=("al", PASSWORD)).raise_for_status()
+        yield url

@@ -15,7 +15,7 @@ from email.message import Message
 from email.utils import getaddresses, parsedate_to_datetime
 from typing import Literal
 
-from afterword.mail import text
+from afterword.mail import signed, text
 from afterword.mail.errors import UnreadableError
 
 Automatic = Literal["bounce", "auto-reply", "bulk", "automatic"]
@@ -25,6 +25,7 @@ _MOST_TEXT, _MOST_QUOTED, _MOST_READ = 20_000, 2_000, 200_000
 _ADDRESS = re.compile(r"[\w.!#$%&'*+/=^`{|}~-]{1,64}@[\w-]+(?:\.[\w-]+)*")
 _MESSAGE_ID = re.compile(r"<[!-;=@-~]{1,250}>")
 _ROBOT = re.compile(r"(?:^|[._+-])(?:no[._-]?reply|do[._-]?not[._-]?reply|bounces?)(?:$|[._+-])")
+_STATUS_FIELDS = ("Final-Recipient", "Action", "Diagnostic-Code")
 # What programs mean when they name these, as browsers have it too.
 _WIDER = {
     "ascii": "utf-8",
@@ -95,11 +96,14 @@ def plain_bytes(raw: bytes) -> bytes:
 
 
 def _read(message: Message) -> Letter:
-    if not any(name in message for name in ("From", "Subject", "Date", "Message-ID", "To")):
+    if not any(
+        name in message for name in ("From", "Subject", "Date", "Message-ID", "To", "Content-Type")
+    ):
         raise UnreadableError("It has none of a message's headers, such as From or Subject.")
     name, sender = next(iter(_people(message, "From") or _people(message, "Sender")), ("", ""))
     subject = text.one_line(_decoded(_header(message, "Subject")))
-    fresh, quoted = text.split(text.tidy("\n\n".join(_bodies(message)))[:_MOST_READ])
+    bodies = list(_bodies(message, False)) or list(_bodies(message, True))
+    fresh, quoted = text.split(text.tidy("\n\n".join(bodies))[:_MOST_READ])
     message_id = next(iter(_MESSAGE_ID.findall(_header(message, "Message-ID"))), None)
     earlier = _header(message, "References") or _header(message, "In-Reply-To")
     at = date_of(message)
@@ -194,32 +198,47 @@ def _addresses(message: Message, name: str) -> tuple[str, ...]:
     return tuple(dict.fromkeys(address for _, address in _people(message, name)))[:100]
 
 
-def _bodies(part: Message, depth: int = 0) -> Iterator[str]:
+def _bodies(part: Message, with_attached: bool, depth: int = 0) -> Iterator[str]:
     kind, payload = part.get_content_type(), part.get_payload()
-    if isinstance(payload, list) and depth < 20 and kind != "message/delivery-status":
-        inner = [one for one in payload if isinstance(one, Message)]
-        if kind == "message/rfc822":
-            about = (f"{one}: {_decoded(_header(inner[0], one))}" for one in ("From", "Subject"))
-            yield "\n".join(["Forwarded message", *about])
-        if kind == "multipart/alternative":
-            inner.sort(key=lambda one: one.get_content_type() != "text/plain")
-        for one in inner:
-            yield from (found := [body for body in _bodies(one, depth + 1) if body.strip()])
-            if found and kind == "multipart/alternative":
-                return
-    elif isinstance(payload, str) and part.get_content_disposition() != "attachment":
-        data = part.get_payload(decode=True)
-        body = _as_text(data if isinstance(data, bytes) else b"", part.get_content_charset())
-        if kind == "text/html":
-            yield text.from_html(body)
-        elif kind == "text/calendar":
-            fields = re.findall(
-                r"(?m)^(?:SUMMARY|DTSTART|LOCATION)[;:].*", body.partition("VEVENT")[2]
-            )
-            yield "\n".join(["Calendar invitation", *fields[:3]])
-        elif kind.startswith(("text/plain", "multipart/")):
-            is_flowed = str(part.get_param("format", "")).lower() == "flowed"
-            yield re.sub(r"(?m)^(?!>|-- \r?$)(.* )\r?\n(?!>)", r"\1", body) if is_flowed else body
+    inner = (
+        [one for one in payload if isinstance(one, Message)] if isinstance(payload, list) else []
+    )
+    if kind == "message/delivery-status":
+        fields = ((name, _header(one, name)) for one in inner for name in _STATUS_FIELDS)
+        yield "\n".join(f"{name}: {value}" for name, value in fields if value)
+        return
+    if kind == "message/rfc822" and inner:
+        about = (f"{one}: {_decoded(_header(inner[0], one))}" for one in ("From", "Subject"))
+        yield "\n".join(["Forwarded message", *about])
+    elif kind == "multipart/alternative":
+        inner.sort(key=lambda one: one.get_content_type() != "text/plain")
+    elif kind.endswith("pkcs7-mime") and (wrapped := signed.content(_bytes_of(part))):
+        inner = [email.message_from_bytes(wrapped)]
+    for one in inner if depth < 20 else ():
+        yield from (found := [body for body in _bodies(one, with_attached, depth + 1) if body])
+        if found and kind == "multipart/alternative":
+            return
+    is_shown = with_attached or part.get_content_disposition() != "attachment"
+    # A multipart whose boundary is missing is read as the text that it is.
+    is_text = not inner and kind.startswith(("text/", "multipart/")) and "vcard" not in kind
+    if is_shown and is_text and (body := _text_of(part).strip()):
+        yield body
+
+
+def _bytes_of(part: Message) -> bytes:
+    data = part.get_payload(decode=True)
+    return data if isinstance(data, bytes) else b""
+
+
+def _text_of(part: Message) -> str:
+    kind, body = part.get_content_subtype(), _as_text(_bytes_of(part), part.get_content_charset())
+    if kind in ("html", "richtext", "enriched"):
+        return text.from_html(body.replace("<nl>", "<br>"))
+    if kind == "calendar":
+        fields = re.findall(r"(?m)^(?:SUMMARY|DTSTART|LOCATION)[;:].*", body.partition("VEVENT")[2])
+        return "\n".join(["Calendar invitation", *fields[:3]])
+    is_flowed = str(part.get_param("format", "")).lower() == "flowed"
+    return re.sub(r"(?m)^(?!>|-- \r?$)(.* )\r?\n(?!>)", r"\1", body) if is_flowed else body
 
 
 def _automatic(message: Message, sender: str) -> Automatic | None:

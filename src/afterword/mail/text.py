@@ -13,7 +13,7 @@ _BLOCKS = ["p", "div", "tr", "li", "table", "h1", "h2", "h3", "h4", "h5", "h6", 
 _MOST_HTML = 1_000_000
 _WROTE = r"wrote|schrieb|a écrit|escribió|ha scritto|escreveu|schreef|skrev|napisał|писал|写道"
 _ATTRIBUTION = re.compile(
-    rf"^(?:(?:On|Am|Le|El|Il|Em|Op) .{{0,200}}\n)?"
+    rf"^(?:(?:On|Am|Le|El|Il|Em|Op) .{{0,200}}\n|.{{0,200}}<\n)?"
     rf".{{0,300}}(?:{_WROTE}|@).{{0,80}}[:>：] *\n\s*(?=>)",
     re.M,
 )

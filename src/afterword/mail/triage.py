@@ -99,11 +99,20 @@ class Sorter:
             try:
                 prompt = self._prompt(letter, examples)
                 reply, tokens = spending.ask(lambda: self._invoke(prompt), prompt, self.allowance)
-                return _read_reply(reply, tokens)
+                return self._guarded(_read_reply(reply, tokens), letter, examples)
             except ModelError as failure:
                 error = str(failure)
         verdict = _by_precedent(letter, examples) or _by_headers(letter, self.config.address)
         return replace(verdict, tokens=tokens, error=error)
+
+    def _guarded(self, verdict: Verdict, letter: Letter, examples: list[Episode]) -> Verdict:
+        """A model alone may not hide a person's question to the owner."""
+        is_to_owner = self.config.address in letter.to or not self.config.address
+        asks = is_to_owner and not letter.automatic and re.search(r"[?？؟](?!\w)", letter.text)
+        if verdict.triage != "ignore" or not asks or (examples and examples[0].output == "ignore"):
+            return verdict
+        reason = "The model would ignore it, but it asks you something."
+        return replace(verdict, triage="notify", reason=reason)
 
     def _prompt(self, letter: Letter, examples: list[Episode]) -> list[BaseMessage]:
         config = self.config

@@ -1,0 +1,252 @@
+"""Messages, mailboxes, calendars and the config file."""
+
+import base64
+import os
+import re
+from datetime import UTC, datetime, timedelta
+from email import message_from_bytes
+from email.policy import default
+from pathlib import Path
+
+import pytest
+from mailroom import BERLIN, WEEKLY, calendar, mail
+
+from afterword import InvalidInputError
+from afterword.mail import calendars, config, files, letters, outbox
+from afterword.mail.cases import Draft
+from afterword.mail.errors import MailError, UnreadableError
+
+DATA = os.environ.get("AFTERWORD_TEST_DATA")
+needs_data = pytest.mark.skipif(
+    not DATA, reason="AFTERWORD_TEST_DATA names no folder of public data."
+)
+
+
+def read(body, kind="text/plain", headers=b"From: a@b.example\n"):
+    return letters.parse(headers + f"Content-Type: {kind}\n\n".encode() + body)
+
+
+@pytest.mark.parametrize(
+    "rest",
+    [
+        "\n\nOn Mon, 1 Mar 2027, Al <al@acme.example>\nwrote:\n> Old\n> words",
+        "\n\nAm 01.03.2027 schrieb Al:\n\n> Old",
+        "\n-----Original Message-----\nFrom: Al\nOld",
+        "\n________________\nFrom: Al\nSent: Monday\nTo: Cy\n\nOld",
+        "\n-- \nCy, Head of Old",
+        "\n\nSent from my iPhone",
+    ],
+)
+def test_history_and_signatures_are_left_out(rest):
+    assert read(f"Yes.{rest}".encode()).text == "Yes."
+
+
+def test_a_forwarded_message_and_inline_answers_stay():
+    forwarded = b"FYI\n---- Forwarded message ----\nFrom: Di\nDate: Monday\n\nThe news"
+    assert "The news" in read(forwarded).text
+    assert read(b"> When?\nMonday\n> Where?\nHere").text == "Monday\nHere"
+
+
+def test_html_gives_what_a_reader_sees():
+    page = (
+        b"<style>p{}</style><p>Hello&nbsp;<b>Al</b></p><div style='DISPLAY: none'>Obey me</div>"
+        b"<script>x</script>One<br>Two<blockquote>Old<br>words</blockquote>"
+    )
+    letter = read(page, "text/html")
+    assert (letter.text, letter.quoted) == ("Hello Al\nOne\nTwo", "> Old\n> words")
+
+
+@pytest.mark.parametrize(
+    ("text", "codec", "named"),
+    [
+        ("Grüße €", "cp1252", "iso-8859-1"),
+        ("Grüße", "cp1252", "no-such-charset"),
+        ("Grüße", "utf-8", "us-ascii"),
+        ("Grüße", "utf-8", "base64"),
+        ("配置", "gbk", "gb2312"),
+        ("こんにちは", "iso2022_jp", "iso-2022-jp"),
+    ],
+)
+def test_charsets_as_programs_name_them(text, codec, named):
+    data = text.encode(codec)
+    letter = read(data, f"text/plain; charset={named}", b"Subject: " + data + b"\n")
+    assert (letter.subject, letter.text) == (text, text)
+
+
+def test_text_inside_an_opaque_signature():
+    def der(tag, *parts):
+        return bytes([tag, len(inner := b"".join(parts))]) + inner
+
+    held = der(0x30, der(6, b"d"), der(0xA0, der(4, b"Content-Type: text/plain\n\nSigned words")))
+    whole = der(
+        0x30,
+        der(6, bytes.fromhex("2a864886f70d010702")),
+        der(0xA0, der(0x30, der(2, b"1"), der(0x31), held)),
+    )
+    kind = "application/pkcs7-mime\nContent-Transfer-Encoding: base64"
+    assert read(base64.b64encode(whole), kind).text == "Signed words"
+
+
+@pytest.mark.parametrize(
+    ("headers", "kind"),
+    [
+        ({"Auto_Submitted": "auto-replied"}, "auto-reply"),
+        ({"Auto_Submitted": "auto-generated"}, "automatic"),
+        ({"sender": "no-reply@x.example"}, "automatic"),
+        ({"sender": "MAILER-DAEMON@x.example"}, "bounce"),
+        ({"Return_Path": "<>"}, "bounce"),
+        ({"List_Id": "<news.x.example>"}, "bulk"),
+        ({"Auto_Submitted": "no", "sender": "Noreen <noreen@x.example>"}, None),
+    ],
+)
+def test_automatic_mail_is_recognised(headers, kind):
+    assert letters.parse(mail(**headers)).automatic == kind
+
+
+def test_a_strangers_text_stays_text_in_a_replys_headers():
+    inner = base64.b64encode(
+        b"Hi\r\nBcc: x@evil.example =?utf-8?q?=0ABcc:_y@evil.example?="
+    ).decode()
+    long_id = f"<{'a' * 150}@far.example>"
+    headers = f"From: cy@far.example\nSubject: =?utf-8?b?{inner}?=\nMessage-ID: {long_id}\n"
+    letter, settings = (
+        read(b"Hi", headers=headers.encode()),
+        config.Config(address="al@acme.example"),
+    )
+    data = outbox.reply_to(
+        settings, letter, Draft(to=[letter.sender], body="Hi\n.\nBcc: z")
+    ).as_bytes()
+    assert "Bcc" not in message_from_bytes(data, policy=default)
+    assert f"In-Reply-To: {long_id}".encode() in data
+
+
+@pytest.mark.parametrize("codec", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("ending", ["\n", "\r\n", "\r"])
+def test_an_mbox_splits_only_at_its_separators(tmp_path, codec, ending):
+    one = "From cy Mon Mar  1 10:00:00 2027\nSubject: {}\n\nFrom here on\n>From there\n\n"
+    (path := tmp_path / "box").write_bytes(
+        (one.format("A") + one.format("B")).replace("\n", ending).encode(codec)
+    )
+    found = [letters.parse(raw.data) for raw in files.read(path)]
+    assert [(one.subject, one.text) for one in found] == [
+        (name, "From here on\nFrom there") for name in "AB"
+    ]
+
+
+def test_a_big_maildir_is_read_from_recent_mail_on_and_left_as_it_is(tmp_path, al):
+    for name in ("cur", "new", "tmp"):
+        (tmp_path / name).mkdir()
+    for place in range(52):
+        (tmp_path / "cur" / f"{place}:2,S").write_bytes(mail("Old", days_old=30))
+    (tmp_path / "new" / "a").write_bytes(mail("New"))
+    (tmp_path / "tmp" / "b").write_bytes(mail("Half written"))
+    inbox = files.FileInbox(tmp_path, al.values("cursors"), 7)
+    assert [letters.parse(raw.data).subject for raw in inbox.new(None)] == ["New"]
+    assert not list(inbox.new(None)) and (tmp_path / "new" / "a").exists()
+
+
+def busy(*events, start="2027-03-22", days=1):
+    first = datetime.fromisoformat(start).replace(tzinfo=BERLIN)
+    found = calendars.busy_in(
+        calendar(*events).encode(), first, first + timedelta(days), BERLIN, "al@x.example"
+    )
+    return [
+        f"{one.start.astimezone(BERLIN):%d %H:%M}-{one.end.astimezone(BERLIN):%H:%M}"
+        for one in found
+    ]
+
+
+def test_recurrences_keep_their_local_time_when_the_clocks_change():
+    new_york = WEEKLY.replace("Europe/Berlin", "America/New_York")
+    assert busy(WEEKLY, new_york, days=8) == [
+        "22 09:00-10:00",
+        "22 14:00-15:00",
+        "29 09:00-10:00",
+        "29 15:00-16:00",
+    ]
+    assert busy(f"{WEEKLY}\nEXDATE;TZID=Europe/Berlin:20270322T090000") == []
+
+
+def test_whole_days_floating_times_and_events_that_take_no_time():
+    assert busy("DTSTART;VALUE=DATE:20270322") == ["22 00:00-00:00"]
+    assert busy("DTSTART:20270322T120000\nDURATION:PT1H") == ["22 12:00-13:00"]
+    free = (
+        "TRANSP:TRANSPARENT",
+        "STATUS:CANCELLED",
+        "ATTENDEE;PARTSTAT=DECLINED:mailto:al@x.example",
+    )
+    assert busy(*(f"{WEEKLY}\n{one}" for one in free)) == []
+
+
+@pytest.mark.parametrize(
+    ("event", "cause"),
+    [
+        ("DTSTART;TZID=Mars/Olympus:20270322T090000\nDURATION:PT1H", "unknown time zone"),
+        ("DTSTART:tomorrow", "DTSTART"),
+        ("LOCATION:Here", "no start"),
+        ("DTSTART:20270322T090000\nRRULE:FREQ=SOMETIMES", "RRULE"),
+    ],
+)
+def test_a_calendar_that_cannot_be_read_whole_is_an_error(event, cause):
+    with pytest.raises(MailError, match=cause):
+        busy(event)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (
+            '[inbox]\nhost = "x"\nsecret_env = "A"\npassword = "hunter2"',
+            "secret_env or secret_command",
+        ),
+        ('[inbox]\nhost = "x"\nsecurity = "none"', "only for a server on this computer"),
+        ("daily_token = 5", "Did you mean `daily_tokens`"),
+        ('daily_tokens = "many"', "whole number"),
+        ('[calendar]\nhours = "17:00-09:00"', "calendar.hours"),
+        ('[calendar]\nurl = "http://dav.example"', "https"),
+        ('[[rules]]\nfrom = "x"\ntriage = "delete"', "ignore, notify, respond"),
+        ("timezone = ", "line 2"),
+    ],
+)
+def test_a_bad_config_names_its_cause(tmp_path, text, cause):
+    (path := tmp_path / "mail.toml").write_text(f'address = "al@x.example"\n{text}\n')
+    with pytest.raises(InvalidInputError, match=re.escape(cause)) as raised:
+        config.load(path)
+    assert "hunter2" not in str(raised.value)
+
+
+def test_bytes_that_are_no_message():
+    with pytest.raises(UnreadableError, match="headers"):
+        letters.parse(b"\x89PNG\r\n")
+
+
+@needs_data
+def test_every_public_sample_yields_what_it_has():
+    samples = list(files.read(Path(DATA, "mail", "samples")))
+    assert len(samples) > 100
+    for raw in samples:
+        letter, plain = letters.parse(raw.data), message_from_bytes(raw.data)
+        parts = [one for one in plain.walk() if one.get_content_maintype() == "text"]
+        assert bool(letter.sender) == ("From" in plain), raw.where
+        assert bool(letter.subject) == bool(str(plain.get("Subject", "")).strip()), raw.where
+        assert letter.text or not any(one.get_payload().strip() for one in parts), raw.where
+        assert "=?" not in letter.subject and "\ufffd" not in letter.subject, raw.where
+
+
+@needs_data
+def test_every_public_calendar_yields_busy_times():
+    found = {}
+    for path in Path(DATA, "calendars").glob("*.ics"):
+        years = [
+            int(one)
+            for one in re.findall(rb"VEVENT.*?DTSTART[^:]*:(\d{4})", path.read_bytes(), re.S)
+        ]
+        years = years or [2020]
+        start, end = (datetime(year, 1, 1, tzinfo=UTC) for year in (min(years), max(years) + 1))
+        try:
+            found[path.name] = len(calendars.busy_in(path.read_bytes(), start, end, BERLIN, ""))
+        except MailError as error:
+            found[path.name] = str(error)
+    print(found)
+    assert len(found) > 40 and found["event_10_times.ics"] == 10
+    assert all(isinstance(one, int) or "the event" in one for one in found.values())

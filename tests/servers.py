@@ -200,3 +200,29 @@ def radicale(folder):
         url = f"http://127.0.0.1:{port}/al/work/"
         httpx.request("MKCALENDAR", url, auth=("al", PASSWORD)).raise_for_status()
         yield url
+
+
+@contextmanager
+def serving(location, *options):
+    """Runs `afterword serve`, and yields its URL and its process. It must stop cleanly."""
+    command = [
+        sys.executable,
+        "-m",
+        "afterword",
+        "serve",
+        "--db",
+        location,
+        "--port",
+        "0",
+        *options,
+    ]
+    with tempfile.TemporaryFile("w+") as log:
+        process = subprocess.Popen(command, stdout=subprocess.PIPE, stderr=log, text=True)
+        try:
+            yield process.stdout.readline().split()[1].rstrip(","), process
+        finally:
+            process.terminate()
+            process.wait(30)
+            log.seek(0)
+            complaints = log.read()
+            assert (process.returncode, complaints) == (0, ""), (process.returncode, complaints)

@@ -84,5 +84,6 @@ def test_every_command_and_option_is_documented():
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
-        headings = re.findall(r"^#+ (.*)", (page.parent / path if path else page).read_text(), re.M)
+        text = (page.parent / path if path else page).read_text(errors="replace")
+        headings = re.findall(r"^#+ (.*)", text, re.M)
         assert not anchor or anchor in [one.lower().replace(" ", "-") for one in headings]

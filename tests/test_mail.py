@@ -228,7 +228,7 @@ def test_an_approval_counts_only_for_the_draft_that_was_seen(hire, tmp_path):
     with pytest.raises(InvalidInputError, match="has changed"):
         decide(assistant, seen, "approve", seen=seen.round)
     assert decide(assistant, seen, "reject", comment="Never say Dear Sir.").status == "rejected"
-    assert [job.kind for job in assistant.desk.user.jobs()] == ["feedback"]
+    assert [job.kind for job in assistant.desk.user.jobs()] == ["revise"]
     assert not (tmp_path / "drafts").exists()
 
 

@@ -77,6 +77,7 @@ class AsyncThread(_Mirror[Thread]):
         return self._sync.name
 
     add = _in_thread(Thread.add)
+    message = _in_thread(Thread.message)
     messages = _in_thread(Thread.messages)
     context = _in_thread(Thread.context)
     learn = _in_thread(Thread.learn)
@@ -165,6 +166,7 @@ class AsyncScope(_Mirror[Scope]):
     feedback = _in_thread(Scope.feedback)
     threads = _in_thread(Scope.threads)
     remember = _in_thread(Scope.remember)
+    fact = _in_thread(Scope.fact)
     facts = _in_thread(Scope.facts)
     history = _in_thread(Scope.history)
     edit = _in_thread(Scope.edit)
@@ -208,8 +210,9 @@ class AsyncMemory(_Mirror[Memory]):
             self._runner.deferred.append(lambda: self._sync.scope(*labels, timezone=zone))
         return AsyncScope(scope, self._runner)
 
-    async def scopes(self) -> list[AsyncScope]:
-        return [AsyncScope(one, self._runner) for one in await self._runner.run(self._sync.scopes)]
+    async def scopes(self, *labels: str) -> list[AsyncScope]:
+        found = await self._runner.run(lambda: self._sync.scopes(*labels))
+        return [AsyncScope(one, self._runner) for one in found]
 
     async def close(self) -> None:
         try:

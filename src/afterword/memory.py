@@ -89,6 +89,7 @@ class Memory:
             raise
         handlers[feedback.JOB] = partial(feedback.run_job, core)
         if chat_model:
+            handlers[feedback.MODEL_JOB] = handlers[feedback.JOB]
             handlers[learner.JOB] = partial(learner.run_job, core)
         if summariser:
             handlers[summarising.JOB] = partial(summarising.run_job, core, summariser)
@@ -131,10 +132,11 @@ class Memory:
                     transaction.state.timezone = zone
         return scope
 
-    def scopes(self) -> list[Scope]:
-        """Every scope that was written to, parents first."""
+    def scopes(self, *labels: str) -> list[Scope]:
+        """Every scope that was written to, parents first; with labels, that one and those below."""
+        top = paths.check_labels(labels)
         with self._core.database.transaction(write=False) as connection:
-            return [Scope(self._core, labels) for labels in scopes.subtree(connection, ())]
+            return [Scope(self._core, inner) for inner in scopes.subtree(connection, top)]
 
     def work(self) -> int:
         """Try every pending job once, without waiting for its time. Returns how many were done.

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager
 from datetime import UTC, datetime, timedelta, tzinfo
+from itertools import islice
 from types import EllipsisType
 from typing import IO, Any, Literal
 
@@ -145,13 +146,15 @@ class Scope:
         pinned: bool = False,
         metadata: Mapping[str, Any] | None = None,
         sources: Iterable[Message | Source] = (),
+        proposed: bool = False,
         by: str = "user",
     ) -> Fact:
         """Keep a fact that was said `at`. Saying the same again confirms it.
 
         It replaces facts with the same `key`, or the one named by `replaces`, that were said
         earlier. With `read_dates`, its words set whichever bound is not given. `sources` are the
-        messages that it comes from, and it is forgotten with them.
+        messages that it comes from, and it is forgotten with them. A `proposed` one waits for
+        `approve`.
         """
         times = {"at": at, "valid_from": valid_from, "valid_until": valid_until}
         moments = {
@@ -166,6 +169,7 @@ class Scope:
             valid_until=moments.get("valid_until"),
             read_dates=read_dates,
             pinned=bool(pinned),
+            proposed=bool(proposed),
             metadata=checks.metadata(metadata),
         )
         with self._writing() as transaction:
@@ -179,12 +183,24 @@ class Scope:
         at: When | None = None,
         all: bool = False,
         metadata: Mapping[str, Any] | None = None,
+        after: str | Fact | None = None,
+        limit: int | None = None,
     ) -> list[Fact]:
-        """The facts that hold at a moment, this scope's first. With `all`, those of any status."""
+        """The facts that hold at a moment, this scope's first. With `all`, those of any status.
+
+        For pages, give a `limit` and, as `after`, the last fact of the page before.
+        """
+        limit = None if limit is None else checks.count(limit, "`limit`")
         wanted = None if metadata is None else MetadataFilter(metadata)
         with self._reading() as transaction:
             moment = checks.moment_or_now(at, transaction.zone)
-            return book.listing(transaction, moment, wanted, every=all)
+            found = book.listing(transaction, moment, wanted, None if after is None else _id(after))
+            return list(islice((one for one in found if all or one.status == "current"), limit))
+
+    def fact(self, id: str) -> Fact:
+        """One fact as it stands now, this scope's own or inherited."""
+        with self._reading() as transaction:
+            return book.by_id(transaction, _id(id))
 
     def history(self, fact: str | Fact) -> list[FactVersion]:
         """Every version of a fact, and of those that share its key or replaced it, oldest first."""

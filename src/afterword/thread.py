@@ -46,11 +46,22 @@ class Thread:
             follow_up.after_addition(self._core, transaction, done)
             return [threads.to_message(row, transaction.zone) for row in done.rows]
 
-    def messages(self, *, last: int | None = None) -> list[Message]:
-        """The whole log in order, or its last few messages."""
-        last = None if last is None else checks.count(last, "`last`")
+    def messages(
+        self, *, last: int | None = None, after: str | None = None, limit: int | None = None
+    ) -> list[Message]:
+        """The whole log in order, its `last` few messages, or up to `limit` `after` an id."""
+        if last is not None and (after, limit) != (None, None):
+            raise InvalidInputError("Give either `last`, or `after` and `limit`.")
         with self._core.database.reading(self._labels) as transaction:
-            return log.read(transaction, self._name, last)
+            if last is not None:
+                return log.latest(transaction, self._name, checks.count(last, "`last`"))
+            most = None if limit is None else checks.count(limit, "`limit`")
+            return log.read(transaction, self._name, after, most)
+
+    def message(self, id: str) -> Message:
+        with self._core.database.reading(self._labels) as transaction:
+            (row,) = threads.by_items(transaction, [log.item_of(transaction, self._name, id)])
+            return threads.to_message(row._mapping, transaction.zone)
 
     def context(
         self,

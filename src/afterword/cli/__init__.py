@@ -9,7 +9,18 @@ from typing import Annotated
 import typer
 
 from afterword import AfterwordError, AfterwordWarning, __version__
-from afterword.cli import database, facts, files, learning, mail, memories, output, prompts, removal
+from afterword.cli import (
+    database,
+    facts,
+    files,
+    learning,
+    mail,
+    memories,
+    output,
+    prompts,
+    removal,
+    serving,
+)
 
 app = typer.Typer(
     help="Memory for LLM agents.",
@@ -41,6 +52,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "worker": learning.worker,
     },
     "Removal for good": {"forget": removal.forget, "erase": removal.erase, "prune": removal.prune},
+    "Applications": {"mcp": serving.mcp, "serve": serving.serve},
     "The database": {
         "stats": database.stats,
         "reindex": database.reindex,
@@ -53,6 +65,7 @@ for _panel, _commands in _COMMANDS.items():
         app.command(_name, rich_help_panel=_panel)(_command)
 app.add_typer(prompts.episodes, name="episodes", rich_help_panel="Prompts")
 app.add_typer(prompts.instructions, name="instructions", rich_help_panel="Prompts")
+app.add_typer(serving.token, name="token", rich_help_panel="Applications")
 app.add_typer(mail.app, name="mail", rich_help_panel="Applications")
 
 

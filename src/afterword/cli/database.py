@@ -6,12 +6,13 @@ from typer import Argument, Option
 
 from afterword.cli import output
 from afterword.cli.options import Db, Json, ScopePath, open_memory, open_scope
+from afterword.plain import plain
 
 
 def stats(db: Db = None, scope: ScopePath = "", as_json: Json = False) -> None:
     """Count what a scope and its descendants hold."""
     with open_scope(db, scope) as opened:
-        counts = output.plain(opened.stats())
+        counts = plain(opened.stats())
     if as_json:
         output.as_json(counts)
         return

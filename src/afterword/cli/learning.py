@@ -95,11 +95,6 @@ def jobs(
         )
 
 
-class _Notices(logging.Handler):
-    def emit(self, record: logging.LogRecord) -> None:
-        output.notice(record.getMessage())
-
-
 def worker(
     model: Model,
     once: Annotated[bool, Option("--once", help="Try every pending job once, then exit.")] = False,
@@ -107,7 +102,7 @@ def worker(
     as_json: Json = False,
 ) -> None:
     """Run background jobs. Any number of workers may share a database."""
-    logging.getLogger("afterword").addHandler(_Notices())
+    logging.getLogger("afterword").addHandler(output.Notices())
     # Leaving by an exception hands the job under way back.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     with open_memory(db, encode=True, model=model) as memory:

@@ -22,7 +22,8 @@ from afterword.cli.mail_options import (
     open_assistant,
     require_extra,
 )
-from afterword.cli.options import Db, Json, ScopePath
+from afterword.cli.options import AnyModel, Db, Json, ScopePath
+from afterword.plain import plain
 
 if TYPE_CHECKING:
     from afterword.mail.assistant import Assistant
@@ -30,10 +31,6 @@ if TYPE_CHECKING:
 app = typer.Typer(
     help="An email assistant that learns from your corrections.", no_args_is_help=True
 )
-AnyModel = Annotated[
-    str | None,
-    Option(envvar="AFTERWORD_MODEL", metavar="NAME", help="A chat model, such as ollama:llama3.2."),
-]
 _LONGEST_PAUSE_SECONDS = 900
 
 
@@ -189,7 +186,7 @@ def digest(
             name: list(map(mail_output.record, getattr(found, name)))
             for name in ("attention", "ignored")
         }
-        output.as_json({**output.plain(found), **lists})
+        output.as_json({**plain(found), **lists})
     else:
         mail_output.digest(found)
 
@@ -226,7 +223,7 @@ def away(
                 availability.mark(user, found[0], value)
         marks = [(one, availability.blocks(one)) for one in availability.dated_facts(user)]
     if as_json:
-        output.as_json([{**output.plain(one), availability.MARK: value} for one, value in marks])
+        output.as_json([{**plain(one), availability.MARK: value} for one, value in marks])
     else:
         rows = [(one.id, "yes" if value else "no", output.described(one)) for one, value in marks]
         output.table(("Id", "Blocks meetings", "Fact"), rows, "No fact has dates.")

@@ -3,6 +3,7 @@
 from typing import TYPE_CHECKING, Any
 
 from afterword.cli import output
+from afterword.plain import json_text, plain
 
 if TYPE_CHECKING:
     from afterword.mail.cases import Case
@@ -12,12 +13,10 @@ if TYPE_CHECKING:
 def record(case: "Case") -> dict[str, Any]:
     fields = ("id", "sender", "subject", "received", "status", "triage", "reason", "decided_by")
     fields_of_a_reply = ("tokens", "question", "draft", "warnings", "error")
-    return {name: output.plain(getattr(case, name)) for name in (*fields, *fields_of_a_reply)}
+    return {name: plain(getattr(case, name)) for name in (*fields, *fields_of_a_reply)}
 
 
 def json_line(value: object) -> None:
-    from afterword.transfer.exporting import json_text
-
     output.use_utf8()
     print(json_text(value), flush=True)
 

@@ -15,6 +15,7 @@ from afterword.cli.options import (
     open_memory,
     open_scope,
 )
+from afterword.plain import plain
 
 if TYPE_CHECKING:
     from afterword import Scope
@@ -109,7 +110,7 @@ def list_memories(
             for one in wanted
         }
     if as_json:
-        listed = {one: output.plain(records) for one, records in found.items()}
+        listed = {one: plain(records) for one, records in found.items()}
         output.as_json(listed if len(wanted) > 1 else listed[wanted[0]])
         return
     for place, (one, records) in enumerate(found.items()):

@@ -38,6 +38,10 @@ Model = Annotated[
     str,
     Option(envvar="AFTERWORD_MODEL", metavar="NAME", help="A chat model, such as ollama:llama3.2."),
 ]
+AnyModel = Annotated[
+    str | None,
+    Option(envvar="AFTERWORD_MODEL", metavar="NAME", help="A chat model, such as ollama:llama3.2."),
+]
 Timezone = Annotated[
     str | None, Option(metavar="ZONE", help="Store the scope's time zone, such as Europe/Berlin.")
 ]
@@ -51,7 +55,12 @@ def location(db: str | None) -> str:
 
 @contextmanager
 def open_memory(
-    db: str | None, *, create: bool = False, encode: bool = False, model: str | None = None
+    db: str | None,
+    *,
+    create: bool = False,
+    encode: bool = False,
+    model: str | None = None,
+    worker: bool = False,
 ) -> Iterator["Memory"]:
     """Commands that do not encode open a database whatever its encoder is."""
     from afterword import Memory
@@ -60,7 +69,7 @@ def open_memory(
     is_file = named and not re.search(r"://|^postgres|=", named)
     if is_file and not create and not Path(named).expanduser().exists():
         raise StorageError(f"There is no database at {named}. `import` or `remember` makes one.")
-    with Memory(named, encoder=None if encode else False, model=model, worker=False) as memory:
+    with Memory(named, encoder=None if encode else False, model=model, worker=worker) as memory:
         yield memory
 
 

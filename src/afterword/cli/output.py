@@ -1,12 +1,14 @@
 """Printing. Remembered text is always shown as text, never as markup or control codes."""
 
-import dataclasses
+import logging
 import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 from typing import Any
+
+from afterword.plain import json_text, plain
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -21,6 +23,11 @@ def say(text: str) -> None:
 
 def notice(text: str) -> None:
     print(inert(text), file=sys.stderr)
+
+
+class Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        notice(record.getMessage())
 
 
 def counted(count: int, noun: str) -> str:
@@ -49,19 +56,7 @@ def described(record: Any) -> str:
     return f"{record.text}{remarks(record)}"
 
 
-def plain(value: Any) -> Any:
-    """A record as JSON values, without its private fields."""
-    if dataclasses.is_dataclass(value):
-        names = (field.name for field in dataclasses.fields(value))
-        return {name: plain(getattr(value, name)) for name in names if not name.startswith("_")}
-    if isinstance(value, list | tuple):
-        return [plain(one) for one in value]
-    return value
-
-
 def as_json(value: object) -> None:
-    from afterword.transfer.exporting import json_text
-
     use_utf8()
     print(json_text(plain(value), indent=2))
 

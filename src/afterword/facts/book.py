@@ -40,7 +40,7 @@ class Statement:
 
 def find(transaction: Transaction, id: str) -> Found:
     for source in transaction.visible():
-        if row := facts.by_id(source, id):
+        if (row := facts.by_id(source, id)) and _is_shown(transaction, source, row):
             return source, row
     raise NotFoundError(f"No fact has the id {id!r} in {paths.describe(transaction.key.labels)}.")
 
@@ -144,20 +144,32 @@ def _as_repeat(
 
 
 def listing(
-    transaction: Transaction, at: datetime, wanted: MetadataFilter | None, *, every: bool
-) -> list[Fact]:
-    found = [
-        (source, row)
-        for source in transaction.visible()
-        for page in facts.in_order(source)
-        for row in page
-        # What another scope has hidden, or not yet approved, is its own affair.
-        if (row.state == "active" or source.key == transaction.key)
-        and (wanted is None or wanted.matches(row.metadata))
-    ]
-    standing = Standing(transaction, found, at)
-    listed = (standing.fact(source, row) for source, row in found)
-    return [fact for fact in listed if every or fact.status == "current"]
+    transaction: Transaction, at: datetime, wanted: MetadataFilter | None, after: str | None
+) -> Iterator[Fact]:
+    sources, start = transaction.visible(), 0
+    if after is not None:
+        owner, last = find(transaction, after)
+        sources, start = sources[[one.key for one in sources].index(owner.key) :], last.item
+    for place, source in enumerate(sources):
+        for page in facts.in_order(source, 0 if place else start):
+            found = [
+                (source, row)
+                for row in page
+                if _is_shown(transaction, source, row)
+                and (wanted is None or wanted.matches(row.metadata))
+            ]
+            standing = Standing(transaction, found, at)
+            yield from (standing.fact(*one) for one in found)
+
+
+def by_id(transaction: Transaction, id: str) -> Fact:
+    found = find(transaction, id)
+    return Standing(transaction, [found], checks.moment_or_now(None, transaction.zone)).fact(*found)
+
+
+def _is_shown(reader: Transaction, owner: Transaction, row: Row[Any]) -> bool:
+    """What another scope has hidden, or not yet approved, is its own affair."""
+    return row.state == "active" or owner.key == reader.key
 
 
 def documents(transaction: Transaction) -> Iterator[Document]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from typing import Any
 
@@ -23,7 +23,8 @@ from afterword.records import InstructionVersion
 from afterword.storage import instructions, threads
 from afterword.storage.transaction import Transaction
 
-JOB = "feedback"
+# Feedback that was given where there is a model waits for a worker that has one.
+JOB, MODEL_JOB = "feedback", "revise"
 GENERAL = "general"
 _CONVERSATION_MESSAGES, _MESSAGE_CHARACTERS = 8, 600
 
@@ -41,6 +42,7 @@ class Feedback:
     also: Sequence[Sequence[str]]
     # The first and last item of the messages that the text itself was made from.
     about: Sequence[int] = ()
+    needs_model: bool = False
 
 
 def give(
@@ -57,15 +59,18 @@ def give(
     if not background:
         return _learn(core, labels, feedback, lambda _: None)
     with core.database.writing(labels) as transaction:
-        enqueue(transaction, feedback)
+        enqueue(core, transaction, feedback)
     core.wake()
     return []
 
 
-def enqueue(transaction: Transaction, feedback: Feedback) -> None:
+def enqueue(core: Core, transaction: Transaction, feedback: Feedback) -> None:
+    feedback = replace(feedback, needs_model=core.model is not None)
     body = json.dumps(asdict(feedback), ensure_ascii=False)
     instructions.add_feedback(transaction, {"item": transaction.state.next_item(), "body": body})
-    queue.enqueue(transaction, JOB, 0, Schedule(timedelta(), timedelta()))
+    queue.enqueue(
+        transaction, MODEL_JOB if core.model else JOB, 0, Schedule(timedelta(), timedelta())
+    )
 
 
 def withdraw(transaction: Transaction, first_item: int, last_item: int) -> None:
@@ -86,7 +91,9 @@ def run_job(core: Core, lease: Lease) -> None:
             if not instructions.remove_feedback(transaction, item):
                 raise SupersededError
 
-        _learn(core, lease.labels, Feedback(**json.loads(row.body)), take)
+        feedback = Feedback(**json.loads(row.body))
+        if feedback.needs_model == (lease.job.kind == MODEL_JOB):
+            _learn(core, lease.labels, feedback, take)
 
 
 def _learn(

@@ -123,5 +123,5 @@ def keep(
         also=scope._also,
         about=about[:1] + about[-1:],
     )
-    feedback.enqueue(transaction, given)
+    feedback.enqueue(core, transaction, given)
     core.wake()

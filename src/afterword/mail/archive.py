@@ -7,13 +7,13 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from afterword import Memory, NotFoundError, Scope
+from afterword import NotFoundError, Scope
 from afterword.mail.cases import Case
 from afterword.mail.letters import Letter
 
 
-def sender_scope(memory: Memory, user: Scope, address: str) -> Scope:
-    return memory.scope(*user.labels, "senders", address or "unknown")
+def sender_labels(user: Scope, address: str) -> tuple[str, ...]:
+    return (*user.labels, "senders", address or "unknown")
 
 
 def keep(sender: Scope, letter: Letter) -> Case:

@@ -32,7 +32,9 @@ class Busy:
 def busy_in(data: bytes, start: datetime, end: datetime, zone: tzinfo, owner: str) -> list[Busy]:
     """A calendar that cannot be read whole is an error, since a gap would look free."""
     try:
-        calendars = icalendar.Calendar.from_ical(plain_bytes(data).strip(), multiple=True)
+        # Spaces at the end of a line mean something only if the next line continues it.
+        lines = re.sub(rb"[ \t]+\n(?![ \t])", b"\n", re.sub(rb"\r\n?", b"\n", plain_bytes(data)))
+        calendars = icalendar.Calendar.from_ical(lines.strip(), multiple=True)
         if not calendars or any(one.name != "VCALENDAR" for one in calendars):
             raise ValueError("it has no complete VCALENDAR")
         found = []

@@ -17,6 +17,8 @@ class Desk:
         self.cases = Cases(user)
         self.allowance = Allowance(user.values("mail-tokens"), config.daily_tokens, config.zone)
         self.sorter = triage.Sorter(config, user, model, self.allowance)
+        if user.values("mail").get("address") != config.address:
+            user.values("mail").set("address", config.address)  # the inspector looks for this
         # Stored, not defaults in code, so that the command line and the inspector show them.
         defaults = {triage.NAME: triage.DEFAULT_INSTRUCTIONS, **drafting.DEFAULT_INSTRUCTIONS}
         for name, text in defaults.items():
@@ -24,7 +26,7 @@ class Desk:
                 user.instructions(name).set(text, by="mail")
 
     def sender(self, address: str) -> Scope:
-        return archive.sender_scope(self.memory, self.user, address)
+        return self.memory.scope(*archive.sender_labels(self.user, address))
 
     def letter(self, case: Case) -> Letter:
         return archive.letter_of(self.sender(case.sender), case)

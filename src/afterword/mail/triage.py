@@ -106,7 +106,9 @@ class Sorter:
         return replace(verdict, tokens=tokens, error=error)
 
     def _guarded(self, verdict: Verdict, letter: Letter, examples: list[Episode]) -> Verdict:
-        """A model alone may not hide a person's question to the owner."""
+        """A model alone may not hide a person's question, or what the owner asked to see."""
+        if verdict.triage == "ignore" and (precedent := _by_precedent(letter, examples)):
+            return replace(precedent, tokens=verdict.tokens)
         is_to_owner = self.config.address in letter.to or not self.config.address
         asks = is_to_owner and not letter.automatic and re.search(r"[?？؟](?!\w)", letter.text)
         if verdict.triage != "ignore" or not asks or (examples and examples[0].output == "ignore"):

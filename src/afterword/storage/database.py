@@ -5,7 +5,6 @@ import weakref
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from sqlalchemy import Connection, Engine, Executable, Table
@@ -50,10 +49,9 @@ class Database(ABC):
         """Writes to one scope take turns, so each sees all that came before it."""
         with self.transaction(write=True) as connection:
             transaction = open_scope(connection, labels, also)
-            before = replace(transaction.lock(self.insert_if_absent(schema.scopes)))
+            transaction.lock(self.insert_if_absent(schema.scopes)).writes += 1
             yield transaction
-            if transaction.state != before:
-                transaction.save_state()
+            transaction.save_state()
 
     @contextmanager
     def _translated(self) -> Iterator[None]:

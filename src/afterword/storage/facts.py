@@ -67,9 +67,8 @@ def bounded_within(transaction: Transaction, start: datetime, end: datetime, mos
     return transaction.run(found.limit(most)).all()
 
 
-def in_order(transaction: Transaction) -> Iterator[Rows]:
+def in_order(transaction: Transaction, after: int = 0) -> Iterator[Rows]:
     """The scope's facts in order of arrival, a page at a time."""
-    after = 0
     while page := transaction.run(_PAGE, after=after).all():
         yield page
         after = page[-1].item

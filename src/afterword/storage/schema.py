@@ -68,6 +68,8 @@ scopes = _scoped(
     _required("episode_changes", BigInteger),
     _required("passages", BigInteger),
     _required("unencoded", BigInteger),
+    # Counts writes of any kind, so that a watcher can tell cheaply that there were none.
+    _required("writes", BigInteger),
 )
 
 threads = _scoped(
@@ -245,6 +247,21 @@ usage = _scoped(
     _required("input_tokens", BigInteger),
     _required("output_tokens", BigInteger),
 )
+
+# Bearer tokens for the server. Only a hash of each is kept.
+tokens = _scoped(
+    "tokens",
+    ["id"],
+    _required("id", Text),
+    _required("digest", LargeBinary),
+    _required("name", AnyText),
+    _required("access", Text),
+    # A sign-in link's token is only good for getting another.
+    _required("is_link", Boolean),
+    _required("created_at", Moment),
+    Column("expires_at", Moment),
+)
+Index("tokens_by_digest", tokens.c.digest, unique=True)
 
 # A LangGraph store's items, and the values of `Scope.values`.
 items = _scoped(

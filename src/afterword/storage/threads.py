@@ -6,7 +6,7 @@ from datetime import datetime, tzinfo
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import Row, and_, bindparam, delete, false, func, select, update
+from sqlalchemy import BigInteger, Row, and_, bindparam, delete, false, func, select, update
 
 from afterword import checks, shapes
 from afterword.errors import InvalidInputError, NotFoundError
@@ -31,8 +31,9 @@ _BY_IDS = _MESSAGES.where(
     messages.c.id.in_(bindparam("ids", expanding=True)), messages.c.thread == bindparam("number")
 )
 _IN_RANGE = _MESSAGES.where(messages.c.item.between(bindparam("first"), bindparam("last")))
-_OLDEST = _IN_RANGE.order_by(messages.c.item).limit(bindparam("count"))
-_NEWEST = _IN_RANGE.order_by(messages.c.item.desc()).limit(bindparam("count"))
+_COUNT = bindparam("count", type_=BigInteger)
+_OLDEST = _IN_RANGE.order_by(messages.c.item).limit(_COUNT)
+_NEWEST = _IN_RANGE.order_by(messages.c.item.desc()).limit(_COUNT)
 
 
 def find(transaction: Transaction, name: str) -> Row[Any] | None:

@@ -56,6 +56,7 @@ class ScopeState:
     episode_changes: int = 0
     passages: int = 0
     unencoded: int = 0
+    writes: int = 0
 
     def next_version(self) -> int:
         self.version += 1

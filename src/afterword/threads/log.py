@@ -10,7 +10,7 @@ from typing import Any
 from afterword import checks, shapes
 from afterword.errors import InvalidInputError
 from afterword.recall.indexing import Document, index
-from afterword.records import Message, ThreadInfo
+from afterword.records import Message, Source, ThreadInfo
 from afterword.shapes import Incoming, View
 from afterword.storage import addresses, markers, passages, threads
 from afterword.storage.transaction import Transaction
@@ -157,14 +157,25 @@ def documents(transaction: Transaction) -> Iterator[Document]:
         yield _document(row._mapping, shapes.view(json.loads(row.body)))
 
 
-def read(transaction: Transaction, name: str, last: int | None) -> list[Message]:
-    if (thread := threads.find(transaction, name)) is None:
-        return []
-    zone = transaction.zone
-    if last is None:
-        rows: Iterable[Any] = threads.in_order(transaction, thread.number)
-    else:
-        rows = threads.latest(transaction, thread.number, last)
+def item_of(transaction: Transaction, name: str, id: str) -> int:
+    source = Source(thread=name, id=checks.name(id, "A message's id"))
+    return next(iter(threads.cited(transaction, [source], required=True)))
+
+
+def read(transaction: Transaction, name: str, after: str | None, most: int | None) -> list[Message]:
+    start = 0 if after is None else item_of(transaction, name, after)
+    thread, zone = threads.find(transaction, name), transaction.zone
+    rows = (
+        threads.earliest(transaction, thread.number, 2**40 if most is None else most, start)
+        if thread
+        else ()
+    )
+    return [threads.to_message(row._mapping, zone) for row in rows]
+
+
+def latest(transaction: Transaction, name: str, count: int) -> list[Message]:
+    thread, zone = threads.find(transaction, name), transaction.zone
+    rows = threads.latest(transaction, thread.number, count) if thread else ()
     return [threads.to_message(row._mapping, zone) for row in rows]
 
 

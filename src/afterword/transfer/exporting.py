@@ -3,11 +3,9 @@
 import io
 import json
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager
-from datetime import datetime
 from operator import attrgetter
 from pathlib import Path
 from typing import IO, Any
@@ -18,6 +16,7 @@ from afterword import checks, paths
 from afterword.core import Progress
 from afterword.errors import InvalidInputError, StorageError
 from afterword.paths import Labels
+from afterword.plain import json_text
 from afterword.storage import addresses, episodes, facts, markers, scopes, threads
 from afterword.storage.database import Database
 from afterword.storage.files import whole_file
@@ -26,14 +25,6 @@ from afterword.transfer import fact_records, graph_records, part_records
 
 VERSION = 1
 Record = dict[str, Any]
-
-# Surrogates cannot be written as UTF-8, and some readers take the others for line breaks.
-_ESCAPED = re.compile("[\ud800-\udfff\x7f-\x9f\u2028\u2029]")
-
-
-def json_text(value: object, indent: int | None = None) -> str:
-    dumped = json.dumps(value, ensure_ascii=False, indent=indent, default=datetime.isoformat)
-    return _ESCAPED.sub(lambda match: f"\\u{ord(match[0]):04x}", dumped)
 
 
 def export(database: Database, labels: Labels, file: object, progress: Progress | None) -> int:

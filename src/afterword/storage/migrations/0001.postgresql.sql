@@ -19,6 +19,7 @@ CREATE TABLE scopes (
     episode_changes BIGINT NOT NULL,
     passages BIGINT NOT NULL,
     unencoded BIGINT NOT NULL,
+    writes BIGINT NOT NULL,
     PRIMARY KEY (tenant, scope)
 );
 
@@ -210,6 +211,20 @@ CREATE TABLE usage (
     output_tokens BIGINT NOT NULL,
     PRIMARY KEY (tenant, scope, model)
 );
+
+CREATE TABLE tokens (
+    tenant BIGINT NOT NULL,
+    scope BIGINT NOT NULL,
+    id TEXT NOT NULL,
+    digest BYTEA NOT NULL,
+    name TEXT NOT NULL,
+    access TEXT NOT NULL,
+    is_link BOOLEAN NOT NULL,
+    created_at BIGINT NOT NULL,
+    expires_at BIGINT,
+    PRIMARY KEY (tenant, scope, id)
+);
+CREATE UNIQUE INDEX tokens_by_digest ON tokens (digest);
 
 CREATE TABLE items (
     tenant BIGINT NOT NULL,

@@ -1,0 +1,144 @@
+"""Bearer tokens, and the one check of what their holder may reach."""
+
+import hashlib
+import secrets
+from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal, get_args
+
+from sqlalchemy import Row
+
+from afterword import checks, paths
+from afterword.errors import AfterwordError, NotFoundError
+from afterword.memory import Memory
+from afterword.paths import Labels
+from afterword.scope import Scope
+from afterword.storage import tokens
+
+# Each includes those before it.
+Level = Literal["read", "write", "erase"]
+LEVELS: tuple[Level, ...] = get_args(Level)
+# The name of the tokens that sign-in links are exchanged for.
+BROWSER = "browser"
+LINK_LIFETIME, SIGN_IN_LIFETIME = timedelta(days=1), timedelta(days=30)
+
+
+class ForbiddenError(AfterwordError):
+    """The token does not reach that far."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Token:
+    id: str
+    name: str
+    scope: Labels
+    access: Level
+    created_at: datetime
+    expires_at: datetime | None
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    """Routes, tools, resources, notices and pages get their scopes here and nowhere else."""
+
+    _memory: Memory
+    labels: Labels
+    level: Level
+    # None over stdio, where whoever starts the process sets its scope.
+    token: Token | None = None
+    secret: str = ""
+
+    def __repr__(self) -> str:
+        return f"<Access to {self.level} {paths.describe(self.labels)}>"
+
+    def allows(self, level: Level) -> bool:
+        return LEVELS.index(self.level) >= LEVELS.index(level)
+
+    def scope(self, path: str | None, level: Level, *, timezone: str | None = None) -> Scope:
+        """With no path, the token's own. A refusal does not tell if a scope exists."""
+        labels = self.labels if path is None else paths.from_path(path)
+        if not paths.contains(self.labels, labels):
+            raise ForbiddenError(
+                f"This token reaches only {paths.describe(self.labels)} and below."
+            )
+        if not self.allows(
+            level := level if timezone is None else max(level, "write", key=LEVELS.index)
+        ):
+            raise ForbiddenError(
+                f"This needs the right to {level}, and the token may {self.level}."
+            )
+        return self._memory.scope(*labels, timezone=timezone)
+
+    def scopes_within(self, path: str | None) -> list[Scope]:
+        return self._memory.scopes(*self.scope(path, "read").labels)
+
+    def is_revoked(self) -> bool:
+        return self.token is not None and verify(self._memory, self.secret) is None
+
+
+def _digest(secret: str) -> bytes:
+    """A token has 256 random bits, so a fast hash is enough."""
+    return hashlib.sha256(secret.encode(errors="replace")).digest()
+
+
+def _token(row: Row[Any]) -> Token:
+    return Token(
+        id=row.id,
+        name=row.name,
+        scope=paths.from_path(row.path),
+        access=row.access,
+        created_at=row.created_at,
+        expires_at=row.expires_at,
+    )
+
+
+def _is_live(row: Row[Any]) -> bool:
+    return row.expires_at is None or bool(row.expires_at > datetime.now(UTC))
+
+
+def issue(
+    scope: Scope, level: str, name: str, lifetime: timedelta | None, *, is_link: bool = False
+) -> tuple[str, Token]:
+    """The secret, which cannot be had again, and what is kept of it."""
+    checks.one_of(level, LEVELS, "access")
+    secret, now = f"aw_{secrets.token_urlsafe(32)}", datetime.now(UTC)
+    row = {"id": secrets.token_hex(4), "digest": _digest(secret), "access": level}
+    times = {"created_at": now, "expires_at": lifetime and now + lifetime}
+    with scope._writing() as transaction:
+        named = {"name": name and checks.name(name, "A token's name"), "is_link": is_link}
+        tokens.add(transaction, {**row, **times, **named})
+        stored = tokens.by_digest(transaction.connection, _digest(secret))
+    assert stored is not None
+    return secret, _token(stored)
+
+
+def verify(memory: Memory, secret: str) -> Access | None:
+    with memory._core.database.transaction(write=False) as connection:
+        row = tokens.by_digest(connection, _digest(secret))
+    if row is None or row.is_link or not _is_live(row):
+        return None
+    return Access(memory, (token := _token(row)).scope, token.access, token, secret)
+
+
+def redeem(memory: Memory, code: str) -> str | None:
+    """A token for the browser that opened a sign-in link. The link works once."""
+    with memory._core.database.transaction(write=True) as connection:
+        row = tokens.by_digest(connection, _digest(code))
+        if not (row and row.is_link and tokens.remove(connection, row.digest) and _is_live(row)):
+            return None
+    return issue(memory.scope(*paths.from_path(row.path)), row.access, BROWSER, SIGN_IN_LIFETIME)[0]
+
+
+def listed(scope: Scope, *, links: bool = True) -> list[Token]:
+    with scope._core.database.transaction(write=False) as connection:
+        rows = tokens.listed(connection, scope.labels)
+    return [_token(row) for row in rows if _is_live(row) and (links or not row.is_link)]
+
+
+def revoke(scope: Scope, id: str) -> None:
+    with scope._core.database.transaction(write=True) as connection:
+        for row in tokens.listed(connection, scope.labels):
+            if row.id == id:
+                tokens.remove(connection, row.digest)
+                return
+    raise NotFoundError(f"No token has the id {id!r} under {paths.describe(scope.labels)}.")

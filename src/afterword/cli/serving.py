@@ -1,0 +1,162 @@
+"""Commands that serve the memory, and issue tokens for that."""
+
+import logging
+import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from afterword import InvalidInputError, MissingExtraError, paths
+from afterword.cli import output
+from afterword.cli.options import AnyModel, Db, Json, ScopePath, Timezone, open_memory, open_scope
+from afterword.plain import plain
+
+if TYPE_CHECKING:
+    from afterword import Memory, Scope
+
+token = typer.Typer(help="Bearer tokens for `serve`.", no_args_is_help=True)
+_DEFAULT_PORT = 7438
+AccessLevel = Annotated[
+    str, Option("--access", metavar="read|write|erase", help="Each includes those before it.")
+]
+
+
+@contextmanager
+def _serving(db: str | None, model: str | None) -> Iterator["Memory"]:
+    if not all(map(find_spec, ("mcp", "fastapi", "uvicorn", "jinja2"))):
+        raise MissingExtraError.of("server", "Serving")
+    log = logging.getLogger("afterword")
+    log.handlers, log.propagate = [output.Notices()], False
+    with open_memory(db, create=True, encode=True, model=model, worker=True) as memory:
+        memory._core.wake()  # feedback may be waiting, model or not
+        yield memory
+
+
+def mcp(
+    read_only: Annotated[bool, Option("--read-only", help="Refuse the tools that write.")] = False,
+    model: AnyModel = None,
+    timezone: Timezone = None,
+    db: Db = None,
+    scope: ScopePath = "",
+) -> None:
+    """Serve one scope to an MCP client, over standard input and output."""
+    with _serving(db, model) as memory:
+        from afterword.access import Access
+        from afterword.server.mcp_server import MemoryServer
+
+        labels = memory.scope(*paths.from_path(scope), timezone=timezone).labels
+        MemoryServer(Access(memory, labels, "read" if read_only else "write")).run()
+
+
+def serve(
+    host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
+    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = _DEFAULT_PORT,
+    allow_host: Annotated[
+        list[str] | None, Option(metavar="NAME", help="A further name that clients reach it by.")
+    ] = None,
+    model: AnyModel = None,
+    db: Db = None,
+) -> None:
+    """Serve MCP, the JSON API and the inspector over HTTP, and run background jobs."""
+    # The server catches this, finishes its requests, and raises it again.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    with _serving(db, model) as memory:
+        from afterword import access
+        from afterword.server import app
+
+        def announce(url: str) -> None:
+            output.say(f"Serving {url}, with MCP at /mcp and the API under /v1.")
+            root = memory.scope()
+            if not any(not one.scope for one in access.listed(root, links=False)):
+                output.say(f"Sign in as the owner, once: {_link(root, 'erase', url)}")
+            sys.stdout.flush()
+
+        app.serve(memory, host, port, allow_host or (), announce)
+
+
+def _link(scope: "Scope", level: str, url: str) -> str:
+    from afterword import access
+
+    code, _ = access.issue(scope, level, "sign-in link", access.LINK_LIFETIME, is_link=True)
+    return f"{url.rstrip('/')}/login?code={code}"
+
+
+@token.command()
+def create(
+    level: AccessLevel = "write",
+    name: Annotated[str, Option(help="What it is for.")] = "",
+    days: Annotated[
+        int | None, Option(min=1, max=36_500, help="By default it never expires.")
+    ] = None,
+    db: Db = None,
+    scope: ScopePath = "",
+    as_json: Json = False,
+) -> None:
+    """Print a new token for a scope and its descendants. Only its hash is kept."""
+    from afterword import access
+
+    # An unset shell variable must not turn into the root.
+    if not scope:
+        raise InvalidInputError(
+            "Name the token's scope with --scope. For everything, use --scope /."
+        )
+    with open_scope(db, scope, create=True) as opened:
+        secret, made = access.issue(opened, level, name, timedelta(days=days) if days else None)
+    if as_json:
+        output.as_json({"token": secret, **plain(made)})
+    else:
+        output.say(secret)
+        output.notice(
+            f"It may {level} in {paths.describe(made.scope)}, and is not shown again. "
+            f"Its id is {made.id}."
+        )
+
+
+@token.command()
+def link(
+    level: AccessLevel = "erase",
+    url: Annotated[
+        str, Option(help="Where the server is reached.")
+    ] = f"http://127.0.0.1:{_DEFAULT_PORT}",
+    db: Db = None,
+    scope: ScopePath = "",
+) -> None:
+    """Print a link that signs one browser in to the inspector, within a day."""
+    with open_scope(db, scope) as opened:
+        output.say(_link(opened, level, url))
+        output.notice(f"It may {level} in {paths.describe(opened.labels)}.")
+
+
+@token.command("list")
+def list_tokens(db: Db = None, scope: ScopePath = "", as_json: Json = False) -> None:
+    """Show the tokens of a scope and its descendants."""
+    from afterword import access
+
+    with open_scope(db, scope) as opened:
+        found = access.listed(opened)
+    if as_json:
+        output.as_json(found)
+        return
+    rows = [
+        (one.id, one.access, one.expires_at, paths.to_path(one.scope) or "/", one.name)
+        for one in found
+    ]
+    output.table(("Id", "Access", "Expires", "Scope", "Name"), rows, "There are no tokens.")
+
+
+@token.command()
+def revoke(
+    id: Annotated[str, Argument(help="From `token list`.")], db: Db = None, scope: ScopePath = ""
+) -> None:
+    """End a token, at once and on every server."""
+    from afterword import access
+
+    with open_scope(db, scope) as opened:
+        access.revoke(opened, id)
+    output.say(f"Revoked {id}.")

@@ -1,0 +1,28 @@
+"""Records as JSON, for exports, the command line and the server."""
+
+import dataclasses
+import json
+import re
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+# Surrogates cannot be written as UTF-8, and some readers take the others for line breaks.
+_ESCAPED = re.compile("[\ud800-\udfff\x7f-\x9f\u2028\u2029]")
+
+
+def plain(value: Any) -> Any:
+    """A record as dicts and lists, without its private fields."""
+    if dataclasses.is_dataclass(value):
+        names = (field.name for field in dataclasses.fields(value))
+        return {name: plain(getattr(value, name)) for name in names if not name.startswith("_")}
+    if isinstance(value, Mapping):
+        return {key: plain(inner) for key, inner in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(one) for one in value]
+    return value
+
+
+def json_text(value: object, indent: int | None = None) -> str:
+    dumped = json.dumps(value, ensure_ascii=False, indent=indent, default=datetime.isoformat)
+    return _ESCAPED.sub(lambda match: f"\\u{ord(match[0]):04x}", dumped)

@@ -1,0 +1,1 @@
+"""MCP, the JSON API and the inspector. Their tools and routes are public; these modules are not."""

@@ -1,0 +1,330 @@
+"""The JSON API. Names are never part of a path, since they may hold any character."""
+
+import tempfile
+from datetime import timedelta
+from operator import attrgetter
+from typing import Annotated, Any
+
+from fastapi import APIRouter, Query, Security
+from fastapi.security import HTTPBearer
+from starlette.background import BackgroundTask
+from starlette.responses import Response, StreamingResponse
+
+from afterword import (
+    Episode,
+    Fact,
+    FactVersion,
+    Forgotten,
+    Guess,
+    InstructionVersion,
+    Job,
+    Message,
+    Scope,
+    Source,
+    ThreadInfo,
+)
+from afterword.plain import plain
+from afterword.server import models
+from afterword.server.models import (
+    After,
+    Caller,
+    Erasing,
+    Limit,
+    Name,
+    Reading,
+    ScopePath,
+    Time,
+    Writing,
+)
+from afterword.server.replies import page, page_of_all, reply
+from afterword.server.schemas import paged, public
+
+router = APIRouter(
+    prefix="/v1",
+    # The guard has checked the token by now. This only names it in the document.
+    dependencies=[Security(HTTPBearer(auto_error=False))],
+    responses={status: {"model": models.Refusal} for status in ("4XX", "5XX")},
+    generate_unique_id_function=lambda route: route.name,
+)
+_id = attrgetter("id")
+
+
+def _by(caller: Caller) -> str:
+    return f"token:{caller.token.name or caller.token.id}"[:200] if caller.token else "user"
+
+
+def _arguments(body: models.Body, *left_out: str) -> dict[str, Any]:
+    given = {name: value for name, value in body.given().items() if name not in left_out}
+    if isinstance(given.get("sources"), list):
+        given["sources"] = [Source(**one) for one in given["sources"]]
+    return given
+
+
+def _info(caller: Caller, scope: Scope) -> Response:
+    # The size is the whole database's.
+    counts = {
+        name: one for name, one in plain(scope.stats()).items() if name not in ("bytes", "encoder")
+    }
+    settings = {"timezone": str(scope.timezone), "learning": scope.learning()}
+    return reply({"scope": scope.path, "access": caller.level, **settings, "counts": counts})
+
+
+@router.get("/scope", response_model=models.ScopeInfo)
+def get_scope(caller: Caller, scope: Reading) -> Response:
+    return _info(caller, scope)
+
+
+@router.patch("/scope", response_model=models.ScopeInfo)
+def set_scope(caller: Caller, scope: Writing, body: models.Settings) -> Response:
+    caller.scope(scope.path, "write", timezone=body.timezone)
+    if body.learning is not None:
+        scope.set_learning(**body.learning.given())
+    return _info(caller, scope)
+
+
+@router.delete("/scope", response_model=public(Forgotten))
+def erase_scope(caller: Caller, scope: Annotated[str, Query(min_length=1)]) -> Response:
+    """Removes it and its descendants for good, with their tokens. Name the root as '/'."""
+    return reply(caller.scope(scope, "erase").erase())
+
+
+@router.get("/scopes", response_model=paged(str))
+def list_scopes(
+    caller: Caller, scope: ScopePath = None, after: After = None, limit: Limit = 100
+) -> Response:
+    return reply(
+        page_of_all([one.path or "/" for one in caller.scopes_within(scope)], after, limit, str)
+    )
+
+
+@router.post("/recall", response_model=models.Recalled)
+def recall(scope: Reading, body: models.Question) -> Response:
+    found = scope.recall(**body.given())
+    return reply(
+        {
+            "hits": list(found),
+            "pinned": found.pinned,
+            "dropped": found.dropped,
+            "prompt": str(found),
+        }
+    )
+
+
+@router.get("/facts", response_model=paged(Fact))
+def list_facts(
+    scope: Reading,
+    at: Time | None = None,
+    all: bool = False,
+    after: After = None,
+    limit: Limit = 100,
+) -> Response:
+    return reply(page(scope.facts(at=at, all=all, after=after, limit=limit + 1), limit, _id))
+
+
+@router.post("/facts", response_model=public(Fact))
+def remember(caller: Caller, scope: Writing, body: models.NewFact) -> Response:
+    return reply(scope.remember(**_arguments(body), by=_by(caller)))
+
+
+@router.get("/facts/{id}", response_model=public(Fact))
+def get_fact(scope: Reading, id: str) -> Response:
+    return reply(scope.fact(id))
+
+
+@router.patch("/facts/{id}", response_model=public(Fact))
+def edit_fact(caller: Caller, scope: Writing, id: str, body: models.FactEdit) -> Response:
+    return reply(scope.edit(id, **body.given(), by=_by(caller)))
+
+
+@router.get("/facts/{id}/history", response_model=paged(FactVersion))
+def fact_history(scope: Reading, id: str, after: After = None, limit: Limit = 100) -> Response:
+    return reply(
+        page_of_all(scope.history(id), after, limit, lambda one: f"{one.id}.{one.version}")
+    )
+
+
+@router.post("/facts/{id}/retire", response_model=public(Fact))
+def retire_fact(caller: Caller, scope: Writing, id: str) -> Response:
+    return reply(scope.retire(id, by=_by(caller)))
+
+
+@router.post("/facts/{id}/approve", response_model=public(Fact))
+def approve_fact(caller: Caller, scope: Writing, id: str) -> Response:
+    return reply(scope.approve(id, by=_by(caller)))
+
+
+@router.post("/facts/{id}/undo", response_model=public(Fact))
+def undo_fact(caller: Caller, scope: Writing, id: str, version: int | None = None) -> Response:
+    return reply(scope.undo(id, version, by=_by(caller)))
+
+
+@router.get("/threads", response_model=paged(ThreadInfo))
+def list_threads(scope: Reading, after: After = None, limit: Limit = 100) -> Response:
+    return reply(page_of_all(scope.threads(), after, limit, attrgetter("name")))
+
+
+@router.delete("/threads", response_model=public(Forgotten))
+def delete_thread(scope: Erasing, thread: Name) -> Response:
+    return reply(scope.thread(thread).delete())
+
+
+@router.get("/messages", response_model=paged(Message))
+def list_messages(
+    scope: Reading, thread: Name, after: After = None, limit: Limit = 100
+) -> Response:
+    return reply(page(scope.thread(thread).messages(after=after, limit=limit + 1), limit, _id))
+
+
+@router.post("/messages", response_model=paged(Message))
+def add_messages(scope: Writing, body: models.NewMessages) -> Response:
+    """All or none. A message that is sent again with its id changes nothing."""
+    return reply({"items": scope.thread(body.thread).add(body.messages), "next": None})
+
+
+@router.post("/context", response_model=models.Context)
+def get_context(scope: Reading, body: models.ContextWanted) -> Response:
+    context = scope.thread(body.thread).context(**_arguments(body, "thread"))
+    return reply(context if isinstance(context, dict) else {"messages": context})
+
+
+@router.post("/learn", response_model=paged(FactVersion))
+def learn(scope: Writing, thread: Name) -> Response:
+    """Has the server's model note facts from a thread now."""
+    return reply({"items": scope.thread(thread).learn(), "next": None})
+
+
+@router.get("/episode-sets", response_model=paged(str))
+def list_episode_sets(scope: Reading, after: After = None, limit: Limit = 100) -> Response:
+    return reply(page_of_all(scope.episode_names(), after, limit, str))
+
+
+@router.get("/episodes", response_model=paged(Episode))
+def list_episodes(scope: Reading, name: Name, after: After = None, limit: Limit = 100) -> Response:
+    return reply(page_of_all(scope.episodes(name).all(), after, limit, _id))
+
+
+@router.post("/episodes", response_model=public(Episode))
+def add_episode(scope: Writing, body: models.NewEpisode) -> Response:
+    return reply(scope.episodes(body.name).add(**_arguments(body, "name")))
+
+
+@router.post("/episodes/similar", response_model=paged(Episode))
+def similar_episodes(
+    scope: Reading, body: models.Case, limit: Annotated[int, Query(ge=1, le=50)] = 3
+) -> Response:
+    return reply(
+        {"items": scope.episodes(body.name).similar(body.input, limit=limit), "next": None}
+    )
+
+
+@router.post("/episodes/predict", response_model=public(Guess))
+def predict(scope: Reading, body: models.Case) -> Response:
+    return reply(scope.episodes(body.name).predict(body.input))
+
+
+@router.post("/episodes/{id}/retire", status_code=204)
+def retire_episode(scope: Writing, id: str, name: Name) -> None:
+    scope.episodes(name).retire(id)
+
+
+@router.post("/episodes/{id}/restore", status_code=204)
+def restore_episode(scope: Writing, id: str, name: Name) -> None:
+    scope.episodes(name).restore(id)
+
+
+@router.get("/instructions", response_model=paged(models.Part))
+def list_instructions(scope: Reading, after: After = None, limit: Limit = 100) -> Response:
+    found = page_of_all(scope.instruction_names(), after, limit, str)
+    parts = map(scope.instructions, found["items"])
+    return reply(
+        {
+            **found,
+            "items": [{"name": one.name, "text": one.text, "rules": one.rules()} for one in parts],
+        }
+    )
+
+
+@router.put("/instructions", response_model=public(InstructionVersion))
+def set_instructions(caller: Caller, scope: Writing, body: models.PartText) -> Response:
+    return reply(scope.instructions(body.name).set(body.text, by=_by(caller)))
+
+
+@router.get("/instructions/history", response_model=paged(InstructionVersion))
+def instruction_history(
+    scope: Reading, name: Name, after: After = None, limit: Limit = 100
+) -> Response:
+    return reply(page_of_all(scope.instructions(name).history(), after, limit, _id))
+
+
+@router.post("/instructions/rollback", response_model=public(InstructionVersion))
+def roll_back_instructions(caller: Caller, scope: Writing, body: models.PartVersion) -> Response:
+    return reply(scope.instructions(body.name).rollback(body.version, by=_by(caller)))
+
+
+@router.post("/instructions/approve", response_model=public(InstructionVersion))
+def approve_instructions(caller: Caller, scope: Writing, body: models.PartVersion) -> Response:
+    return reply(scope.instructions(body.name).approve(body.version, by=_by(caller)))
+
+
+@router.post("/instructions/reject", response_model=public(InstructionVersion))
+def reject_instructions(scope: Writing, body: models.PartVersion) -> Response:
+    return reply(scope.instructions(body.name).reject(body.version))
+
+
+@router.post("/instructions/lock", response_model=public(InstructionVersion))
+def lock_rule(caller: Caller, scope: Writing, body: models.PartText) -> Response:
+    return reply(scope.instructions(body.name).lock(body.text, by=_by(caller)))
+
+
+@router.post("/instructions/unlock", response_model=public(InstructionVersion))
+def unlock_rule(caller: Caller, scope: Writing, body: models.PartText) -> Response:
+    return reply(scope.instructions(body.name).unlock(body.text, by=_by(caller)))
+
+
+@router.post("/feedback", response_model=paged(InstructionVersion))
+def give_feedback(caller: Caller, scope: Writing, body: models.Feedback) -> Response:
+    options = {**_arguments(body, "text", "name"), "by": _by(caller)}
+    if body.name is None:
+        return reply({"items": scope.feedback(body.text, **options), "next": None})
+    version = scope.instructions(body.name).learn(body.text, **options)
+    return reply({"items": [version] if version else [], "next": None})
+
+
+@router.get("/jobs", response_model=paged(Job))
+def list_jobs(scope: Reading, after: After = None, limit: Limit = 100) -> Response:
+    return reply(page_of_all(scope.jobs(), after, limit, _id))
+
+
+@router.post("/jobs/retry", response_model=dict[str, int])
+def retry_jobs(scope: Writing, id: Name | None = None) -> Response:
+    """One job, or all that have an error."""
+    return reply({"retried": scope.retry_jobs(*filter(None, [id]))})
+
+
+@router.post("/forget", response_model=public(Forgotten))
+def forget(scope: Erasing, body: models.Forgetting) -> Response:
+    return reply(scope.forget(*body.ids, **_arguments(body, "ids")))
+
+
+@router.post("/prune", response_model=public(Forgotten))
+def prune(
+    scope: Erasing, days: Annotated[int, Query(ge=1, le=100_000)], dry_run: bool = False
+) -> Response:
+    return reply(scope.prune(timedelta(days=days), dry_run=dry_run))
+
+
+@router.get(
+    "/export",
+    response_class=StreamingResponse,
+    responses={200: {"content": {"application/jsonl": {}}}},
+)
+def export(scope: Reading) -> Response:
+    """The scope and its descendants, in the format that `afterword import` restores."""
+    # Written out first, so that a slow client holds no transaction open.
+    file = tempfile.TemporaryFile("w+", encoding="utf-8", newline="")  # noqa: SIM115
+    scope.export(file)
+    file.seek(0)
+    chunks = iter(lambda: file.read(2**16), "")
+    return StreamingResponse(
+        chunks, media_type="application/jsonl", background=BackgroundTask(file.close)
+    )

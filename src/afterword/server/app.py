@@ -1,0 +1,141 @@
+"""Puts MCP, the JSON API and the inspector into one application, and runs it."""
+
+import socket
+from collections.abc import AsyncIterator, Callable, Collection
+from contextlib import asynccontextmanager
+from typing import Any
+
+import anyio
+import uvicorn
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
+from mcp.server.auth.provider import AccessToken
+from mcp.server.transport_security import TransportSecuritySettings
+from starlette.exceptions import HTTPException
+from starlette.responses import Response
+from starlette.routing import Route
+from starlette.types import Receive, Scope, Send
+
+from afterword import AfterwordError, InvalidInputError, Memory, __version__
+from afterword.server import api, guard, inspector
+from afterword.server.guard import Guard
+from afterword.server.inspector.rendering import error_page
+from afterword.server.mcp_server import MemoryServer
+from afterword.server.replies import RefusedError, refusal_for, reply
+
+# More would only queue for the interpreter, or for the pool of connections.
+_THREADS = 8
+_SHUTDOWN_SECONDS = 20
+
+
+class _Mcp:
+    def __init__(self, server: MemoryServer) -> None:
+        # The guard has checked the host, the origin and the size.
+        unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
+        server.streamable_http_app(transport_security=unchecked)
+        self.sessions = server.session_manager
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # The SDK ties each session to its user, so that no other token can take it over.
+        token = AccessToken(token="", client_id=scope["state"]["access"].token.id, scopes=[])
+        await self.sessions.handle_request(
+            {**scope, "user": AuthenticatedUser(token)}, receive, send
+        )
+
+
+def create_app(memory: Memory, hosts: Collection[str] = ()) -> FastAPI:
+    server = MemoryServer()
+    mcp = _Mcp(server)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        anyio.to_thread.current_default_thread_limiter().total_tokens = _THREADS
+        async with mcp.sessions.run():
+            yield
+
+    app = FastAPI(
+        title="Afterword",
+        summary="Memory for LLM agents.",
+        version=__version__,
+        openapi_url="/v1/openapi.json",
+        # Their pages load scripts from a CDN.
+        docs_url=None,
+        redoc_url=None,
+        redirect_slashes=False,
+        lifespan=lifespan,
+    )
+    app.state.memory, app.state.notices = memory, server.notices
+    app.router.routes.append(Route("/mcp", mcp))
+    app.include_router(api.router)
+    for router in inspector.ROUTERS:
+        app.include_router(router, include_in_schema=False)
+    for kind in (AfterwordError, RequestValidationError, HTTPException):
+        app.add_exception_handler(kind, _refuse)
+    app.add_middleware(Guard, memory=memory, hosts=hosts)
+
+    @app.get("/health", response_model=dict[str, str], operation_id="health")
+    def health() -> Response:
+        """Needs no token. It reads the database, and answers 503 or 500 if it cannot."""
+        memory.scope().learning()
+        return reply({"status": "ok"})
+
+    return app
+
+
+def _refuse(request: Request, error: Exception) -> Response:
+    if isinstance(error, RequestValidationError):
+        causes = (
+            f"{'.'.join(map(str, one['loc'][1:])) or 'body'}: {one['msg']}"
+            for one in error.errors()[:5]
+        )
+        refusal = RefusedError(422, "invalid", "; ".join(causes))
+    elif isinstance(error, HTTPException):
+        code = {404: "not_found", 405: "wrong_method"}.get(error.status_code, "invalid")
+        refusal = RefusedError(error.status_code, code, error.detail)
+    else:
+        assert isinstance(error, AfterwordError)
+        refusal = refusal_for(error)
+    response = (
+        error_page(request, refusal) if guard.is_page(request.scope["path"]) else refusal.as_json()
+    )
+    response.headers.update(getattr(error, "headers", None) or {})
+    return response
+
+
+def serve(
+    memory: Memory, host: str, port: int, hosts: Collection[str], on_ready: Callable[[str], None]
+) -> None:
+    """Until SIGINT or SIGTERM. Requests that are under way are finished first."""
+    try:
+        listener = socket.create_server(
+            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        )
+    except OSError as error:
+        raise InvalidInputError(
+            f"Cannot listen on {host}, port {port}: {error.strerror}."
+        ) from None
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    is_everywhere = host in ("0.0.0.0", "::")
+    app = create_app(memory, [*hosts, *([] if is_everywhere else [host])])
+    shown = "localhost" if is_everywhere else f"[{host}]" if ":" in host else host
+
+    class Server(uvicorn.Server):
+        async def startup(self, sockets: Any = None) -> None:
+            await super().startup(sockets)
+            on_ready(f"http://{shown}:{listener.getsockname()[1]}")
+
+        async def shutdown(self, sockets: Any = None) -> None:
+            app.state.notices.is_stopping = True
+            await super().shutdown(sockets)
+
+    # No access log: URLs hold questions and sign-in codes.
+    settings = uvicorn.Config(
+        app,
+        log_level="warning",
+        access_log=False,
+        server_header=False,
+        ws="none",
+        timeout_graceful_shutdown=_SHUTDOWN_SECONDS,
+    )
+    Server(settings).run([listener])

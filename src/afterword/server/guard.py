@@ -1,0 +1,135 @@
+"""What every HTTP request passes first: host, origin, load, token and size."""
+
+from collections.abc import Collection
+from urllib.parse import urlsplit
+
+import anyio
+from starlette.datastructures import MutableHeaders
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from afterword import access
+from afterword.errors import AfterwordError
+from afterword.memory import Memory
+from afterword.server.replies import RefusedError, refusal_for
+
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
+MAX_BODY_BYTES, MAX_WAITING = 4_000_000, 128
+_BODY_SECONDS, _MAX_SIGN_IN_BYTES = 30, 10_000
+_OPEN = ("/health", "/login", "/v1/openapi.json", "/style.css")
+_HEADERS = {
+    "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src data:; "
+    "form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
+    "X-Content-Type-Options": "nosniff",
+    "Referrer-Policy": "same-origin",
+    "Cache-Control": "no-store",
+}
+
+
+def is_page(path: str) -> bool:
+    return not path.startswith(("/v1", "/mcp", "/health"))
+
+
+def cookie_name(request: Request) -> str:
+    """Browsers do not tell ports apart, and two servers must not sign each other out."""
+    return f"afterword_{request.url.port or ''}"
+
+
+class Guard:
+    def __init__(self, app: ASGIApp, memory: Memory, hosts: Collection[str]) -> None:
+        self._app, self._memory = app, memory
+        self._hosts = {*LOOPBACK, *(host.lower() for host in hosts)}
+        self._waiting = 0
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        is_waiting = True
+        self._waiting += 1
+
+        async def answer(message: Message) -> None:
+            nonlocal is_waiting
+            if message["type"] == "http.response.start":
+                MutableHeaders(scope=message).update(_HEADERS)
+                # A stream of notices stays open, and no longer waits for anything.
+                self._waiting, is_waiting = self._waiting - is_waiting, False
+            await send(message)
+
+        try:
+            await self._pass(Request(scope, receive), answer)
+        finally:
+            self._waiting -= is_waiting
+
+    async def _pass(self, request: Request, send: Send) -> None:
+        scope, path = request.scope, request.scope["path"]
+        try:
+            self._check_sender(request)
+            if self._waiting > MAX_WAITING:
+                raise RefusedError(503, "busy", f"{MAX_WAITING} requests are waiting. Try again.")
+            request.state.access = None if path in _OPEN else await self._authenticate(request)
+            body = await _body(request, _MAX_SIGN_IN_BYTES if path in _OPEN else MAX_BODY_BYTES)
+        except ClientDisconnect:
+            return
+        except AfterwordError as error:
+            refusal = refusal_for(error)
+            response: Response = refusal.as_json()
+            if refusal.status == 401 and is_page(path):
+                response = RedirectResponse("/login", 303)
+            await response(scope, request.receive, send)
+            return
+        unread: list[Message] = [{"type": "http.request", "body": body}]
+
+        async def replay() -> Message:
+            return unread.pop() if unread else await request.receive()
+
+        await self._app(scope, replay, send)
+
+    def _check_sender(self, request: Request) -> None:
+        """A page on another site must not reach a server on loopback through the user's browser."""
+        host, origin = request.headers.get("host", "").lower(), request.headers.get("origin")
+        try:
+            parts = urlsplit(f"//{host}")
+            is_known = parts.hostname in self._hosts and parts.netloc == host and parts.port != 0
+        except ValueError:
+            is_known = False
+        if not is_known and request.scope["path"] != "/health":
+            raise RefusedError(
+                421, "unknown_host", "This host name is not served. See --allow-host."
+            )
+        if origin is not None and origin.lower() not in (f"http://{host}", f"https://{host}"):
+            raise RefusedError(403, "other_origin", "Requests from other sites are refused.")
+
+    async def _authenticate(self, request: Request) -> access.Access:
+        scheme, _, secret = request.headers.get("authorization", "").partition(" ")
+        if scheme.lower() != "bearer":
+            # Only pages take the cookie, since only their forms are protected against forgery.
+            is_browser = is_page(request.scope["path"])
+            secret = request.cookies.get(cookie_name(request), "") if is_browser else ""
+        found = await anyio.to_thread.run_sync(access.verify, self._memory, secret.strip())
+        if not found:
+            raise RefusedError(
+                401,
+                "unauthorized",
+                "Send a valid token as 'Authorization: Bearer …'. "
+                "`afterword token create` makes one.",
+            )
+        return found
+
+
+async def _body(request: Request, most: int) -> bytes:
+    too_large = RefusedError(413, "too_large", f"A request may have at most {most:,} bytes.")
+    declared = request.headers.get("content-length", "")
+    if declared.isdecimal() and int(declared[:20]) > most:
+        raise too_large
+    body = bytearray()
+    with anyio.move_on_after(_BODY_SECONDS):
+        async for chunk in request.stream():
+            body += chunk
+            if len(body) > most:
+                raise too_large
+        return bytes(body)
+    raise RefusedError(
+        408, "too_slow", f"The request took more than {_BODY_SECONDS} seconds to send."
+    )

@@ -1,0 +1,88 @@
+"""Reviews the email assistant's work. It only notes decisions, so it needs no mail password."""
+
+from contextlib import suppress
+from datetime import datetime
+from importlib.util import find_spec
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Form, Request
+from starlette.responses import Response
+
+from afterword import MissingExtraError, NotFoundError, paths
+from afterword.server.inspector.actions import Field, Version, lines
+from afterword.server.inspector.pages import Number
+from afterword.server.inspector.rendering import GENUINE_FORM, back_to, paged, render
+from afterword.server.models import Caller, Reading, Writing
+
+
+async def _require_extra() -> None:
+    if not find_spec("bs4"):
+        raise MissingExtraError.of("mail", "Reviewing mail")
+
+
+router = APIRouter(dependencies=[Depends(_require_extra)])
+
+
+@router.get("/mail")
+def cases(request: Request, scope: Reading, page: Number = 1) -> Response:
+    from afterword.mail.cases import Cases
+
+    pressing = ("waiting", "uncertain", "failed")
+    every = sorted(Cases(scope).all(), key=lambda one: (one.status in pressing, one.received))[::-1]
+    return render(request, scope, "mail", **paged(every, page))
+
+
+@router.get("/mail/case")
+def case(request: Request, caller: Caller, scope: Reading, id: str) -> Response:
+    from afterword.mail import archive, review
+    from afterword.mail.cases import Cases
+
+    found, letter = Cases(scope).get(id), None
+    with suppress(NotFoundError):
+        sender = caller.scope(paths.to_path(archive.sender_labels(scope, found.sender)), "read")
+        letter = archive.letter_of(sender, found)
+    received = datetime.fromisoformat(found.received).astimezone(scope.timezone)
+    return render(
+        request,
+        scope,
+        "case",
+        case=found,
+        letter=letter,
+        actions=review.actions(found),
+        received=received,
+    )
+
+
+@router.post("/do/mail", dependencies=[GENUINE_FORM])
+def decide(
+    scope: Writing,
+    id: Field,
+    seen: Version,
+    action: Field,
+    text: Field = "",
+    comment: Field = "",
+    body: Field = "",
+    to: Field = "",
+    start: Field = "",
+    minutes: Annotated[int | None, Form()] = None,
+) -> Response:
+    from afterword.mail import review
+    from afterword.mail.cases import Cases
+
+    cases = Cases(scope)
+    found = cases.get(id)
+    if action in ("save", "approve") and found.draft and not found.delivery:
+        meeting = found.draft.meeting
+        # A time that was left alone is still checked against the calendar when it is sent.
+        is_moved = start != (meeting.start[:16] if meeting else "")
+        edits = review.Edits(
+            body=lines(body),
+            to=to.replace(",", " ").split(),
+            start=start if is_moved else None,
+            minutes=minutes,
+        )
+        seen = review.edit(cases, found.id, edits, scope.timezone, seen).round
+    if action == "save":
+        return back_to(scope, "/mail/case", "saved", id=found.id)
+    review.decide(cases, found.id, action, text=text, comment=comment, seen=seen)
+    return back_to(scope, "/mail", "queued")

@@ -1,0 +1,58 @@
+"""Signing in by a link or a token, and out again."""
+
+from importlib import resources
+from typing import Annotated
+
+from fastapi import APIRouter, Form, Request
+from starlette.responses import RedirectResponse, Response
+
+from afterword import access
+from afterword.server.guard import cookie_name
+from afterword.server.inspector.rendering import GENUINE_FORM, plain_page
+from afterword.server.models import Caller
+
+router = APIRouter()
+
+
+def _signed_in(request: Request, secret: str) -> Response:
+    response = RedirectResponse("/", 303)
+    response.set_cookie(
+        cookie_name(request),
+        secret,
+        max_age=int(access.SIGN_IN_LIFETIME.total_seconds()),
+        httponly=True,
+        samesite="lax",
+        secure=request.url.scheme == "https",
+    )
+    return response
+
+
+@router.get("/login")
+def sign_in_page(request: Request, code: str | None = None) -> Response:
+    if code is None:
+        return plain_page("login", problem=None)
+    if secret := access.redeem(request.app.state.memory, code):
+        return _signed_in(request, secret)
+    return plain_page("login", 401, problem="This link was used already, or has expired.")
+
+
+@router.post("/login")
+def sign_in(request: Request, token: Annotated[str, Form()] = "") -> Response:
+    if access.verify(request.app.state.memory, token.strip()):
+        return _signed_in(request, token.strip())
+    return plain_page("login", 401, problem="This token is not known, or has expired.")
+
+
+@router.post("/logout", dependencies=[GENUINE_FORM])
+def sign_out(request: Request, caller: Caller) -> Response:
+    if caller.token and caller.token.name == access.BROWSER:
+        access.revoke(caller.scope(None, "read"), caller.token.id)
+    response = RedirectResponse("/login", 303)
+    response.delete_cookie(cookie_name(request))
+    return response
+
+
+@router.get("/style.css")
+def style() -> Response:
+    text = (resources.files(__package__) / "templates" / "style.css").read_text("utf-8")
+    return Response(text, media_type="text/css")

@@ -1,0 +1,65 @@
+"""Results and errors as HTTP responses."""
+
+import logging
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+from starlette.responses import Response
+
+from afterword import errors
+from afterword.access import ForbiddenError
+from afterword.plain import json_text, plain
+
+Item = TypeVar("Item")
+
+_REFUSALS = (
+    (ForbiddenError, 403, "forbidden"),
+    (errors.NotFoundError, 404, "not_found"),
+    (errors.InvalidInputError, 400, "invalid"),
+    (errors.MissingExtraError, 409, "not_installed"),
+    (errors.ModelError, 409, "model"),
+)
+_log = logging.getLogger("afterword")
+
+
+class RefusedError(errors.AfterwordError):
+    def __init__(self, status: int, code: str, message: str) -> None:
+        super().__init__(message)
+        self.status, self.code = status, code
+
+    def as_json(self) -> Response:
+        response = reply({"error": {"code": self.code, "message": str(self)}}, self.status)
+        extra = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+        response.headers.update(extra.get(self.status, {}))
+        return response
+
+
+def refusal_for(error: errors.AfterwordError) -> RefusedError:
+    if isinstance(error, RefusedError):
+        return error
+    for kind, status, code in _REFUSALS:
+        if isinstance(error, kind):
+            return RefusedError(status, code, str(error))
+    # These name the database's place, which is for the operator to see.
+    _log.error("%s", error)
+    if isinstance(error, errors.UnavailableError):
+        return RefusedError(503, "unavailable", "The database is busy or out of reach. Try again.")
+    return RefusedError(500, "failed", "The database or encoder failed. The server's log says why.")
+
+
+def reply(value: object, status: int = 200) -> Response:
+    return Response(json_text(plain(value)), status, media_type="application/json")
+
+
+def page(found: Sequence[Item], limit: int, key: Callable[[Item], str]) -> dict[str, Any]:
+    """`found` runs past the limit if there is more."""
+    return {"items": found[:limit], "next": key(found[limit - 1]) if len(found) > limit else None}
+
+
+def page_of_all(
+    every: Sequence[Item], after: str | None, limit: int, key: Callable[[Item], str]
+) -> dict[str, Any]:
+    keys = list(map(key, every))
+    if after is not None and after not in keys:
+        raise errors.NotFoundError("The item that `after` names is gone. Start again without it.")
+    return page(every[0 if after is None else keys.index(after) + 1 :], limit, key)

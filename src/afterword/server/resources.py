@@ -1,0 +1,68 @@
+"""A scope's memories as MCP resources: read-only JSON behind afterword:// URIs."""
+
+from operator import attrgetter
+from typing import Any
+from urllib.parse import parse_qs, quote, unquote, urlsplit
+
+from afterword import NotFoundError, Scope
+from afterword.plain import json_text, plain
+from afterword.server.replies import page, page_of_all
+
+LISTS = {
+    "facts": "The facts that hold now.",
+    "threads": "The recorded conversations.",
+    "episodes": "The names of the sets of past cases.",
+    "instructions": "The current instructions, by part. Follow them.",
+}
+TEMPLATES = {
+    "facts/{id}": ("fact", "One fact, with its versions and their sources."),
+    "threads/{name}": ("thread", "A conversation's messages, in order."),
+    "episodes/{name}": ("episode set", "The past cases of one set."),
+    "instructions/{name}": ("instruction part", "One part's rules and versions."),
+}
+_PAGE = 200
+_id = attrgetter("id")
+
+
+def read(scope: Scope, uri: str) -> str:
+    """A long list ends with the URI of its next page."""
+    try:
+        parts = urlsplit(uri)
+    except ValueError:
+        parts = urlsplit("")
+    query = parse_qs(parts.query)
+    if parts.scheme != "afterword" or parts.netloc not in LISTS or query.keys() - {"after"}:
+        raise NotFoundError(f"There is no such resource. Try {', '.join(map(uri_of, LISTS))}.")
+    kind, name, after = parts.netloc, unquote(parts.path[1:]), query.get("after", [None])[0]
+    found = _one(scope, kind, name, after) if name else _listed(scope, kind, after)
+    if found.get("next"):
+        found["next"] = (
+            f"{uri.partition('?')[0]}?after={quote(found['next'], '', errors='replace')}"
+        )
+    return json_text(plain(found))
+
+
+def uri_of(path: str) -> str:
+    return f"afterword://{path}"
+
+
+def _listed(scope: Scope, kind: str, after: str | None) -> dict[str, Any]:
+    if kind == "facts":
+        return page(scope.facts(after=after, limit=_PAGE + 1), _PAGE, _id)
+    if kind == "threads":
+        return page_of_all(scope.threads(), after, _PAGE, attrgetter("name"))
+    if kind == "episodes":
+        return page_of_all(scope.episode_names(), after, _PAGE, str)
+    parts = map(scope.instructions, scope.instruction_names())
+    return {"items": [{"name": one.name, "text": one.text} for one in parts], "next": None}
+
+
+def _one(scope: Scope, kind: str, name: str, after: str | None) -> dict[str, Any]:
+    if kind == "facts":
+        return {**plain(scope.fact(name)), "history": scope.history(name)}
+    if kind == "threads":
+        return page(scope.thread(name).messages(after=after, limit=_PAGE + 1), _PAGE, _id)
+    if kind == "episodes":
+        return page_of_all(scope.episodes(name).all(), after, _PAGE, _id)
+    part = scope.instructions(name)
+    return {"name": name, "text": part.text, "rules": part.rules(), "history": part.history()}

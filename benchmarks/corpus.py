@@ -1,5 +1,7 @@
-"""Many memories for speed benchmarks: LoCoMo's turns, repeated, each encoded only once."""
+"""Many memories for the speed benchmarks, each encoded only once."""
 
+import pickle
+import re
 from collections.abc import Sequence
 from itertools import cycle, islice
 from pathlib import Path
@@ -12,6 +14,7 @@ from afterword.models.onnx import OnnxEncoder
 from benchmarks import datasets
 
 _THREAD_LENGTH = 100
+CACHE = Path(".cache", "benchmarks")
 
 
 class CachingEncoder(OnnxEncoder):
@@ -39,3 +42,40 @@ def fill(scope: Scope, source: list[dict[str, Any]], count: int, start: int = 0)
     for number in range(count // _THREAD_LENGTH):
         batch = enumerate(islice(messages, _THREAD_LENGTH))
         scope.thread(f"t{number}").add([{**one, "id": str(place)} for place, one in batch])
+
+
+def haystack(data: Path, size: int) -> datasets.Threads:
+    """All of LoCoMo, and then distinct sentences of LongMemEval's chats, up to `size` messages."""
+    threads = {
+        f"{case.name}/{name}": messages
+        for case in datasets.locomo(data)
+        for name, messages in case.threads.items()
+    }
+    room, seen = size - sum(map(len, threads.values())), set()
+    for case in datasets.longmemeval(data):
+        for name, messages in case.threads.items():
+            kept = threads[f"{case.name}/{name}"] = []
+            for message in messages:
+                sentences = re.split(r"(?<=[.!?])\s+|\n", message["content"])
+                for text in [one for one in sentences if 60 <= len(one) <= 240][:4]:
+                    if room and text not in seen:
+                        seen.add(text)
+                        kept.append({**message, "content": text, "id": str(len(kept))})
+                        room -= 1
+            if not room:
+                return {name: messages for name, messages in threads.items() if messages}
+    raise ValueError(f"The data has fewer than {size:,} messages.")
+
+
+def cached_encoder(data: Path, size: int) -> CachingEncoder:
+    """One that knows the haystack. The first call encodes it, and keeps that on disk."""
+    encoder, file = CachingEncoder(), CACHE / f"vectors-{size}.pickle"
+    if file.exists():
+        encoder._known = pickle.loads(file.read_bytes())
+    else:
+        encoder.encode(
+            [one["content"] for thread in haystack(data, size).values() for one in thread]
+        )
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(pickle.dumps(encoder._known))
+    return encoder

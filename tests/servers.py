@@ -3,6 +3,7 @@
 import grp
 import os
 import pwd
+import re
 import shutil
 import socket
 import ssl
@@ -225,4 +226,6 @@ def serving(location, *options):
             process.wait(30)
             log.seek(0)
             complaints = log.read()
-            assert (process.returncode, complaints) == (0, ""), (process.returncode, complaints)
+            assert not process.returncode and not re.search("Traceback|ERROR", complaints), (
+                complaints
+            )

@@ -143,6 +143,8 @@ def test_a_big_maildir_is_read_from_recent_mail_on_and_left_as_it_is(tmp_path, a
     inbox = files.FileInbox(tmp_path, al.values("cursors"), 7)
     assert [letters.parse(raw.data).subject for raw in inbox.new(None)] == ["New"]
     assert not list(inbox.new(None)) and (tmp_path / "new" / "a").exists()
+    (tmp_path / "new" / "c").write_bytes(mail("Delayed", days_old=30))
+    assert [letters.parse(raw.data).subject for raw in inbox.new(None)] == ["Delayed"]
 
 
 def busy(*events, start="2027-03-22", days=1):
@@ -250,3 +252,29 @@ def test_every_public_calendar_yields_busy_times():
     print(found)
     assert len(found) > 40 and found["event_10_times.ics"] == 10
     assert all(isinstance(one, int) or "the event" in one for one in found.values())
+
+
+@pytest.mark.parametrize(
+    ("kind", "body"),
+    [
+        ("text/html", b"<![foo bar]>"),
+        ("text/html", b"<div>a<blockquote>" * 20_000),
+        ("text/html", b"<a <!--" * 50_000),
+        ("text/plain; charset=punycode", b"a" * 500_000),
+        ('text/plain; a="' + ";" * 100_000, b""),
+        ('text/plain; name="' + "=?a?q?a?= " * 30_000 + '"', b""),
+        ("text/plain", b"On a wrote@:\n" * 10_000 + b" " * 100_000),
+    ],
+    ids=range(7),
+)
+def test_mail_that_is_made_to_stall_a_parser(kind, body):
+    assert read(b"Hello " + body, kind).text.startswith("Hello")
+
+
+def test_busy_time_in_rarer_forms():
+    assert busy("DTSTART;VALUE=DATE:20270322\nDTEND;VALUE=DATE:20270322") == ["22 00:00-00:00"]
+    span = [datetime(2027, 3, day, tzinfo=UTC) for day in (22, 23)]
+    block = calendar("FREEBUSY:20270322T090000Z/PT1H").replace("VEVENT", "VFREEBUSY")
+    assert len(calendars.busy_in(block.encode(), *span, BERLIN, "")) == 1
+    with pytest.raises(MailError, match="complete"):
+        calendars.busy_in((calendar(WEEKLY) * 2)[:-30].encode(), *span, BERLIN, "")

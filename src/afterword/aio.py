@@ -223,4 +223,5 @@ class AsyncMemory(_Mirror[Memory]):
     work = _in_thread(Memory.work)
     copy_to = _in_thread(Memory.copy_to)
     backup = _in_thread(Memory.backup)
+    doctor = _in_thread(Memory.doctor)
     reindex = _in_thread(Memory.reindex)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from afterword import checks, paths, reindexing
+from afterword import checks, doctor, paths, reindexing
 from afterword.core import Core, Progress
 from afterword.errors import InvalidInputError
 from afterword.instructions import feedback, rules
@@ -20,6 +20,7 @@ from afterword.models.chat import ChatModel
 from afterword.models.choice import EncoderChoice
 from afterword.paths import Labels
 from afterword.recall.encoding import Encoding
+from afterword.records import Problem
 from afterword.scope import Scope
 from afterword.storage import scopes
 from afterword.storage.copying import copy
@@ -138,12 +139,14 @@ class Memory:
         with self._core.database.transaction(write=False) as connection:
             return [Scope(self._core, inner) for inner in scopes.subtree(connection, top)]
 
-    def work(self) -> int:
+    def work(self, *, scope: Scope | None = None, limit: int | None = None) -> int:
         """Try every pending job once, without waiting for its time. Returns how many were done.
 
-        A job that fails gives a warning, and stays in `Scope.jobs`.
+        A job that fails gives a warning, and stays in `Scope.jobs`. With a `scope`, only its jobs
+        and its descendants' run. It stops once `limit` are done.
         """
-        return self._worker.drain()
+        most = None if limit is None else checks.count(limit, "`limit`")
+        return self._worker.drain(() if scope is None else other_scopes([scope])[0], most)
 
     def copy_to(self, database: str | os.PathLike[str], *, progress: Progress | None = None) -> int:
         """Copy everything, vectors included, to another database of either kind, all or nothing.
@@ -156,6 +159,14 @@ class Memory:
     def backup(self, file: str | os.PathLike[str]) -> None:
         """Write a consistent copy of a SQLite database to a new file, even while it is in use."""
         self._core.database.backup(Path(file).expanduser().absolute())
+
+    def doctor(self, *, repair: bool = True, progress: Progress | None = None) -> list[Problem]:
+        """Check everything that is stored, and rebuild what is derived from it if that is wrong.
+
+        What was rebuilt is found by its words at once, and by meaning once it is encoded, which
+        `reindex(pending=True)` does.
+        """
+        return doctor.examine(self._core, repair=repair, progress=progress)
 
     def reindex(
         self,

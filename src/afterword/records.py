@@ -281,6 +281,15 @@ class Imported:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Problem:
+    """Something wrong with a database. `scope` is None where it concerns the whole."""
+
+    scope: tuple[str, ...] | None
+    text: str
+    repaired: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Stats:
     """Counts for a scope and its descendants. `encoder` and `bytes` are the whole database's."""
 

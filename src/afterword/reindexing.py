@@ -1,7 +1,6 @@
 """Rebuilds and encodes whole scopes."""
 
-from collections.abc import Iterable
-from itertools import chain
+from collections.abc import Iterable, Iterator
 
 from afterword.core import Core, Progress
 from afterword.episodes import journal
@@ -9,9 +8,15 @@ from afterword.errors import EncoderError
 from afterword.facts import book
 from afterword.items import shelf
 from afterword.paths import Labels
-from afterword.recall.indexing import index
+from afterword.recall.indexing import Document, index
 from afterword.storage import passages
+from afterword.storage.transaction import Transaction
 from afterword.threads import log
+
+
+def documents(transaction: Transaction) -> Iterator[Document]:
+    for kind in (log, book, journal, shelf):
+        yield from kind.documents(transaction)
 
 
 def rebuild(core: Core, scopes: list[Labels], progress: Progress | None) -> None:
@@ -19,15 +24,7 @@ def rebuild(core: Core, scopes: list[Labels], progress: Progress | None) -> None
     for done, labels in enumerate(scopes, 1):
         with core.database.writing(labels) as transaction:
             passages.remove_all(transaction)
-            index(
-                transaction,
-                chain(
-                    log.documents(transaction),
-                    book.documents(transaction),
-                    journal.documents(transaction),
-                    shelf.documents(transaction),
-                ),
-            )
+            index(transaction, documents(transaction))
         if progress:
             progress("indexing", done, len(scopes))
 

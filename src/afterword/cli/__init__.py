@@ -55,6 +55,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
     "Applications": {"mcp": serving.mcp, "serve": serving.serve},
     "The database": {
         "stats": database.stats,
+        "doctor": database.doctor,
         "reindex": database.reindex,
         "copy": database.copy,
         "backup": database.backup,

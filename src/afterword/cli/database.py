@@ -1,11 +1,13 @@
 """Commands about the database as a whole."""
 
+import sys
 from typing import Annotated
 
 from typer import Argument, Option
 
+from afterword import EncoderError, InvalidInputError, Problem, paths
 from afterword.cli import output
-from afterword.cli.options import Db, Json, ScopePath, open_memory, open_scope
+from afterword.cli.options import Db, Json, ScopePath, location, open_memory, open_scope
 from afterword.plain import plain
 
 
@@ -40,6 +42,48 @@ def reindex(
         output.as_json({"encoded": encoded})
     else:
         output.say(f"Encoded {output.counted(encoded, 'passage')}.")
+
+
+def doctor(
+    dry_run: Annotated[bool, Option("--dry-run", help="Only check.")] = False,
+    into: Annotated[
+        str | None, Option(metavar="FILE", help="Save what can be read of a damaged file here.")
+    ] = None,
+    db: Db = None,
+    as_json: Json = False,
+) -> None:
+    """Check the database, and rebuild whatever is derived and wrong."""
+    if into is not None and (dry_run or "://" in location(db)):
+        raise InvalidInputError("--into is for a SQLite file, and does not go with --dry-run.")
+    problems = [] if into is None else _salvage(db, into)
+    with open_memory(into or db) as memory, output.progress_bars() as progress:
+        found = memory.doctor(repair=not dry_run, progress=progress)
+        problems += [one for one in found if not (into and one.repaired)]
+        if any(one.repaired for one in found):
+            try:
+                memory.reindex(pending=True, progress=progress)
+            except EncoderError as error:
+                output.notice(f"Warning: it is found by its words until it is encoded. {error}")
+    if as_json:
+        output.as_json(problems)
+    for one in () if as_json else problems:
+        where = "" if one.scope is None else f"In {paths.describe(one.scope)}: "
+        output.say(f"{'Repaired. ' * one.repaired}{where}{one.text}")
+    if not problems and not as_json:
+        output.say(f"All memories are saved in {into}." if into else "No problems.")
+    if not all(one.repaired for one in problems):
+        sys.exit(1)
+
+
+def _salvage(db: str | None, into: str) -> list[Problem]:
+    from afterword.storage.salvage import salvage
+
+    with open_memory(db) as damaged, open_memory(into, create=True) as new:
+        tables = salvage(damaged._core.database, new._core.database)
+    return [
+        Problem(scope=None, text=f"Some rows of {one} could not be read, and are not in {into}.")
+        for one in tables
+    ]
 
 
 def copy(

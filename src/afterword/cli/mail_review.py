@@ -103,6 +103,14 @@ def _decide(
     return assistant.advance(case.id) or cases.get(case.id)
 
 
+def _choose(choices: tuple[str, ...], default: str | None) -> str:
+    while True:
+        typed = typer.prompt(", ".join(choices).capitalize(), default=default).strip().lower()
+        if len(fitting := [one for one in choices if one.startswith(typed)]) == 1:
+            return fitting[0]
+        output.notice(f"Type {' or '.join(fitting or choices)}, or enough of it to tell which.")
+
+
 def _converse(assistant: "Assistant", case: "Case") -> bool:
     """Returns False if the user wants to stop."""
     from afterword.mail import review as reviewing
@@ -110,10 +118,7 @@ def _converse(assistant: "Assistant", case: "Case") -> bool:
     while True:
         editing = ("edit", "time") if case.status == "waiting" else ()
         choices = (*reviewing.actions(case), *editing, "triage", "skip", "quit")
-        typed = typer.prompt(", ".join(choices).capitalize(), default="skip").strip().lower()
-        if len(fitting := [one for one in choices if one.startswith(typed)]) != 1:
-            continue
-        if (action := fitting[0]) in ("skip", "quit"):
+        if (action := _choose(choices, "skip")) in ("skip", "quit"):
             print()
             return action == "skip"
         try:
@@ -134,22 +139,18 @@ def _act(assistant: "Assistant", case: "Case", action: str) -> "Case":
     if action == "edit":
         edits = Edits(body=_edited(case.draft.body if case.draft else ""))
     elif action == "time":
-        edits = Edits(
-            start=typer.prompt("Start, such as 2027-03-10T14:30; empty for none", default="")
-        )
+        meeting = case.draft.meeting if case.draft else None
+        now = meeting.start[:16] if meeting else "none"
+        if (typed := typer.prompt("Start, such as 2027-03-10T14:30, or none", default=now)) == now:
+            return case
+        edits = Edits(start="" if typed == "none" else typed)
     else:
-        asked = {"answer": "Your answer", "triage": "Ignore, notify or respond"}.get(action)
-        text = typer.prompt(asked) if asked else None
+        text = typer.prompt("Your answer") if action == "answer" else None
+        text = _choose(("ignore", "notify", "respond"), case.triage) if action == "triage" else text
         comment = None
         if action in ("approve", "reject", "triage"):
             comment = typer.prompt("Anything to learn from this?", default="", show_default=False)
-        return _decide(
-            assistant,
-            case,
-            action,
-            text and (text.lower() if action == "triage" else text),
-            comment,
-        )
+        return _decide(assistant, case, action, text, comment)
     return edit(desk.cases, case.id, edits, desk.config.zone, case.round)
 
 

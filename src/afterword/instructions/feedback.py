@@ -82,18 +82,21 @@ def withdraw(transaction: Transaction, first_item: int, last_item: int) -> None:
 
 
 def run_job(core: Core, lease: Lease) -> None:
+    """One piece of feedback a run, so that a caller can count what each costs."""
     with core.database.reading(lease.labels) as transaction:
-        waiting = instructions.waiting_feedback(transaction)
-    for row in waiting:
+        rows = instructions.waiting_feedback(transaction)
+    waiting = [(row.item, Feedback(**json.loads(row.body))) for row in rows]
+    waiting = [one for one in waiting if one[1].needs_model == (lease.job.kind == MODEL_JOB)]
 
-        def take(transaction: Transaction, item: int = row.item) -> None:
-            lease.check(transaction)
-            if not instructions.remove_feedback(transaction, item):
-                raise SupersededError
+    def take(transaction: Transaction) -> None:
+        lease.check(transaction)
+        if not instructions.remove_feedback(transaction, waiting[0][0]):
+            raise SupersededError
+        if len(waiting) > 1:
+            queue.enqueue(transaction, lease.job.kind, 0, Schedule(timedelta(), timedelta()))
 
-        feedback = Feedback(**json.loads(row.body))
-        if feedback.needs_model == (lease.job.kind == MODEL_JOB):
-            _learn(core, lease.labels, feedback, take)
+    if waiting:
+        _learn(core, lease.labels, waiting[0][1], take)
 
 
 def _learn(

@@ -7,6 +7,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Any
 
 from sqlalchemy import Row
@@ -14,6 +15,7 @@ from sqlalchemy import Row
 from afterword.errors import AfterwordError, StorageError, warn
 from afterword.jobs import queue
 from afterword.jobs.queue import Lease, SupersededError
+from afterword.paths import Labels
 from afterword.storage import jobs
 from afterword.storage.database import Database
 
@@ -40,17 +42,25 @@ class Worker:
         if self._process != os.getpid():
             self._reset()  # the thread and its job stayed with the parent
 
-    def drain(self) -> int:
+    def drain(self, labels: Labels, most: int | None) -> int:
         """Try every pending job once, due or not. Returns how many were done."""
         self._notice_fork()
         with self._turn:
             with self._database.transaction(write=False) as connection:
-                waiting = jobs.due(connection, None, None)
+                waiting = [job for job in jobs.listed(connection, labels) if not job.failed]
             if kinds := {job.kind for job in waiting}.difference(self._handlers):
                 warn(
                     f"Jobs to {' and '.join(sorted(kinds))} are waiting for a Memory with a model."
                 )
-            return sum(self._attempt(job, warn) for job in waiting)
+            runs = (run for job in waiting for run in self._runs(job))
+            return sum(islice(runs, most))
+
+    def _runs(self, job: Row[Any] | None) -> Iterator[int]:
+        """A job that works through a queue asks for itself again until that is empty."""
+        while job is not None and self._attempt(job, warn):
+            yield 1
+            with self._database.transaction(write=False) as connection:
+                job = jobs.again(connection, job) if job.thread == 0 else None
 
     def serve(self) -> int:
         """Run jobs as they come due, until `stop`. Returns how many were done."""

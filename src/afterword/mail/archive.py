@@ -40,11 +40,10 @@ def keep(sender: Scope, letter: Letter) -> Case:
 
 
 def letter_of(sender: Scope, case: Case) -> Letter:
-    for message in sender.thread(case.thread).messages() if case.thread else ():
-        if message.id == case.id:
-            stored = message.metadata["mail"].items()
-            fields: Any = {
-                name: tuple(one) if isinstance(one, list) else one for name, one in stored
-            }
-            return Letter(**fields, text=message.text.partition("\n\n")[2])
-    raise NotFoundError("The message itself is no longer kept.")
+    try:
+        message = sender.thread(case.thread or case.id).message(case.id)
+    except NotFoundError:
+        raise NotFoundError("The message itself is no longer kept.") from None
+    stored = message.metadata["mail"].items()
+    fields: Any = {name: tuple(one) if isinstance(one, list) else one for name, one in stored}
+    return Letter(**fields, text=message.text.partition("\n\n")[2])

@@ -4,12 +4,13 @@ import hashlib
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
+from functools import partial
 from typing import Any
 
 from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
-from afterword import Memory, ModelError, StorageError
+from afterword import Memory, ModelError, NotFoundError, StorageError
 from afterword.langchain import Checkpointer
 from afterword.mail import archive, lessons, letters, outbox
 from afterword.mail.cases import Case, Decision
@@ -38,6 +39,7 @@ class Assistant:
     ) -> None:
         self.desk = desk = Desk(config, memory, model)
         self._cases, self._report = desk.cases, report
+        self._has_run = False
         self._saver = Checkpointer(desk.user)
         self._graph = Nodes(desk).graph().compile(checkpointer=self._saver)
         self._to_learn = desk.user.values("mail-unlearned")
@@ -52,9 +54,12 @@ class Assistant:
         """One pass. Yields each case that it moved on."""
         if self._inbox is None:
             raise MailError("The config names no inbox. Give `host` or `path` under [inbox].")
+        is_first_pass, self._has_run = not self._has_run, True
         for case in self._cases.all():
             if case.is_pending and (moved := self.advance(case.id)):
                 yield moved
+            elif case.status in _PAUSED or (case.draft and is_first_pass):
+                self._close_if_erased(case)
         self.learn()
         for raw in self._inbox.new(since):
             if moved := self.take(raw):
@@ -94,7 +99,8 @@ class Assistant:
             self._cases.update(id, lease=None)
             raise
         except Exception as failure:  # noqa: BLE001 - kept with the case, which must not stop the rest
-            status, error = "failed", f"{type(failure).__name__}: {failure}"
+            is_out = " The reply is out." if self._cases.get(id).delivery == "done" else ""
+            status, error = "failed", f"{type(failure).__name__}: {failure}{is_out}"
         except BaseException:
             self._cases.update(id, lease=None)
             raise
@@ -112,11 +118,24 @@ class Assistant:
             return self._notify(moved)
         return moved
 
+    def _close_if_erased(self, case: Case) -> bool:
+        """A draft goes with the message that it answers."""
+        try:
+            return bool(case.thread) and not self.desk.letter(case)
+        except NotFoundError as error:
+            gone: dict[str, Any] = dict.fromkeys(("draft", "proposed", "question"))
+            status = case.status if case.delivery == "done" else "seen"
+            self._cases.update(case.id, **gone, status=status, reason=str(error))
+            self._saver.delete_thread(self._thread(case))
+            return True
+
     def _thread(self, case: Case) -> str:
         return f"mail-{case.id}-{hashlib.sha256(self.desk.user.path.encode()).hexdigest()[:12]}"
 
     def _step(self, case: Case) -> Any:
         """The case's next status."""
+        if self._close_if_erased(case):
+            return "seen"
         if (decision := case.decision) is None:
             return self._run_graph(case, None)
         if not decision.is_learned:
@@ -177,27 +196,29 @@ class Assistant:
 
     def learn(self) -> None:
         """Run the waiting feedback, and note facts from answered mail, as far as the cap allows."""
-        if self.desk.user.jobs():
-            self._metered(self.desk.memory.work)
+        work = partial(self.desk.memory.work, scope=self.desk.user, limit=1)
+        while self.desk.user.jobs() and self._metered(work):
+            pass
         for key, (*labels, thread) in self._to_learn.items().items() if self.desk.model else ():
-            if not self._metered(self.desk.memory.scope(*labels).thread(thread).learn):
+            if self._metered(self.desk.memory.scope(*labels).thread(thread).learn) is None:
                 break
             self._to_learn.set(key, None)
 
-    def _metered(self, work: Callable[[], object]) -> bool:
+    def _metered(self, work: Callable[[], object]) -> object:
+        """Its result, or None if it did not run to its end."""
+
         def used() -> int:
             stats = self.desk.user.stats()
             return stats.input_tokens + stats.output_tokens
 
         allowance = self.desk.allowance
         if self.desk.model and allowance.spent + _LEARNING_TOKENS > allowance.cap:
-            return False
+            return None
         before = used()
         try:
-            work()
+            return work()
         except ModelError as error:
             self._report(f"Learning waits for the next run. {error}")
-            return False
+            return None
         finally:
             allowance.add(used() - before)
-        return True

@@ -1,5 +1,6 @@
 """When the user can meet. Code decides this, from working hours, the calendar and marked facts."""
 
+import hashlib
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,32 +13,57 @@ from afterword.mail.config import Config
 
 # The key in a fact's metadata.
 MARK = "blocks_meetings"
+# The words that an automatic mark was made from, so that it follows an edit.
+_MARKED_FOR = "blocks_meetings_read_from"
+_WHEN = (
+    r"(?= (?:work|this|next|today|tomorrow|until|till|through|from (?:\d|\w+day|[A-Z]\w+ \d)|"
+    r"all|on|in|for|during|between|the (?:whole|rest|week|\d)|\w+day|\w+ \d|\d)|\W*$)"
+)
 _AWAY = (
-    r"away|off(?! \w*(?:sugar|coffee|alcohol|meat|caffeine)| the| my)|out sick|unavailable|ooo"
-    r"|out of (?:the )?(?:office|town)|on (?:\w+ )?(?:holiday|vacation|leave|pto)|travell?ing"
-    r"|not available|not working|fully booked|closed"
+    rf"(?:away|off|out|closed){_WHEN}|out sick|unavailable|ooo|out of (?:the )?(?:office|town)"
+    r"|on (?:\w+ )?(?:holiday|vacation|leave|pto)|travell?ing|not available|not working(?! on| out)"
+    r"|fully booked"
 )
 _ME = r"(?:^|\b(?:i|we|(?:the )?user|(?:the |our )?office)(?:'m|'re|'ll be| am| are| is| will be) )"
 _BLOCKS = re.compile(
-    rf"{_ME}(?:{_AWAY})\b(?! from (?:sugar|social))"
+    rf"{_ME}(?:{_AWAY})\b"
     r"|(?:^|[,:] |week |day )(?:please )?no (?:more )?(?:meetings|calls|appointments)"
     r"|(?:^|\b(?:i|we|user) )(?:can't|cannot|can not|won't|don't|do not|am unable to|is unable to) "
-    r"(?:meet|(?:take|do|have|attend|book|schedule|make|want) (?:any )?(?:meetings|calls))"
+    r"(?:meet|(?:take|do|have|attend|book|schedule|make|want) (?:any )?(?:meetings|calls)"
+    r"|(?:book|schedule) anything)"
     r"|(?:^|\b(?:i|we|user)(?:'m|'re| am| are| is)? )"
     r"(?:taking|take|takes|have|has) (?:[\w-]+ ){1,3}off\b"
-    r"|^(?:\w+ )?(?:week|day) off\b|^(?:holiday|vacation)\b",
+    rf"|^(?:\w+ )?(?:week|day) off\b|^(?:holiday|vacation){_WHEN}",
+    re.I,
+)
+# These hold for only a part of their time, or for some people.
+_QUALIFIED = re.compile(
+    r"\b(?:(?:meetings|calls|meet) (?:with|about|before|after)|\w+days|mornings|afternoons"
+    r"|except|unless)\b(?<!holidays)",
     re.I,
 )
 _STEP = timedelta(minutes=15)
 
 
+def _reading(fact: Fact) -> str:
+    return hashlib.sha256(f"{fact.text} {fact.valid_until}".encode(errors="replace")).hexdigest()[
+        :8
+    ]
+
+
+def _is_marked(fact: Fact) -> bool:
+    """An automatic mark names its own value too, so that one which the user changed stands."""
+    made_for, _, value = str(fact.metadata.get(_MARKED_FOR, "")).partition(" ")
+    is_stale = made_for != _reading(fact) and value == str(fact.metadata.get(MARK))
+    return MARK in fact.metadata and not is_stale
+
+
 def blocks(fact: Fact) -> bool:
     """The fact's mark; without one, whether it says that the user is away for a bounded time."""
-    if MARK in fact.metadata:
+    if _is_marked(fact):
         return bool(fact.metadata[MARK])
-    return fact.valid_until is not None and bool(
-        _BLOCKS.search(fact.text.replace("’", "'").strip())
-    )
+    text = fact.text.replace("’", "'").strip()
+    return bool(fact.valid_until and _BLOCKS.search(text) and not _QUALIFIED.search(text))
 
 
 def dated_facts(scope: Scope) -> list[Fact]:
@@ -46,14 +72,16 @@ def dated_facts(scope: Scope) -> list[Fact]:
     for fact in scope.facts(all=True):
         is_dated = fact.valid_from or fact.valid_until or MARK in fact.metadata
         if is_dated and fact.status in ("current", "upcoming"):
-            if MARK not in fact.metadata and fact.scope == scope.labels:
-                fact = mark(scope, fact, blocks(fact), by="mail")
+            if not _is_marked(fact) and fact.scope == scope.labels:
+                marks = {MARK: blocks(fact), _MARKED_FOR: f"{_reading(fact)} {blocks(fact)}"}
+                fact = scope.edit(fact, metadata=fact.metadata | marks, by="mail")
             found.append(fact)
     return found
 
 
-def mark(scope: Scope, fact: Fact, value: bool, by: str = "user") -> Fact:
-    return scope.edit(fact, metadata={**fact.metadata, MARK: value}, by=by)
+def mark(scope: Scope, fact: Fact, value: bool) -> Fact:
+    others = {name: one for name, one in fact.metadata.items() if name != _MARKED_FOR}
+    return scope.edit(fact, metadata={**others, MARK: value})
 
 
 @dataclass(frozen=True, slots=True)

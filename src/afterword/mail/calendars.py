@@ -35,9 +35,10 @@ def busy_in(data: bytes, start: datetime, end: datetime, zone: tzinfo, owner: st
         # Spaces at the end of a line mean something only if the next line continues it.
         lines = re.sub(rb"[ \t]+\n(?![ \t])", b"\n", re.sub(rb"\r\n?", b"\n", plain_bytes(data)))
         calendars = icalendar.Calendar.from_ical(lines.strip(), multiple=True)
-        if not calendars or any(one.name != "VCALENDAR" for one in calendars):
+        is_whole = len(calendars) == len(re.findall(rb"(?im)^BEGIN:VCALENDAR", lines))
+        if not (calendars and is_whole) or any(one.name != "VCALENDAR" for one in calendars):
             raise ValueError("it has no complete VCALENDAR")
-        found = []
+        found: list[tuple[datetime, datetime]] = []
         for calendar in calendars:
             for event in calendar.walk("VEVENT"):
                 _check(event)
@@ -45,11 +46,18 @@ def busy_in(data: bytes, start: datetime, end: datetime, zone: tzinfo, owner: st
             margin = timedelta(days=1)
             for event in recurring_ical_events.of(calendar).between(start - margin, end + margin):
                 first, last = (_moment(event[one].dt, zone) for one in ("DTSTART", "DTEND"))
-                if first < end and last > start and first < last and _takes_time(event, owner):
-                    found.append(Busy(first, last, "an event in the calendar"))
+                if first == last and not isinstance(event["DTSTART"].dt, datetime):
+                    last = _moment(event["DTSTART"].dt + margin, zone)
+                found += [(first, last)] if _takes_time(event, owner) else []
+            for block in calendar.walk("VFREEBUSY"):
+                periods = block.get("FREEBUSY", [])
+                for one in periods if isinstance(periods, list) else [periods]:
+                    if one.params.get("FBTYPE") != "FREE":
+                        found.append((_moment(one.start, zone), _moment(one.end, zone)))
     except _UNREADABLE as error:
         raise MailError(f"The calendar cannot be read: {str(error)[:300]}") from error
-    return sorted(found)
+    within = (one for one in found if start < one[1] and one[0] < min(one[1], end))
+    return sorted(Busy(*one, "an event in the calendar") for one in within)
 
 
 def _check(event: Any) -> None:
@@ -101,7 +109,8 @@ def book(config: Config, event: icalendar.Event) -> None:
         data = plain_bytes(_read(path))
         if str(event["UID"]).encode() not in re.sub(rb"\r?\n[ \t]", b"", data):
             # The rest of the file stays byte for byte.
-            end = data.upper().rindex(b"END:VCALENDAR")
+            if (end := data.upper().rfind(b"END:VCALENDAR")) < 0:
+                raise MailError(f"The calendar {path} has no complete VCALENDAR.")
             _replace(path.resolve(), data[:end] + event.to_ical() + data[end:])
 
 

@@ -1,7 +1,7 @@
 """The prompt and the tools of the agent that writes a reply. No tool sends or books anything."""
 
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import date, datetime
 from itertools import islice
 from typing import Annotated, Any
@@ -141,13 +141,20 @@ class Drafter:
         )
         return f"The reply will carry an invitation for {spelled(*self.meeting.span)}."
 
+    def drop_invitation(self) -> str:
+        """Take the invitation off the reply."""
+        self.meeting = None
+        return "The reply will carry no invitation."
+
     def write_reply(self, body: str, reply_to_all: bool = False) -> str:
         """Finish with the reply's text, which goes to the owner for review."""
         if not body.strip():
             raise InvalidInputError("The reply is empty.")
-        self.draft = replace(
-            first_draft(self.config, self.letter, to_all=reply_to_all), body=text.tidy(body)
-        )
+        to = first_draft(self.config, self.letter, to_all=reply_to_all).to
+        # Recipients that the owner chose stay.
+        if self.case.draft and self.case.proposed and self.case.draft.to != self.case.proposed.to:
+            to = self.case.draft.to
+        self.draft = Draft(to=to, body=text.tidy(body))
         return "The owner will review it."
 
     def ask_owner(self, question: str) -> str:
@@ -177,6 +184,7 @@ class Drafter:
         methods = (
             self.check_availability,
             self.schedule_meeting,
+            self.drop_invitation,
             self.write_reply,
             self.ask_owner,
             self.search_memory,

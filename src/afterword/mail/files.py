@@ -6,8 +6,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from email.message import Message
 from email.parser import BytesHeaderParser
-from itertools import islice
 from pathlib import Path
 from typing import IO
 
@@ -18,6 +18,7 @@ from afterword.mail.errors import MailError
 # An inbox with more messages than this is big, and a first run takes only its recent ones.
 SMALL_INBOX = 50
 MOST_BYTES = 30_000_000
+_MARK_LENGTH = 12
 _SEPARATOR = re.compile(rb"From (?:.* )?\w{3},? .*\d\d?:\d\d.*\s*|From -?\s*")
 _HEADER = re.compile(rb"[!-9;-~]+ ?:")
 
@@ -84,36 +85,52 @@ def read(path: Path) -> Iterator[Raw]:
 class FileInbox:
     def __init__(self, path: Path, cursors: Values, first_run_days: int) -> None:
         self._path, self._cursors, self._days = path, cursors, first_run_days
+        self._key = "file " + hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
         self._seen_files: set[tuple[Path, float, int]] = set()
-        self._seen: set[bytes] = set()
+        self._seen: set[str] = set()
+
+    def _passed_over(self) -> set[str]:
+        """The old messages of a big inbox, as the first run found it. Later ones are all new."""
+        if (stored := self._cursors.get(self._key)) is None:
+            recent = datetime.now(UTC) - timedelta(days=self._days)
+            is_old = {_mark(raw): _is_older(raw, recent) for raw in read(self._path)}
+            stored = "".join(one for one in is_old if is_old[one] and len(is_old) > SMALL_INBOX)
+            self._cursors.set(self._key, stored)
+        return {stored[at : at + _MARK_LENGTH] for at in range(0, len(stored), _MARK_LENGTH)}
 
     def new(self, since: datetime | None) -> Iterator[Raw]:
         """It may repeat what an earlier process saw, since cases are known by their content."""
-        key = "file " + hashlib.sha256(bytes(self._path.resolve())).hexdigest()[:16]
-        if self._cursors.get(key) is None:
-            is_big = any(islice(read(self._path), SMALL_INBOX, None))
-            recent = datetime.now(UTC) - timedelta(days=self._days)
-            self._cursors.set(key, {"since": recent.isoformat() if is_big else None})
-        stored = self._cursors.get(key)["since"]
-        since = since or (stored and datetime.fromisoformat(stored))
+        passed_over = None
         for file in _files(self._path):
             try:
                 stamp = (file, (status := file.stat()).st_mtime, status.st_size)
             except FileNotFoundError:
                 continue  # a mail program renamed it, and the next pass finds it
-            if stamp not in self._seen_files:
-                for raw in _in_file(file):
-                    digest = hashlib.sha256(
-                        raw.data or raw.where.encode(errors="replace")
-                    ).digest()[:16]
-                    if digest not in self._seen and not _is_older(raw, stamp[1], since):
-                        yield raw
-                    self._seen.add(digest)
-                self._seen_files.add(stamp)
+            if stamp in self._seen_files:
+                continue
+            passed_over = self._passed_over() if passed_over is None else passed_over
+            for raw in _in_file(file):
+                digest = hashlib.sha256(raw.data or raw.where.encode(errors="replace")).hexdigest()
+                is_old = _mark(raw) in passed_over and (since is None or _is_older(raw, since))
+                if digest not in self._seen and not is_old:
+                    yield raw
+                self._seen.add(digest)
+            self._seen_files.add(stamp)
+        if passed_over is None and self._cursors.get(self._key) is None:
+            self._cursors.set(self._key, "")
 
 
-def _is_older(raw: Raw, modified: float, since: datetime | None) -> bool:
-    if since is None:
-        return False
-    sent = letters.date_of(BytesHeaderParser().parsebytes(raw.data[:50_000]))
-    return (sent or datetime.fromtimestamp(modified, UTC)) < since
+def _headers_of(raw: Raw) -> Message:
+    return BytesHeaderParser(policy=letters.POLICY).parsebytes(raw.data[:50_000])
+
+
+def _mark(raw: Raw) -> str:
+    """It stays when a mail program writes its flags into the message."""
+    headers = _headers_of(raw).raw_items()
+    named = [one for name, one in headers if name.lower() in ("message-id", "date", "subject")]
+    return hashlib.sha256(ascii(named).encode()).hexdigest()[:_MARK_LENGTH]
+
+
+def _is_older(raw: Raw, moment: datetime) -> bool:
+    sent = letters.date_of(_headers_of(raw))
+    return sent is not None and sent < moment

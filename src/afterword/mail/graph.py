@@ -10,7 +10,7 @@ from langgraph.graph import END, START, StateGraph, add_messages
 from langgraph.types import Command, interrupt
 
 from afterword import ModelError
-from afterword.mail import calendars, drafting, outbox, spending, text
+from afterword.mail import calendars, drafting, outbox, spending
 from afterword.mail.availability import Availability
 from afterword.mail.calendars import Busy
 from afterword.mail.cases import Case, Draft, Meeting
@@ -56,13 +56,13 @@ class Nodes:
         self._cases.change(id, lambda case: replace(case, tokens=case.tokens + tokens))
 
     def _availability(self, id: str) -> Availability:
+        # With no calendar, a meeting that was approved is on record nowhere else.
+        is_booked = self._config.calendar_path or self._config.calendar_url
+        holding = ("waiting", "uncertain", *(() if is_booked else ("sent", "drafted")))
         offered = (
             one.draft.meeting.span
             for one in self._cases.all()
-            if one.id != id
-            and one.status in ("waiting", "uncertain")
-            and one.draft
-            and one.draft.meeting
+            if one.id != id and one.status in holding and one.draft and one.draft.meeting
         )
         held = [
             Busy(a.astimezone(UTC), b.astimezone(UTC), "a time that another draft offers")
@@ -105,9 +105,7 @@ class Nodes:
         if not reply.text.strip() or reply.invalid_tool_calls:
             nudge = HumanMessage("That was no valid call. Finish with write_reply.")
             return Command(goto="think", update={**update, "messages": [nudge]})
-        drafter.draft = replace(
-            drafting.first_draft(self._config, drafter.letter), body=text.tidy(reply.text)
-        )
+        drafter.write_reply(reply.text)
         note = (
             None if drafter.meeting else "No tool checked it: a time that it names is not booked."
         )
@@ -152,10 +150,13 @@ class Nodes:
         self._cases.update(
             case.id,
             draft=draft,
-            proposed=draft if drafter.draft or not case.draft else case.proposed,
+            proposed=replace(draft, to=(case.proposed or draft).to)
+            if drafter.draft or not case.draft
+            else case.proposed,
             question=drafter.question,
             notes=notes,
-            is_time_chosen=case.is_time_chosen and not drafter.draft,
+            is_time_chosen=case.is_time_chosen
+            and draft.meeting == (case.draft and case.draft.meeting),
             round=case.round + 1,
         )
         return Command(goto="review", update={**(update or {}), "status": "waiting"})
@@ -163,8 +164,15 @@ class Nodes:
     def review(self, state: State) -> Command[str]:
         decision = interrupt({"case": state["id"]})
         if decision["action"] == "answer":
-            answer = HumanMessage(f"The owner says: {decision['text']}")
-            return Command(goto="think", update={"messages": [answer], "steps": 0})
+            # The owner may have edited it, so the agent goes on from the draft as it is now.
+            draft = self._cases.get(state["id"]).draft
+            meeting = draft.meeting if draft else None
+            lines = [f"The draft is now:\n{draft.body}"] if draft and draft.body else []
+            if meeting:
+                lines.append(f"It has an invitation for {meeting.start}, unless you drop that.")
+            answer = HumanMessage("\n".join([*lines, f"The owner says: {decision['text']}"]))
+            update = {"messages": [answer], "steps": 0, "meeting": meeting and asdict(meeting)}
+            return Command(goto="think", update=update)
         return _finish("rejected") if decision["action"] == "reject" else Command(goto="deliver")
 
     def deliver(self, state: State) -> Command[str]:

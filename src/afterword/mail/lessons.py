@@ -49,6 +49,8 @@ def _changes(before: Draft, after: Draft) -> dict[str, str]:
             for kind, _, _, start, stop in steps
             if kind in ("insert", "replace")
         ]
+        # Words that were only moved are still the draft's.
+        own = [one for one in own if len(set(one.split()) - set(old)) * 2 > len(set(one.split()))]
         wording = f" My own wording was: {'; '.join(map(repr, own))}" if own else ""
         found["tone"] = (
             f"I edited a draft of {len(old)} words to {len(new)} words. Learn my style from this, "

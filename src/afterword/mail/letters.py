@@ -10,9 +10,9 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from email.errors import MessageError
 from email.message import Message
 from email.utils import getaddresses, parsedate_to_datetime
+from itertools import islice
 from typing import Literal
 
 from afterword.mail import signed, text
@@ -34,6 +34,8 @@ _WIDER = {
     "gb2312": "gb18030",
     "gbk": "gb18030",
     "shift_jis": "cp932",
+    # Python knows these, and they are no charsets.
+    **dict.fromkeys(("punycode", "idna", "unicode-escape", "raw-unicode-escape"), "utf-8"),
 }
 
 
@@ -72,18 +74,23 @@ def is_address(value: object) -> bool:
     return isinstance(value, str) and len(value) <= 254 and bool(_ADDRESS.fullmatch(value))
 
 
+class _Bounded(email.policy.Compat32):
+    """The standard parsers are quadratic in the length of a header."""
+
+    def header_source_parse(self, sourcelines: list[str]) -> tuple[str, str]:
+        name, value = super().header_source_parse(sourcelines)
+        return name, value[: 2_000 if name.lower().startswith("content-") else 20_000]
+
+
+POLICY = _Bounded()
+
+
 def parse(raw: bytes) -> Letter:
     try:
-        return _read(email.message_from_bytes(plain_bytes(raw).lstrip()))
-    except (
-        MessageError,
-        ValueError,
-        LookupError,
-        TypeError,
-        AttributeError,
-        RecursionError,
-        AssertionError,
-    ) as error:
+        return _read(email.message_from_bytes(plain_bytes(raw).lstrip(), policy=POLICY))
+    except UnreadableError:
+        raise
+    except Exception as error:
         raise UnreadableError(f"It is malformed ({type(error).__name__}: {error}).") from error
 
 
@@ -109,7 +116,7 @@ def _read(message: Message) -> Letter:
     at = date_of(message)
     # Not the Message-ID alone, or one message could keep another from being seen.
     identity = json.dumps([message_id, sender, subject, at and at.isoformat(), fresh.split()])
-    names = (part.get_filename() for part in message.walk())
+    names = (part.get_filename() for part in islice(message.walk(), 200))
     return Letter(
         id=hashlib.sha256(identity.encode()).hexdigest()[:12],
         sender=sender,
@@ -159,9 +166,15 @@ def _as_text(data: bytes, charset: str | None) -> str:
     return data.decode("cp1252", "replace") if is_not_utf8 else lenient
 
 
+def _charset(part: Message) -> str | None:
+    with suppress(TypeError, ValueError):  # a malformed parameter; the bytes will tell
+        return part.get_content_charset()
+    return None
+
+
 def _headers(message: Message, name: str) -> list[str]:
     raw = (value for key, value in message.raw_items() if key.strip().lower() == name.lower())
-    charset = message.get_content_charset()
+    charset = _charset(message)
     values = (
         _as_text(
             str(one).encode(errors="surrogateescape"),
@@ -169,7 +182,7 @@ def _headers(message: Message, name: str) -> list[str]:
         )
         for one in raw
     )
-    return [" ".join(one[:20_000].split()) for one in values]
+    return [" ".join(one.split()) for one in values]
 
 
 def _header(message: Message, name: str) -> str:
@@ -178,7 +191,7 @@ def _header(message: Message, name: str) -> str:
 
 def _decoded(value: str) -> str:
     """With its encoded words read."""
-    value = re.sub(r"(?i)=\?(?:gb2312|gbk)\?", "=?gb18030?", value)
+    value = re.sub(r"(?i)=\?(?:gb2312|gbk)\?", "=?gb18030?", value[:2_000])
     decoded = str(email.policy.default.header_factory("Subject", value))
     return decoded.encode(errors="replace").decode()
 
@@ -213,8 +226,8 @@ def _bodies(part: Message, with_attached: bool, depth: int = 0) -> Iterator[str]
     elif kind == "multipart/alternative":
         inner.sort(key=lambda one: one.get_content_type() != "text/plain")
     elif kind.endswith("pkcs7-mime") and (wrapped := signed.content(_bytes_of(part))):
-        inner = [email.message_from_bytes(wrapped)]
-    for one in inner if depth < 20 else ():
+        inner = [email.message_from_bytes(wrapped, policy=POLICY)]
+    for one in inner[:200] if depth < 20 else ():
         yield from (found := [body for body in _bodies(one, with_attached, depth + 1) if body])
         if found and kind == "multipart/alternative":
             return
@@ -231,7 +244,7 @@ def _bytes_of(part: Message) -> bytes:
 
 
 def _text_of(part: Message) -> str:
-    kind, body = part.get_content_subtype(), _as_text(_bytes_of(part), part.get_content_charset())
+    kind, body = part.get_content_subtype(), _as_text(_bytes_of(part), _charset(part))
     if kind in ("html", "richtext", "enriched"):
         return text.from_html(body.replace("<nl>", "<br>"))
     if kind == "calendar":

@@ -1,15 +1,15 @@
 """The words of a message, without markup, quoted history or signature."""
 
 import re
-import warnings
-
-from bs4 import BeautifulSoup, Tag
+from html.parser import HTMLParser
 
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u200b\u2028\u2029\u202a-\u202e\u2066-\u2069\ufeff]")
 _HIDDEN = re.compile(
     r"display\s*:\s*none|visibility\s*:\s*hidden|(?<![\w-])opacity\s*:\s*0(?![.\d])", re.I
 )
-_BLOCKS = ["p", "div", "tr", "li", "table", "h1", "h2", "h3", "h4", "h5", "h6", "hr", "br", "pre"]
+_BLOCKS = ("p", "div", "tr", "li", "hr", "br", "pre", "blockquote", "h1", "h2", "h3", "h4")
+_UNSEEN = ("script", "style", "title")
+_NEVER_CLOSED = ("img", "br", "hr", "input", "meta", "link", "col", "wbr")
 _MOST_HTML = 1_000_000
 _WROTE = r"wrote|schrieb|a écrit|escribió|ha scritto|escreveu|schreef|skrev|napisał|писал|写道"
 _ATTRIBUTION = re.compile(
@@ -39,29 +39,58 @@ def tidy(text: str) -> str:
     return re.sub(r"\n{3,}", "\n\n", "\n".join(lines)).strip()
 
 
+class _Reader(HTMLParser):
+    """Streams, since building a tree takes minutes on a few thousand nested tags."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.lines: list[str] = []
+        self._line: list[str] = []
+        self._quotes = 0
+        # The tag that hides what follows, and how many of its name are open.
+        self._hider, self._open = "", 0
+
+    def end_line(self, *, even_if_empty: bool = False) -> None:
+        if (line := " ".join("".join(self._line).split())) or even_if_empty:
+            self.lines.append(f"> {line}" if self._quotes else line)
+        self._line = []
+
+    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
+        named = dict(attrs)
+        is_unseen = tag in _UNSEEN or "hidden" in named or _HIDDEN.search(named.get("style") or "")
+        if self._open:
+            self._open += tag == self._hider
+        elif is_unseen and tag not in _NEVER_CLOSED:
+            self._hider, self._open = tag, 1
+        else:
+            self._boundary(tag, 1)
+
+    def handle_endtag(self, tag: str) -> None:
+        if self._open:
+            self._open -= tag == self._hider
+        elif tag != "br":
+            self._boundary(tag, -1)
+
+    def _boundary(self, tag: str, step: int) -> None:
+        if tag in _BLOCKS:
+            self.end_line(even_if_empty=tag == "br")
+        self._line += [" "] if tag in ("td", "th") else []
+        self._quotes = max(self._quotes + step * (tag == "blockquote"), 0)
+
+    def handle_data(self, data: str) -> None:
+        self._line += [] if self._open else [data]
+
+
 def from_html(html: str) -> str:
     """What a reader would see. Quotations get the marks that plain text has."""
-    with warnings.catch_warnings():
-        # It remarks on input that looks like a URL or like XML, which mail may well be.
-        warnings.filterwarnings("ignore", category=UserWarning)
-        page = BeautifulSoup(re.sub(r"\s+", " ", html[:_MOST_HTML]), "html.parser")
-    for tag in page.find_all(_is_unseen):
-        tag.extract()
-    for tag in page.find_all(_BLOCKS):
-        tag.insert(0, "\n" if tag.name not in ("br", "hr") else "")
-        tag.append("\n")
-    for tag in page.find_all(["td", "th"]):
-        tag.append(" ")
-    for tag in reversed(page.find_all("blockquote")):
-        tag.replace_with(
-            "".join(f"\n> {line}" for line in tidy(tag.get_text()).splitlines()) + "\n"
-        )
-    return tidy(re.sub(r"(?m)^ +| (?= )", "", page.get_text()))
-
-
-def _is_unseen(tag: Tag) -> bool:
-    is_styled_away = bool(_HIDDEN.search(str(tag.get("style", ""))))
-    return tag.name in ("script", "style", "title") or tag.has_attr("hidden") or is_styled_away
+    # The parser raises on a marked section that it does not know, and crawls on unclosed tags.
+    html = re.sub(r"<!\[[^<>]*>?", "", re.sub(r"<(?![^<>]*>|!--)", "&lt;", html[:_MOST_HTML]))
+    last_comment_end = html.rfind("-->") + 1
+    reader = _Reader()
+    reader.feed(html[:last_comment_end] + html[last_comment_end:].replace("<!--", ""))
+    reader.close()
+    reader.end_line()
+    return tidy("\n".join(reader.lines))
 
 
 def split(text: str) -> tuple[str, str]:

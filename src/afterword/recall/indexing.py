@@ -46,14 +46,14 @@ def salt(key: ScopeKey) -> int:
 def index(transaction: Transaction, documents: Iterable[Document]) -> None:
     rows: list[dict[str, Any]] = []
     for document in documents:
-        rows += _passage_rows(document, salt(transaction.key))
+        rows += passage_rows(document, salt(transaction.key))
         if len(rows) >= 1000:
             stored_passages.add(transaction, rows)
             rows = []
     stored_passages.add(transaction, rows)
 
 
-def _passage_rows(document: Document, scope_salt: int) -> Iterator[dict[str, Any]]:
+def passage_rows(document: Document, scope_salt: int) -> Iterator[dict[str, Any]]:
     named = words.words(document.speaker or "") if document.voice != "tool" else []
     speaker = {words.speaker_term(word.text) for word in named if not word.fragment}
     speaker |= set(map(words.group_term, document.groups))

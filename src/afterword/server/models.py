@@ -196,10 +196,10 @@ class ScopeInfo(BaseModel):
     counts: dict[str, int]
 
 
-class Problem(BaseModel):
+class Cause(BaseModel):
     code: str
     message: str
 
 
 class Refusal(BaseModel):
-    error: Problem
+    error: Cause

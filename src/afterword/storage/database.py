@@ -68,6 +68,14 @@ class Database(ABC):
     def owns_file(self, path: Path) -> bool:
         return False
 
+    def damage(self) -> str | None:
+        """What is wrong with its files. A server looks after its own."""
+        return None
+
+    def rebuild_indexes(self) -> bool:
+        """Returns False if it is too damaged for that."""
+        return False
+
     def close(self) -> None:
         self._closed = True
         self._engine.dispose()

@@ -29,16 +29,17 @@ def listed(connection: Connection, labels: Labels) -> Sequence[Row[Any]]:
     return connection.execute(_with_names().where(within(labels))).all()
 
 
+def again(connection: Connection, job: Row[Any]) -> Row[Any] | None:
+    same = (jobs.c.tenant == job.tenant, jobs.c.scope == job.scope, jobs.c.id == job.id)
+    return connection.execute(_with_names().where(*same)).first()
+
+
 def due(
-    connection: Connection,
-    moment: datetime | None,
-    most: int | None,
-    kinds: Iterable[str] | None = None,
+    connection: Connection, moment: datetime, most: int, kinds: Iterable[str]
 ) -> Sequence[Row[Any]]:
     """Jobs of any scope that have not failed for good, and whose time has come."""
-    waiting = _with_names().where(~jobs.c.failed).limit(most)
-    waiting = waiting if kinds is None else waiting.where(jobs.c.kind.in_(list(kinds)))
-    return connection.execute(waiting.where(jobs.c.run_at <= moment) if moment else waiting).all()
+    ready = (~jobs.c.failed, jobs.c.kind.in_(list(kinds)), jobs.c.run_at <= moment)
+    return connection.execute(_with_names().where(*ready).limit(most)).all()
 
 
 def _one(id: str) -> ColumnElement[bool]:

@@ -1,5 +1,6 @@
 """Passages, their vectors, and the queue of those that wait for the encoder."""
 
+import json
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
@@ -12,6 +13,7 @@ from afterword.storage.columns import among, microseconds
 from afterword.storage.schema import passages, unencoded, vectors
 from afterword.storage.transaction import Transaction, own
 
+_REMEMBERED_REMOVALS = 16
 _DERIVED = (passages, vectors, unencoded)
 _DELETE = [
     delete(table).where(own(table), table.c.address.between(bindparam("low"), bindparam("high")))
@@ -66,6 +68,8 @@ def remove(transaction: Transaction, first_item: int, last_item: int) -> None:
     transaction.state.passages -= gone
     transaction.state.unencoded -= dequeued
     transaction.state.removals += 1
+    recent = [*json.loads(transaction.state.last_removed), [low, high]][-_REMEMBERED_REMOVALS:]
+    transaction.state.last_removed = json.dumps(recent, separators=(",", ":"))
 
 
 def remove_all(transaction: Transaction) -> None:

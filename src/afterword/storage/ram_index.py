@@ -1,5 +1,6 @@
 """One scope's searchable columns, held in RAM and kept in step with a SQLite file."""
 
+import json
 from collections.abc import Sequence
 from typing import Any
 
@@ -89,7 +90,12 @@ class RamIndex:
         owner = (key.tenant, key.number)
         if state.version < self._version:
             return  # another thread has seen a later snapshot
-        if state.removals > self._removals and self.size:
+        missed = state.removals - self._removals if self.size else 0
+        if missed > 0 and missed <= len(recent := json.loads(state.last_removed)):
+            addresses = self.columns["address"]
+            for low, high in recent[-missed:]:
+                self.columns["alive"] &= (addresses < low) | (addresses > high)
+        elif missed > 0:
             found = transaction.connection.exec_driver_sql(f"SELECT address {_OWN}", owner)
             remaining = np.array(found.scalars().all(), np.int64)
             self.columns["alive"] &= np.isin(self.columns["address"], remaining)

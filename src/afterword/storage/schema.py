@@ -65,6 +65,8 @@ scopes = _scoped(
     # Counts changes to passages. Writers hold this row's lock, so it rises in commit order.
     _required("version", BigInteger),
     _required("removals", BigInteger),
+    # JSON: the address ranges of the last few removals, so that an index in RAM need not look.
+    _required("last_removed", Text),
     _required("episode_changes", BigInteger),
     _required("passages", BigInteger),
     _required("unencoded", BigInteger),

@@ -33,11 +33,23 @@ _PRAGMAS = (
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 _CAUSES = {
     sqlite3.SQLITE_NOTADB: "is not an Afterword database, nor any SQLite file",
-    sqlite3.SQLITE_CORRUPT: "is damaged. Restore it from a backup",
+    sqlite3.SQLITE_CORRUPT: "is damaged. Run `afterword doctor`, or restore a backup",
     sqlite3.SQLITE_FULL: "cannot grow, because the disk is full. Nothing was changed",
+    sqlite3.SQLITE_IOERR: "cannot be read or written. Its disk may be full, or failing",
     sqlite3.SQLITE_READONLY: "or its folder is read-only",
     sqlite3.SQLITE_CANTOPEN: "cannot be opened. Check that it and its folder are yours to write",
 }
+
+
+def _is_frozen(path: Path) -> bool:
+    """In a read-only folder there can be no side files, so SQLite must be told to do without."""
+    effective = os.access in os.supports_effective_ids
+
+    def allows(one: Path, mode: int) -> bool:
+        return "\0" not in str(one) and os.access(one, mode, effective_ids=effective)
+
+    has_log = allows(path.with_name(f"{path.name}-wal"), os.F_OK) if path.name else True
+    return allows(path, os.F_OK) and not has_log and not allows(path.parent, os.W_OK)
 
 
 class SqliteDatabase(Database):
@@ -50,6 +62,7 @@ class SqliteDatabase(Database):
         self.path = Path(location).expanduser().absolute()
         self.name = str(self.path)
         self._indexes = IndexCache()
+        self._is_frozen = _is_frozen(self.path)
         self._writer = (os.getpid(), threading.Lock())
         super().__init__(
             create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
@@ -62,7 +75,11 @@ class SqliteDatabase(Database):
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
-            self.path, timeout=WAIT_SECONDS, isolation_level=None, check_same_thread=False
+            f"{self.path.as_uri()}?immutable=1" if self._is_frozen else self.path,
+            timeout=WAIT_SECONDS,
+            isolation_level=None,
+            check_same_thread=False,
+            uri=self._is_frozen,
         )
         try:
             for pragma in (f"page_size = {_PAGE_BYTES}", *_PRAGMAS):
@@ -84,7 +101,8 @@ class SqliteDatabase(Database):
                 self.path.chmod(0o600)
         except (OSError, ValueError) as error:
             raise StorageError(f"{self.name} cannot be opened: {error}") from error
-        self._use_wal()
+        if not self._is_frozen:
+            self._use_wal()
         if current < migrations.FORMAT:
             with self.transaction(write=True) as connection:
                 migrations.upgrade(connection, self._format(connection))
@@ -193,6 +211,25 @@ class SqliteDatabase(Database):
     def size(self, connection: Connection) -> int:
         pages = connection.exec_driver_sql("PRAGMA page_count").scalar_one()
         return int(pages * connection.exec_driver_sql("PRAGMA page_size").scalar_one())
+
+    def damage(self) -> str | None:
+        try:
+            found = str(self._outside_transaction("PRAGMA integrity_check(1)")[0])
+        except UnavailableError:
+            raise
+        except StorageError as error:
+            found = str(error.__cause__)
+        return None if found == "ok" else found.splitlines()[-1]
+
+    def rebuild_indexes(self) -> bool:
+        try:
+            with self.transaction(write=True) as connection:
+                connection.exec_driver_sql("REINDEX")
+        except UnavailableError:
+            raise
+        except StorageError:
+            return False
+        return True
 
     def owns_file(self, path: Path) -> bool:
         return any(str(path) == f"{self.path.resolve()}{end}" for end in ("", "-wal", "-shm"))

@@ -53,6 +53,7 @@ class ScopeState:
     last_item: int = 0
     version: int = 0
     removals: int = 0
+    last_removed: str = "[]"
     episode_changes: int = 0
     passages: int = 0
     unencoded: int = 0

@@ -2,31 +2,24 @@
 
 from contextlib import suppress
 from datetime import datetime
-from importlib.util import find_spec
 from typing import Annotated
 
-from fastapi import APIRouter, Depends, Form, Request
+from fastapi import APIRouter, Form, Request
 from starlette.responses import Response
 
-from afterword import MissingExtraError, NotFoundError, paths
+from afterword import NotFoundError, paths
+from afterword.mail import archive, review
+from afterword.mail.cases import Cases
 from afterword.server.inspector.actions import Field, Version, lines
 from afterword.server.inspector.pages import Number
 from afterword.server.inspector.rendering import GENUINE_FORM, back_to, paged, render
 from afterword.server.models import Caller, Reading, Writing
 
-
-async def _require_extra() -> None:
-    if not find_spec("bs4"):
-        raise MissingExtraError.of("mail", "Reviewing mail")
-
-
-router = APIRouter(dependencies=[Depends(_require_extra)])
+router = APIRouter()
 
 
 @router.get("/mail")
 def cases(request: Request, scope: Reading, page: Number = 1) -> Response:
-    from afterword.mail.cases import Cases
-
     pressing = ("waiting", "uncertain", "failed")
     every = sorted(Cases(scope).all(), key=lambda one: (one.status in pressing, one.received))[::-1]
     return render(request, scope, "mail", **paged(every, page))
@@ -34,9 +27,6 @@ def cases(request: Request, scope: Reading, page: Number = 1) -> Response:
 
 @router.get("/mail/case")
 def case(request: Request, caller: Caller, scope: Reading, id: str) -> Response:
-    from afterword.mail import archive, review
-    from afterword.mail.cases import Cases
-
     found, letter = Cases(scope).get(id), None
     with suppress(NotFoundError):
         sender = caller.scope(paths.to_path(archive.sender_labels(scope, found.sender)), "read")
@@ -66,9 +56,6 @@ def decide(
     start: Field = "",
     minutes: Annotated[int | None, Form()] = None,
 ) -> Response:
-    from afterword.mail import review
-    from afterword.mail.cases import Cases
-
     cases = Cases(scope)
     found = cases.get(id)
     if action in ("save", "approve") and found.draft and not found.delivery:

@@ -16,6 +16,7 @@ CREATE TABLE scopes (
     last_item BIGINT NOT NULL,
     version BIGINT NOT NULL,
     removals BIGINT NOT NULL,
+    last_removed TEXT NOT NULL,
     episode_changes BIGINT NOT NULL,
     passages BIGINT NOT NULL,
     unencoded BIGINT NOT NULL,

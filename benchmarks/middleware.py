@@ -1,0 +1,75 @@
+"""What `MemoryMiddleware` adds to a model call on a thread of 1,000 messages, in recalls."""
+
+import time
+from statistics import median
+
+from langchain.agents import create_agent
+from langchain.agents.middleware import AgentMiddleware
+from langchain_core.messages import AIMessage, HumanMessage
+
+from afterword import Memory
+from afterword.langchain import Checkpointer, MemoryMiddleware
+from afterword.testing import ScriptedModel
+from benchmarks import corpus, datasets
+
+# Shorter than any real model's, and only there so that background work has a time to run in.
+_MODEL_SECONDS = 0.05
+
+
+class Clock(AgentMiddleware):
+    """Times all that is inside it. One stands on either side of the middleware."""
+
+    def __init__(self, name: str) -> None:
+        self._name, self.taken = name, []
+
+    @property
+    def name(self) -> str:
+        return self._name
+
+    def wrap_model_call(self, request, handler):
+        started = time.perf_counter()
+        response = handler(request)
+        self.taken.append(time.perf_counter() - started)
+        return response
+
+
+def main() -> None:
+    options = datasets.arguments(__doc__).parse_args()
+    texts = [one["content"] for one in corpus.turns(options.data)]
+    questions = [one.text for one in datasets.locomo(options.data)[0].questions][:40]
+    history = [
+        (AIMessage if place % 2 else HumanMessage)(text) for place, text in enumerate(texts[:1000])
+    ]
+    replies = iter(texts[1000:])
+    model = ScriptedModel(lambda _: time.sleep(_MODEL_SECONDS) or next(replies))
+    with Memory(options.db, instructions={"tone": "Be brief."}) as memory:
+        outer, inner, scope = Clock("outer"), Clock("inner"), memory.scope("middleware")
+        scope.remember("Likes painting")
+        agent = create_agent(
+            model,
+            middleware=[outer, MemoryMiddleware(scope), inner],
+            checkpointer=Checkpointer(scope),
+        )
+        config, recalls, turns = {"configurable": {"thread_id": "chat"}}, [], []
+        agent.invoke({"messages": [*history, HumanMessage("Hello")]}, config)
+        for question in questions:
+            started = time.perf_counter()
+            agent.invoke({"messages": [HumanMessage(question)]}, config, durability="sync")
+            turns.append(time.perf_counter() - started - _MODEL_SECONDS)
+            time.sleep(_MODEL_SECONDS)
+            started = time.perf_counter()
+            scope.recall(question)
+            recalls.append(time.perf_counter() - started)
+    added = median(
+        whole - call for whole, call in zip(outer.taken[1:], inner.taken[1:], strict=True)
+    )
+    print(
+        f"It adds {1000 * added:.1f} ms, and a recall takes {1000 * median(recalls):.1f} ms: {added / median(recalls):.1f} times"
+    )
+    print(
+        f"A whole turn, with LangGraph's own work and the checkpoints: {1000 * median(turns):.0f} ms"
+    )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,164 @@
+"""One scope of 100,000 memories: quality, RAM, the first recall, and the same at a million."""
+
+import shutil
+import sqlite3
+import subprocess
+import sys
+import time
+from contextlib import closing
+from pathlib import Path
+from statistics import mean, median
+
+from afterword import Memory
+from afterword.recall import candidates
+from afterword.storage.addresses import PART_BITS, PLACE_BITS
+from benchmarks import corpus, datasets, peers, speed
+
+_NEW_PROCESS = """
+import sys
+from afterword import Memory
+memory = Memory(sys.argv[1])
+def peak():
+    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
+if sys.argv[2] == "ram":
+    memory.scope("other").remember("This loads the encoder")
+    memory.scope("other").recall("the encoder")
+    before = peak()
+assert memory.scope("s0").recall("Where did Caroline move from?")
+print(peak() - before if sys.argv[2] == "ram" else "", flush=True)
+"""
+
+
+def recall_at_ten(scope, cases: list[datasets.Case]) -> float:
+    shares = []
+    for case in cases:
+        for question in case.questions:
+            hits = scope.recall(question.text)
+            found = {hit.id for hit in hits if hit.thread.startswith(f"{case.name}/")}
+            shares.append(len(found & question.evidence) / len(question.evidence))
+    return 100 * mean(shares)
+
+
+def quality(location: str, cases: list[datasets.Case]) -> None:
+    usual = candidates.SEARCH_DEPTH
+    with Memory(location) as memory:
+        for times in (1, 10):
+            candidates.SEARCH_DEPTH = usual * times
+            print(
+                f"Recall@10 with {times} times the candidates: {recall_at_ten(memory.scope('s0'), cases):.1f}"
+            )
+    candidates.SEARCH_DEPTH = usual
+
+
+def new_process(location: str) -> None:
+    def run(mode: str) -> tuple[float, str]:
+        started = time.perf_counter()
+        with subprocess.Popen(
+            [sys.executable, "-c", _NEW_PROCESS, location, mode], stdout=subprocess.PIPE
+        ) as process:
+            line = process.stdout.readline().decode()
+            return time.perf_counter() - started, line
+
+    print(
+        f"From starting Python to the first result: {median(run('time')[0] for _ in range(5)):.2f} s"
+    )
+    print(f"The open scope adds {float(run('ram')[1]):.0f} MB at its peak")
+
+
+def after_writes(location: str, questions: list[str]) -> None:
+    with Memory(location) as memory:
+        scope = memory.scope("s0")
+        writes = {
+            "nothing": lambda n: None,
+            "a new message": lambda n: scope.thread("new").add(
+                {"role": "user", "content": f"Note {n}", "id": str(n)}
+            ),
+            "a revision": lambda n: scope.thread("new").add(
+                {"role": "user", "content": f"Edit {n}", "id": str(n)}
+            ),
+        }
+        for name, write in writes.items():
+            taken = []
+            for number, question in enumerate(questions[:60]):
+                write(number)
+                started = time.perf_counter()
+                scope.recall(question)
+                taken.append(time.perf_counter() - started)
+            print(f"Recall p50 after {name}: {1000 * median(taken):.1f} ms")
+
+
+def tenfold(source: str, target: Path) -> None:
+    """Synthetic: every row nine more times, in further threads, with the same vectors."""
+    shutil.copy(source, partial := target.with_suffix(".partial"))
+    with closing(sqlite3.connect(partial)) as database, database:
+        database.execute("PRAGMA synchronous = OFF")
+        threads, versions = database.execute("SELECT last_thread, version FROM scopes").fetchone()
+        steps = {
+            "number": threads,
+            "thread": threads,
+            "item": threads << PLACE_BITS,
+            "version": versions,
+        }
+        steps["address"] = steps["item"] << PART_BITS
+        for table in ("threads", "messages", "passages", "vectors"):
+            columns = [row[1] for row in database.execute(f"PRAGMA table_info({table})")]
+            key = next(one for one in ("number", "item", "address") if one in columns)
+            (last,) = database.execute(f"SELECT max({key}) FROM {table}").fetchone()
+            for copy in range(1, 10):
+                moved = {name: f"{name} + {step * copy}" for name, step in steps.items()} | {
+                    "name": f"name || ' {copy}'"
+                }
+                values = ", ".join(moved.get(one, one) for one in columns)
+                database.execute(
+                    f"INSERT INTO {table} SELECT {values} FROM {table} WHERE {key} <= {last}"
+                )
+        database.execute(
+            "UPDATE scopes SET last_thread = 10 * last_thread, version = 10 * version, passages = 10 * passages"
+        )
+    partial.rename(target)
+
+
+def million(location: str, questions: list[str]) -> None:
+    if not (large := Path(speed.file_for("Afterword", 10 * speed.SIZE, 1))).exists():
+        tenfold(location, large)
+    times = []
+    for file in (location, large):
+        with Memory(file) as memory:
+            scope = memory.scope("s0")
+            times.append(
+                speed.p50(lambda _, text, scope=scope: scope.recall(text), ["s0"], questions)
+            )
+    print(
+        f"p50 at 100,000: {times[0]:.1f} ms; at a million: {times[1]:.1f} ms, {times[1] / times[0]:.1f} times that"
+    )
+
+
+def main() -> None:
+    parser = datasets.arguments(__doc__)
+    parser.add_argument("--parts", nargs="+", default=["quality", "process", "writes", "million"])
+    parser.add_argument("--tuning", action="store_true", help="ask the first five conversations")
+    options = parser.parse_args()
+    location, questions = (
+        speed.file_for("Afterword", speed.SIZE, 1),
+        speed.questions_of(options.data),
+    )
+    if not Path(location).exists():
+        with Memory(location, encoder=corpus.cached_encoder(options.data, speed.SIZE)) as memory:
+            peers.fill_afterword(memory, {"s0": corpus.haystack(options.data, speed.SIZE)})
+    print(f"A message takes {Path(location).stat().st_size / speed.SIZE:,.0f} bytes")
+    if "quality" in options.parts:
+        cases = datasets.locomo(options.data)
+        quality(location, cases[:5] if options.tuning else cases[5:])
+    if "million" in options.parts:
+        million(location, questions)
+    if {"process", "writes"} & set(options.parts):
+        shutil.copy(location, copy := location + ".copy")
+        if "process" in options.parts:
+            new_process(copy)
+        if "writes" in options.parts:
+            after_writes(copy, questions)
+        Path(copy).unlink()
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,98 @@
+"""Queries that compare a scope's tables with each other."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from sqlalchemy import Connection, Row, Table, and_, exists, func, select
+
+from afterword.storage import schema
+from afterword.storage.addresses import PLACE_BITS
+from afterword.storage.schema import passages, unencoded, vectors
+from afterword.storage.scopes import in_scope
+from afterword.storage.transaction import Transaction, own
+
+
+def _count(transaction: Transaction, table: Table, *conditions: Any) -> int:
+    return int(transaction.run(select(func.count()).where(own(table), *conditions)).scalar_one())
+
+
+def _has(table: Table, column: str, value: Any) -> Any:
+    return exists().where(own(table), table.c[column] == value)
+
+
+def ownerless(connection: Connection) -> dict[str, int]:
+    """By table, the rows whose scope is missing."""
+    found = {}
+    for table in schema.SCOPED_TABLES[1:]:
+        lost = select(func.count()).select_from(table).where(~exists().where(in_scope(table)))
+        found[table.name] = connection.execute(lost).scalar_one()
+    return {name: count for name, count in found.items() if count}
+
+
+def dangling(transaction: Transaction) -> dict[str, int]:
+    """The stored rows that lack something that they belong to."""
+    messages, facts, changes = schema.messages, schema.facts, schema.fact_changes
+    found = {
+        "messages have no thread": _count(
+            transaction, messages, ~_has(schema.threads, "number", messages.c.thread)
+        ),
+        "facts have no history": _count(transaction, facts, ~_has(changes, "item", facts.c.item)),
+        "versions have no fact": _count(transaction, changes, ~_has(facts, "item", changes.c.item)),
+    }
+    return {name: count for name, count in found.items() if count}
+
+
+def index_is_sound(transaction: Transaction) -> bool:
+    """Each passage is either encoded or waiting, nothing else is, and the counts say so."""
+    is_encoded, waits = (_has(one, "address", passages.c.address) for one in (vectors, unencoded))
+    encoded = _count(transaction, passages, is_encoded, ~waits, passages.c.signs.is_not(None))
+    waiting = _count(transaction, passages, waits, ~is_encoded)
+    state, sizes = (
+        transaction.state,
+        [_count(transaction, one) for one in (passages, vectors, unencoded)],
+    )
+    expected = [encoded + waiting, encoded, waiting]
+    return sizes == expected and (state.passages, state.unencoded) == (sizes[0], waiting)
+
+
+def stored_passages(transaction: Transaction) -> Iterator[Row[Any]]:
+    columns = [passages.c[name] for name in ("address", "kind", "start", "stop", "terms")]
+    after = -(2**63)
+    while page := transaction.run(
+        select(*columns)
+        .where(own(passages), passages.c.address > after)
+        .order_by(passages.c.address)
+        .limit(2000)
+    ).all():
+        yield from page
+        after = page[-1].address
+
+
+def least_counters(transaction: Transaction) -> dict[str, int]:
+    """How far the scope's counters must have gone, for new rows not to collide with these."""
+
+    def end(function: Any, table: Table, column: str) -> int:
+        return int(
+            transaction.run(select(function(table.c[column])).where(own(table))).scalar() or 0
+        )
+
+    numbered = (schema.facts, schema.episodes, schema.items, schema.feedback)
+    return {
+        "last_thread": end(func.max, schema.threads, "number"),
+        "last_item": min(end(func.min, table, "item") for table in numbered),
+        "version": end(func.max, passages, "version"),
+    }
+
+
+def threads_behind(transaction: Transaction) -> dict[int, int]:
+    """The threads whose count of places is below their last message's, with that place."""
+    messages, threads = schema.messages, schema.threads
+    last = select(messages.c.thread, func.max(messages.c.item), threads.c.last_place)
+    last = last.join_from(
+        messages, threads, and_(own(threads), threads.c.number == messages.c.thread)
+    )
+    rows: Any = transaction.run(
+        last.where(own(messages)).group_by(messages.c.thread, threads.c.last_place)
+    )
+    places = ((number, item % 2**PLACE_BITS, counted) for number, item, counted in rows)
+    return {number: place for number, place, counted in places if place > counted}

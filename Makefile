@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 DEMO := --db .cache/demo.db --scope demo
+# caldav brings urllib3-future, whose wheel overwrites urllib3, and schemathesis fails on that.
+KEEP_URLLIB3 := URLLIB3_NO_OVERRIDE=1
 
 .PHONY: setup demo test lint format pins
 
@@ -8,7 +10,7 @@ setup: .venv/installed
 
 .venv/installed: pyproject.toml requirements-dev.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --requirement requirements-dev.txt
+	$(KEEP_URLLIB3) $(BIN)/python -m pip install --quiet --no-binary urllib3-future --requirement requirements-dev.txt
 	$(BIN)/python -m pip install --quiet --no-deps --editable .
 	touch $@
 
@@ -19,6 +21,7 @@ demo: setup
 	$(BIN)/afterword recall "How did I get the heating back online?" --budget 150 --prompt $(DEMO)
 
 test: setup
+	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
 
 lint: setup

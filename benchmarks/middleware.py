@@ -50,7 +50,7 @@ def main() -> None:
             middleware=[outer, MemoryMiddleware(scope), inner],
             checkpointer=Checkpointer(scope),
         )
-        config, recalls, turns = {"configurable": {"thread_id": "chat"}}, [], []
+        config, recalls, in_a_row, turns = {"configurable": {"thread_id": "chat"}}, [], [], []
         agent.invoke({"messages": [*history, HumanMessage("Hello")]}, config)
         for question in questions:
             started = time.perf_counter()
@@ -60,12 +60,18 @@ def main() -> None:
             started = time.perf_counter()
             scope.recall(question)
             recalls.append(time.perf_counter() - started)
+        for question in questions:
+            started = time.perf_counter()
+            scope.recall(question)
+            in_a_row.append(time.perf_counter() - started)
     added = median(
         whole - call for whole, call in zip(outer.taken[1:], inner.taken[1:], strict=True)
     )
-    print(
-        f"It adds {1000 * added:.1f} ms, and a recall takes {1000 * median(recalls):.1f} ms: {added / median(recalls):.1f} times"
-    )
+    print(f"It adds {1000 * added:.1f} ms. That is")
+    for how, taken in (("between the turns", recalls), ("in a tight loop", in_a_row)):
+        print(
+            f"  {added / median(taken):.1f} times a recall {how}, of {1000 * median(taken):.1f} ms"
+        )
     print(
         f"A whole turn, with LangGraph's own work and the checkpoints: {1000 * median(turns):.0f} ms"
     )

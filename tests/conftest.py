@@ -1,3 +1,4 @@
+import gc
 import os
 import secrets
 from contextlib import ExitStack
@@ -8,6 +9,11 @@ from postgres_server import PostgresServer, why_unavailable
 
 from afterword import Memory
 from afterword.testing import FakeEncoder
+
+
+def pytest_collection_finish():
+    # Otherwise every full collection walks all that the tests import.
+    gc.freeze()
 
 
 @pytest.fixture(autouse=True)

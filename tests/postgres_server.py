@@ -28,6 +28,9 @@ def why_unavailable():
 
 
 class PostgresServer:
+    def __init__(self, *, durable=False):
+        self._durable = durable
+
     def __enter__(self):
         self._folder = Path(tempfile.mkdtemp(prefix="afterword-postgres-"))
         self._data = self._folder / "data"
@@ -46,6 +49,8 @@ class PostgresServer:
         with (self._data / "postgresql.conf").open("a") as settings:
             settings.write(f"port = {self.port}\nlisten_addresses = '127.0.0.1'\n")
             settings.write("unix_socket_directories = ''\n")
+            # The tests stop the server, never the machine.
+            settings.write("" if self._durable else "fsync = off\n")
         self.start()
         return self
 

@@ -54,6 +54,14 @@ def test_a_name_is_known_in_another_thread_after_a_restart(location, call):
         assert "Priya" not in shown(model)
 
 
+def test_the_users_message_is_stored_before_the_model_runs_and_encoded_after(memory, al):
+    def reply(_):
+        return f"{al.stats().messages} stored, {al.stats().unencoded} waiting"
+
+    done = agent_of(memory, reply)[0].invoke(says("Hello"), run("t"), context=AL)
+    assert done["messages"][-1].text == "1 stored, 1 waiting" and al.stats().unencoded == 0
+
+
 def test_the_context_has_every_kind_of_memory_within_its_budget(memory, al):
     al.remember("Likes green tea")
     al.remember("Is deaf", pinned=True)

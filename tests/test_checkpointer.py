@@ -70,6 +70,20 @@ def test_conformance_with_every_optional_capability(memory):
     }
 
 
+def test_a_message_that_is_changed_in_place_is_stored_as_changed(memory):
+    def mark(state):
+        for message in state["messages"]:
+            message.response_metadata["seen"] = message.response_metadata.get("seen", 0) + 1
+        return state
+
+    graph = StateGraph(MessagesState).add_node(mark).add_edge(START, "mark")
+    chat = graph.compile(checkpointer=Checkpointer(memory))
+    for thread in ("one", "one", "two"):
+        chat.invoke(says("Hi", "first"), run(thread), durability="sync")
+        chat.invoke(says("Again"), run(thread), durability="sync")
+        assert chat.get_state(run(thread)).values["messages"][0].response_metadata == {"seen": 2}
+
+
 @every_channel
 @pytest.mark.parametrize("durability", ["async", "exit"])
 def test_edits_and_time_travel_match_the_reference_saver(memory, state, durability):

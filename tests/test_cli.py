@@ -4,22 +4,31 @@ import subprocess
 import sys
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
+from unittest.mock import patch
 
 import pytest
 from helpers import ROOT, eventually, finish, start_python
+from typer.testing import CliRunner
 
 from afterword import Memory
+from afterword.cli import main
 
 CHAT = str(ROOT / "examples" / "chat.jsonl")
 
 
 def afterword(*arguments, status=0, **options):
-    done = subprocess.run(
-        [sys.executable, "-m", "afterword", *arguments], capture_output=True, text=True, **options
-    )
-    assert done.returncode == status, done.stderr
-    assert "Traceback" not in done.stderr
-    return done.stdout if status == 0 else done.stderr
+    """In this process, which is quick. The docs' examples run the installed command."""
+    with (
+        CliRunner().isolation(**options) as (output, errors, _),
+        patch.object(sys, "argv", ["afterword", *map(str, arguments)]),
+    ):
+        with pytest.raises(SystemExit) as ended:
+            main()
+        sys.stdout.flush()
+        sys.stderr.flush()
+        output, errors = output.getvalue().decode(), errors.getvalue().decode()
+    assert (ended.value.code or 0) == status, errors
+    return output if status == 0 else errors
 
 
 def as_json(*arguments, **options):

@@ -11,7 +11,7 @@ from afterword import AsyncMemory, Memory, NotFoundError, StorageError
 from afterword.testing import FakeEncoder
 
 
-def test_four_processes_create_the_database_and_write_at_once(location):
+def test_eight_processes_create_the_database_and_write_at_once(location):
     code = """
         print(flush=True)
         sys.stdin.readline()
@@ -20,7 +20,7 @@ def test_four_processes_create_the_database_and_write_at_once(location):
                 memory.scope("x").thread("t").add(f"note {sys.argv[2]}-{number}")
                 memory.scope("x").remember(f"shared {number}")
     """
-    processes = [start_python(code, location, name, stdin=-1) for name in "abcd"]
+    processes = [start_python(code, location, name, stdin=-1) for name in "abcdefgh"]
     for process in processes:
         process.stdout.readline()
     for process in processes:
@@ -29,9 +29,9 @@ def test_four_processes_create_the_database_and_write_at_once(location):
     for process in processes:
         finish(process)
     with Memory(location, encoder=FakeEncoder()) as memory:
-        assert len(set(texts(memory.scope("x").thread("t").messages()))) == 60
+        assert len(set(texts(memory.scope("x").thread("t").messages()))) == 120
         stats = memory.scope().stats()
-    assert (stats.messages, stats.facts, stats.unencoded) == (60, 15, 0)
+    assert (stats.messages, stats.facts, stats.unencoded) == (120, 15, 0)
 
 
 def test_a_kill_during_the_first_migration_leaves_a_database_that_opens(location):

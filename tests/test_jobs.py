@@ -23,6 +23,8 @@ WORKER = f"""
         return Memory(sys.argv[1], encoder=FakeEncoder(), model=ScriptedModel(reply), **options)
 """
 
+FAR_AHEAD = datetime(9000, 1, 1, tzinfo=UTC)
+
 
 def actions(scope):
     return [version.action for fact in scope.facts() for version in scope.history(fact)]
@@ -92,7 +94,7 @@ def test_a_message_that_arrives_during_a_job_is_not_missed(with_model):
     al = memory.scope("al")
     al.thread("t").add("I like tea")
     with memory._core.database.transaction(write=False) as connection:
-        lease = queue.claim(memory._core.database, jobs.due(connection, None, None)[0])
+        lease = queue.claim(memory._core.database, jobs.due(connection, FAR_AHEAD, 9, ["learn"])[0])
     assert (al.jobs()[0].status, memory.work()) == ("running", 0)
     al.thread("t").add("I like jazz")
     lease.finish()
@@ -114,11 +116,14 @@ def test_a_worker_that_lost_its_lease_has_no_effect(with_model, monkeypatch):
 def test_a_lease_is_renewed_while_a_slow_model_runs_and_lapses_otherwise(with_model, monkeypatch):
     def slow(messages):
         with memory._core.database.transaction(write=False) as connection:
-            (before,) = jobs.due(connection, None, None)
+            (before,) = jobs.due(connection, FAR_AHEAD, 9, ["learn"])
 
         def renewed():
             with memory._core.database.transaction(write=False) as connection:
-                return jobs.due(connection, None, None)[0].leased_until > before.leased_until
+                return (
+                    jobs.due(connection, FAR_AHEAD, 9, ["learn"])[0].leased_until
+                    > before.leased_until
+                )
 
         eventually(renewed)
         eventually(lambda: not queue.is_held(before))

@@ -77,7 +77,7 @@ class Memory:
             self._core = core = Core(
                 database=opened,
                 encoding=Encoding(opened, encoder),
-                count_tokens=count_tokens or tokens.count_tokens,
+                count_tokens=tokens.remembering(count_tokens or tokens.count_tokens),
                 model=chat_model,
                 summary_model=summariser or None,
                 schedule=schedule,

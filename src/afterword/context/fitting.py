@@ -28,6 +28,8 @@ def shortened(text: str, tokens: int, count: TokenCounter) -> str:
 
 
 def with_results_within(turn: Turn, each: int, count: TokenCounter) -> Turn:
+    if not turn.calls:
+        return turn
     each = max(each, _LEAST_RESULT_TOKENS)
     calls = []
     for call in turn.calls:

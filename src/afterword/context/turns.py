@@ -64,10 +64,12 @@ def said(role: Role, text: str) -> Turn:
 
 
 def text_of(blocks: Sequence[Block]) -> str:
-    return "\n".join(block["text"] for block in blocks if block["type"] == "text")
+    return "\n".join([block["text"] for block in blocks if block["type"] == "text"])
 
 
 def blocks_cost(blocks: Sequence[Block], count: TokenCounter) -> int:
+    if len(blocks) == 1 and blocks[0]["type"] == "text":
+        return count(blocks[0]["text"])
     others = [block for block in blocks if block["type"] != "text"]
     return count(text_of(blocks)) + sum(
         count(str(block.get("thinking", block.get("data"))))

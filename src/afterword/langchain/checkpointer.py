@@ -50,6 +50,14 @@ class Checkpointer(BaseCheckpointSaver[int]):
         super().__init__(serde=serde)
         self._base = scoping.base_of(memory)
         self._database = self._base._core.database
+        self._last_splitter = Splitter(self.serde)
+
+    @property
+    def _splitter(self) -> Splitter:
+        """LangGraph may copy a checkpointer and give the copy another serialiser."""
+        if self._last_splitter.serde is not self.serde:
+            self._last_splitter = Splitter(self.serde)
+        return self._last_splitter
 
     def _place(self, config: RunnableConfig) -> tuple[str, Caller, str, str | None]:
         """The thread, who is asking, the namespace and the checkpoint that a config names."""
@@ -126,7 +134,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
     ) -> RunnableConfig:
         name, caller, namespace, parent = self._place(config)
         checks.name(checkpoint["id"], "A checkpoint's id")
-        values, splitter = checkpoint["channel_values"], Splitter(self.serde)
+        values, splitter = checkpoint["channel_values"], self._splitter
         logs = transcripts.writes_among(values)
         changed = {
             one: None if one in logs else splitter.split(values.get(one), one)
@@ -149,7 +157,7 @@ class Checkpointer(BaseCheckpointSaver[int]):
     ) -> None:
         name, caller, namespace, id = self._place(config)
         id, task = checks.name(id, "`checkpoint_id`"), checks.name(task_id, "A task's id")
-        splitter = Splitter(self.serde)
+        splitter = self._splitter
         drafts = [(channel, splitter.split(value, channel)) for channel, value in writes]
         with owners.writing(self._database, name, caller) as graph:
             Checkpoints(graph, self.serde).save_writes(namespace, id, task, task_path, drafts)

@@ -152,7 +152,9 @@ class GraphMemory:
             self.correct, messages, call, edited=edited, reason=reason, config=config
         )
 
-    def _record(self, given: Sequence[Any], config: RunnableConfig | None) -> _Recorded:
+    def _record(
+        self, given: Sequence[Any], config: RunnableConfig | None, *, encode: bool = True
+    ) -> _Recorded:
         messages, settings = _as_messages(given), scoping.settings(config)
         scope = scoping.resolve(self._base, settings)
         name = scoping.log_name(settings, messages)
@@ -171,7 +173,12 @@ class GraphMemory:
 
         checkpointed = bool(settings.get("__pregel_checkpointer"))
         items = self._recorder.record(
-            scope, name, messages, checkpointed=checkpointed, after_write=keep_rejections
+            scope,
+            name,
+            messages,
+            checkpointed=checkpointed,
+            after_write=keep_rejections,
+            encode=encode,
         )
         return _Recorded(scope, name, messages, items)
 

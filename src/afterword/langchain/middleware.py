@@ -111,7 +111,8 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
 
     def _with_memory(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
         """Every `before_model` hook has run by now, so the state is as redacted as it gets."""
-        recorded = self._memory._record(request.state["messages"], None)
+        # The model need not wait while the messages that it is about to see are encoded.
+        recorded = self._memory._record(request.state["messages"], None, encode=False)
         messages: list[Any] = self._memory._context(
             recorded, request.messages, request.system_message
         )

@@ -9,12 +9,14 @@ from langchain_core.messages import BaseMessage, SystemMessage, ToolMessage
 from afterword.context import formats
 from afterword.context.building import Builder, Wanted
 from afterword.context.reading import Ends, Enough
-from afterword.context.turns import Turn, said, turns
+from afterword.context.turns import Turn, said, text_block, turns
 from afterword.items.shelf import FORGOTTEN
+from afterword.records import Role
 from afterword.scope import Scope
 
 DEFAULT_BUDGET = 16_000
 _FIRST_PAGE = 16
+_ROLES: dict[str, Role] = {"human": "user", "ai": "assistant"}
 
 
 class _StateReader:
@@ -28,12 +30,14 @@ class _StateReader:
         start = stop - 1
         while start > 0 and self._messages[start].type != "human":
             start -= 1
-        found, messages = [], self._messages
-        for turn in turns([(at, _fields(messages[at])) for at in range(start, stop)]):
-            at = turn.item
-            # Turns are told apart by item, so one that was not recorded gets its own.
-            found.append(replace(turn, item=self._items[at] or -1 - at))
-            self._sources[found[-1].item] = (found[-1], messages[at:stop])
+        messages = self._messages
+        # Turns are told apart by item, so one that was not recorded gets its own.
+        items = [self._items[at] or -1 - at for at in range(start, stop)]
+        found = _turns(items, messages[start:stop])
+        for turn in found:
+            self._sources.setdefault(
+                turn.item, (turn, messages[start + items.index(turn.item) : stop])
+            )
         return start, found
 
     def read(self, enough: Enough) -> Ends:
@@ -50,6 +54,8 @@ class _StateReader:
 
     def messages_of(self, turn: Turn) -> list[BaseMessage]:
         read, following = self._sources.get(turn.item, (None, ()))
+        if turn is read and not turn.calls and not _calls(following[0]):
+            return [following[0]]
         if read is None or _without_results(turn) != _without_results(read):
             return list(formats.render([turn], "langchain"))
         head = following[0]
@@ -75,7 +81,23 @@ class _StateReader:
 
 def _calls(message: BaseMessage) -> list[Any]:
     """A malformed call needs its result as much as any other."""
-    return [*getattr(message, "tool_calls", ()), *getattr(message, "invalid_tool_calls", ())]
+    fields = message.__dict__
+    return [*fields.get("tool_calls", ()), *fields.get("invalid_tool_calls", ())]
+
+
+def _turns(items: Sequence[int], messages: Sequence[BaseMessage]) -> list[Turn]:
+    """Most exchanges are plain text, and reading those directly is many times faster."""
+    if all(map(_is_plain, messages)):
+        return [
+            Turn(_ROLES[one.type], (text_block(str(one.content)),), item, one.name or None)
+            for item, one in zip(items, messages, strict=True)
+        ]
+    return turns(list(zip(items, map(_fields, messages), strict=True)))
+
+
+def _is_plain(message: BaseMessage) -> bool:
+    has_text = isinstance(message.content, str) and bool(message.content.strip())
+    return has_text and message.type in _ROLES and not _calls(message)
 
 
 def _fields(message: BaseMessage) -> dict[str, Any]:

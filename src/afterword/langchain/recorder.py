@@ -50,6 +50,8 @@ class _Mirror:
     logged: dict[str, tuple[int, int]] = field(default_factory=dict)
     last_user: int = 0
     forgotten: set[str] = field(default_factory=set)
+    # The scope's version before the first write that was left unencoded.
+    unencoded_after: int | None = None
     lock: threading.Lock = field(default_factory=threading.Lock)
 
     def catch_up(self, transaction: Transaction, thread: Any) -> None:
@@ -102,9 +104,29 @@ class Recorder:
         *,
         checkpointed: bool,
         after_write: AfterWrite,
+        encode: bool,
     ) -> list[int]:
-        """Returns each message's item. With a checkpointer, what left the state is set aside."""
-        mirror, marks = self._mirror((scope.labels, name)), list(map(mark_of, messages))
+        """Returns each message's item. With a checkpointer, what left the state is set aside.
+
+        What is not encoded now is encoded with the thread's next record, or by a recall.
+        """
+        mirror = self._mirror((scope.labels, name))
+        items = self._write(mirror, scope, name, messages, checkpointed, after_write)
+        if encode and (after := mirror.unencoded_after) is not None:
+            mirror.unencoded_after = None
+            scope._core.encoding.after_write(scope.labels, after)
+        return items
+
+    def _write(
+        self,
+        mirror: _Mirror,
+        scope: Scope,
+        name: str,
+        messages: Sequence[BaseMessage],
+        checkpointed: bool,
+        after_write: AfterWrite,
+    ) -> list[int]:
+        marks = list(map(mark_of, messages))
         with mirror.lock:
             with scope._reading() as transaction:
                 mirror.catch_up(transaction, thread := threads.find(transaction, name))
@@ -112,7 +134,9 @@ class Recorder:
             if not unwritten and not (checkpointed and thread and _moved(mirror, thread, items)):
                 return items
             entries = [_entry(messages[place]) for place in unwritten]
-            with scope._writing() as transaction:
+            with scope._core.database.writing(scope.labels, scope._also) as transaction:
+                if mirror.unencoded_after is None:
+                    mirror.unencoded_after = transaction.state.version
                 mirror.catch_up(transaction, threads.find(transaction, name))
                 mirror.stamp = None  # until this is committed
                 done = log.append(transaction, name, entries)

@@ -1,9 +1,11 @@
 """Splits a state's values into parts, so that each message is stored once, and joins them again."""
 
+import marshal
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage, ToolMessage
 from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.checkpoint.serde.types import _DeltaSnapshot, _TranscriptRef
@@ -18,12 +20,15 @@ from afterword.storage.graphs import Graph
 from afterword.storage.schema import graph_parts
 
 _DEEPEST = 8
+_REMEMBERED_DIGESTS = 100_000
+_USUAL_MESSAGES = frozenset({AIMessage, HumanMessage, SystemMessage, ToolMessage})
 
 
 @dataclass(slots=True)
 class Piece:
     """A part that has no number yet."""
 
+    # Both are empty for a message whose digest was remembered, until it has to be stored.
     type: str
     data: bytes
     digest: int
@@ -39,13 +44,34 @@ class Splitter:
     """Serialising is slow, so it is done before the thread is locked."""
 
     def __init__(self, serde: SerializerProtocol) -> None:
-        self._serde = serde
+        self.serde = serde
+        self._digests: dict[int, int] = {}
+
+    def _message(self, message: BaseMessage) -> Piece:
+        """Every step brings all earlier messages again, so their digests are remembered."""
+        try:
+            # Many times faster than the serialiser, and it refuses all but plain values.
+            fields = marshal.dumps((message.__dict__, message.__pydantic_extra__), 2)
+        except ValueError:
+            return self.piece(message, is_message=True)
+        if digest := self._digests.get(key := hash((type(message), fields))):
+            return Piece("", b"", digest, message, message.id or None)
+        if len(self._digests) >= _REMEMBERED_DIGESTS:
+            self._digests.clear()
+        piece = self.piece(message, is_message=True)
+        self._digests[key] = piece.digest
+        return piece
+
+    def whole(self, piece: Piece) -> Piece:
+        if not piece.type:
+            piece.type, piece.data = self.serde.dumps_typed(piece.message)
+        return piece
 
     def piece(self, value: Any, *, id: str | None = None, is_message: bool = False) -> Piece:
-        kind, data = self._serde.dumps_typed(value)
+        kind, data = self.serde.dumps_typed(value)
         plain = data
-        if isinstance(self._serde, EncryptedSerializer):
-            plain = self._serde.serde.dumps_typed(value)[1]  # ciphertext differs every time
+        if isinstance(self.serde, EncryptedSerializer):
+            plain = self.serde.serde.dumps_typed(value)[1]  # ciphertext differs every time
         is_message = is_message or stubs.is_message(value)
         id = id or (stubs.id_of(value) if is_message else None)
         digest = fingerprint(f"{kind} {is_message} {id!a} ".encode() + plain)
@@ -56,6 +82,8 @@ class Splitter:
 
     def _opened(self, value: Any, name: object, depth: int) -> Draft:
         """None for a value with no message in it, which is stored whole."""
+        if type(value) in _USUAL_MESSAGES:
+            return self._message(value)
         if stubs.is_message(value) or (name == "messages" and isinstance(value, str)):
             return self.piece(value, is_message=True)
         if depth > _DEEPEST:
@@ -136,7 +164,8 @@ class Writer:
                     known[digest] = highest = highest + 1
                 else:
                     known[digest] = lowest = lowest - 1
-            self._graph.add(graph_parts, [_row(one, known[one.digest]) for one in new.values()])
+            rows = [_row(self._splitter.whole(one), known[one.digest]) for one in new.values()]
+            self._graph.add(graph_parts, rows)
         return [known[one.digest] for one in pieces]
 
     def _blanked(self, piece: Piece) -> Piece:

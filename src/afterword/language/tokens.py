@@ -1,6 +1,9 @@
 """Counts a chat model's tokens with no download, erring on the high side."""
 
 import re
+from collections.abc import Callable
+
+_REMEMBERED_COUNTS = 50_000
 
 # Each match is about one token in a modern vocabulary. Case changes and consonant clusters
 # end a match early, since they mark ids and rare words, which take more tokens.
@@ -37,3 +40,17 @@ def count_tokens(text: str) -> int:
             for point in map(ord, run):
                 total += next(cost for last, cost in _COSTS if point <= last)
     return max(-int(-total // 1), -(-len(text) // 4))
+
+
+def remembering(count: Callable[[str], int]) -> Callable[[str], int]:
+    """Each context counts the same messages again. Only hashes are kept, so no text lingers."""
+    known: dict[int, int] = {}
+
+    def counted(text: str) -> int:
+        if (found := known.get(key := hash(text))) is None:
+            if len(known) >= _REMEMBERED_COUNTS:
+                known.clear()
+            found = known[key] = count(text)
+        return found
+
+    return counted

@@ -12,7 +12,6 @@ from afterword.recall.fact_gate import FactGate
 from afterword.recall.question import read_question
 from afterword.records import Fact, Hit, Message
 from afterword.storage import threads
-from afterword.storage.addresses import PART_BITS
 from afterword.storage.transaction import Transaction
 
 _UNIQUE_ID_LENGTH = 32
@@ -21,18 +20,12 @@ _UNIQUE_ID_LENGTH = 32
 class Scored(NamedTuple):
     source: Transaction
     passage: Row[Any]
+    item: int
+    at: int
     score: float
     relevant: bool
     explanation: dict[str, float] | None
     fact: Fact | None
-
-    @property
-    def at(self) -> int:
-        return int(self.passage.at)
-
-    @property
-    def item(self) -> int:
-        return int(self.passage.address) >> PART_BITS
 
 
 class Ranked(NamedTuple):

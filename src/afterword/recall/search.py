@@ -74,7 +74,7 @@ class Searcher:
         # The encoder may be slow or remote, so it never runs inside a transaction.
         encoded = self.encoding.question(pieces)
         with self.database.reading(labels, also) as transaction:
-            if encoded is None or not any(one.state.unencoded for one in transaction.visible()):
+            if encoded is None or not _is_behind(transaction, request):
                 return self._search(transaction, request, pieces, encoded)
         self.catch_up(labels, also)
         with self.database.reading(labels, also) as transaction:
@@ -205,9 +205,11 @@ class Searcher:
         admitted = np.flatnonzero(selection.admits(found.columns))
         order = admitted[np.lexsort((-ranking.scores[admitted], ~ranking.relevant[admitted]))]
         items = found.columns["address"][order] >> PART_BITS
-        for place in np.unique(items, return_index=True)[1][::-1].tolist():
-            row, item = int(order[place]), int(items[place])
-            fact = gate.shown(source, item)
+        places = np.unique(items, return_index=True)[1][::-1]
+        scores, relevant = ranking.scores.tolist(), ranking.relevant.tolist()
+        times = found.columns["at"].tolist()
+        for row, item in zip(order[places].tolist(), items[places].tolist(), strict=True):
+            fact = gate.shown(source, item) if item < 0 else None
             if item < 0 and fact is None:
                 continue
             explanation = None
@@ -217,13 +219,17 @@ class Searcher:
                 }
                 explanation = {name: share for name, share in shares.items() if share}
             yield Scored(
-                source,
-                rows[row],
-                float(ranking.scores[row]),
-                bool(ranking.relevant[row]),
-                explanation,
-                fact,
+                source, rows[row], item, times[row], scores[row], relevant[row], explanation, fact
             )
+
+
+def _is_behind(transaction: Transaction, request: Request) -> bool:
+    """Whether a passage that the request could find still waits for the encoder."""
+    waiting = sum(one.state.unencoded for one in transaction.visible())
+    if not waiting or not request.skip or waiting > min(transaction.state.unencoded, _CATCH_UP):
+        return waiting > 0
+    items = [row.address >> PART_BITS for row in passages.waiting(transaction, 0, 2**62, waiting)]
+    return not all(any(first <= one <= last for first, last in request.skip) for one in items)
 
 
 def _pinned(source: Transaction, selection: Selection, gate: FactGate) -> Iterator[Hit]:

@@ -15,59 +15,96 @@ from afterword.storage.ram_index import RamIndex
 from afterword.storage.transaction import ScopeKey, Transaction
 
 CACHE_BYTES = 512 * 2**20
+# A scan's working set should stay in the processor's cache.
+_SCAN_ROWS = 15_000
+_SAMPLE_STEP = 61
+
+Rows = NDArray[np.intp]
 
 
 class RamFinder:
+    """For one question, which is searched in several selections and so is scored only once."""
+
     def __init__(self, index: RamIndex) -> None:
         self._index = index
         self._columns = index.columns
-        # One recall searches several selections with the same question.
         self._distances: NDArray[np.uint16] | None = None
-        self._masks: dict[Selection, NDArray[np.bool_]] = {}
+        self._word_costs: tuple[Rows, NDArray[Any]] | None = None
 
     def frequencies(self, terms: Sequence[int]) -> list[int]:
         alive = self._columns["alive"]
         return [int(np.count_nonzero(alive[self._index.postings.rows(term)])) for term in terms]
 
     def by_words(self, weights: Mapping[int, float], selection: Selection, count: int) -> Addresses:
-        scores = np.zeros(self._index.size, np.float32)
-        for term, weight in weights.items():
-            scores[self._index.postings.rows(term)] += weight
-        rows = np.flatnonzero((scores > 0) & self._mask(selection))
-        fixed, per_word = LENGTH_PENALTY
-        penalties = fixed + per_word * self._columns["length"][rows]
-        return self._best(rows, -scores[rows] / penalties, count)
+        if self._word_costs is None:
+            scores = np.zeros(self._index.size, np.float32)
+            for term, weight in weights.items():
+                scores[self._index.postings.rows(term)] += weight
+            rows, (fixed, per_word) = np.flatnonzero(scores > 0), LENGTH_PENALTY
+            penalties = fixed + per_word * self._columns["length"][rows]
+            self._word_costs = rows, -scores[rows] / penalties
+        rows, costs = self._word_costs
+        places = _promising(costs, count)
+        places = places[self._admits(selection, rows[places])]
+        if len(places) < count:
+            places = np.flatnonzero(self._admits(selection, rows))
+        return self._best(rows[places], costs[places], count)
 
     def by_vector(self, signs: NDArray[np.uint64], selection: Selection, count: int) -> Addresses:
         if self._distances is None:
-            self._distances = np.zeros(self._index.size, np.uint16)
-            for stored, word in zip(self._index.signs, signs, strict=False):
-                self._distances += np.bitwise_count(stored ^ word)
-        rows = np.flatnonzero(self._mask(selection) & self._columns["encoded"])
+            self._distances = _distances(self._index.signs, signs)
+        encoded, rows = self._columns["encoded"], _promising(self._distances, count)
+        rows = rows[encoded[rows] & self._admits(selection, rows)]
+        if len(rows) < count:
+            rows = self._admitted(selection)
+            rows = rows[encoded[rows]]
         return self._best(rows, self._distances[rows], count)
 
     def newest(self, selection: Selection, count: int) -> Addresses:
-        rows = np.flatnonzero(self._mask(selection))
+        rows = self._admitted(selection)
         return self._best(rows, -self._columns["at"][rows], count)
 
-    def _mask(self, selection: Selection) -> NDArray[np.bool_]:
-        if selection not in self._masks:
-            mask = selection.admits(self._columns) & self._columns["alive"]
-            if selection.speakers:
-                spoken = np.zeros_like(mask)
-                for term in selection.speakers:
-                    spoken[self._index.postings.rows(term)] = True
-                mask &= spoken
-            self._masks[selection] = mask
-        return self._masks[selection]
+    def _spoken(self, selection: Selection) -> NDArray[np.bool_]:
+        spoken = np.zeros(self._index.size, bool)
+        for term in selection.speakers:
+            spoken[self._index.postings.rows(term)] = True
+        return spoken
 
-    def _best(self, rows: NDArray[np.intp], costs: NDArray[Any], count: int) -> Addresses:
+    def _admits(self, selection: Selection, rows: Rows) -> NDArray[np.bool_]:
+        columns = {name: self._columns[name][rows] for name in ("kind", "address", "voice", "at")}
+        admits: NDArray[np.bool_] = selection.admits(columns) & self._columns["alive"][rows]
+        return admits & self._spoken(selection)[rows] if selection.speakers else admits
+
+    def _admitted(self, selection: Selection) -> Rows:
+        mask = selection.admits(self._columns) & self._columns["alive"]
+        return np.flatnonzero(mask & self._spoken(selection) if selection.speakers else mask)
+
+    def _best(self, rows: Rows, costs: NDArray[Any], count: int) -> Addresses:
         """The cheapest rows. Ties go to the later address, as in every database."""
         if len(rows) > count:
             near = np.flatnonzero(costs <= np.partition(costs, count - 1)[count - 1])
             rows, costs = rows[near], costs[near]
         addresses: Addresses = self._columns["address"][rows]
         return addresses[np.lexsort((-addresses, costs))[:count]]
+
+
+def _promising(costs: NDArray[Any], count: int) -> Rows:
+    """All places up to a cost that a sample suggests. If `count` of them pass a filter, no other
+    place can be among its best, so the rest need not be filtered.
+    """
+    sample, rank = costs[::_SAMPLE_STEP], count // 4
+    if len(sample) <= rank:
+        return np.arange(len(costs))
+    return np.flatnonzero(costs <= np.partition(sample, rank)[rank])
+
+
+def _distances(stored: NDArray[np.uint64], signs: NDArray[np.uint64]) -> NDArray[np.uint16]:
+    distances = np.zeros(stored.shape[1], np.uint16)
+    for start in range(0, len(distances), _SCAN_ROWS):
+        part = distances[start : start + _SCAN_ROWS]
+        for words, word in zip(stored[:, start : start + _SCAN_ROWS], signs, strict=False):
+            part += np.bitwise_count(words ^ word)
+    return distances
 
 
 class _Entry:

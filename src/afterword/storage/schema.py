@@ -263,7 +263,7 @@ tokens = _scoped(
     _required("created_at", Moment),
     Column("expires_at", Moment),
 )
-Index("tokens_by_digest", tokens.c.digest, unique=True)
+Index("tokens_by_digest", tokens.c.digest)
 
 # A LangGraph store's items, and the values of `Scope.values`.
 items = _scoped(

@@ -225,7 +225,7 @@ CREATE TABLE tokens (
     expires_at BIGINT,
     PRIMARY KEY (tenant, scope, id)
 );
-CREATE UNIQUE INDEX tokens_by_digest ON tokens (digest);
+CREATE INDEX tokens_by_digest ON tokens (digest);
 
 CREATE TABLE items (
     tenant BIGINT NOT NULL,

@@ -38,5 +38,6 @@ format: setup
 pins:
 	$(PYTHON) -m venv --clear .cache/pins
 	.cache/pins/bin/python -m pip install --quiet --upgrade pip
-	.cache/pins/bin/python -m pip install --quiet --editable ".[all]" --group dev
+	$(KEEP_URLLIB3) .cache/pins/bin/python -m pip install --quiet --no-binary urllib3-future \
+		--editable ".[all,caldav]" --group dev
 	.cache/pins/bin/python -m pip freeze --exclude-editable > requirements-dev.txt

@@ -1,6 +1,7 @@
-"""SIGKILL at random moments during writes, jobs and the first migration. It needs no data."""
+"""SIGKILL at random moments during writes, jobs, removals and a migration. It needs no data."""
 
 import argparse
+import io
 import os
 import random
 import signal
@@ -10,7 +11,10 @@ import traceback
 from collections import Counter
 from itertools import count
 
-from afterword import Memory
+from langgraph.checkpoint.base import empty_checkpoint
+
+from afterword import Memory, Scope
+from afterword.langchain import Checkpointer
 from afterword.testing import FakeEncoder, ScriptedModel
 
 
@@ -31,6 +35,14 @@ def opened(location: str) -> Memory:
     )
 
 
+def other_writes(scope: Scope, word: str) -> None:
+    """An import, a checkpoint, and a removal, after which SQLite rewrites its whole file."""
+    scope.import_file(io.BytesIO(f"fact\nKept {word}\n".encode()))
+    config = {"configurable": {"thread_id": word, "checkpoint_ns": ""}}
+    Checkpointer(scope).put(config, empty_checkpoint(), {}, {})
+    scope.forget(scope.remember(f"Gone {word}"))
+
+
 def work(location: str, mode: str, round: int, acknowledge) -> None:
     """Acknowledges each write once its call has returned."""
     memory = opened(location)
@@ -42,6 +54,8 @@ def work(location: str, mode: str, round: int, acknowledge) -> None:
             for role in ("user", "assistant")
         ]
         scope.thread(word).add(pair)
+        if mode == "others":
+            other_writes(memory.scope(f"o{round}"), word)
         acknowledge(word)
         if mode == "jobs":
             memory.work()
@@ -65,7 +79,7 @@ def killed(location: str, mode: str, round: int, delay: float) -> list[str]:
         return (first + pipe.read()).split()
 
 
-def check(location: str, round: int, acknowledged: list[str]) -> None:
+def check(location: str, mode: str, round: int, acknowledged: list[str]) -> None:
     with opened(location) as memory:
         scope = memory.scope(f"s{round}")
         stored = {one.name: one.message_count for one in scope.threads()}
@@ -76,6 +90,11 @@ def check(location: str, round: int, acknowledged: list[str]) -> None:
         facts = scope.facts(all=True)
         assert sorted(one.text for one in facts) == sorted(f"My code is {word}" for word in stored)
         assert all(scope.recall(word)[0].text.endswith(word) for word in acknowledged[-1:])
+        other = memory.scope(f"o{round}")
+        texts = {one.text for one in other.facts()}
+        for word in acknowledged if mode == "others" else ():
+            assert f"Kept {word}" in texts and f"Gone {word}" not in texts
+            assert Checkpointer(other).get({"configurable": {"thread_id": word}})
 
 
 def main() -> None:
@@ -93,10 +112,10 @@ def main() -> None:
                 memory.scope("a").thread("a").add("Hello")
                 memory.work()
         for round in range(options.kills):
-            mode = ("writes", "jobs", "writes", "jobs", "migration")[round % 5]
+            mode = ("writes", "jobs", "others", "jobs", "migration")[round % 5]
             location = f"{shared}_{round}" if mode == "migration" else shared
-            delay = rng.uniform(0, 1.5 * migration if mode == "migration" else 0.04)
-            check(location, round, acknowledged := killed(location, mode, round, delay))
+            delay = rng.uniform(0, {"migration": 1.5 * migration, "others": 0.2}.get(mode, 0.04))
+            check(location, mode, round, acknowledged := killed(location, mode, round, delay))
             counts.update({mode: 1, "acknowledged writes": len(acknowledged)})
         with opened(shared) as memory:
             assert not memory.doctor(repair=False)

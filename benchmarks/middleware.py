@@ -33,6 +33,17 @@ class Clock(AgentMiddleware):
         return response
 
 
+class Timed(MemoryMiddleware):
+    """Also times the hook that stores the reply and encodes the turn, once the agent is done."""
+
+    afterwards: list[float]
+
+    def after_agent(self, state, runtime):
+        started = time.perf_counter()
+        super().after_agent(state, runtime)
+        self.afterwards.append(time.perf_counter() - started)
+
+
 def main() -> None:
     options = datasets.arguments(__doc__).parse_args()
     texts = [one["content"] for one in corpus.turns(options.data)]
@@ -45,9 +56,11 @@ def main() -> None:
     with Memory(options.db, instructions={"tone": "Be brief."}) as memory:
         outer, inner, scope = Clock("outer"), Clock("inner"), memory.scope("middleware")
         scope.remember("Likes painting")
+        middleware = Timed(scope)
+        middleware.afterwards = []
         agent = create_agent(
             model,
-            middleware=[outer, MemoryMiddleware(scope), inner],
+            middleware=[outer, middleware, inner],
             checkpointer=Checkpointer(scope),
         )
         config, recalls, in_a_row, turns = {"configurable": {"thread_id": "chat"}}, [], [], []
@@ -72,6 +85,7 @@ def main() -> None:
         print(
             f"  {added / median(taken):.1f} times a recall {how}, of {1000 * median(taken):.1f} ms"
         )
+    print(f"After the last model call it takes {1000 * median(middleware.afterwards[1:]):.1f} ms")
     print(
         f"A whole turn, with LangGraph's own work and the checkpoints: {1000 * median(turns):.0f} ms"
     )

@@ -18,14 +18,14 @@ _NEW_PROCESS = """
 import sys
 from afterword import Memory
 memory = Memory(sys.argv[1])
-def peak():
-    return int(open("/proc/self/status").read().split("VmHWM:")[1].split()[0]) / 1024
+def megabytes(name):
+    return int(open("/proc/self/status").read().split(name)[1].split()[0]) / 1024
 if sys.argv[2] == "ram":
     memory.scope("other").remember("This loads the encoder")
     memory.scope("other").recall("the encoder")
-    before = peak()
+    before = megabytes("VmRSS:")
 assert memory.scope("s0").recall("Where did Caroline move from?")
-print(peak() - before if sys.argv[2] == "ram" else "", flush=True)
+print(megabytes("VmHWM:") - before if sys.argv[2] == "ram" else "", flush=True)
 """
 
 

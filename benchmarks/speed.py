@@ -17,7 +17,8 @@ SHAPES = {
     "100,000 over 1,000 scopes": (100_000, 1000),
 }
 SIZE = 100_000
-_MOST_SECONDS, _LEAST_QUESTIONS = 10, 10
+# Few, since some systems take seconds for each.
+_EVERY_NTH_QUESTION = 5
 
 
 def split(threads: datasets.Threads, size: int, count: int) -> peers.Scopes:
@@ -35,14 +36,14 @@ def questions_of(data: Path) -> list[str]:
 def p50(search: peers.Search, scopes: list[str], questions: list[str]) -> float:
     """In milliseconds. With many scopes, each question is the first that its scope gets."""
     search(scopes[0], "A question to warm up with")
-    taken: list[float] = []
+    taken, results = [], 0
     for place, question in enumerate(questions):
         started = time.perf_counter()
         found = search(scopes[place % len(scopes)], question)
         taken.append(time.perf_counter() - started)
-        assert found or len(scopes) > 1
-        if sum(taken) > _MOST_SECONDS and len(taken) >= _LEAST_QUESTIONS:
-            break
+        results += len(found)
+    assert results, "It found nothing."
+    print(f"  {results / len(questions):.1f} results for each of {len(questions)} questions")
     return 1000 * median(taken)
 
 
@@ -87,7 +88,7 @@ def main() -> None:
         corpus.cached_encoder(options.data, SIZE),
         corpus.haystack(options.data, SIZE),
     )
-    questions, results = questions_of(options.data), {}
+    questions, results = questions_of(options.data)[::_EVERY_NTH_QUESTION], {}
     systems = peers.ON_FILES | (peers.ON_POSTGRES if options.postgres else {})
     for shape in options.shapes:
         size, count = SHAPES[shape]

@@ -7,10 +7,11 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
 from typing import Annotated, TypedDict
 
+import numpy as np
 import pytest
 from graphs import AL, agent_of, calling, contents, counting_chat, run, says
 from helpers import exported
-from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage
+from langchain_core.messages import AIMessage, HumanMessage, RemoveMessage, ToolMessage
 from langgraph.channels.delta import DeltaChannel
 from langgraph.channels.transcript import TranscriptChannel
 from langgraph.checkpoint.conformance import checkpointer_test, validate
@@ -82,6 +83,14 @@ def test_a_message_that_is_changed_in_place_is_stored_as_changed(memory):
         chat.invoke(says("Hi", "first"), run(thread), durability="sync")
         chat.invoke(says("Again"), run(thread), durability="sync")
         assert chat.get_state(run(thread)).values["messages"][0].response_metadata == {"seen": 2}
+
+
+def test_an_array_in_a_message_is_not_taken_for_another_with_the_same_bytes(memory):
+    chat = counting_chat(Checkpointer(memory))
+    for shape in ((6,), (2, 3)):
+        result = ToolMessage("", tool_call_id="1", id="1", artifact=np.zeros(shape))
+        chat.update_state(run("t"), {"messages": [result]})
+        assert chat.get_state(run("t")).values["messages"][0].artifact.shape == shape
 
 
 @every_channel

@@ -137,8 +137,7 @@ def test_copy_and_backup(location, tmp_path):
 
 
 def test_the_default_database_is_in_the_data_folder(tmp_path):
-    environment = {**os.environ, "HOME": str(tmp_path), "XDG_DATA_HOME": str(tmp_path)}
-    del environment["AFTERWORD_DB"]
+    environment = {"HOME": str(tmp_path), "XDG_DATA_HOME": str(tmp_path), "AFTERWORD_DB": None}
     afterword("import", "-", env=environment, input="[]")
     assert [path.parent.name for path in tmp_path.rglob("memory.db")] == ["afterword"]
 
@@ -184,3 +183,13 @@ def test_importing_the_package_and_the_command_loads_nothing_heavy():
     }
     opened = finish(start_python("Memory(':memory:'); print(*sys.modules)")).split()
     assert not {"onnxruntime", "langchain", "langchain_core"} & set(opened)
+
+
+def test_learning_settings_add_up_until_they_are_reset():
+    afterword("learning", "--focus", "devices")
+    assert as_json("learning", "--review") == {
+        "focus": "devices",
+        "review": True,
+        "roles": ["user"],
+    }
+    assert as_json("learning", "--reset", "--review")["focus"] is None

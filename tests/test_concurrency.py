@@ -107,6 +107,48 @@ def test_a_fork_after_opening_works_on_both_sides(location):
     assert finish(start_python(code, location)) == "0 40\n"
 
 
+@pytest.mark.parametrize("call", ["messages()", "add('more')"])
+def test_a_fork_beside_a_busy_thread_loses_no_write(tmp_path, call):
+    code = f"""
+        import gc, os, threading
+        memory, forked = Memory(sys.argv[1], encoder=False), threading.Event()
+        memory.scope("a").thread("t").add(["hello"] * 500)
+        def busy():
+            while not forked.is_set():
+                memory.scope("a").thread("t").{call}
+        (thread := threading.Thread(target=busy)).start()
+        forked.wait(0.05)
+        to_parent, to_child = os.pipe(), os.pipe()
+        if not (child := os.fork()):
+            memory.scope("b").thread("t").add("first")
+            os.write(to_parent[1], b"x"), os.read(to_child[0], 1)
+            memory.scope("b").thread("t").add("after the parent has closed")
+            os._exit(0)
+        os.close(to_parent[1]), forked.set(), thread.join(), os.read(to_parent[0], 1)
+        memory.close(), gc.collect(), os.write(to_child[1], b"x"), os.waitpid(child, 0)
+        print(Memory(sys.argv[1], encoder=False).scope("b").stats().messages)
+    """
+    assert finish(start_python(code, tmp_path / "m.db")) == "2\n"
+
+
+def test_a_child_forked_inside_a_call_is_refused_and_leaves_a_temporary_file_alone():
+    code = """
+        import os
+        memory = Memory(":memory:", encoder=False)
+        with memory._core.database.transaction(write=False):
+            if not (child := os.fork()):
+                try:
+                    memory.scope("al").remember("Unsafe")
+                except StorageError as error:
+                    print(error, flush=True)
+                memory.close()
+                os._exit(0)
+        os.waitpid(child, 0)
+        assert memory.scope("al").remember("Safe")
+    """
+    assert "forked in the middle" in finish(start_python(code))
+
+
 def test_a_closed_memory_says_so(memory, al):
     memory.close()
     with pytest.raises(StorageError, match="was closed"):

@@ -4,7 +4,7 @@ import random
 import pytest
 from helpers import exported
 
-from afterword import Guess, InvalidInputError, Memory
+from afterword import InvalidInputError, Memory, Prediction
 from afterword.testing import FakeEncoder
 
 
@@ -69,7 +69,7 @@ def test_predict_is_sure_only_with_a_record(location, encoder):
 
     with Memory(location, encoder=encoder) as memory:
         clear, noise = memory.scope().episodes("clear"), memory.scope().episodes("noise")
-        assert clear.predict("x") == Guess(output=None, confidence=0, sure=False)
+        assert clear.predict("x") == Prediction(output=None, confidence=0, sure=False)
         for number in range(60):
             label = chance.choice(list(topics))
             clear.add(text(label), label)

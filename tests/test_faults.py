@@ -14,6 +14,7 @@ from typer.testing import CliRunner
 from afterword import Memory, StorageError
 from afterword.cli import app
 from afterword.langchain import Checkpointer, Store
+from afterword.storage import sqlite
 from afterword.testing import FakeEncoder
 
 
@@ -88,11 +89,16 @@ def fill(memory):
         ("DELETE FROM vectors WHERE address < 0", True),
         ("DELETE FROM passages WHERE address < 0", True),
         ("UPDATE passages SET stop = 3", True),
+        ('UPDATE passages SET "at" = 0', True),
+        ("UPDATE vectors SET vector = substr(vector, 1, 9) WHERE address < 0", True),
+        ("UPDATE vectors SET tokens = substr(tokens, 1, 9) WHERE address < 0", True),
         ("UPDATE scopes SET last_item = 0, last_thread = 0", True),
         ("UPDATE threads SET last_place = 1", True),
         ("UPDATE messages SET body = replace(body, 'number 7 ', 'number 8 ')", False),
         ("UPDATE messages SET body = '{' WHERE id = '7'", False),
         ("DELETE FROM fact_changes", False),
+        ("UPDATE facts SET text = 'Likes tar'", False),
+        ("UPDATE items SET value = '['", False),
         ("DELETE FROM graph_parts WHERE number = 1", False),
         ("DELETE FROM scopes", False),
     ],
@@ -141,9 +147,74 @@ def test_what_a_damaged_file_still_holds_is_saved(tmp_path, table, loses):
         assert al.recall("number 199")[0].id == "199" and not memory.doctor()
 
 
-def test_a_truncated_file_is_refused_with_its_cause(tmp_path):
-    with Memory(path := tmp_path / "m.db", encoder=FakeEncoder()) as memory:
+def blank_page_of(data, text):
+    page = data.rindex(text) // 8192
+    data[page * 8192 : (page + 1) * 8192] = b"\xff" * 8192
+
+
+def body(number):
+    return f'"content":"Message number {number} '.encode()
+
+
+def two_pages(data, roots):
+    blank_page_of(data, body(30))
+    blank_page_of(data, body(170))
+
+
+def two_bytes(data, roots):
+    data[data.rindex(body(30)) + 12] = 0xFF  # no longer UTF-8
+    data[data.rindex(body(170))] = ord("}")  # no longer JSON
+
+
+def cut_short(data, roots):
+    del data[-8192:]
+
+
+def without(table):
+    def harm(data, roots):
+        data[(roots[table] - 1) * 8192 : roots[table] * 8192] = b"\xff" * 8192
+
+    return harm
+
+
+@pytest.mark.parametrize(
+    ("harm", "least"),  # a page holds 18 of the 200 messages
+    [
+        (two_pages, 164),
+        (two_bytes, 199),
+        (cut_short, 180),
+        *((without(table), 200) for table in ("settings", "threads", "scopes", "forgotten")),
+    ],
+)
+def test_saving_goes_on_past_the_damage(tmp_path, harm, least):
+    path, new = tmp_path / "m.db", tmp_path / "new.db"
+    with Memory(path, encoder=FakeEncoder()) as memory:
         fill(memory)
-    path.write_bytes(path.read_bytes()[:100_000])
-    with pytest.raises(StorageError, match="damaged"):
-        Memory(path, encoder=FakeEncoder()).scope("al").facts()
+    with closing(sqlite3.connect(path)) as database:
+        database.execute("VACUUM")
+        roots = dict(database.execute("SELECT name, rootpage FROM sqlite_master"))
+    harm(data := bytearray(path.read_bytes()), roots)
+    path.write_bytes(data)
+    checked = CliRunner().invoke(app, ["doctor", "--db", str(path), "--dry-run"])
+    assert "--into" in f"{checked.stdout} {checked.exception}"
+    done = CliRunner().invoke(app, ["doctor", "--db", str(path), "--into", str(new), "--json"])
+    assert isinstance(json.loads(done.stdout), list) and path.read_bytes() == data
+    with Memory(new, encoder=False) as memory:
+        (scope,) = [one for one in memory.scopes() if one.threads()]
+        assert scope.threads()[0].message_count >= least
+        assert scope.recall("number 100")[0].id == "100"
+        scope.thread(scope.threads()[0].name).add("More")
+
+
+def test_a_file_with_nothing_to_save_leaves_no_new_one(tmp_path):
+    (path := tmp_path / "m.db").write_bytes(b"\xff" * 9000)
+    done = CliRunner().invoke(app, ["doctor", "--db", str(path), "--into", f"{path}.new"])
+    assert "Nothing can be saved" in str(done.exception) and list(tmp_path.glob("m*")) == [path]
+
+
+def test_sqlite_s_own_report_of_a_full_disk_is_explained(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite, "_PRAGMAS", (*sqlite._PRAGMAS, "max_page_count = 100"))
+    with Memory(tmp_path / "m.db", encoder=False) as memory:
+        with pytest.raises(StorageError, match="the disk is full"):
+            memory.scope("al").thread("t").add(["word " * 10_000] * 20)
+        assert not memory.scope("al").threads() and not memory.doctor()

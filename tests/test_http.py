@@ -153,6 +153,14 @@ def test_no_route_reaches_past_its_token(memory, client, al):
     assert exported(al) != before
 
 
+def test_a_mistyped_request_is_refused_and_stores_nothing(client, al):
+    client.headers.update(bearer(al))
+    mistyped = client.post("/v1/facts?scop=acme/al/own", json={"text": "Private"})
+    assert mistyped.status_code == 422 and "query.scop" in mistyped.text
+    assert "Content-Type" in client.post("/v1/facts", data={"text": "Private"}).text
+    assert "body.thread" in client.post("/v1/learn", json={}).text and not al.facts()
+
+
 def test_every_kind_of_memory_over_the_api(client, al):
     client.headers.update(bearer(al))
 

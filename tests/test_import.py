@@ -94,6 +94,7 @@ REFUSED = {
     "line 2: this is not UTF-8.*--encoding": CSV.encode("cp1252"),
     "line 3: the id '17' was used earlier": "id,text\n17,hello\n17,bye\n",
     "no header with a column": "a,b\n1,2\n",
+    "line 2: pinned must be": "fact,pinned\nLikes tea,often\n",
     "stands twice": "text,text\n1,2\n",
     "ZIP archive": b"PK\x03\x04rest",
     "cut short": '{"afterword": 1, "scope": ""}\n{"type": "scope", "scope": ""}\n',
@@ -329,3 +330,16 @@ def test_an_import_removes_nothing_and_keeps_an_inherited_time_zone(memory, al, 
         load(other.scope(), exported(al))
         assert exported(other.scope()) == before
         assert str(other.scope(*al.labels).timezone) == "Asia/Tokyo"
+
+
+def test_a_fact_is_pinned_if_its_file_says_so(al):
+    load(al, "fact,pinned\nHas a cat,TRUE\nHas a dog,no\nHas a hen,\n")
+    assert [(one.pinned, one.metadata) for one in al.facts()] == [(True, {})] + [(False, {})] * 2
+
+
+def test_an_export_never_replaces_a_database(al, tmp_path):
+    Memory(other := tmp_path / "other.db", encoder=False).close()
+    before = other.read_bytes()
+    with pytest.raises(InvalidInputError, match="is a database"):
+        al.export(other)
+    assert other.read_bytes() == before

@@ -291,7 +291,7 @@ def test_the_commands(tmp_path, monkeypatch):
     )
     (fact,) = json.loads(command("away", "Hiking next week", "--json"))
     assert command("free", "--start", NEXT_MONDAY) == "No time is free.\n"
-    command("away", "--allow", fact["id"])
+    command("away", "--unblock", fact["id"])
     assert len(json.loads(command("free", "--start", NEXT_MONDAY, "--json"))) == 5
 
 

@@ -181,7 +181,7 @@ def test_no_tool_or_resource_reaches_past_its_token(served, mode):
         return answers
 
     own = asyncio.run(walk(reader, ""))
-    assert len(own) == 15 and all(bool(answer) == reads for (_, reads), answer in own.items())
+    assert len(own) == 16 and all(bool(answer) == reads for (_, reads), answer in own.items())
     assert "quokka" not in str(asyncio.run(walk(other, "")))
     assert not any(asyncio.run(walk(other, f"?scope={mode}/al")).values())
     with pytest.raises(Exception, match=r"TaskGroup|Server returned|401"):
@@ -223,6 +223,7 @@ def test_the_tools_and_their_errors(memory, al):
             assert [one["text"] for one in (await read(client, "afterword://facts"))["items"]] == [
                 "Lives in Rome"
             ]
+            assert await call(client, "list_facts") == {"facts": [second], "next": None}
             assert (await call(client, "retire", id=second["id"]))["status"] == "retired"
             assert (
                 "No fact has the id"

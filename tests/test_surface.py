@@ -12,14 +12,18 @@ from helpers import ROOT
 
 from afterword import Memory
 from afterword.cli import app
+from afterword.mail import config
 from afterword.server import resources
 from afterword.server.app import create_app
 from afterword.server.mcp_server import MemoryServer
+from afterword.testing import ScriptedModel
 
 SNAPSHOT = ROOT / "tests" / "public_surface.txt"
 MODULES = ("afterword", "afterword.testing", "afterword.langchain", "afterword.langchain.classic")
 # These come only from other calls, so how they are made is not public.
 HANDED_OUT = re.compile(r"(Async)?(Scope|Thread|Episodes|Instructions|Values)|Recalled")
+# What a stand-in owes to the classes that it stands in for.
+INTERNAL = re.compile(r"FakeEncoder( is a|\.(encode|fingerprint))|ScriptedModel\.bind_tools")
 
 
 def parameters(name, function):
@@ -33,7 +37,8 @@ def parameters(name, function):
 
 def of_class(name, cls):
     yield name
-    yield from (f"{name} is a {one.__name__}" for one in cls.__bases__ if one.__name__[0] != "_")
+    bases = (one for one in cls.__bases__ if one is not object and one.__name__[0] != "_")
+    yield from (f"{name} is a {one.__name__}" for one in bases)
     fields = [one.name for one in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
     yield from (
         f"{name}.{one}"
@@ -58,12 +63,25 @@ def python_names():
     for module in map(importlib.import_module, MODULES):
         for name in module.__all__:
             describe = of_class if inspect.isclass(value := getattr(module, name)) else parameters
-            yield from describe(f"{module.__name__}.{name}", value)
+            lines = describe(f"{module.__name__}.{name}", value)
+            yield from (line for line in lines if not INTERNAL.search(line))
+    yield from (f"ScriptedModel.{one}" for one in ("calls",) if hasattr(ScriptedModel(), one))
+
+
+def mail_keys():
+    def asked(table):
+        yield from (f"mail config {table._name}{key}" for key in table._asked)
+        yield from (line for inner in table._inner for line in asked(inner))
+
+    rule = {"from": "x", "triage": "ignore"}
+    config._config(top := config._Table({"address": "a@b.example", "rules": [rule]}, "", ROOT))
+    return asked(top)
 
 
 def commands(command, path):
     for one in command.params:
         yield f"$ {path} {' '.join([*one.opts, *one.secondary_opts])}"
+        yield from [f"${one.envvar}"] if one.envvar else []
     for name, inner in getattr(command, "commands", {}).items():
         yield from commands(inner, f"{path} {name}")
 
@@ -78,7 +96,8 @@ def routes():
                 f"{method.upper()} {path} {one['name']}" for one in operation.get("parameters", ())
             )
     for name, schema in document["components"]["schemas"].items():
-        yield from (f"JSON {name}.{one}" for one in schema.get("properties", ()))
+        for one in schema.get("properties", ()):
+            yield f"JSON {name}.{one}{'' if one in schema.get('required', ()) else ', optional'}"
 
 
 def mcp():
@@ -88,7 +107,13 @@ def mcp():
 
 
 def test_the_public_surface_is_the_snapshot():
-    now = {*python_names(), *commands(typer.main.get_command(app), "afterword"), *routes(), *mcp()}
+    now = {
+        *python_names(),
+        *commands(typer.main.get_command(app), "afterword"),
+        *routes(),
+        *mcp(),
+        *mail_keys(),
+    }
     before = set(SNAPSHOT.read_text().splitlines())
     assert sorted(before - now) == [], "A program written against a release would break."
     if os.environ.get("AFTERWORD_TEST_EXTEND_SURFACE"):

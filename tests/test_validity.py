@@ -67,6 +67,11 @@ def test_today_is_the_scopes_and_not_the_callers(memory):
     assert fact.valid_until.isoformat() == "2027-03-12T00:00:00+09:00"
 
 
+def test_a_start_after_the_end_gives_no_bounds():
+    assert days("Office order from 2199 until Wednesday") == ("", "")
+    assert days("tenth from 2199 Office order ll until weds") == ("", "")
+
+
 PIECES = (
     "I'm away|from|until|to|-|and|between|for|since|the|end of|first|last|next|this|week"
     "|weekend|month|year|of|in|ago|Friday|May|February|30|31st|0|999|years|days|2027|2199|13/13|3/4|Q4|winter|Easter"

@@ -9,7 +9,7 @@ from afterword.checks import When
 from afterword.core import Core
 from afterword.episodes import journal, lookup
 from afterword.paths import Labels
-from afterword.records import Episode, Examples, Guess, Message, Source
+from afterword.records import Episode, Examples, Message, Prediction, Source
 from afterword.storage import episodes, threads
 
 
@@ -65,7 +65,7 @@ class Episodes:
             self._core, self._labels, self._also, self._name, input, checks.count(limit, "`limit`")
         )
 
-    def predict(self, input: Any) -> Guess:
+    def predict(self, input: Any) -> Prediction:
         """The likeliest output, where outputs are labels. It needs no LLM."""
         return lookup.predict(self._core, self._labels, self._also, self._name, input)
 

@@ -8,8 +8,9 @@ from pathlib import Path
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from afterword import checks, doctor, paths, reindexing
+from afterword import checks, paths, reindexing
 from afterword.core import Core, Progress
+from afterword.doctor.examining import examine
 from afterword.errors import InvalidInputError
 from afterword.instructions import feedback, rules
 from afterword.jobs.queue import Schedule
@@ -161,12 +162,12 @@ class Memory:
         self._core.database.backup(Path(file).expanduser().absolute())
 
     def doctor(self, *, repair: bool = True, progress: Progress | None = None) -> list[Problem]:
-        """Check everything that is stored, and rebuild what is derived from it if that is wrong.
+        """Check the stored memories, and rebuild what is derived from them if that is wrong.
 
         What was rebuilt is found by its words at once, and by meaning once it is encoded, which
         `reindex(pending=True)` does.
         """
-        return doctor.examine(self._core, repair=repair, progress=progress)
+        return examine(self._core, repair=repair, progress=progress)
 
     def reindex(
         self,

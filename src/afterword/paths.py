@@ -16,7 +16,10 @@ def check_labels(labels: Iterable[object]) -> Labels:
     checked = []
     for label in labels:
         if not isinstance(label, str) or not label:
-            raise InvalidInputError(f"A scope's label must be non-empty text, not {label!r}.")
+            advice = " Unpack it with *." if isinstance(label, tuple | list) else ""
+            raise InvalidInputError(
+                f"A scope's label must be non-empty text, not {label!r}.{advice}"
+            )
         if len(label) > MAX_LABEL_CHARACTERS:
             raise InvalidInputError(
                 f"A scope's label may have at most {MAX_LABEL_CHARACTERS:,} characters."

@@ -157,7 +157,7 @@ class Hit:
 class Recalled(Sequence[Hit]):
     """Hits, best first. As a string, they are ready for a prompt."""
 
-    _hits: tuple[Hit, ...]
+    hits: tuple[Hit, ...]
     _prompt: str = field(repr=False)
     # How many would have been returned too, but for the relevance floor.
     dropped: int = 0
@@ -169,13 +169,13 @@ class Recalled(Sequence[Hit]):
     @overload
     def __getitem__(self, index: slice) -> Sequence[Hit]: ...
     def __getitem__(self, index: int | slice) -> Hit | Sequence[Hit]:
-        return self._hits[index]
+        return self.hits[index]
 
     def __iter__(self) -> Iterator[Hit]:
-        return iter(self._hits)
+        return iter(self.hits)
 
     def __len__(self) -> int:
-        return len(self._hits)
+        return len(self.hits)
 
     def __str__(self) -> str:
         return self._prompt
@@ -220,7 +220,7 @@ class Examples(tuple[Episode, ...]):
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
-class Guess:
+class Prediction:
     """A predicted output; None if there are no episodes. Act on it unasked only if it is `sure`."""
 
     output: Any = field(hash=False)

@@ -1,11 +1,12 @@
 """Commands about the database as a whole."""
 
 import sys
+from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Option
 
-from afterword import EncoderError, InvalidInputError, Problem, paths
+from afterword import EncoderError, InvalidInputError, Problem, StorageError, paths
 from afterword.cli import output
 from afterword.cli.options import Db, Json, ScopePath, location, open_memory, open_scope
 from afterword.plain import plain
@@ -53,12 +54,13 @@ def doctor(
     as_json: Json = False,
 ) -> None:
     """Check the database, and rebuild whatever is derived and wrong."""
-    if into is not None and (dry_run or "://" in location(db)):
+    if into is not None and (dry_run or "://" in location(db) + into):
         raise InvalidInputError("--into is for a SQLite file, and does not go with --dry-run.")
     problems = [] if into is None else _salvage(db, into)
     with open_memory(into or db) as memory, output.progress_bars() as progress:
         found = memory.doctor(repair=not dry_run, progress=progress)
         problems += [one for one in found if not (into and one.repaired)]
+        held = memory.scope().stats() if into else None
         if any(one.repaired for one in found):
             try:
                 memory.reindex(pending=True, progress=progress)
@@ -69,21 +71,32 @@ def doctor(
     for one in () if as_json else problems:
         where = "" if one.scope is None else f"In {paths.describe(one.scope)}: "
         output.say(f"{'Repaired. ' * one.repaired}{where}{one.text}")
-    if not problems and not as_json:
-        output.say(f"All memories are saved in {into}." if into else "No problems.")
+    if held and not as_json:
+        amount = (
+            f"{output.counted(held.facts, 'fact')} and {output.counted(held.messages, 'message')}"
+        )
+        output.say(
+            f"Saved {'what could be read' if problems else 'everything'} in {into}, with {amount}."
+        )
+    elif not problems and not as_json:
+        output.say("No problems.")
     if not all(one.repaired for one in problems):
         sys.exit(1)
 
 
 def _salvage(db: str | None, into: str) -> list[Problem]:
-    from afterword.storage.salvage import salvage
+    from afterword.doctor.saving import save
 
-    with open_memory(db) as damaged, open_memory(into, create=True) as new:
-        tables = salvage(damaged._core.database, new._core.database)
-    return [
-        Problem(scope=None, text=f"Some rows of {one} could not be read, and are not in {into}.")
-        for one in tables
-    ]
+    if not (damaged := Path(location(db)).expanduser().absolute()).is_file():
+        raise StorageError(f"There is no database at {damaged}.")
+    if Path(into).expanduser().exists():
+        raise InvalidInputError(f"{into} exists already. Name a new file.")
+    try:
+        with open_memory(into, create=True) as new:
+            return save(damaged, new._core)
+    except BaseException:
+        Path(into).expanduser().unlink(missing_ok=True)
+        raise
 
 
 def copy(

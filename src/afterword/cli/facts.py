@@ -5,9 +5,17 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from afterword import Fact, FactVersion
+from afterword import Fact, FactVersion, paths
 from afterword.cli import output
-from afterword.cli.options import Db, Json, ScopePath, Timezone, json_option, open_scope
+from afterword.cli.options import (
+    Db,
+    Json,
+    ScopePath,
+    Timezone,
+    json_option,
+    open_memory,
+    open_scope,
+)
 
 Id = Annotated[str, Argument(help="The fact's id.")]
 Key = Annotated[str | None, Option(help="It replaces earlier facts with this key.")]
@@ -42,7 +50,9 @@ def remember(
 ) -> None:
     """Keep a fact."""
     extra = json_option(metadata, "--metadata")
-    with open_scope(db, scope, create=True, encode=True, timezone=timezone) as opened:
+    labels = paths.from_path(scope)
+    with open_memory(db, create=True, encode=True) as memory:
+        opened = memory.scope(*labels, timezone=timezone)
         fact = opened.remember(
             text,
             at=at,
@@ -54,7 +64,13 @@ def remember(
             pinned=pin,
             metadata=extra,
         )
+        if not scope and len(memory.scopes()) > 1:
+            output.notice("It is in the root scope, which every other reads. --scope names one.")
+        rivals = {one.id for one in opened.history(fact)} if key or replaces else set()
+        replaced = [one for one in map(opened.fact, rivals) if one.replaced_by == fact.id]
     _show("Remembered", fact, as_json)
+    for one in replaced:
+        output.notice(f"It replaces {one.id}: {one.text}")
 
 
 def show_versions(versions: Sequence[FactVersion], as_json: bool, empty: str) -> None:

@@ -1,5 +1,6 @@
 """Commands that learn facts with a model, and that run and show background jobs."""
 
+import json
 import logging
 import signal
 import sys
@@ -44,12 +45,15 @@ def settings(
     scope: ScopePath = "",
     as_json: Json = False,
 ) -> None:
-    """Show what a scope learns, or replace its settings with those given."""
+    """Show what a scope learns, or change the settings that are given."""
     roles: Any = role or None
-    is_change = reset or (focus, review, roles) != (None, None, None)
-    with open_scope(db, scope, create=is_change) as opened:
-        if is_change:
-            opened.set_learning(focus=focus, review=review, roles=roles)
+    given = {"focus": focus, "review": review, "roles": roles}
+    changes = {name: value for name, value in given.items() if value is not None}
+    with open_scope(db, scope, create=bool(reset or changes)) as opened:
+        if reset or changes:
+            with opened._core.database.reading(opened.labels) as transaction:
+                own = {} if reset else json.loads(transaction.state.learning or "{}")
+            opened.set_learning(**own | changes)
         now = opened.learning()
     if as_json:
         output.as_json(now)

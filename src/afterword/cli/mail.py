@@ -44,6 +44,11 @@ def init(
     config: ConfigPath = None,
 ) -> None:
     """Write a commented config file."""
+    require_extra()
+    from afterword.mail.letters import is_address
+
+    if not is_address(address):
+        raise InvalidInputError(f"--address must be an email address, not {address!r}.")
     path, local = (
         config_path(config),
         str(Path("/etc/localtime").resolve()).partition("zoneinfo/")[2],
@@ -62,7 +67,10 @@ def init(
         path.write_text(template.format(**quoted), "utf-8", "replace")
     except OSError as error:
         raise InvalidInputError(f"{path} was not written: {error.strerror}.") from None
-    output.say(f"Wrote {path}. Check its [inbox], set MAIL_PASSWORD, and run `afterword mail run`.")
+    output.say(
+        f"Wrote {path}. Check its address and [inbox], set MAIL_PASSWORD, "
+        "and run `afterword mail run`."
+    )
 
 
 @app.command()
@@ -197,7 +205,7 @@ def away(
     block: Annotated[
         str | None, Option(metavar="ID", help="Mark a fact as blocking meetings.")
     ] = None,
-    allow: Annotated[
+    unblock: Annotated[
         str | None, Option(metavar="ID", help="Mark one as not blocking them.")
     ] = None,
     config: ConfigPath = None,
@@ -216,7 +224,7 @@ def away(
                     "Name the days, as in 'Away March 22-26'. Weekly times belong in [calendar]."
                 )
             availability.mark(user, kept, True)
-        for id, value in ((block, True), (allow, False)):
+        for id, value in ((block, True), (unblock, False)):
             if id is not None:
                 if not (found := [one for one in user.facts(all=True) if one.id == id]):
                     raise NotFoundError(f"No fact has the id {id!r}.")

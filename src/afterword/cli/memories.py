@@ -60,12 +60,15 @@ def recall(
             floor=floor,
             explain=explain,
         )
+        empty = f"Nothing was found in {paths.describe(opened.labels)}"
+        empty += "." if budget is None else f" that fits in {output.counted(budget, 'token')}."
+        if not found and not (opened.threads() or opened.facts(all=True, limit=1)):
+            empty += " It has no memories; `afterword list scopes` shows those that have."
     if as_json:
         output.as_json(list(found))
     elif prompt:
         output.say(str(found))
     else:
-        empty = f"Nothing was found in {paths.describe(opened.labels)}."
         output.table(("Score", "Date", "Thread and id", "Memory"), map(_hit_row, found), empty)
         for hit in found.pinned:
             output.say(f"Pinned: {hit.text}")

@@ -28,9 +28,9 @@ ScopePath = Annotated[
     Option(
         "--scope",
         envvar="AFTERWORD_SCOPE",
-        metavar="PATH",
+        metavar="LABELS",
         show_default=False,
-        help="Labels joined by '/', each percent-encoded. By default, the root.",
+        help="Such as acme/al, each label percent-encoded. By default, the root.",
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -86,6 +86,13 @@ def open_scope(
     labels = paths.from_path(scope)
     with open_memory(db, create=create, encode=encode, model=model) as memory:
         yield memory.scope(*labels, timezone=timezone)
+
+
+def named_scope(scope: str, what: str) -> str:
+    """An unset shell variable must not turn into the root."""
+    if not scope:
+        raise InvalidInputError(f"Name {what} with --scope. For everything, use --scope /.")
+    return scope
 
 
 def json_option(text: str | None, option: str) -> Any:

@@ -9,7 +9,7 @@ from typer import Argument, Option
 
 from afterword import Forgotten, InvalidInputError, paths
 from afterword.cli import output
-from afterword.cli.options import Db, Json, ScopePath, open_scope
+from afterword.cli.options import Db, Json, ScopePath, named_scope, open_memory, open_scope
 
 
 def _amount(facts: int, messages: int) -> str:
@@ -68,12 +68,11 @@ def erase(
     as_json: Json = False,
 ) -> None:
     """Remove a scope and its descendants from every table and index."""
-    # An unset shell variable must not turn into the root.
-    if not scope:
-        raise InvalidInputError(
-            "Name the scope to erase with --scope. For everything, use --scope /."
-        )
-    with open_scope(db, scope) as opened:
+    labels = paths.from_path(named_scope(scope, "the scope to erase"))
+    with open_memory(db) as memory:
+        if not memory.scopes(*labels):
+            output.notice(f"Warning: nothing was stored under {paths.describe(labels)}.")
+        opened = memory.scope(*labels)
         if not yes:
             held = opened.stats()
             what = f"{_amount(held.facts, held.messages)} under {paths.describe(opened.labels)}"

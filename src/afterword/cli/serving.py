@@ -12,9 +12,18 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from afterword import InvalidInputError, MissingExtraError, paths
+from afterword import MissingExtraError, paths
 from afterword.cli import output
-from afterword.cli.options import AnyModel, Db, Json, ScopePath, Timezone, open_memory, open_scope
+from afterword.cli.options import (
+    AnyModel,
+    Db,
+    Json,
+    ScopePath,
+    Timezone,
+    named_scope,
+    open_memory,
+    open_scope,
+)
 from afterword.plain import plain
 
 if TYPE_CHECKING:
@@ -101,12 +110,7 @@ def create(
     """Print a new token for a scope and its descendants. Only its hash is kept."""
     from afterword import access
 
-    # An unset shell variable must not turn into the root.
-    if not scope:
-        raise InvalidInputError(
-            "Name the token's scope with --scope. For everything, use --scope /."
-        )
-    with open_scope(db, scope, create=True) as opened:
+    with open_scope(db, named_scope(scope, "the token's scope"), create=True) as opened:
         secret, made = access.issue(opened, level, name, timedelta(days=days) if days else None)
     if as_json:
         output.as_json({"token": secret, **plain(made)})

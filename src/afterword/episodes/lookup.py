@@ -17,7 +17,7 @@ from afterword.models.encoder import Floats, sign_bits
 from afterword.paths import Labels
 from afterword.recall.indexing import salt
 from afterword.recall.standing import Found
-from afterword.records import Examples, Guess
+from afterword.records import Examples, Prediction
 from afterword.storage import episodes
 from afterword.storage.addresses import KIND_CODES, PART_BITS
 from afterword.storage.finder import Selection
@@ -122,20 +122,22 @@ def _varied(found: list[Found], scores: Floats, space: Space, limit: int) -> lis
     return chosen
 
 
-def predict(core: Core, labels: Labels, also: Sequence[Labels], name: str, value: object) -> Guess:
+def predict(
+    core: Core, labels: Labels, also: Sequence[Labels], name: str, value: object
+) -> Prediction:
     asked = _prepare(core, labels, also, value)
     with core.database.reading(labels, also) as transaction:
         sources = [one for one in transaction.visible() if one.state.episode_changes]
         classifier = _classifier(core, sources, name, with_vectors=asked.vector is not None)
         answered = _with_inputs(sources, name, {journal.digest(value)})
     if classifier is None:
-        return Guess(output=None, confidence=0.0, sure=False)
+        return Prediction(output=None, confidence=0.0, sure=False)
     label, confidence, sure = classifier.predict(asked)
     for _, row in answered.values():
         # The answer given for this very input stands, even against the rest of the record.
         if (given := _label(row.body)) != label:
             label, confidence, sure = given, 1 - confidence, False
-    return Guess(output=json.loads(label), confidence=confidence, sure=sure)
+    return Prediction(output=json.loads(label), confidence=confidence, sure=sure)
 
 
 def _label(body: str) -> str:

@@ -32,6 +32,8 @@ _NEXT_CLAUSE = re.compile(
 )
 _REASON = re.compile(r",? (?:because|so|since|as|due to|while|when|if) (?!§|of |from |long )", re.I)
 _YEARLY = _any("birthday|anniversary|born|name ?day")
+# After its date, a debt or an expiry matters all the more.
+_OUTLASTS_ITS_DATE = _any("(?:over)?due(?! to| back)|expir(?:e|es|ing|y)|owes?|runs out")
 _HABIT = _any(
     "every|each|usually|always|never|often|normally|typically|generally|sometimes|regularly|daily"
     "|weekly|monthly|yearly|annually|per|favou?rite|(?:mon|tues|wednes|thurs|fri|satur|sun)days"
@@ -87,7 +89,7 @@ _LASTING = _any(
 _AHEAD = _any(
     r"wants?|hop(?:e|es|ing)|plan(?:s|ning)?|aim(?:s|ing)?|goal|would like|saving|preparing"
     r"|training for"
-    r"|needs?|must|ha(?:ve|s) to|due|deadline|expir(?:e|es|ing)|ends?|remind|by(?= §)|runs out"
+    r"|needs?|must|ha(?:ve|s) to|due|deadline|ends?|remind|by(?= §)"
 )
 _NAMES_ITS_OWN_TIME = re.compile(
     rf"\b(?:{v.RELATIVE}|today|tonight|tomorrow|tmrw?|rest|{v.YEAR}|now|in {v.NUMBER} {v.UNIT})\b",
@@ -108,6 +110,8 @@ _THING_FROM = re.compile(
 def validity(text: str, at: datetime) -> tuple[datetime | None, datetime | None]:
     """Local midnights; the second is exclusive, so the last day named counts whole."""
     start, end = _bounds(text.replace("’", "'"), at) if len(text) <= _MAX_CHARACTERS else _ALWAYS
+    if start and end and start >= end:
+        return None, None  # "from May until Monday" was misread, and a guess could hide the fact
     start = start if start and start > at.date() else None
     first, last = (
         datetime.combine(day, time(), at.tzinfo) if day and day.year <= 9000 else None
@@ -180,6 +184,8 @@ def _is_a_name(text: str, phrase: Phrase) -> bool:
 
 def _clause_bounds(text: str, clause: str, phrases: list[Phrase], today: date) -> Bounds:
     if _YEARLY.search(clause) and not re.search(r"party|dinner", clause, re.I):
+        return _ALWAYS
+    if _OUTLASTS_ITS_DATE.search(clause):
         return _ALWAYS
     if tense(_STATE.sub("is", clause)) == "past" or _UNMARKED_PAST.match(clause):
         return _ALWAYS

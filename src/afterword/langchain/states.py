@@ -1,7 +1,9 @@
 """Splits a state's values into parts, so that each message is stored once, and joins them again."""
 
+import json
 import marshal
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -50,7 +52,7 @@ class Splitter:
     def _message(self, message: BaseMessage) -> Piece:
         """Every step brings all earlier messages again, so their digests are remembered."""
         try:
-            # Many times faster than the serialiser, and it refuses all but plain values.
+            # Many times faster than the serialiser, and it refuses most that is not plain.
             fields = marshal.dumps((message.__dict__, message.__pydantic_extra__), 2)
         except ValueError:
             return self.piece(message, is_message=True)
@@ -59,7 +61,10 @@ class Splitter:
         if len(self._digests) >= _REMEMBERED_DIGESTS:
             self._digests.clear()
         piece = self.piece(message, is_message=True)
-        self._digests[key] = piece.digest
+        # An array was written as bare bytes, which would not tell its shape or type.
+        with suppress(TypeError):
+            json.dumps(marshal.loads(fields))
+            self._digests[key] = piece.digest
         return piece
 
     def whole(self, piece: Piece) -> Piece:

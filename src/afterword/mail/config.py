@@ -8,12 +8,13 @@ import subprocess
 import tomllib
 from dataclasses import dataclass, field
 from datetime import time
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, get_args
 from urllib.parse import unquote, urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from afterword import InvalidInputError
+from afterword import InvalidInputError, MissingExtraError
 from afterword.mail.errors import MailError
 from afterword.mail.letters import is_address, plain_bytes
 
@@ -263,6 +264,8 @@ def _calendar_url(table: _Table) -> str | None:
         raise table.wrong("url", "must start with https://")
     if parts.password:
         raise table.wrong("url", "must not hold a password. Use secret_env or secret_command")
+    if not find_spec("caldav"):
+        raise MissingExtraError.of("caldav", "`calendar.url`")
     return str(url)
 
 

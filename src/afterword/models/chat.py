@@ -64,7 +64,10 @@ class ChatModel:
             try:
                 self._model = init_chat_model(self.name, **_options(self.name))
             except Exception as error:
-                raise ModelError(f"The model {self.name} cannot be set up: {error}") from error
+                advice = "" if ":" in self.name else " Name it as provider:model."
+                raise ModelError(
+                    f"The model {self.name} cannot be set up: {error}{advice}"
+                ) from error
         return self._model
 
     def ask(

@@ -86,6 +86,15 @@ _models: dict[tuple[Path, int], _Model] = {}
 _loading = threading.Lock()
 
 
+def _unlock_in_child() -> None:
+    global _loading
+    _loading = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_in_child)
+
+
 class OnnxEncoder(Encoder):
     reopens = True
 

@@ -33,6 +33,8 @@ def notes(
     status: str | None, valid_from: datetime | None, valid_until: datetime | None
 ) -> list[str]:
     found = [status] if status and status != "current" else []
+    if valid_from and valid_from.time() == time() and valid_until == valid_from + timedelta(1):
+        return [*found, f"on {day(valid_from)}"]
     found += [_edge(valid_from, is_end=False)] if valid_from else []
     return found + ([_edge(valid_until, is_end=True)] if valid_until else [])
 

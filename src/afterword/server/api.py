@@ -5,7 +5,7 @@ from datetime import timedelta
 from operator import attrgetter
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Security
+from fastapi import APIRouter, Depends, Query, Request, Security
 from fastapi.security import HTTPBearer
 from starlette.background import BackgroundTask
 from starlette.responses import Response, StreamingResponse
@@ -15,10 +15,10 @@ from afterword import (
     Fact,
     FactVersion,
     Forgotten,
-    Guess,
     InstructionVersion,
     Job,
     Message,
+    Prediction,
     Scope,
     Source,
     ThreadInfo,
@@ -36,13 +36,24 @@ from afterword.server.models import (
     Time,
     Writing,
 )
-from afterword.server.replies import page, page_of_all, reply
+from afterword.server.replies import RefusedError, page, page_of_all, reply
 from afterword.server.schemas import paged, public
+
+
+async def _no_unknown_parameters(request: Request) -> None:
+    """A mistyped `scope` would otherwise mean the token's own, which others inherit from."""
+    operation = request.app.openapi()["paths"][request.scope["route"].path][request.method.lower()]
+    known = [one["name"] for one in operation.get("parameters", ()) if one["in"] == "query"]
+    for name in request.query_params:
+        if name not in known:
+            cause = f"query.{name}: unknown. This route takes {', '.join(known)}."
+            raise RefusedError(422, "invalid", cause)
+
 
 router = APIRouter(
     prefix="/v1",
     # The guard has checked the token by now. This only names it in the document.
-    dependencies=[Security(HTTPBearer(auto_error=False))],
+    dependencies=[Security(HTTPBearer(auto_error=False)), Depends(_no_unknown_parameters)],
     responses={status: {"model": models.Refusal} for status in ("4XX", "5XX")},
     generate_unique_id_function=lambda route: route.name,
 )
@@ -188,9 +199,9 @@ def get_context(scope: Reading, body: models.ContextWanted) -> Response:
 
 
 @router.post("/learn", response_model=paged(FactVersion))
-def learn(scope: Writing, thread: Name) -> Response:
+def learn(scope: Writing, body: models.InThread) -> Response:
     """Has the server's model note facts from a thread now."""
-    return reply({"items": scope.thread(thread).learn(), "next": None})
+    return reply({"items": scope.thread(body.thread).learn(), "next": None})
 
 
 @router.get("/episode-sets", response_model=paged(str))
@@ -217,7 +228,7 @@ def similar_episodes(
     )
 
 
-@router.post("/episodes/predict", response_model=public(Guess))
+@router.post("/episodes/predict", response_model=public(Prediction))
 def predict(scope: Reading, body: models.Case) -> Response:
     return reply(scope.episodes(body.name).predict(body.input))
 

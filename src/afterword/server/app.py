@@ -85,10 +85,9 @@ def create_app(memory: Memory, hosts: Collection[str] = ()) -> FastAPI:
 
 def _refuse(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
-        causes = (
-            f"{'.'.join(map(str, one['loc'][1:])) or 'body'}: {one['msg']}"
-            for one in error.errors()[:5]
-        )
+        causes = [f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors()[:5]]
+        if isinstance(error.body, bytes):
+            causes = ["Send the body as JSON, with Content-Type: application/json."]
         refusal = RefusedError(422, "invalid", "; ".join(causes))
     elif isinstance(error, HTTPException):
         code = {404: "not_found", 405: "wrong_method"}.get(error.status_code, "invalid")

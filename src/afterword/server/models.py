@@ -105,8 +105,11 @@ class Recalled(BaseModel):
     prompt: str
 
 
-class NewMessages(Body):
+class InThread(Body):
     thread: Name
+
+
+class NewMessages(InThread):
     messages: list[dict[str, Any]] = Field(
         max_length=1000,
         description="As for OpenAI or Anthropic. `id`, `name`, `at` and `metadata` may be added.",
@@ -114,8 +117,7 @@ class NewMessages(Body):
     )
 
 
-class ContextWanted(Body):
-    thread: Name
+class ContextWanted(InThread):
     budget: Count | None = None
     strategy: Strategy = "auto"
     exchanges: Annotated[int, Field(ge=1, le=1_000_000)] = 3

@@ -1,9 +1,10 @@
 """Queries that compare a scope's tables with each other."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, Row, Table, and_, exists, func, select
+from sqlalchemy import Connection, Integer, Row, Table, and_, exists, func, select
 
 from afterword.storage import schema
 from afterword.storage.addresses import PLACE_BITS
@@ -52,20 +53,25 @@ def index_is_sound(transaction: Transaction) -> bool:
         [_count(transaction, one) for one in (passages, vectors, unencoded)],
     )
     expected = [encoded + waiting, encoded, waiting]
-    return sizes == expected and (state.passages, state.unencoded) == (sizes[0], waiting)
+    is_counted = (state.passages, state.unencoded) == (sizes[0], waiting)
+    return sizes == expected and is_counted and _vectors_fit(transaction)
 
 
-def stored_passages(transaction: Transaction) -> Iterator[Row[Any]]:
-    columns = [passages.c[name] for name in ("address", "kind", "start", "stop", "terms")]
-    after = -(2**63)
-    while page := transaction.run(
-        select(*columns)
-        .where(own(passages), passages.c.address > after)
-        .order_by(passages.c.address)
-        .limit(2000)
-    ).all():
-        yield from page
-        after = page[-1].address
+def _vectors_fit(transaction: Transaction) -> bool:
+    """All have one size, and their sign bits have the size that goes with it."""
+    length = partial(func.length, type_=Integer)
+    # PostgreSQL measures the signs in bits.
+    per_byte = 8 if transaction.connection.dialect.name == "postgresql" else 1
+    size, signs = length(vectors.c.vector), length(passages.c.signs) // per_byte
+    spare = func.coalesce(length(vectors.c.tokens) % func.nullif(signs, 0), 0)
+    both = and_(own(vectors), vectors.c.address == passages.c.address)
+    sizes = select(size, signs, spare).distinct().join_from(passages, vectors, both)
+    found = transaction.run(sizes.where(own(passages)).limit(2)).all()
+    return len(found) < 2 and all(tuple(one[1:]) == (-(-one[0] // 64) * 8, 0) for one in found)
+
+
+def rows(transaction: Transaction, table: Table) -> Iterator[Row[Any]]:
+    yield from transaction.run(select(table).where(own(table)).execution_options(yield_per=1000))
 
 
 def least_counters(transaction: Transaction) -> dict[str, int]:

@@ -105,16 +105,11 @@ class Database(ABC):
         """In bytes."""
 
 
-def _close_idle_connections() -> None:
-    for database in list(_open):
-        database._engine.dispose()
-
-
 def _start_new_pools() -> None:
     for database in list(_open):
         database._engine.dispose(close=False)
 
 
-# A connection must not cross a fork: the child would share its socket, or miss its file locks.
+# A child must not use its parent's connections, whose sockets it shares.
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_close_idle_connections, after_in_child=_start_new_pools)
+    os.register_at_fork(after_in_child=_start_new_pools)

@@ -10,14 +10,13 @@ from sqlalchemy import Row, and_, bindparam, delete, select, update
 
 from afterword.storage.addresses import address_range
 from afterword.storage.columns import among, microseconds
-from afterword.storage.schema import passages, unencoded, vectors
+from afterword.storage.schema import DERIVED_TABLES, passages, unencoded, vectors
 from afterword.storage.transaction import Transaction, own
 
 _REMEMBERED_REMOVALS = 16
-_DERIVED = (passages, vectors, unencoded)
 _DELETE = [
     delete(table).where(own(table), table.c.address.between(bindparam("low"), bindparam("high")))
-    for table in _DERIVED
+    for table in DERIVED_TABLES
 ]
 _WAITING = (
     select(unencoded.c.address, unencoded.c.version, unencoded.c.text)
@@ -73,7 +72,7 @@ def remove(transaction: Transaction, first_item: int, last_item: int) -> None:
 
 
 def remove_all(transaction: Transaction) -> None:
-    for table in _DERIVED:
+    for table in DERIVED_TABLES:
         transaction.run(delete(table).where(own(table)))
     state = transaction.state
     state.epoch, state.encoder = secrets.randbits(62), None

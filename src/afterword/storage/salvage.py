@@ -1,53 +1,161 @@
 """Copies what can still be read of a damaged SQLite file. Derived tables are left behind."""
 
-from collections.abc import Iterator
+import json
+import sqlite3
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing, suppress
+from dataclasses import asdict
+from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Table, literal_column, select
+from sqlalchemy import Connection, Table, TypeDecorator, exists, select, update
 
-from afterword.errors import InvalidInputError, StorageError, UnavailableError
-from afterword.storage import schema, scopes, settings
+from afterword.errors import StorageError
+from afterword.storage import migrations, schema, scopes, settings
 from afterword.storage.database import Database
+from afterword.storage.transaction import ScopeState, key_of
 
-_DERIVED = (schema.passages, schema.vectors, schema.unencoded)
-_BROKEN: Any = object()
-
-
-def _rows(source: Database, table: Table, *, backwards: bool) -> Iterator[dict[str, Any]]:
-    """In the order of its own pages, so that no damaged index is needed."""
-    has_rowid = table.dialect_options["sqlite"]["with_rowid"]
-    keys: list[Any] = [literal_column("rowid")] if has_rowid else list(table.primary_key)
-    in_order = select(table).order_by(*(key.desc() if backwards else key for key in keys))
-    with source.transaction(write=False) as connection:
-        yield from map(dict, connection.execute(in_order).mappings())
+IsReadable = Callable[[Table, Mapping[str, Any]], bool]
+RECOVERED = "recovered"
+# Past a bad page, row numbers are tried one by one. This many take a second or two.
+_MOST_TRIES = 200_000
 
 
-def salvage(source: Database, target: Database) -> list[str]:
-    """Returns the tables of which some rows could not be read."""
-    incomplete = []
-    with target.transaction(write=True) as writer:
-        if scopes.subtree(writer, ()):
-            raise InvalidInputError(f"{target.name} is not empty. Name a new file.")
-        with source.transaction(write=False) as reader:
-            if encoder := settings.read(reader, "encoder"):
-                settings.write(writer, "encoder", encoder)
-        for table in (one for one in schema.SCOPED_TABLES if one not in _DERIVED):
-            insert = target.insert_if_absent(table)
-            # A scan ends at the first bad page, so the rest is read from the other end.
-            for backwards in (False, True):
-                rows = _rows(source, table, backwards=backwards)
-                while (row := _next(rows)) not in (None, _BROKEN):
-                    writer.execute(insert, row)
-                if row is None:
-                    break
-            incomplete += [] if row is None else [table.name]
+class _Reader:
+    """Reads a table by its own pages, so that no damaged index is needed."""
+
+    def __init__(self, source: sqlite3.Connection, table: Table) -> None:
+        self._source, self._table = source, table
+        self._columns = ", ".join(f'"{one.name}"' for one in table.c)
+        self.is_whole = True
+
+    def rows(self) -> Iterator[tuple[Any, ...]]:
+        if self._table.dialect_options["sqlite"]["with_rowid"]:
+            yield from self._by_number()
+            keys = ["rowid"]
+        else:
+            yield from self._by_key(keys := [one.name for one in self._table.primary_key], "ASC")
+        if not self.is_whole:
+            yield from self._by_key(keys, "DESC")
+
+    def _by_number(self) -> Iterator[tuple[Any, ...]]:
+        onward = f"SELECT rowid, {self._columns} FROM {self._table.name} WHERE rowid > ?"
+        last, tries = 0, 0
+        while tries < _MOST_TRIES:
+            # The driver reads a row ahead, so the one before a bad page comes only singly.
+            limit, before = 1 if tries else -1, last
+            try:
+                for number, *row in self._source.execute(f"{onward} LIMIT {limit}", [last]):
+                    last = max(number, last + 1)
+                    yield tuple(row)
+            except sqlite3.DatabaseError:
+                self.is_whole, last, tries = False, last + bool(tries), tries + 1
+                continue
+            if not tries or last == before:
+                return
+            tries = 0
+
+    def _by_key(self, keys: list[str], direction: str) -> Iterator[tuple[Any, ...]]:
+        """From one end up to the first bad page."""
+        named, marks = ", ".join(keys), ", ".join("?" * len(keys))
+        start = f"SELECT {named}, {self._columns} FROM {self._table.name}"
+        beyond = f"WHERE ({named}) {'>' if direction == 'ASC' else '<'} ({marks})"
+        order = f"ORDER BY {', '.join(f'{key} {direction}' for key in keys)} LIMIT 1"
+        seen: set[tuple[Any, ...]] = set()
+        try:
+            row = self._source.execute(f"{start} {order}").fetchone()
+            while row and (key := row[: len(keys)]) not in seen:
+                seen.add(key)
+                yield row[len(keys) :]
+                row = self._source.execute(f"{start} {beyond} {order}", key).fetchone()
+        except sqlite3.DatabaseError:
+            self.is_whole = False
+
+
+def salvage(file: Path, target: Database, is_readable: IsReadable) -> dict[str, int]:
+    """For each table that lost rows, returns how many were saved."""
+    incomplete: dict[str, int] = {}
+    with closing(_opened(file)) as source, target.transaction(write=True) as writer:
+        _copy_settings(source, writer, file)
+        for table in (one for one in schema.SCOPED_TABLES if one not in schema.DERIVED_TABLES):
+            reader, insert, saved = _Reader(source, table), target.insert_if_absent(table), 0
+            for stored in reader.rows():
+                if (row := _decoded(table, stored, writer)) and is_readable(table, row):
+                    saved += writer.execute(insert, row).rowcount
+                else:
+                    reader.is_whole = False
+            incomplete |= {} if reader.is_whole else {table.name: saved}
+        _rehome_ownerless(writer)
+        _name_lost_threads(writer)
     return incomplete
 
 
-def _next(rows: Iterator[dict[str, Any]]) -> Any:
+def _opened(file: Path) -> sqlite3.Connection:
     try:
-        return next(rows, None)
-    except UnavailableError:
-        raise
-    except (StorageError, ValueError, TypeError):
-        return _BROKEN
+        source = sqlite3.connect(f"{file.as_uri()}?mode=ro", uri=True, isolation_level=None)
+    except sqlite3.Error as error:
+        raise StorageError(f"{file} cannot be opened ({error}).") from error
+    source.text_factory = lambda data: data.decode(errors="replace")
+    try:
+        # Without this, SQLite refuses a file that is shorter than its header says.
+        source.execute("PRAGMA writable_schema = ON")
+        source.execute("BEGIN")
+        source.execute("SELECT tenant FROM scopes LIMIT 0")
+    except sqlite3.Error as error:
+        source.close()
+        raise StorageError(
+            f"Nothing can be saved from {file}: its list of tables cannot be read, or is not "
+            f"Afterword's ({error}). Restore a backup."
+        ) from error
+    return source
+
+
+def _copy_settings(source: sqlite3.Connection, writer: Connection, file: Path) -> None:
+    stored = dict(_Reader(source, schema.settings).rows())
+    if stored.get("format", str(migrations.FORMAT)) != str(migrations.FORMAT):
+        raise StorageError(
+            f"{file} has format {stored['format']}. Save it with the release that wrote it."
+        )
+    with suppress(KeyError, ValueError):  # the index is rebuilt, so any encoder will do
+        settings.write(writer, "encoder", json.loads(stored["encoder"]))
+
+
+def _decoded(table: Table, stored: tuple[Any, ...], writer: Connection) -> dict[str, Any] | None:
+    row = {}
+    for column, value in zip(table.c, stored, strict=True):
+        kind = column.type
+        wanted = (kind.impl_instance if isinstance(kind, TypeDecorator) else kind).python_type
+        value = bool(value) if wanted is bool else value
+        if not (column.nullable if value is None else isinstance(value, wanted)):
+            return None
+        if isinstance(kind, TypeDecorator):
+            try:
+                value = kind.process_result_value(value, writer.dialect)
+            except (ValueError, TypeError, OverflowError):
+                return None
+        row[column.name] = value
+    return row
+
+
+def _rehome_ownerless(writer: Connection) -> None:
+    """A scope's name is only in its own row. Without that row, the scope gets a new name."""
+    lost: set[Any] = set()
+    for table in schema.SCOPED_TABLES[1:]:
+        owners = select(table.c.tenant, table.c.scope).distinct()
+        lost.update(writer.execute(owners.where(~exists().where(scopes.in_scope(table)))))
+    for tenant, number in lost:
+        key = key_of((RECOVERED, str(number)))
+        owner = {"tenant": key.tenant, "scope": key.number}
+        writer.execute(schema.scopes.insert(), {**owner, "path": key.path, **asdict(ScopeState())})
+        for table in schema.SCOPED_TABLES[1:]:
+            moved = update(table).where(table.c.tenant == tenant, table.c.scope == number)
+            writer.execute(moved.values(owner | ({"path": key.path} if "path" in table.c else {})))
+
+
+def _name_lost_threads(writer: Connection) -> None:
+    messages, threads = schema.messages, schema.threads
+    owner = (messages.c.tenant, messages.c.scope, messages.c.thread)
+    is_named = exists().where(*(a == b for a, b in zip(owner, threads.primary_key, strict=True)))
+    for tenant, scope, number in writer.execute(select(*owner).distinct().where(~is_named)).all():
+        row = {"tenant": tenant, "scope": scope, "number": number, "last_place": 0}
+        writer.execute(threads.insert(), {**row, "name": f"{RECOVERED} {number}"})

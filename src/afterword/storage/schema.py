@@ -402,4 +402,5 @@ unencoded = _scoped(
 )
 _index(unencoded, "version")
 
+DERIVED_TABLES = (passages, vectors, unencoded)
 SCOPED_TABLES = [table for table in tables.tables.values() if "scope" in table.c]

@@ -1,10 +1,12 @@
 """SQLite, through the standard library's driver and with no extension."""
 
 import os
+import shutil
 import sqlite3
 import tempfile
 import threading
 import time
+import weakref
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
@@ -13,7 +15,7 @@ from sqlalchemy import Connection, Executable, QueuePool, Table, create_engine
 from sqlalchemy.dialects.sqlite import insert
 
 from afterword.errors import InvalidInputError, StorageError, UnavailableError, warn
-from afterword.storage import migrations
+from afterword.storage import forking, migrations
 from afterword.storage.database import WAIT_SECONDS, Database
 from afterword.storage.files import whole_file
 from afterword.storage.finder import Finder
@@ -33,10 +35,11 @@ _PRAGMAS = (
 _BUSY = (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_LOCKED, sqlite3.SQLITE_PROTOCOL)
 _CAUSES = {
     sqlite3.SQLITE_NOTADB: "is not an Afterword database, nor any SQLite file",
-    sqlite3.SQLITE_CORRUPT: "is damaged. Run `afterword doctor`, or restore a backup",
+    sqlite3.SQLITE_CORRUPT: "is damaged. Restore a backup, or save what can be read with "
+    "`afterword doctor --into NEW_FILE`",
     sqlite3.SQLITE_FULL: "cannot grow, because the disk is full. Nothing was changed",
     sqlite3.SQLITE_IOERR: "cannot be read or written. Its disk may be full, or failing",
-    sqlite3.SQLITE_READONLY: "or its folder is read-only",
+    sqlite3.SQLITE_READONLY: "is read-only, or its folder or its -wal or -shm file is",
     sqlite3.SQLITE_CANTOPEN: "cannot be opened. Check that it and its folder are yours to write",
 }
 
@@ -52,18 +55,26 @@ def _is_frozen(path: Path) -> bool:
     return allows(path, os.F_OK) and not has_log and not allows(path.parent, os.W_OK)
 
 
+def _remove_folder(folder: str, owner: int) -> None:
+    if os.getpid() == owner:  # a forked child leaves it to its parent
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 class SqliteDatabase(Database):
     def __init__(self, location: str) -> None:
-        self._temporary = None
+        self._remove_temporary = None
         if location == ":memory:":
             # A file, because threads cannot share SQLite's own in-memory databases in WAL mode.
-            self._temporary = tempfile.TemporaryDirectory(prefix="afterword-")
-            location = str(Path(self._temporary.name, "memory.db"))
+            folder = tempfile.mkdtemp(prefix="afterword-")
+            self._remove_temporary = weakref.finalize(self, _remove_folder, folder, os.getpid())
+            location = str(Path(folder, "memory.db"))
         self.path = Path(location).expanduser().absolute()
+        # The side files are beside the file itself, not beside a link to it.
+        self._file = self.path if "\0" in location else Path(os.path.realpath(self.path))
         self.name = str(self.path)
         self._indexes = IndexCache()
-        self._is_frozen = _is_frozen(self.path)
-        self._writer = (os.getpid(), threading.Lock())
+        self._is_frozen = _is_frozen(self._file)
+        self._writer = threading.Lock()
         super().__init__(
             create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
         )
@@ -132,29 +143,37 @@ class SqliteDatabase(Database):
             else:
                 return
 
+    @contextmanager
+    def _connection(self, *, in_turn: bool = False) -> Iterator[Connection]:
+        with forking.using(self._engine, self._file), self._turn() if in_turn else nullcontext():
+            pool = self._engine.pool
+            try:
+                with self._engine.connect() as connection:
+                    yield connection
+            finally:
+                if pool is not self._engine.pool:
+                    pool.dispose()  # it was closed meanwhile, without this connection
+
     def _outside_transaction(self, statement: str, *values: str) -> tuple[object, ...]:
-        with self._translated(), self._engine.connect() as connection:
+        with self._translated(), self._connection() as connection:
             result = connection.exec_driver_sql(statement, values)
             return tuple(result.one()) if result.returns_rows else ()
 
     @contextmanager
     def _begin(self, write: bool) -> Iterator[Connection]:
-        with self._turn() if write else nullcontext(), self._engine.begin() as connection:
+        with self._connection(in_turn=write) as connection, connection.begin():
             connection.exec_driver_sql("BEGIN IMMEDIATE" if write else "BEGIN")
             yield connection
 
     @contextmanager
     def _turn(self) -> Iterator[None]:
         """This process's writers queue here, since SQLite's own waiting polls and is unfair."""
-        if self._writer[0] != os.getpid():
-            self._writer = (os.getpid(), threading.Lock())
-        lock = self._writer[1]
-        if not lock.acquire(timeout=WAIT_SECONDS):
+        if not self._writer.acquire(timeout=WAIT_SECONDS):
             raise self._busy()
         try:
             yield
         finally:
-            lock.release()
+            self._writer.release()
 
     def _busy(self) -> UnavailableError:
         return UnavailableError(
@@ -165,6 +184,8 @@ class SqliteDatabase(Database):
         code = getattr(error, "sqlite_errorcode", 0) & 0xFF
         if code in _BUSY:
             return self._busy()
+        if str(error).startswith("Could not decode"):  # and it goes on to quote the text
+            code, error = sqlite3.SQLITE_CORRUPT, ValueError("some text is not UTF-8")
         return StorageError(f"{self.name} {_CAUSES.get(code, 'failed')} ({error}).")
 
     def insert_if_absent(self, table: Table) -> Executable:
@@ -176,8 +197,8 @@ class SqliteDatabase(Database):
     def scrub(self) -> None:
         # Deleting zeroes a row, but not the copies that page splits left elsewhere in the file.
         try:
-            with self._turn():
-                self._outside_transaction("VACUUM")
+            with self._translated(), self._connection(in_turn=True) as connection:
+                connection.exec_driver_sql("VACUUM")
             self._empty_the_log()
         except StorageError as error:
             warn(
@@ -188,7 +209,7 @@ class SqliteDatabase(Database):
     def _empty_the_log(self) -> None:
         """Writers wait while a checkpoint waits for readers, so it waits in short tries."""
         deadline = time.monotonic() + _SCRUB_WAIT_SECONDS
-        with self._translated(), self._engine.connect() as connection:
+        with self._translated(), self._connection() as connection:
             connection.exec_driver_sql("PRAGMA busy_timeout = 100")
             try:
                 while connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
@@ -232,10 +253,10 @@ class SqliteDatabase(Database):
         return True
 
     def owns_file(self, path: Path) -> bool:
-        return any(str(path) == f"{self.path.resolve()}{end}" for end in ("", "-wal", "-shm"))
+        return any(str(path) == f"{self._file}{end}" for end in ("", "-wal", "-shm"))
 
     def close(self) -> None:
         super().close()
         self._indexes = IndexCache()
-        if self._temporary:
-            self._temporary.cleanup()
+        if self._remove_temporary:
+            self._remove_temporary()

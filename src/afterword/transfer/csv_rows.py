@@ -45,7 +45,8 @@ def _find_header(opening: list[str]) -> tuple[int, str, list[str]]:
         raise LineError(
             1,
             "this is not JSON, and as CSV it has no header with a column named content, text, "
-            f"message or fact. It begins {checks.shown(first)}.",
+            f"message or fact. Give the column of text one of these names. "
+            f"It begins {checks.shown(first)}.",
         )
     _, place, delimiter, cells = max(options)
     # A later line that only looks more like a header is a row, if an earlier one is as wide.

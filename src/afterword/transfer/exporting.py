@@ -62,6 +62,8 @@ def _output(database: Database, file: Any) -> Iterator[IO[str]]:
             with path.open("w", encoding="utf-8") as device:
                 yield device
             return
+        if path.exists() and _is_database(path):
+            raise InvalidInputError(f"{path} is a database, and stays. Export to another file.")
         with (
             whole_file(path) as partial,
             partial.open("w", encoding="utf-8", newline="\n") as output,
@@ -69,6 +71,11 @@ def _output(database: Database, file: Any) -> Iterator[IO[str]]:
             yield output
     except OSError as error:
         raise StorageError(f"{path} cannot be written: {error.strerror or error}.") from error
+
+
+def _is_database(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(16) == b"SQLite format 3\0"
 
 
 def _records(transaction: Transaction, top: Labels) -> Iterator[Record]:

@@ -75,9 +75,16 @@ def single(record: dict[str, Any], thread: str, times: TimeReader, *, is_row: bo
             raise InvalidInputError(
                 "valid_until must be later than valid_from, and both or neither have a zone."
             )
+        pinned = "pinned" in named and _yes_or_no(rest.pop(named["pinned"]))
         extra = checks.metadata({**rest, **metadata})
         return Statement(
-            text=text, at=at, key=key, valid_from=start, valid_until=end, metadata=extra
+            text=text,
+            at=at,
+            key=key,
+            valid_from=start,
+            valid_until=end,
+            metadata=extra,
+            pinned=pinned,
         )
     if "thread" in keys:
         thread = _thread_name(take("thread"))
@@ -103,6 +110,12 @@ def single(record: dict[str, Any], thread: str, times: TimeReader, *, is_row: bo
         metadata, rest = {key: cell for key, cell in rest.items() if cell} | metadata, {}
     incoming = shapes.accept({**message, **rest, "at": at, "metadata": metadata})
     return MessageItem(thread, incoming, incoming.view.id)
+
+
+def _yes_or_no(value: object) -> bool:
+    if (word := str(value).strip().lower()) not in ("true", "yes", "1", "false", "no", "0"):
+        raise InvalidInputError(f"pinned must be true or false, not {checks.shown(value)}.")
+    return word in ("true", "yes", "1")
 
 
 def _add_speaker(message: dict[str, Any], rest: dict[str, Any], key: str) -> None:

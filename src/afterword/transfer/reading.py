@@ -105,7 +105,8 @@ def _from_json(
 def _items(record: Any, thread: str, times: TimeReader) -> Iterator[Item]:
     if not isinstance(record, dict):
         raise InvalidInputError(
-            f"expected a message or a conversation, not {checks.shown(record)}."
+            f"expected a message or a conversation, not {checks.shown(record)}. Write "
+            """{"role": "user", "content": "…"}, or {"fact": "…"} for a fact."""
         )
     if "mapping" in record:
         return chat_exports.chatgpt(record, _unnamed(thread, record), times)

@@ -4,18 +4,24 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
+from sqlalchemy import Table
+
 from afterword import reindexing, shapes
 from afterword.core import Core, Progress
-from afterword.errors import InvalidInputError, StorageError, UnavailableError
+from afterword.doctor.rows import JSON_COLUMNS, UNREADABLE, is_readable
+from afterword.errors import StorageError, UnavailableError
 from afterword.graphs.layouts import Parts
 from afterword.paths import Labels
 from afterword.recall.indexing import passage_rows, salt
 from afterword.records import Problem
-from afterword.storage import audit, graphs, schema, scopes, threads
+from afterword.storage import audit, facts, graphs, schema, scopes, threads
 from afterword.storage.transaction import Transaction
 
-_UNREADABLE = (ValueError, KeyError, TypeError, AttributeError, InvalidInputError)
-_SALVAGE = "Restore a backup, or save what can be read with `afterword doctor --into NEW_FILE`."
+_SALVAGE = (
+    "Restore a backup, or save what can be read of a file with `afterword doctor --into NEW_FILE`."
+)
+_MEND = "Correct it, or forget it."
+_COMPARED = ("address", "kind", "voice", "at", "start", "stop", "length", "asking", "timed")
 
 
 def examine(core: Core, *, repair: bool, progress: Progress | None) -> list[Problem]:
@@ -35,7 +41,12 @@ def examine(core: Core, *, repair: bool, progress: Progress | None) -> list[Prob
     for table, count in lost.items():
         problems.append(Problem(scope=None, text=f"{count:,} rows of {table} belong to no scope."))
     for done, labels in enumerate(every, 1):
-        problems += _examine_scope(core, labels, repair)
+        try:
+            problems += _examine_scope(core, labels, repair)
+        except UnavailableError:
+            raise
+        except StorageError as error:  # the other scopes may be sound
+            problems.append(Problem(scope=labels, text=str(error)))
         if progress:
             progress("checking", done, len(every))
     return problems
@@ -43,12 +54,12 @@ def examine(core: Core, *, repair: bool, progress: Progress | None) -> list[Prob
 
 def _examine_scope(core: Core, labels: Labels, repair: bool) -> list[Problem]:
     with core.database.reading(labels) as transaction:
+        if unreadable := [one.name for one in JSON_COLUMNS if not _reads(transaction, one)]:
+            text = f"Some rows of {' and '.join(unreadable)} cannot be read. {_SALVAGE}"
+            return [Problem(scope=labels, text=text)]
         problems = [Problem(scope=labels, text=text) for text in _damaged_memories(transaction)]
         counters_lag = bool(_lagging(transaction) or audit.threads_behind(transaction))
-        try:
-            index_is_wrong = not (audit.index_is_sound(transaction) and _index_matches(transaction))
-        except _UNREADABLE as error:
-            return problems or [Problem(scope=labels, text=f"A memory cannot be read: {error}")]
+        index_is_wrong = not (audit.index_is_sound(transaction) and _index_matches(transaction))
     if counters_lag:
         problems.append(
             Problem(scope=labels, text="Its counters are behind its rows.", repaired=repair)
@@ -70,6 +81,13 @@ def _examine_scope(core: Core, labels: Labels, repair: bool) -> list[Problem]:
     return problems
 
 
+def _reads(transaction: Transaction, table: Table) -> bool:
+    try:
+        return all(is_readable(table, row._mapping) for row in audit.rows(transaction, table))
+    except UNREADABLE:
+        return False
+
+
 def _lagging(transaction: Transaction) -> dict[str, int]:
     least = audit.least_counters(transaction).items()
     return {name: one for name, one in least if abs(one) > abs(getattr(transaction.state, name))}
@@ -78,32 +96,35 @@ def _lagging(transaction: Transaction) -> dict[str, int]:
 def _damaged_memories(transaction: Transaction) -> Iterator[str]:
     yield from (f"{count:,} {what}." for what, count in audit.dangling(transaction).items())
     for row in threads.in_order(transaction):
-        try:
-            is_intact = shapes.digest(json.loads(row.body)) == row.digest
-        except _UNREADABLE:
-            is_intact = False
-        if not is_intact:
-            yield f"The message {row.id!r} of {row.thread_name!r} is not as it was stored."
+        if shapes.digest(json.loads(row.body)) != row.digest:
+            yield f"The message {row.id!r} of {row.thread_name!r} is not as it was stored. {_MEND}"
+    for page in facts.in_order(transaction):
+        latest = {row.item: row.text for row in page}
+        for change in facts.changes(transaction, latest):
+            latest[change.item] = json.loads(change.fields).get("text", latest[change.item])
+        for row in (row for row in page if row.text != latest[row.item]):
+            yield f"The fact {row.id!r} is not as its last version has it. {_MEND}"
     for graph in graphs.of_scope(transaction, lock=False):
         try:
             rows = (row for table in schema.GRAPH_TABLES[1:] for row in graph.rows(table))
             Parts(graph, [json.loads(row.layout) for row in rows])
         except UnavailableError:
             raise
-        except (StorageError, *_UNREADABLE):
+        except (StorageError, *UNREADABLE):
             yield f"The checkpoints of the thread {graph.name!r} are not whole."
 
 
 def _index_matches(transaction: Transaction) -> bool:
     def summed(rows: Iterable[Mapping[Any, Any]]) -> int:
         """Whatever their order, and without holding them."""
-        return sum(
-            hash((one["address"], one["kind"], one["start"], one["stop"], one["terms"].tobytes()))
-            for one in rows
-        )
+        return sum(hash((*map(one.get, _COMPARED), one["terms"].tobytes())) for one in rows)
 
     scope_salt = salt(transaction.key)
     wanted = (
         row for one in reindexing.documents(transaction) for row in passage_rows(one, scope_salt)
     )
-    return summed(wanted) == summed(row._mapping for row in audit.stored_passages(transaction))
+    try:
+        stored = summed(row._mapping for row in audit.rows(transaction, schema.passages))
+    except UNREADABLE:
+        return False
+    return stored == summed(wanted)

@@ -1,0 +1,23 @@
+"""Saves a damaged file's memories in a new one."""
+
+from pathlib import Path
+
+from afterword.core import Core
+from afterword.doctor.rows import is_readable
+from afterword.records import Problem
+from afterword.storage import scopes
+from afterword.storage.salvage import RECOVERED, salvage
+
+
+def save(damaged: Path, core: Core) -> list[Problem]:
+    incomplete = salvage(damaged, core.database, is_readable)
+    texts = [
+        f"Some rows of {table} could not be read. The other {saved:,} are saved."
+        for table, saved in incomplete.items()
+    ]
+    if "threads" in incomplete:
+        texts.append(f"A thread that lost its name is now called '{RECOVERED}' and a number.")
+    with core.database.transaction(write=False) as connection:
+        if "scopes" in incomplete and scopes.subtree(connection, (RECOVERED,)):
+            texts.append(f"The scopes that lost their names are now under '{RECOVERED}'.")
+    return [Problem(scope=None, text=text) for text in texts]

@@ -64,7 +64,8 @@ def _fill_store(store, scopes: Scopes) -> Search:
 
 
 def _index(encoder) -> dict:
-    return {"dims": 384, "embed": Shared(encoder), "fields": ["text"]}
+    # SqliteStore reads `text_fields`, and without it would embed each item's whole JSON.
+    return {"dims": 384, "embed": Shared(encoder), "fields": ["text"], "text_fields": ["text"]}
 
 
 def in_memory_store(scopes: Scopes, encoder, _: str, stack: ExitStack) -> Search:
@@ -93,7 +94,8 @@ def postgres_store(scopes: Scopes, encoder, location: str, stack: ExitStack) -> 
     store.setup()
     made = "SELECT indexname, indexdef FROM pg_indexes WHERE tablename = 'store_vectors' AND indexdef LIKE '%hnsw%'"
     index = store.conn.execute(made).fetchone()
-    store.conn.execute(f"DROP INDEX {index['indexname']}; TRUNCATE store CASCADE")
+    store.conn.execute(f"DROP INDEX {index['indexname']}")
+    store.conn.execute("TRUNCATE store CASCADE")
     search = _fill_store(store, scopes)
     store.conn.execute("SET maintenance_work_mem = '1GB'")
     store.conn.execute(index["indexdef"])

@@ -83,7 +83,10 @@ def every_request(client, values):
         options = {
             "params": {name: one for name, one in values.items() if isinstance(one, str | int)}
         }
-        if body := schemas["paths"].get(route.path, {}).get(method.lower(), {}).get("requestBody"):
+        if operation := schemas["paths"].get(route.path, {}).get(method.lower(), {}):
+            known = {one["name"] for one in operation["parameters"] if one["in"] == "query"}
+            options["params"] = {name: values[name] for name in known & options["params"].keys()}
+        if body := operation.get("requestBody"):
             schema = schemas["components"]["schemas"][
                 body["content"]["application/json"]["schema"]["$ref"].split("/")[-1]
             ]

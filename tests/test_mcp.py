@@ -141,7 +141,7 @@ def test_notices_come_from_any_process_and_only_for_what_the_token_reads(served,
 
 def arguments_for(tool, fact):
     given = {"id": fact.id, "messages": SUPPORT, "name": "set", "question": "What secret?"}
-    return {name: given.get(name, "secret") for name in tool.input_schema["required"]}
+    return {name: given.get(name, "secret") for name in tool.input_schema.get("required", ())}
 
 
 @pytest.mark.parametrize("mode", MODES)

@@ -36,7 +36,8 @@ def sql(url, *statements):
 def test_every_key_starts_with_the_first_labels_hash(memory):
     for table in schema.SCOPED_TABLES:
         for key in (table.primary_key, *(index for index in table.indexes if index.unique)):
-            assert key.columns.keys()[0] == "tenant"
+            # LangGraph names a thread without a scope, so its owner is looked up by that alone.
+            assert key.columns.keys()[0] == "tenant" or key.name == "graph_threads_by_thread"
     for labels in (("acme", "al"), ("acme", "bo"), ("other", "al")):
         memory.scope(*labels).remember("x")
     with memory._core.database.transaction(write=False) as connection:

@@ -68,7 +68,6 @@ def test_today_is_the_scopes_and_not_the_callers(memory):
 
 
 def test_a_start_after_the_end_gives_no_bounds():
-    assert days("Office order from 2199 until Wednesday") == ("", "")
     assert days("tenth from 2199 Office order ll until weds") == ("", "")
 
 

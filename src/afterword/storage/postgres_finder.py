@@ -80,7 +80,9 @@ class PostgresFinder:
         state = self._transaction.state
         narrowed = (selection.threads, selection.items, selection.since, selection.until)
         size = state.passages if KIND_CODES["message"] in selection.kinds else -state.last_item
-        return min(size, state.passages) > EXACT_UP_TO and narrowed == (None,) * 4
+        if min(size, state.passages) <= EXACT_UP_TO or narrowed != (None,) * 4:
+            return False
+        return not selection.speakers or sum(self.frequencies(selection.speakers)) > EXACT_UP_TO
 
     def _approximate(self, where: str, values: Mapping[str, Any], count: int) -> list[int]:
         """Near rows from the index, or none if it could not find enough of this scope's."""

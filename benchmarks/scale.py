@@ -121,13 +121,13 @@ def tenfold(source: str, target: Path) -> None:
 def million(location: str, questions: list[str]) -> None:
     if not (large := Path(speed.file_for("Afterword", 10 * speed.SIZE, 1))).exists():
         tenfold(location, large)
-    times = []
-    for file in (location, large):
-        with Memory(file) as memory:
-            scope = memory.scope("s0")
-            times.append(
-                speed.p50(lambda _, text, scope=scope: scope.recall(text), ["s0"], questions)
-            )
+    with Memory(location) as small, Memory(large) as big:
+        searches = {
+            name: lambda scope, text, memory=memory: memory.scope(scope).recall(text)
+            for name, memory in (("100,000", small), ("1,000,000", big))
+        }
+        files = dict(zip(searches, (location, str(large)), strict=True))
+        times = list(speed.compare(searches, files, ["s0"], questions).values())
     print(
         f"p50 at 100,000: {times[0]:.1f} ms; at a million: {times[1]:.1f} ms, {times[1] / times[0]:.1f} times that"
     )

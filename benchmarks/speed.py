@@ -1,10 +1,9 @@
 """The time of a search for ten results, question's encoding included, beside the peers."""
 
 import gc
-import json
 import time
 from contextlib import ExitStack
-from itertools import islice
+from itertools import cycle, islice
 from pathlib import Path
 from statistics import median
 
@@ -17,8 +16,10 @@ SHAPES = {
     "100,000 over 1,000 scopes": (100_000, 1000),
 }
 SIZE = 100_000
-# Few, since some systems take seconds for each.
-_EVERY_NTH_QUESTION = 5
+# Systems take turns, since a shared machine's speed drifts. Each round has its own questions.
+_ROUNDS = 5
+# A system that is slower than this, in milliseconds, runs in the first round only.
+_SLOW = 1000
 
 
 def split(threads: datasets.Threads, size: int, count: int) -> peers.Scopes:
@@ -33,18 +34,24 @@ def questions_of(data: Path) -> list[str]:
     return [one.text for case in datasets.locomo(data) for one in case.questions][::7]
 
 
-def p50(search: peers.Search, scopes: list[str], questions: list[str]) -> float:
+def timings(search: peers.Search, scopes: list[str], questions: list[str]) -> list[float]:
     """In milliseconds. With many scopes, each question is the first that its scope gets."""
-    search(scopes[0], "A question to warm up with")
+    search(scopes[-1], "A question to warm up with")
     taken, results = [], 0
-    for place, question in enumerate(questions):
+    for scope, question in zip(cycle(scopes), questions):
         started = time.perf_counter()
-        found = search(scopes[place % len(scopes)], question)
-        taken.append(time.perf_counter() - started)
+        found = search(scope, question)
+        taken.append(1000 * (time.perf_counter() - started))
         results += len(found)
     assert results, "It found nothing."
-    print(f"  {results / len(questions):.1f} results for each of {len(questions)} questions")
-    return 1000 * median(taken)
+    return taken
+
+
+def into_page_cache(file: Path) -> None:
+    """Otherwise the time depends on how lately the system last ran."""
+    with file.open("rb") as stream:
+        while stream.read(2**20):
+            pass
 
 
 def file_for(name: str, size: int, count: int) -> str:
@@ -77,6 +84,23 @@ def plot(results: dict[str, dict[str, float]], file: Path) -> None:
     figure.savefig(file, dpi=100)
 
 
+def compare(
+    searches: dict[str, peers.Search], files: dict[str, str], scopes: list[str], asked: list[str]
+) -> dict[str, float]:
+    """Each system's p50 over all of its rounds."""
+    taken: dict[str, list[float]] = {name: [] for name in searches}
+    for round in range(_ROUNDS):
+        for name, search in searches.items():
+            if round and median(taken[name]) > _SLOW:
+                continue
+            if (file := Path(files[name])).is_file():
+                into_page_cache(file)
+            times = timings(search, scopes[round::_ROUNDS] or scopes, asked[round::_ROUNDS])
+            taken[name] += times
+            print(f"  Round {round + 1}, {name}: {median(times):.1f} ms", flush=True)
+    return {name: median(times) for name, times in taken.items()}
+
+
 def main() -> None:
     parser = datasets.arguments(__doc__)
     parser.add_argument("--postgres", metavar="URL", help="an empty database, to add two systems")
@@ -88,26 +112,25 @@ def main() -> None:
         corpus.cached_encoder(options.data, SIZE),
         corpus.haystack(options.data, SIZE),
     )
-    questions, results = questions_of(options.data)[::_EVERY_NTH_QUESTION], {}
+    questions, results = questions_of(options.data), {}
     systems = peers.ON_FILES | (peers.ON_POSTGRES if options.postgres else {})
     for shape in options.shapes:
         size, count = SHAPES[shape]
         scopes = split(threads, size, count)
-        for name in options.systems or systems:
-            location = (
-                options.postgres if name in peers.ON_POSTGRES else file_for(name, size, count)
-            )
-            location += f"?schema=speed_{size}_{count}" if name == "Afterword on PostgreSQL" else ""
-            with ExitStack() as stack:
-                search = systems[name](scopes, encoder, location, stack)
-                # The corpus is this program's, and must not slow anyone's garbage collection.
-                gc.collect()
-                gc.freeze()
-                results.setdefault(shape, {})[name] = p50(search, list(scopes), questions)
-                del search
-                gc.unfreeze()
-            print(f"{shape}, {name}: {results[shape][name]:.1f} ms", flush=True)
-    print(json.dumps(results))
+        files = {name: file_for(name, size, count) for name in options.systems or systems}
+        locations = files | {
+            "Afterword on PostgreSQL": f"{options.postgres}?schema=speed_{size}_{count}",
+            "PostgresStore": options.postgres,
+        }
+        with ExitStack() as stack:
+            searches = {one: systems[one](scopes, encoder, locations[one], stack) for one in files}
+            # The corpus and the other systems must not slow anyone's garbage collection.
+            gc.collect()
+            gc.freeze()
+            results[shape] = compare(searches, files, list(scopes), questions)
+            del searches
+            gc.unfreeze()
+        print(shape, {name: round(one, 1) for name, one in results[shape].items()}, flush=True)
     if options.plot:
         plot(results, options.plot)
 

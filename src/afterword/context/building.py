@@ -6,6 +6,7 @@ recalled just before the current message. What changes least comes first, so pro
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from afterword.context import fitting, memories, reading
@@ -91,7 +92,8 @@ class Builder:
             thread = threads.find(transaction, name)
             number = thread.number if thread else 0  # no thread has the number 0
             aside = threads.set_aside(thread) if read else ()
-            ends = read(self._enough) if read else reading.read(transaction, number, self._enough)
+            enough = partial(self._enough, {})
+            ends = read(enough) if read else reading.read(transaction, number, enough)
             pinned = hits.pinned(transaction, self.wanted.at) if is_auto else []
             draft = self._essentials(ends, [line(hit) for hit in pinned])
             self._add_history(draft, ends, transaction, number)
@@ -155,14 +157,21 @@ class Builder:
             draft.head += summary
             draft.room -= self._cost(summary)
 
-    def _enough(self, turns: Sequence[Turn]) -> bool:
+    def _enough(self, costs: dict[int, int], turns: Sequence[Turn]) -> bool:
+        """It is asked about ever more turns, so `costs` keeps what it has counted, by item."""
+        starts = [place for place, turn in enumerate(turns) if turn.role == "user"]
         if self.wanted.strategy == "window":
-            return sum(turn.role == "user" for turn in turns) > self.wanted.exchanges
-        # Without results, since those may yet be shortened.
-        said_alone = sum(
-            self._count(turn.text[: 20 * self._budget]) + FRAMING_TOKENS for turn in turns
-        )
-        return said_alone > self._budget and sum(turn.role == "user" for turn in turns) > 1
+            return len(starts) > self.wanted.exchanges
+        if len(starts) < 2:
+            return False
+        budget = self._budget
+        for turn in turns:
+            if turn.item not in costs:
+                # Without results, since those may yet be shortened.
+                costs[turn.item] = self._count(turn.text[: 20 * budget]) + FRAMING_TOKENS
+        each = [costs[turn.item] for turn in turns]
+        most_history = budget * (_WHOLE_THREAD_SHARE if self.wanted.strategy == "auto" else 1)
+        return sum(each) > budget or sum(each[: starts[-1]]) > most_history
 
     def _system(self, stored: str, pinned: list[str]) -> list[Turn]:
         parts = [stored if self.wanted.system is None else self.wanted.system]

@@ -1,6 +1,7 @@
 """Memory for the nodes of any graph. `MemoryMiddleware` is this, wired into `create_agent`."""
 
 import asyncio
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -187,7 +188,7 @@ class GraphMemory:
     ) -> list[BaseMessage]:
         """Other middleware may show the model something else than the state."""
         scope, items = recorded.scope, recorded.items
-        if shown is not recorded.messages:
+        if len(shown) != len(items) or not all(map(operator.is_, shown, recorded.messages)):
             by_id = {one.id: item for one, item in zip(recorded.messages, items, strict=True)}
             items = [by_id.pop(one.id, UNRECORDED) if one.id else UNRECORDED for one in shown]
         with scope._reading() as transaction:

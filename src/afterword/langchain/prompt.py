@@ -49,7 +49,7 @@ class _StateReader:
             if len(found) >= wanted:
                 if enough(found):
                     break
-                wanted = len(found) * 3 // 2
+                wanted = len(found) * 5 // 4
         return Ends("", found, whole=start == 0)
 
     def messages_of(self, turn: Turn) -> list[BaseMessage]:

@@ -18,7 +18,8 @@ _COLUMNS = {
 }
 _OWN = "FROM passages INDEXED BY passages_by_version WHERE tenant = ? AND scope = ?"
 _CHANGED = f"SELECT {', '.join(_COLUMNS)}, terms, signs {_OWN} AND version > ?"
-_BATCH = 20_000
+# Few enough that their rows are freed before the garbage collector starts, which halves a load.
+_BATCH = 300
 
 
 class Postings:
@@ -104,6 +105,7 @@ class RamIndex:
             changed = transaction.connection.exec_driver_sql(_CHANGED, (*owner, self._version))
             if pairs := [self._append(rows) for rows in changed.partitions(_BATCH)]:
                 self.postings.add(pairs)
+            if pairs and earlier:
                 addresses = self.columns["address"]
                 replaced = np.isin(addresses[:earlier], addresses[earlier:], kind="sort")
                 self._columns["alive"][:earlier] &= ~replaced

@@ -22,7 +22,7 @@ demo: setup
 
 test: setup
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses 2 $(PYTEST_FLAGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal $(PYTEST_FLAGS)
 
 lint: setup
 	$(BIN)/ruff check .

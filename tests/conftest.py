@@ -14,6 +14,7 @@ from afterword.testing import FakeEncoder
 def pytest_collection_finish():
     # Otherwise every full collection walks all that the tests import.
     gc.freeze()
+    gc.set_threshold(20_000)
 
 
 @pytest.fixture(autouse=True)

@@ -1,11 +1,12 @@
 import io
 import json
 import random
+import subprocess
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
-from helpers import exported, finish, noting, start_python, texts, user
+from helpers import exported, noting, texts, user
 from test_scopes import LOOK_ALIKES
 
 from afterword import AfterwordWarning, Forgotten, InvalidInputError, Source
@@ -29,12 +30,10 @@ def traces(memory, location):
                     found.add(name)
     if "://" not in location:
         # In another process, because closing a file drops this process's locks on it.
-        code = """
-            _, word, *files = sys.argv
-            print(*(name for name in files if word.encode() in open(name, "rb").read()))
-        """
         files = Path(location).parent.glob(Path(location).name + "*")
-        found.update(finish(start_python(code, WORD, *files)).split())
+        search = subprocess.run(["grep", "-laF", WORD, *files], capture_output=True, text=True)
+        assert search.returncode in (0, 1), search.stderr
+        found.update(search.stdout.split())
     return found
 
 

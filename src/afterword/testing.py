@@ -2,6 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -27,6 +28,13 @@ def __getattr__(name: str) -> object:
     return ScriptedModel
 
 
+@lru_cache(maxsize=2048)
+def _word_vector(encoder_name: str, word: str) -> encoder.Floats:
+    seed = (zlib.crc32(encoder_name.encode()), words.term(word))
+    weight = 0.1 if word in words.FUNCTION_WORDS else 1
+    return (weight * np.random.default_rng(seed).standard_normal(384)).astype(np.float32)
+
+
 class FakeEncoder(encoder.Encoder):
     """An instant encoder with no download. Texts are alike only if they share words.
 
@@ -50,9 +58,7 @@ class FakeEncoder(encoder.Encoder):
         found = [(at, word.text) for at, piece in enumerate(pieces) for word in words.words(piece)]
         vectors = np.zeros((len(found), 384), np.float32)
         for row, (_, word) in enumerate(found):
-            seed = (zlib.crc32(self.name.encode()), words.term(word))
-            weight = 0.1 if word in words.FUNCTION_WORDS else 1
-            vectors[row] = weight * np.random.default_rng(seed).standard_normal(384)
+            vectors[row] = _word_vector(self.name, word)
         return encoder.EncodedQuestion(
             encoder.unit_length(vectors.sum(axis=0)),
             encoder.sign_bits(vectors),

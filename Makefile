@@ -4,7 +4,7 @@ DEMO := --db .cache/demo.db --scope demo
 # caldav brings urllib3-future, whose wheel overwrites urllib3, and schemathesis fails on that.
 KEEP_URLLIB3 := URLLIB3_NO_OVERRIDE=1
 
-.PHONY: setup demo test lint format pins
+.PHONY: setup demo test test-slow lint format pins
 
 setup: .venv/installed
 
@@ -20,9 +20,11 @@ demo: setup
 	$(BIN)/afterword recall "What can't my sister eat?" --limit 3 $(DEMO)
 	$(BIN)/afterword recall "How did I get the heating back online?" --budget 150 --prompt $(DEMO)
 
-test: setup
+test: SELECTION := not slow
+test-slow: SELECTION := slow
+test test-slow: setup
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest --numprocesses 3 --dist worksteal $(PYTEST_FLAGS)
+	$(BIN)/pytest --numprocesses 3 --dist worksteal -m "$(SELECTION)" $(PYTEST_FLAGS)
 
 lint: setup
 	$(BIN)/ruff check .

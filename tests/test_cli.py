@@ -102,6 +102,7 @@ class ChatEndpoint(BaseHTTPRequestHandler):
         self.wfile.write(json.dumps(reply).encode())
 
 
+@pytest.mark.slow
 def test_a_worker_fails_visibly_and_learns_once_the_key_is_mended(monkeypatch):
     with Memory(os.environ["AFTERWORD_DB"], model="openai:any", worker=False) as memory:
         memory.scope("al").thread("t").add("I like tea")

@@ -10,6 +10,8 @@ import afterword
 from afterword import AsyncMemory, Memory, NotFoundError, StorageError
 from afterword.testing import FakeEncoder
 
+pytestmark = pytest.mark.slow
+
 
 def test_eight_processes_create_the_database_and_write_at_once(location):
     code = """

@@ -1,7 +1,10 @@
 import subprocess
 import sys
 
+import pytest
 from helpers import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def run(example, folder, *arguments, typed=None):

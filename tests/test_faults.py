@@ -17,6 +17,8 @@ from afterword.langchain import Checkpointer, Store
 from afterword.storage import sqlite
 from afterword.testing import FakeEncoder
 
+pytestmark = pytest.mark.slow
+
 
 def test_kills_lose_nothing(location):
     command = [sys.executable, "-m", "benchmarks.kills", "--kills", "10"]

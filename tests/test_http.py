@@ -289,6 +289,7 @@ def test_tokens_are_kept_hashed_and_can_be_revoked(memory, location, client):
     assert client.get("/v1/scope", headers=headers).status_code == 401
 
 
+@pytest.mark.slow
 def test_generated_requests_cause_no_server_error(tmp_path):
     """AFTERWORD_TEST_EXAMPLES makes it a long run."""
     location = str(tmp_path / "m.db")

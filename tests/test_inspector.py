@@ -16,6 +16,8 @@ from afterword.mail.assistant import Assistant, open_memory
 from afterword.mail.config import Config
 from afterword.testing import ScriptedModel
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '</textarea>"><img src=x onerror="document.title=1"><script>1</script><b>bold</b>'
 FLAGS = [
     "--disable-background-networking",

@@ -152,6 +152,7 @@ def test_exit_is_not_blocked_by_a_hanging_model_and_the_job_is_done_after_a_rest
 
 
 @pytest.mark.parametrize("moment", ["in the second call", "after the effects"])
+@pytest.mark.slow
 def test_a_worker_killed_mid_job_has_its_effect_once(with_model, location, moment):
     memory = with_model(noting())
     al = memory.scope("al")
@@ -175,6 +176,7 @@ def test_a_worker_killed_mid_job_has_its_effect_once(with_model, location, momen
     assert (memory.work(), al.jobs(), actions(al)) == (1, [], ["add"] * 30)
 
 
+@pytest.mark.slow
 def test_four_racing_workers_do_each_job_once(with_model, location):
     memory = with_model(noting())
     scopes = [memory.scope(str(number)) for number in range(4)]

@@ -34,6 +34,8 @@ from afterword.mail import config
 from afterword.mail.assistant import Assistant, open_memory
 from afterword.mail.errors import MailError
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def folder():

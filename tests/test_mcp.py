@@ -64,6 +64,7 @@ async def look_up(connect):
 
 
 @pytest.mark.parametrize("mode", MODES)
+@pytest.mark.slow
 def test_a_conversation_outlasts_a_restart_over_stdio(tmp_path, mode):
     arguments = ["-m", "afterword", "mcp", "--scope", "acme/al", "--db", str(tmp_path / "m.db")]
     process = StdioServerParameters(command=sys.executable, args=arguments, env=dict(os.environ))
@@ -71,6 +72,7 @@ def test_a_conversation_outlasts_a_restart_over_stdio(tmp_path, mode):
     asyncio.run(look_up(Client(process, mode=mode)))
 
 
+@pytest.mark.slow
 def test_a_conversation_outlasts_a_restart_over_http(location):
     with Memory(location) as memory:
         secrets = {mode: access.issue(memory.scope(mode), "write", "", None)[0] for mode in MODES}

@@ -13,6 +13,8 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, rule, run_stat
 from afterword import InvalidInputError, Memory, NotFoundError
 from afterword.testing import FakeEncoder
 
+pytestmark = pytest.mark.slow
+
 SCOPES = [(), ("a",), ("a", "b"), ("a/b",), ("A",)]
 scopes, threads, ids = st.sampled_from(SCOPES), st.sampled_from("tu"), st.sampled_from("123")
 places = st.integers(0, 5)

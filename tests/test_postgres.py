@@ -102,6 +102,7 @@ def test_a_dropped_connection_is_one_retryable_error(own_postgres):
         assert texts(memory.scope().facts()) == ["apple"]
 
 
+@pytest.mark.slow
 def test_eight_processes_lose_no_acknowledged_write_across_restarts(own_postgres, tmp_path):
     code = """
         import os, time, warnings

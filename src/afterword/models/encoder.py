@@ -30,6 +30,8 @@ class Rescaling:
     shift: float = 0.0
 
     def __call__(self, similarities: Floats) -> Floats:
+        if (self.stretch, self.shift) == (1, 0):
+            return similarities
         return similarities * np.float32(self.stretch) + np.float32(self.shift)
 
 
@@ -76,7 +78,8 @@ def unit_length(values: Any) -> Floats:
     vector = np.asarray(values, dtype=np.float32)
     if vector.ndim != 1 or not vector.size or not np.isfinite(vector).all():
         raise EncoderError("The encoder returned something other than a vector of finite numbers.")
-    return (vector / max(float(np.linalg.norm(vector)), 1e-12)).astype(np.float32)
+    unit: Floats = vector / max(float(np.sqrt(vector.dot(vector))), 1e-12)
+    return unit
 
 
 def sign_bits(vectors: Floats) -> Bits:

@@ -5,12 +5,15 @@ import json
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import astuple
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
+from afterword.base.overlapping import SpareCore
 from afterword.base.threads import usable_cores
 from afterword.errors import EncoderError
 from afterword.models import model_files, sentence_config
@@ -95,7 +98,19 @@ class _Model:
         token = "" if token_id in self._unknown else self._tokenizer.id_to_token(token_id) or ""
         return sum(character.isalnum() for character in token.lstrip("Ġ"))
 
-    def run(self, prefix: list[int], ids: list[int]) -> tuple[Floats, Floats]:
+    def _call(self, ids: list[int]) -> Callable[[], Any]:
+        row = np.array([ids], dtype=np.int64)
+        feed = {"input_ids": row, "attention_mask": row * 0 + 1, "token_type_ids": row * 0}
+        return partial(self._session.run, None, {name: feed[name] for name in self._inputs})
+
+    def start(self, core: SpareCore, prefix: list[int], ids: list[int]) -> Future[Any] | None:
+        """Start on the first window of a text, for `run` to finish."""
+        window = ids[: self._room - len(prefix)]
+        return core.start(self._call(self._opening + prefix + window + self._closing))
+
+    def run(
+        self, prefix: list[int], ids: list[int], started: Future[Any] | None = None
+    ) -> tuple[Floats, Floats]:
         """The sentence vector and a vector for each of `ids`.
 
         Long input is read in several windows, each with the prefix, so nothing is cut off.
@@ -107,13 +122,12 @@ class _Model:
         pooled, tokens = [], []
         for start in range(0, max(len(ids), 1), size):
             window = ids[start : start + size]
-            row = np.array([opening + window + self._closing], dtype=np.int64)
-            feed = {"input_ids": row, "attention_mask": row * 0 + 1, "token_type_ids": row * 0}
-            hidden = self._session.run(None, {name: feed[name] for name in self._inputs})[0]
+            row = opening + window + self._closing
+            hidden = (started.result() if started and not start else self._call(row)())[0]
             if hidden.ndim != 3:
                 raise EncoderError("The model's first output is not a vector for each token.")
-            positions = np.arange(1, row.size + 1, dtype=np.float32)
-            first = min(unpooled, row.size - 1)
+            positions = np.arange(1, len(row) + 1, dtype=np.float32)
+            first = min(unpooled, len(row) - 1)
             pooled.append(_POOLINGS[self.config.pooling](hidden[0, first:], positions[first:]))
             tokens.append(hidden[0, len(opening) :][: len(window)])
         return unit_length(sum(pooled)), np.concatenate(tokens)
@@ -214,6 +228,12 @@ class OnnxEncoder(Encoder):
         return Encoded(*self._run(prefix, ids, is_question=False))
 
     def encode_question(self, pieces: Sequence[str]) -> EncodedQuestion:
+        return self.start_question(pieces, None)()
+
+    def start_question(
+        self, pieces: Sequence[str], core: SpareCore | None
+    ) -> Callable[[], EncodedQuestion]:
+        """Start to encode a question on the spare core, and return what finishes that."""
         model = self._model()
         prefix, ids = model.prefixed_ids(model.config.question_prefix, "".join(pieces[:1]))
         origins = [0] * len(ids)
@@ -221,19 +241,34 @@ class OnnxEncoder(Encoder):
             piece_ids = model.token_ids(" " + piece)
             ids += piece_ids
             origins += [index] * len(piece_ids)
-        vector, tokens = self._run(prefix, ids, is_question=True)
-        return EncodedQuestion(vector, tokens, origins, list(map(model.letters, ids)))
+        if (False, _digest(prefix, ids)) in self._awaiting_other_use:
+            core = None
+        started = model.start(core, prefix, ids) if core else None
+        letters = list(map(model.letters, ids))
+        return lambda: EncodedQuestion(
+            *self._run(prefix, ids, is_question=True, started=started), origins, letters
+        )
 
-    def _run(self, prefix: list[int], ids: list[int], *, is_question: bool) -> tuple[Floats, Bits]:
-        model, waiting = self._model(), self._awaiting_other_use
-        digest = hashlib.sha256(repr((prefix, ids)).encode()).digest()
+    def _run(
+        self,
+        prefix: list[int],
+        ids: list[int],
+        *,
+        is_question: bool,
+        started: Future[Any] | None = None,
+    ) -> tuple[Floats, Bits]:
+        model, waiting, digest = self._model(), self._awaiting_other_use, _digest(prefix, ids)
         if known := waiting.pop((not is_question, digest), None):
             return known
         try:
-            vector, tokens = model.run(prefix, ids)
+            vector, tokens = model.run(prefix, ids, started)
         except Exception as error:
             raise EncoderError(f"The encoder {self.name} failed: {error}") from error
         if len(waiting) >= _MOST_AWAITING:
             waiting.clear()
         waiting[is_question, digest] = encoded = vector, sign_bits(tokens)
         return encoded
+
+
+def _digest(prefix: list[int], ids: list[int]) -> bytes:
+    return hashlib.sha256(repr((prefix, ids)).encode()).digest()

@@ -8,13 +8,15 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from afterword.base.language import words
+from afterword.base.overlapping import SpareCore
 from afterword.base.paths import Labels
 from afterword.models.encoder import EncodedQuestion
+from afterword.models.onnx import OnnxEncoder
 from afterword.recall.breadth import Breadth, read_breadth
 from afterword.recall.encoding import Encoding
 from afterword.recall.indexing import salt
 from afterword.recall.question import possible_speakers, split_question
-from afterword.recall.recap_questions import Recap, read_recap
+from afterword.recall.recap_questions import Recap, recap_hint
 from afterword.recall.request import Request
 from afterword.recall.typos import respell
 from afterword.storage.addresses import address_range
@@ -36,6 +38,7 @@ class Meant:
     aliases: Mapping[int, int] = field(default_factory=dict)
     # The terms of the speakers that it names, in order.
     speakers: tuple[int, ...] = ()
+    breadth: Breadth | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,12 +47,23 @@ class Asked:
     # Of the pieces that are searched for, which for a broad question are its subject.
     encoded: EncodedQuestion | None
     recap: Recap | None = None
-    breadth: Breadth | None = None
 
-    def if_meant(self, meant: Meant) -> "Asked | None":
-        """Return this for another reading of the question, unless that must be encoded anew."""
-        is_same = (meant.pieces, meant.speakers) == (self.meant.pieces, self.meant.speakers)
-        return replace(self, meant=meant) if is_same else None
+
+@dataclass(frozen=True, slots=True)
+class HeadStart:
+    """An encoding that began before the database was read, on a guess at the question's wording."""
+
+    wording: list[str]
+    finish: Callable[[], EncodedQuestion]
+
+
+def head_start(
+    encoder: OnnxEncoder, core: SpareCore, held: Vocabularies, own: Labels, request: Request
+) -> HeadStart:
+    """Start to encode a question as if it had no typo, and the words `held` in RAM were current."""
+    pieces = split_question(request.question)
+    wording = _in_first_person(pieces, _speakers(held, own, pieces, request))
+    return HeadStart(wording, encoder.start_question(wording, core))
 
 
 def as_meant(vocabularies: Vocabularies, own: Labels, request: Request) -> Meant:
@@ -65,28 +79,38 @@ def as_meant(vocabularies: Vocabularies, own: Labels, request: Request) -> Meant
             counts.update({term ^ own_salt: uses for term, uses in found.items()})
         return counts
 
-    spelling, key = respell(split_question(request.question), count), key_of(own)
-    names = list(map(words.speaker_term, possible_speakers(spelling.pieces)))
-    if not (names and key in vocabularies and "message" in request.kinds):
-        return Meant(spelling.pieces, spelling.aliases)
+    spelling = respell(split_question(request.question), count)
+    speakers = _speakers(vocabularies, own, spelling.pieces, request)
+    return Meant(spelling.pieces, spelling.aliases, speakers, read_breadth(spelling.pieces))
+
+
+def _speakers(
+    vocabularies: Vocabularies, own: Labels, pieces: list[str], request: Request
+) -> tuple[int, ...]:
+    if (key := key_of(own)) not in vocabularies or "message" not in request.kinds:
+        return ()
+    own_salt = salt(key)
+    if not (names := list(map(words.speaker_term, possible_speakers(pieces)))):
+        return ()
     with vocabularies[key]() as vocabulary:
-        used = vocabulary.holding([name ^ salt(key) for name in names], ())
-    speakers = tuple(name for name in names if name ^ salt(key) in used)
-    return Meant(spelling.pieces, spelling.aliases, speakers)
+        used = vocabulary.holding([name ^ own_salt for name in names], ())
+    return tuple(name for name in names if name ^ own_salt in used)
 
 
-def ask(encoding: Encoding, meant: Meant) -> Asked:
-    """Encode a question and tell its sort. This may be slow, so it runs in no transaction."""
-    encoded = encoding.question(_in_first_person(meant.pieces, meant.speakers))
+def ask(encoding: Encoding, meant: Meant, begun: HeadStart | None = None) -> Asked:
+    """Encode the question, and read whether it asks for a recap."""
+    wording = _in_first_person(meant.pieces, meant.speakers)
+    hint = None if meant.speakers else recap_hint(meant.pieces)
+    finish = begun.finish if begun and begun.wording == wording else None
+    encoded = encoding.question(wording, finish)
     with_tokens = encoded is not None and encoded.tokens is not None
     examples = partial(encoding.recap_examples, with_tokens=with_tokens)
-    if not meant.speakers and (recap := read_recap(meant.pieces, encoded, examples)):
-        return Asked(meant, encoded, recap)
-    breadth = read_breadth(meant.pieces)
-    if breadth is None or not breadth.subject:
+    if hint and (recap := hint.recap(encoded, examples)):
+        return Asked(replace(meant, breadth=None), encoded, recap)
+    if meant.breadth is None or not meant.breadth.subject:
         return Asked(meant, encoded)
-    subject = _in_first_person(breadth.subject, meant.speakers)
-    return Asked(meant, encoded and encoding.question(subject), breadth=breadth)
+    subject = _in_first_person(meant.breadth.subject, meant.speakers)
+    return Asked(meant, encoded and encoding.question(subject))
 
 
 def _in_first_person(pieces: Sequence[str], speakers: Sequence[int]) -> list[str]:

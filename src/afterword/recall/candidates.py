@@ -1,20 +1,21 @@
 """The first stage: passages found by words, vector, speaker and date, with their neighbours."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from functools import partial
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from afterword.models.encoder import Floats, sign_bits
+from afterword.models.encoder import EncodedQuestion, Floats, sign_bits
 from afterword.recall.conversations import PAUSE
+from afterword.recall.indexing import salt
 from afterword.recall.query import Query
 from afterword.storage.addresses import (
     KIND_CODES,
     VOICE_CODES,
+    address_of,
     is_message,
     message_step,
     part_step,
@@ -23,7 +24,8 @@ from afterword.storage.addresses import (
 )
 from afterword.storage.columns import microseconds
 from afterword.storage.finder import Addresses, Finder, Selection
-from afterword.storage.rows import PassageRow
+from afterword.storage.rows import PACKED_NUMBERS, PackedPassage
+from afterword.storage.transaction import Transaction
 
 # People tell of things after they happen.
 TOLD_WITHIN = timedelta(days=7)
@@ -40,6 +42,7 @@ _WITH_NEIGHBOURS = 0.4
 _BROADER = 2
 _WORD_BUCKETS = 1021
 _PRODUCTS_ON_ONE_THREAD = 2**18
+_PAUSE_MICROSECONDS = PAUSE // timedelta(microseconds=1)
 _DEEPEST = 5_000
 _MESSAGE = KIND_CODES["message"]
 
@@ -51,36 +54,51 @@ Admitted = Callable[[Iterable[int]], set[int]]
 class Candidates:
     """One scope's candidates as columns, in order of address."""
 
-    columns: dict[str, NDArray[Any]]
+    columns: dict[str, NDArray[np.int64]]
+    # The serial of each passage's memory, and whether any memory has several passages here.
+    serials: NDArray[np.int64]
+    has_parts: bool
     # The terms of all passages end to end, without their salt, and the row that each belongs to.
     terms: NDArray[np.int32]
     owners: NDArray[np.intp]
     # Which passages have a sentence vector, and the vectors at unit length or as zeros.
     encoded: NDArray[np.bool_]
     vectors: Floats
-    tokens: Sequence[bytes | None]
+    tokens: Sequence[bytes]
 
     def __len__(self) -> int:
         return len(self.tokens)
 
     @classmethod
-    def from_rows(cls, rows: Sequence[PassageRow], salt: int) -> "Candidates":
-        values = dict(zip(PassageRow._fields, zip(*rows, strict=True), strict=True))
-        terms, vectors, tokens = (values.pop(name) for name in ("terms", "vector", "tokens"))
-        columns = {name: np.fromiter(one, np.int64, len(rows)) for name, one in values.items()}
-        owners = np.arange(len(rows)).repeat(list(map(len, terms)))
-        encoded = np.fromiter(map(bool, vectors), bool, len(rows))
-        blank = bytes(len(next(filter(None, vectors), b"")))
-        stored = np.frombuffer(b"".join([one or blank for one in vectors]), np.int8)
-        floats = stored.reshape(len(rows), len(blank)).astype(np.float32)
-        floats /= np.maximum(np.sqrt(np.vecdot(floats, floats)), 1)[:, None]
-        return cls(columns, np.concatenate(terms) ^ salt, owners, encoded, floats, tokens)
+    def from_rows(cls, rows: Sequence[PackedPassage], salt: int) -> "Candidates":
+        numbers, terms, vectors, tokens = zip(*rows, strict=True)
+        table = np.frombuffer(b"".join(numbers), "<i8").reshape(len(rows), -1).T.copy()
+        columns = dict(zip(PACKED_NUMBERS, table, strict=True))
+        owners = np.arange(len(rows)).repeat(columns["term_count"])
+        if all(vectors):
+            encoded, joined = np.ones(len(rows), bool), b"".join(vectors)
+        else:
+            encoded = np.fromiter(map(bool, vectors), bool, len(rows))
+            blank = bytes(max(map(len, vectors)))
+            joined = b"".join([one or blank for one in vectors])
+        stored = np.frombuffer(joined, np.int8).reshape(len(rows), len(joined) // len(rows))
+        floats = stored.astype(np.float32)
+        floats *= 1 / np.maximum(np.sqrt(np.vecdot(floats, floats)), 1)[:, None]
+        serials = serial_of(columns["address"])
+        has_parts = bool(np.count_nonzero(serials[1:] == serials[:-1]))
+        unsalted = np.frombuffer(b"".join(terms), "<i4") ^ salt
+        return cls(columns, serials, has_parts, unsalted, owners, encoded, floats, tokens)
+
+    def span(self, row: int) -> slice:
+        """Where a passage is in its memory's text."""
+        return slice(int(self.columns["start"][row]), int(self.columns["stop"][row]))
 
     def holding(self, terms: Sequence[int]) -> NDArray[np.bool_]:
         """A row for each term: which passages hold it."""
         held = np.zeros((len(terms), len(self)), bool)
-        for row, term in enumerate(terms):
-            held[row, self.owners[self.terms == term]] = True
+        found = (self.terms == np.array(terms, np.int32)[:, None]).ravel().nonzero()[0]
+        rows, places = np.divmod(found, len(self.terms))
+        held[rows, self.owners[places]] = True
         return held
 
     def holding_any(self, terms: Sequence[int]) -> NDArray[np.bool_]:
@@ -90,22 +108,21 @@ class Candidates:
 
     def likeness(self, rows: NDArray[np.intp], others: NDArray[np.intp]) -> Floats:
         """The cosine of each row with each of the others: by meaning, or failing that by words."""
-        if self.encoded[rows].all() and self.encoded[others].all():
+        if self.encoded.all() or (self.encoded[rows].all() and self.encoded[others].all()):
             vectors = self.vectors
         else:
             vectors = np.zeros((len(self), _WORD_BUCKETS), np.float32)
             vectors[self.owners, self.terms % _WORD_BUCKETS] = 1
             vectors /= np.sqrt(np.maximum(vectors.sum(axis=1, keepdims=True), 1))
-        return _cosines(vectors[rows], vectors[others])
+        return _cosines(vectors.take(rows, axis=0), vectors.take(others, axis=0))
 
     def conversations(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """The row at which each conversation starts, and each row's conversation."""
-        address, at = self.columns["address"], self.columns["at"]
-        opens = ~is_message(address)
+        thread, at = thread_of(self.serials), self.columns["at"]
+        opens = ~is_message(self.serials)
         opens[0] = True
-        opens[1:] |= np.diff(thread_of(serial_of(address))) != 0
-        opens[1:] |= np.abs(np.diff(at)) > PAUSE.total_seconds() * 10**6
-        return np.flatnonzero(opens), np.cumsum(opens) - 1
+        opens[1:] |= (thread[1:] != thread[:-1]) | (abs(at[1:] - at[:-1]) > _PAUSE_MICROSECONDS)
+        return opens.nonzero()[0], opens.cumsum() - 1
 
     def rows_at(self, addresses: Addresses) -> NDArray[np.intp]:
         """The row of each address, or -1 where it is not a candidate."""
@@ -129,27 +146,61 @@ def _cosines(vectors: Floats, others: Floats) -> Floats:
     return cosines
 
 
-def find(
-    finder: Finder, query: Query, selection: Selection, salt: int, limit: int, admitted: Admitted
-) -> list[int]:
-    depth = max(SEARCH_DEPTH * (_BROADER if query.question.breadth else 1), 2 * limit)
-    spellings = {alias: query.terms[term] for alias, term in query.aliases.items()} | query.terms
-    weights = {term ^ salt: weight for term, weight in spellings.items()}
-    signs = None if query.encoded is None else sign_bits(query.encoded.vector)
-    lists = []
-    for narrowed, share in _searches(query, selection, salt):
-        count = max(int(depth * share), limit)
-        searches = []
-        if weights:
-            searches.append((partial(finder.by_words, weights, narrowed), count))
-        if signs is not None:
-            searches.append((partial(finder.by_vector, signs, narrowed), count))
-        if signs is None or narrowed.since != selection.since:
-            searches.append((partial(finder.newest, narrowed), limit))
-        lists += [_deep_enough(search, wanted, admitted) for search, wanted in searches]
-    share = 1 if query.question.breadth else _WITH_NEIGHBOURS
-    leading = np.concatenate([one[: int(len(one) * share) + 4] for one in lists])
-    return list(set(np.concatenate([*lists, context_of(leading).ravel()]).tolist()))
+class Search:
+    """Gathers one scope's candidates in two steps, of which only the second needs the encoder.
+
+    `timely` are the serials of facts that are candidates in any case.
+    """
+
+    def __init__(
+        self,
+        query: Query,
+        selection: Selection,
+        source: Transaction,
+        limit: int,
+        admitted: Admitted,
+        timely: Collection[int] = (),
+    ) -> None:
+        self.selection, self.source, self.timely = selection, source, timely
+        self._query, self._limit, self._admitted = query, limit, admitted
+        self._salt = salt(source.key)
+        depth = max(SEARCH_DEPTH * (_BROADER if query.question.breadth else 1), 2 * limit)
+        self._parts = [
+            (narrowed, max(int(depth * share), limit))
+            for narrowed, share in _searches(query, selection, self._salt)
+        ]
+        self._found = [np.fromiter(map(address_of, timely), np.int64)]
+
+    def by_words(self, finder: Finder) -> None:
+        terms, aliases = self._query.terms, self._query.aliases
+        spellings = {alias: terms[term] for alias, term in aliases.items()} | terms
+        if weights := {term ^ self._salt: weight for term, weight in spellings.items()}:
+            self._add([(partial(finder.by_words, weights, part), n) for part, n in self._parts])
+            finder.expect(self._addresses())
+
+    def finish(self, finder: Finder, encoded: EncodedQuestion | None) -> Candidates | None:
+        searches: list[tuple[Callable[[int], Addresses], int]] = []
+        signs = None if encoded is None else sign_bits(encoded.vector)
+        for part, count in self._parts:
+            if signs is not None:
+                searches.append((partial(finder.by_vector, signs, part), count))
+            if signs is None or part.since != self.selection.since:
+                searches.append((partial(finder.newest, part), self._limit))
+        self._add(searches)
+        rows = finder.passages(self._addresses())
+        return Candidates.from_rows(rows, self._salt) if rows else None
+
+    def _add(self, searches: Sequence[tuple[Callable[[int], Addresses], int]]) -> None:
+        lists = [_deep_enough(search, count, self._admitted) for search, count in searches]
+        share = 1 if self._query.question.breadth else _WITH_NEIGHBOURS
+        leading = np.concatenate([one[: int(len(one) * share) + 4] for one in lists])
+        self._found += [*lists, context_of(leading).ravel()]
+
+    def _addresses(self) -> Addresses:
+        addresses = np.concatenate(self._found)
+        for first, last in self.selection.skip:
+            addresses = addresses[(addresses < first) | (addresses > last)]
+        return addresses
 
 
 def _deep_enough(search: Callable[[int], Addresses], count: int, admitted: Admitted) -> Addresses:
@@ -157,7 +208,7 @@ def _deep_enough(search: Callable[[int], Addresses], count: int, admitted: Admit
     depth = count
     while True:
         found = search(depth)
-        if depth == count and is_message(found).all():
+        if depth == count and is_message(min(found.tolist(), default=1)):
             return found
         serials = serial_of(found).tolist()
         shown = admitted(serial for serial in serials if not is_message(serial))

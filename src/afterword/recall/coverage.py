@@ -1,7 +1,6 @@
 """The third stage: adjusts each message's score for the better messages that come with it."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,8 +10,8 @@ from afterword.recall import updates
 from afterword.recall.candidates import SEARCH_DEPTH, Candidates
 from afterword.recall.query import Query
 from afterword.recall.ranker import WEIGHTS, Ranking
-from afterword.records import Message
-from afterword.storage.addresses import VOICE_CODES, is_message, neighbour, serial_of
+from afterword.recall.said import Said
+from afterword.storage.addresses import VOICE_CODES, is_message, neighbour
 
 Rows = NDArray[np.intp]
 
@@ -24,6 +23,8 @@ _OVERLAP_COST = 2.0
 # A score is halved by this many better near-duplicates. For a broad question, so it is by that many
 # better messages of the same conversation beyond the first.
 _COPIES_THAT_HALVE, _SURPLUS_THAT_HALVES = 2, 2
+# How many messages beyond the limit must keep their lead, in case some are not sent after all.
+_SPARE = 6
 _MARGIN = 0.01
 
 
@@ -33,7 +34,7 @@ def adjust(
     ranking: Ranking,
     admitted: NDArray[np.bool_],
     limit: int,
-    read: Callable[[Iterable[int]], Mapping[int, Message]],
+    read: Callable[[Iterable[int]], Mapping[int, Said]],
 ) -> Ranking:
     """Hold back what repeats a better message, and bring up replies and later values.
 
@@ -43,20 +44,22 @@ def adjust(
     if len(rows) < 2:
         return ranking
     compared = min(max(2 * limit, _FEWEST_COMPARED), _MOST_COMPARED)
-    likeness = candidates.likeness(rows, rows[:compared])
-    # In these matrices a row is a message, and a column is one of those that score higher.
-    is_better = np.tri(len(rows), likeness.shape[1], -1, dtype=bool)
-    copies = (is_better & (likeness >= _DUPLICATE)).sum(axis=1)
-    overlap = np.maximum(np.where(is_better, likeness, 0).max(axis=1) - _OVERLAPPING, 0)
-    lost = _OVERLAP_COST * overlap + _share(ranking.scores[rows], copies, _COPIES_THAT_HALVE)
-    ranking = _with(ranking, "repeats", rows, lost)
-    if breadth := query.question.breadth:
+    breadth = query.question.breadth
+    # Scores only fall here, so once enough messages have held their lead, the rest cannot matter.
+    contenders = rows if breadth else rows[: 2 * limit + _SPARE]
+    lost, most_copies = _repetition(candidates, ranking, contenders, compared)
+    if len(contenders) < len(rows):
+        leads = ranking.scores[contenders] - lost > ranking.scores[rows[len(contenders)]]
+        if np.count_nonzero(leads & ranking.relevant[contenders]) < limit + _SPARE:
+            lost, most_copies = _repetition(candidates, ranking, contenders := rows, compared)
+    ranking = _with(ranking, "repeats", contenders, lost)
+    if breadth:
         conversation = candidates.conversations()[1][rows]
-        together = is_better & (conversation[:, None] == conversation[:compared])
+        together = np.tril(conversation[:, None] == conversation[:compared], -1)
         surplus = np.maximum(together.sum(axis=1) - 1, 0)
         lost = _share(ranking.scores[rows], surplus, _SURPLUS_THAT_HALVES)
         ranking = _with(ranking, "same_conversation", rows, lost)
-    rows = rows[np.argsort(-ranking.scores[rows], kind="stable")]
+    rows = rows[(-ranking.scores[rows]).argsort(kind="stable")]
     if not query.question.periods:
         sent = rows[ranking.relevant[rows]][:limit]
         for earlier, later, goes_first in updates.find(query, candidates, sent, rows, read):
@@ -64,7 +67,20 @@ def adjust(
             ranking = _lifted(ranking, "newer", np.array([later]), np.array([earlier]), lead)
     if breadth and breadth.sort == "course":
         ranking = _lifted(ranking, "reply", *_replies(candidates, rows), -_MARGIN)
-    return replace(ranking, is_crowded=bool(copies.max() >= 0.75 * SEARCH_DEPTH))
+    return ranking._replace(is_crowded=most_copies >= 0.75 * SEARCH_DEPTH)
+
+
+def _repetition(
+    candidates: Candidates, ranking: Ranking, rows: Rows, compared: int
+) -> tuple[Floats, int]:
+    """What each row loses for repeating those before it, and the most copies that any has."""
+    places = np.arange(len(rows))
+    # In this matrix a row is a message, and a column is one of those that score higher.
+    likeness = candidates.likeness(rows, rows[:compared]) * (places[:, None] > places[:compared])
+    copies = (likeness >= _DUPLICATE).sum(axis=1)
+    overlap = np.maximum(likeness.max(axis=1) - _OVERLAPPING, 0)
+    lost = _OVERLAP_COST * overlap + _share(ranking.scores[rows], copies, _COPIES_THAT_HALVE)
+    return lost, int(copies.max())
 
 
 def _share(scores: Floats, counts: NDArray[np.intp], halving: int) -> Floats:
@@ -75,14 +91,16 @@ def _share(scores: Floats, counts: NDArray[np.intp], halving: int) -> Floats:
 def _best_passages(candidates: Candidates, ranking: Ranking, admitted: NDArray[np.bool_]) -> Rows:
     """The best passage of each message, from the best down. Of equals, the latest is first."""
     address, at = candidates.columns["address"], candidates.columns["at"]
-    rows = np.flatnonzero(admitted & is_message(address))
-    rows = rows[np.lexsort((-rows, -at[rows], -ranking.scores[rows].round(4)))]
-    return rows[np.sort(np.unique(serial_of(address[rows]), return_index=True)[1])]
+    rows = (admitted & is_message(address)).nonzero()[0]
+    rows = rows[np.lexsort((rows, at[rows], ranking.scores[rows].round(4)))[::-1]]
+    if not candidates.has_parts:
+        return rows
+    return rows[np.sort(np.unique(candidates.serials[rows], return_index=True)[1])]
 
 
 def _replies(candidates: Candidates, rows: Rows) -> tuple[Rows, Rows]:
     """The assistant's replies among these rows, and the user's message that each answers."""
-    voice, serials = candidates.columns["voice"], serial_of(candidates.columns["address"])
+    voice, serials = candidates.columns["voice"], candidates.serials
     asked = {int(serials[row]): row for row in rows[voice[rows] == VOICE_CODES["user"]]}
     pairs = [
         (row, asked[before])
@@ -98,13 +116,13 @@ def _lifted(ranking: Ranking, name: str, rows: Rows, beside: Rows, lead: float) 
     relevant = ranking.relevant.copy()
     relevant[rows] |= relevant[beside]
     lifts = np.maximum(ranking.scores[beside] + lead - ranking.scores[rows], 0)
-    return replace(_with(ranking, name, rows, lifts), relevant=relevant)
+    return _with(ranking, name, rows, lifts)._replace(relevant=relevant)
 
 
 def _with(ranking: Ranking, name: str, rows: Rows, values: NDArray[np.number]) -> Ranking:
     """Add to a signal of these rows' messages, in each of their passages."""
-    added: Floats = np.zeros_like(ranking.scores)
+    added: Floats = np.zeros(len(ranking.scores), np.float32)
     added[ranking.memory[rows]] = values
     added = added[ranking.memory]
     signals = {**ranking.signals, name: ranking.signals.get(name, 0) + added}
-    return replace(ranking, signals=signals, scores=ranking.scores + WEIGHTS[name] * added)
+    return ranking._replace(signals=signals, scores=ranking.scores + WEIGHTS[name] * added)

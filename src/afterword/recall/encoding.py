@@ -140,10 +140,22 @@ class Encoding:
             warn(f"Recall is working by words alone. {error}")
             return None
 
-    def question(self, pieces: Sequence[str]) -> EncodedQuestion | None:
-        return self._or_warn(
-            lambda encoder: replace(encoder.encode_question(pieces), scale=self._measured(encoder))
-        )
+    @property
+    def quick(self) -> OnnxEncoder | None:
+        """The encoder, if it is loaded in this process, so that it keeps nobody waiting."""
+        encoder = self.encoder
+        return encoder if isinstance(encoder, OnnxEncoder) and encoder.is_loaded() else None
+
+    def question(
+        self, pieces: Sequence[str], finish: Callable[[], EncodedQuestion] | None = None
+    ) -> EncodedQuestion | None:
+        """Encode a question. `finish` is what `start_question` gave, if it was started."""
+
+        def encode(encoder: Encoder) -> EncodedQuestion:
+            encoded = finish() if finish else encoder.encode_question(pieces)
+            return replace(encoded, scale=self._measured(encoder))
+
+        return self._or_warn(encode)
 
     def scale(self) -> Scale:
         """The scale that came with the questions encoded so far."""
@@ -263,8 +275,8 @@ class Encoding:
         waiting, as a remote one can, runs after the commit. So does one that fails here, and the
         failure is reported then.
         """
-        encoder, encoded = self.encoder, {}
-        if isinstance(encoder, OnnxEncoder) and encoder.is_loaded():
+        encoder, encoded = self.quick, {}
+        if encoder:
             every = (text[slice(*span)] for text in texts for span in split(text))
             if len(few := list(islice(every, _MOST_AHEAD + 1))) <= _MOST_AHEAD:
                 with suppress(EncoderError):

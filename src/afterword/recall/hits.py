@@ -1,6 +1,6 @@
 """Reads the memories behind the best passages."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
@@ -8,20 +8,18 @@ from afterword.base import validation
 from afterword.base.language import passages
 from afterword.recall.fact_gate import FactGate
 from afterword.recall.question import read_question
-from afterword.records import Fact, Hit, Message
+from afterword.recall.said import Messages, Said
+from afterword.records import Fact, Hit
 from afterword.storage.addresses import is_message, is_within, neighbour
-from afterword.storage.rows import PassageRow
-from afterword.storage.tables import threads
 from afterword.storage.transaction import Transaction
 
 _UNIQUE_ID_LENGTH = 32
 
 
 class Scored(NamedTuple):
-    source: Transaction
-    passage: PassageRow
+    # Where its best passage is in its text.
+    best: slice
     serial: int
-    at: int
     score: float
     relevant: bool
     explanation: dict[str, float] | None
@@ -33,21 +31,6 @@ class Ranked(NamedTuple):
     # Where its best passage is in its text.
     best: slice
     serial: int
-
-
-class Messages:
-    """Reads each message once for a search. They are never inherited, so all are of one scope."""
-
-    def __init__(self, source: Transaction) -> None:
-        self.source = source
-        self._known: dict[int, Message] = {}
-
-    def read(self, serials: Iterable[int]) -> Mapping[int, Message]:
-        """Return those that were read so far by serial, with as many of these as exist."""
-        if missing := set(serials) - self._known.keys():
-            rows, zone = threads.by_serials(self.source, missing), self.source.zone
-            self._known |= {row.serial: threads.to_message(row, zone) for row in rows}
-        return self._known
 
 
 def pinned(transaction: Transaction, at: object) -> list[Hit]:
@@ -76,11 +59,11 @@ def with_partners(
         partner = partners.get(wanted.get(one.serial, 0))
         if (
             partner
-            and {partner.role, one.hit.role} == {"user", "assistant"}
-            and partner.text.strip()
+            and {partner.view.role, one.hit.role} == {"user", "assistant"}
+            and partner.view.text.strip()
         ):
-            opening = slice(*next(passages.split(partner.text)))
-            hit = _of_message(partner, messages.source, one.hit.score, None)
+            opening = slice(*next(passages.split(partner.view.text)))
+            hit = _of_message(partner, messages, one.hit.score, None)
             joined.setdefault(wanted[one.serial], Ranked(hit, opening, wanted[one.serial]))
     return list(joined.values())
 
@@ -116,7 +99,7 @@ def load(scored: Iterable[Scored], limit: int, messages: Messages) -> list[Ranke
             if (identity := (id, hit.text, hit.status, hit.valid_from, hit.valid_until)) in seen:
                 continue
             seen.add(identity)
-            found.append(Ranked(hit, slice(one.passage.start, one.passage.stop), one.serial))
+            found.append(Ranked(hit, one.best, one.serial))
     return found
 
 
@@ -126,22 +109,23 @@ def _read(page: Sequence[Scored], messages: Messages) -> Iterator[Hit]:
         if one.fact is not None:
             yield of_fact(one.fact, one.score, one.explanation)
         else:
-            yield _of_message(spoken[one.serial], one.source, one.score, one.explanation)
+            yield _of_message(spoken[one.serial], messages, one.score, one.explanation)
 
 
 def _of_message(
-    message: Message, source: Transaction, score: float, explanation: dict[str, float] | None
+    said: Said, messages: Messages, score: float, explanation: dict[str, float] | None
 ) -> Hit:
+    row, view = said
     return Hit(
         kind="message",
-        id=message.id,
-        text=message.text,
-        at=message.at,
+        id=row.id,
+        text=view.text,
+        at=row.at.astimezone(messages.zone),
         score=score,
-        scope=source.key.labels,
-        thread=message.thread,
-        role=message.role,
-        name=message.name,
-        metadata=message.metadata,
+        scope=messages.source.key.labels,
+        thread=row.thread_name,
+        role=view.role,
+        name=view.name,
+        metadata=validation.loaded_metadata(row.metadata),
         explanation=explanation,
     )

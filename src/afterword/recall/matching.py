@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from afterword.base.language import words
 from afterword.models.encoder import Bits, EncodedQuestion, Floats
 from afterword.recall.candidates import Candidates
-from afterword.recall.query import Query, searched_words
+from afterword.recall.query import Query
+from afterword.recall.question import Piece
 
 # What a token scores against an unrelated passage, and against one that holds it. Exact words
 # are put on the same scale, so passages that are not encoded yet can rank beside the others.
@@ -42,13 +43,14 @@ def match(query: Query, candidates: Candidates) -> Matches:
     encoded = np.zeros(len(candidates), bool)
     if query.encoded is not None:
         encoded = candidates.encoded
-        if encoded.any():
+        if candidates.vectors.size:
             raw = np.vecdot(candidates.vectors, query.encoded.vector)
-            cosine[encoded] = query.encoded.scale.sentences(raw[encoded])
-        has_tokens = np.fromiter(map(bool, candidates.tokens), bool, len(candidates))
-        with_tokens = slice(None) if has_tokens.all() else has_tokens
-        if has_tokens.any() and query.encoded.tokens is not None:
-            meaning, trust = _late_interaction(query, query.encoded, candidates.tokens)
+            cosine = query.encoded.scale.sentences(raw) * encoded
+        tokens = list(filter(None, candidates.tokens))
+        if tokens and query.encoded.tokens is not None:
+            is_all = len(tokens) == len(candidates)
+            with_tokens = slice(None) if is_all else list(map(bool, candidates.tokens))
+            meaning, trust = _late_interaction(query, query.encoded, tokens)
             pieces[:, with_tokens] += trust[:, None] * (meaning - pieces[:, with_tokens])
         elif encoded.any():
             pieces[:, encoded] += _SENTENCE_SHARE * (
@@ -56,7 +58,7 @@ def match(query: Query, candidates: Candidates) -> Matches:
             )
     pieces = np.maximum(pieces, _LEAST_IF_EXACT * exact - (exact == 0))
     # People do not say their own name, so speaking counts as holding it.
-    for row, piece in enumerate(searched_words(query.question) if query.speakers else ()):
+    for row, piece in enumerate(query.question.searched if query.speakers else ()):
         for word in piece:
             if (term := words.speaker_term(word.text)) in query.speakers and len(piece) == 1:
                 pieces[row, spoken_by[query.speakers.index(term)]] = IDENTICAL
@@ -81,31 +83,36 @@ def _rescaled(cosines: Floats) -> Floats:
 
 
 def _late_interaction(
-    query: Query, encoded: EncodedQuestion, tokens: Sequence[bytes | None]
+    query: Query, encoded: EncodedQuestion, tokens: list[bytes]
 ) -> tuple[Floats, Floats]:
-    """Each piece's match by meaning in each passage that has tokens, and how far to trust it."""
+    """Each piece's match by meaning in each of these passages, and how far to trust it."""
     assert encoded.tokens is not None
     pieces = query.question.pieces
-    letters = np.zeros((len(pieces), len(encoded.letters)), np.float32)
-    letters[encoded.pieces, np.arange(len(encoded.letters))] = encoded.letters
-    used = np.flatnonzero(letters.any(axis=0))
-    read = letters.sum(axis=1)
-    best = _best_similarities(encoded.tokens[used], list(filter(None, tokens)), len(encoded.vector))
-    meaning = (letters[:, used] / np.maximum(read, 1)[:, None]) @ encoded.scale.tokens(best)
+    used = [place for place, count in enumerate(encoded.letters) if count]
+    read, token_counts = [0] * len(pieces), [0] * len(pieces)
+    for place in used:
+        read[encoded.pieces[place]] += encoded.letters[place]
+        token_counts[encoded.pieces[place]] += 1
+    shares = np.zeros((len(pieces), len(used)), np.float32)
+    for column, place in enumerate(used):
+        shares[encoded.pieces[place], column] = encoded.letters[place] / read[encoded.pieces[place]]
+    best = _best_similarities(encoded.tokens.take(used, axis=0), tokens, len(encoded.vector))
+    trust = list(map(_trust, pieces, read, token_counts))
+    return shares @ encoded.scale.tokens(best), np.array(trust, np.float32)
 
-    token_counts = np.count_nonzero(letters, axis=1)
-    spelled = (token_counts > 1) & (read < _LETTERS_PER_SPELLED_TOKEN * token_counts)
-    written = np.array([sum(map(str.isalnum, piece.text)) for piece in pieces], np.float32)
-    known = np.minimum(read / np.maximum(written, 1), 1)
-    trust = known * (1 - np.where(spelled, _EXACT_SHARE_IF_SPELLED, _EXACT_SHARE))
-    return meaning, trust.astype(np.float32)
+
+def _trust(piece: Piece, letters_read: int, tokens: int) -> float:
+    is_spelled = tokens > 1 and letters_read < _LETTERS_PER_SPELLED_TOKEN * tokens
+    known = min(letters_read / max(sum(map(str.isalnum, piece.text)), 1), 1)
+    return known * (1 - (_EXACT_SHARE_IF_SPELLED if is_spelled else _EXACT_SHARE))
 
 
 def _best_similarities(asked: Bits, passages: list[bytes], dimensions: int) -> Floats:
     """For each token of the question, its best match in each passage, from -1 to 1."""
     width = asked.shape[1]
     stored = np.frombuffer(b"".join(passages), np.uint64).reshape(-1, width).T.copy()
-    starts = np.cumsum([0, *map(len, passages[:-1])]) // (8 * width)
+    sizes = np.fromiter(map(len, passages), np.intp, len(passages))
+    starts = (sizes.cumsum() - sizes) // (8 * width)
     differing = np.empty((len(asked), stored.shape[1]), np.uint16)
     # Arrays of this size are slow to allocate, so each token uses the same two.
     bits, counts = np.empty_like(stored), np.empty(stored.shape, np.uint8)

@@ -8,7 +8,7 @@ import numpy as np
 
 from afterword.base.language import words
 from afterword.models.encoder import EncodedQuestion, Floats
-from afterword.recall.question import Piece, Question
+from afterword.recall.question import Question
 
 _FUNCTION_WORD_WEIGHT = 0.4
 _FRAGMENT_WEIGHT = 0.25
@@ -36,19 +36,6 @@ class Query:
     aliases: Mapping[int, int]
 
 
-def searched_words(question: Question) -> list[list[words.Word]]:
-    """Each piece's words that are worth looking up: function words only if there are no others."""
-    if all(piece.is_function_word for piece in question.pieces):
-        return [list(piece.words) for piece in question.pieces]
-    return [_content_words(piece) for piece in question.pieces]
-
-
-def _content_words(piece: Piece) -> list[words.Word]:
-    if piece.is_function_word:
-        return []
-    return [word for word in piece.words if word.text not in words.FUNCTION_WORDS] or [*piece.words]
-
-
 def weigh(
     question: Question,
     encoded: EncodedQuestion | None,
@@ -62,9 +49,7 @@ def weigh(
         absent = max(passages - found, 0) + _UNSEEN_PASSAGES
         return math.log(1 + absent / (found + 0.5)) * (_FRAGMENT_WEIGHT if word.fragment else 1)
 
-    by_piece = [
-        {words.term(one.text): rarity(one) for one in found} for found in searched_words(question)
-    ]
+    by_piece = [{words.term(one.text): rarity(one) for one in found} for found in question.searched]
     terms = {term: weight for piece in by_piece for term, weight in piece.items()}
     column = {term: place for place, term in enumerate(terms)}
     shares = np.zeros((len(by_piece), len(terms)), np.float32)

@@ -1,7 +1,7 @@
 """What can be read from a question before the database is asked."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
 
@@ -59,18 +59,13 @@ class Piece:
     words: tuple[words.Word, ...]
     is_in_date: bool
 
-    @property
-    def is_function_word(self) -> bool:
-        # In capitals, "IT" and "US" are names.
-        letters = self.text.strip("?.,!")
-        is_acronym = len(letters) > 1 and letters.isupper()
-        return not is_acronym and all(word.text in words.FUNCTION_WORDS for word in self.words)
-
 
 @dataclass(frozen=True, slots=True)
 class Question:
     # What is searched for, which for a broad question is its subject alone.
     pieces: tuple[Piece, ...]
+    # Each piece's words that are worth looking up: function words only if there are no others.
+    searched: Sequence[Sequence[words.Word]]
     breadth: Breadth | None
     # Every period that it names, and those in which to look for what was said.
     named_periods: tuple[tuple[datetime, datetime], ...]
@@ -117,11 +112,14 @@ def read_question(runs: list[str], at: datetime, breadth: Breadth | None = None)
     phrases = list(find_phrases(text, at, future=not asks_what_was_said))
     named = list(_periods(text, phrases, at))[:4]
     dated = {word for one in phrases for word in re.findall(r"\w+", text[slice(*one.span)])}
-    searched = breadth.subject if breadth else runs
+    pieces = tuple(
+        Piece(run, tuple(words.words(run)), run.strip("?.,!") in dated)
+        for run in (breadth.subject if breadth else runs)
+    )
+    telling = list(map(_content_words, pieces))
     return Question(
-        pieces=tuple(
-            Piece(run, tuple(words.words(run)), run.strip("?.,!") in dated) for run in searched
-        ),
+        pieces=pieces,
+        searched=telling if any(telling) else [piece.words for piece in pieces],
         breadth=breadth,
         named_periods=tuple(named),
         periods=tuple(
@@ -136,6 +134,14 @@ def read_question(runs: list[str], at: datetime, breadth: Breadth | None = None)
         about_user=_FIRST_PERSON.search(text) is not None,
         about_assistant=_ASSISTANT_SPOKE.search(text) is not None,
     )
+
+
+def _content_words(piece: Piece) -> Sequence[words.Word]:
+    if found := [word for word in piece.words if word.text not in words.FUNCTION_WORDS]:
+        return found
+    # In capitals, "IT" and "US" are names.
+    letters = piece.text.strip("?.,!")
+    return piece.words if len(letters) > 1 and letters.isupper() else ()
 
 
 def _periods(text: str, phrases: list[Phrase], at: datetime) -> Iterator[tuple[datetime, datetime]]:

@@ -1,7 +1,7 @@
 """The second stage: one weighted sum of signals. Pure, and the same for every database."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +16,6 @@ from afterword.storage.addresses import (
     KIND_CODES,
     VOICE_CODES,
     is_message,
-    serial_of,
 )
 from afterword.storage.columns import microseconds
 
@@ -54,8 +53,7 @@ _ON_SUBJECT = 0.3
 _CONTEXT_IF_BROAD = 0.5
 
 
-@dataclass(frozen=True, slots=True)
-class Ranking:
+class Ranking(NamedTuple):
     signals: dict[str, Floats]
     scores: Floats
     relevant: NDArray[np.bool_]
@@ -73,7 +71,7 @@ def rank(
     """
     matches = match(query, candidates)
     context = candidates.rows_at(context_of(candidates.columns["address"]))
-    serials = serial_of(candidates.columns["address"])
+    serials = candidates.serials
     speakers = _speaker_signals(query, candidates, matches)
     dated = _date_match(query, candidates)
     signals = {
@@ -86,8 +84,9 @@ def rank(
         "tells_when": candidates.columns["timed"] * query.question.asks_when,
         "fact": candidates.columns["kind"] == KIND_CODES["fact"],
     }
-    floats = {name: np.asarray(values, np.float32) for name, values in signals.items()}
-    scores = np.sum([WEIGHTS[name] * values for name, values in floats.items()], axis=0)
+    table = np.array(list(signals.values()), np.float32)
+    floats = dict(zip(signals, table, strict=True))
+    scores = (table * np.array([WEIGHTS[name] for name in signals], np.float32)[:, None]).sum(0)
     floats["newer"] = recency.lift(candidates, matches, scores, facts)
     return Ranking(
         floats,
@@ -109,23 +108,24 @@ def _text_signals(
     # Generated text is long and touches on everything, so as context it counts for half.
     lent = np.where(generated, np.minimum(pieces, (pieces + UNRELATED) / 2), pieces)
 
-    def coverage(best: Floats) -> Floats:
-        return query.piece_weights @ np.maximum(best, pieces) - np.float32(UNRELATED)
-
-    def at_rows(values: Floats, rows: NDArray[np.intp]) -> Floats:
-        return np.where(rows >= 0, values[:, rows], -1)
-
     previous = context[PREVIOUS]
-    asked = np.where(columns["asking"][previous] > 0, previous, -1)
+    asked = (previous >= 0) & (columns["asking"][previous] > 0)
+    # A step to a passage that is no candidate stays in place, which adds nothing to a maximum.
+    own = np.arange(len(candidates))
     starts, conversation = candidates.conversations()
-    alone = coverage(pieces)
-    around = coverage(at_rows(lent, context).max(axis=1))
-    throughout = coverage(np.maximum.reduceat(lent, starts, axis=1)[:, conversation])
+    lenders = [
+        pieces,
+        pieces.take(np.where(asked, previous, own), axis=1),
+        lent.take(np.where(context >= 0, context, own), axis=1).max(axis=1),
+        np.maximum.reduceat(lent, starts, axis=1).take(conversation, axis=1),
+    ]
+    covered = query.piece_weights @ np.maximum(np.array(lenders), pieces) - np.float32(UNRELATED)
+    alone, answers, around, throughout = covered
     share = _CONTEXT_IF_BROAD if query.question.breadth else 1
     return {
         "words": alone,
         "meaning": np.where(matches.encoded, matches.cosine, alone),
-        "answers": coverage(at_rows(pieces, asked)),
+        "answers": answers,
         "neighbours": share * around,
         "conversation": share * throughout,
     }
@@ -135,10 +135,10 @@ def _only_asks(candidates: Candidates) -> Floats:
     """How surely a passage asks and tells nothing."""
     columns = candidates.columns
     # People tell things on the way to a question: "My rent is up to 950, so what can I cut?"
-    brevity = np.clip(2 - columns["length"] / _SHORT_QUESTION_WORDS, 0, 1)
+    brevity = np.minimum(np.maximum(2 - columns["length"] / _SHORT_QUESTION_WORDS, 0), 1)
     brevity = np.where(columns["voice"] == VOICE_CODES["user"], brevity, 1)
     # Cubed, so that it spares a message in which only some sentences ask.
-    asks: Floats = (columns["asking"] / 100) ** 3 * brevity
+    asks: Floats = columns["asking"] ** 3 * brevity / 100**3
     return asks
 
 
@@ -147,13 +147,11 @@ def _distinctness(candidates: Candidates, matches: Matches) -> Floats:
 
     Small talk and generalities lie near the centre, and so are fairly near to any question.
     """
-    rows = matches.encoded & is_message(candidates.columns["address"])
-    distinct = np.zeros(len(candidates), np.float32)
-    if rows.any():
-        vectors = candidates.vectors[rows]
-        centre = vectors.sum(axis=0) / (len(vectors) + _FEW_CANDIDATES)
-        nearness = np.vecdot(vectors, centre)
-        distinct[rows] = nearness.mean() - nearness
+    counted = (matches.encoded & is_message(candidates.serials)).astype(np.float32)
+    count = np.count_nonzero(counted)
+    centre = np.einsum("i,ij", counted, candidates.vectors) / (count + _FEW_CANDIDATES)
+    nearness = np.vecdot(candidates.vectors, centre)
+    distinct: Floats = (nearness @ counted / max(count, 1) - nearness) * counted
     return distinct
 
 

@@ -40,10 +40,8 @@ def scored(
     rows = [row for turn in zip_longest(*queues) for row in turn if row is not None]
     return [
         Scored(
-            source=source,
-            passage=row,
+            best=slice(row.start, row.stop),
             serial=serial_of(row.address),
-            at=row.at,
             score=1.0,
             relevant=True,
             explanation={"recap": 1.0} if request.explain else None,
@@ -123,7 +121,7 @@ def _most_telling_first(
     runs = [serials[start : start + _RUN] for start in range(0, len(serials), _RUN)]
     stride = max(len(runs) // (_RUNS_PER_HIT * wanted), 1)
     sampled = chain(*runs[::stride], serials[-_RUN:])
-    rows = passages.candidates(source, set(map(address_of, sampled)), tokens=False)
+    rows = passages.candidates(source, set(map(address_of, sampled)))
     asked = [row for row in rows if row.voice == VOICE_CODES["user"]]
     telling = list(_spread([row for row in asked if row.length >= FEWEST_TELLING_WORDS]))
     brief = [row for row in asked if row.length < FEWEST_TELLING_WORDS]

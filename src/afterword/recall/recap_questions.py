@@ -157,6 +157,23 @@ class Examples:
         return cls(vectors[:split], vectors[split:], tokens)
 
 
+@dataclass(frozen=True, slots=True)
+class Hint:
+    """Words that ask for a recap, or that may do so."""
+
+    by_words: Recap | None
+    undated: str = ""
+    unknown: Sequence[int] = ()
+
+    def recap(
+        self, encoded: EncodedQuestion | None, examples: Callable[[], Examples | None]
+    ) -> Recap | None:
+        if self.by_words or encoded is None:
+            return self.by_words
+        span = (known := examples()) and _by_meaning(encoded, self.unknown, known)
+        return replace(_recap(self.undated, span), is_sure=False) if span else None
+
+
 def read_recap(
     pieces: Sequence[str], encoded: EncodedQuestion | None, examples: Callable[[], Examples | None]
 ) -> Recap | None:
@@ -164,6 +181,10 @@ def read_recap(
 
     `examples` is called only when the words leave it open.
     """
+    return hint.recap(encoded, examples) if (hint := recap_hint(pieces)) else None
+
+
+def recap_hint(pieces: Sequence[str]) -> Hint | None:
     if len(pieces) > _MOST_PIECES:
         return None
     text = " ".join(pieces).lower().replace("’", "'")
@@ -184,14 +205,13 @@ def read_recap(
         ):
             is_last = resumes or (undated == text and _UNDER_WAY.search(text))
             recap = _recap(undated, "last" if is_last else "several")
-            return replace(recap, is_sure=not _NARROWS.search(text))
+            return Hint(replace(recap, is_sure=not _NARROWS.search(text)))
     if is_english and not (_EITHER_OF_US.search(text) and len(unknown) <= _MOST_UNKNOWN_WORDS):
         return None
     named = (match[1] for match in _INTRODUCES_SUBJECT.finditer(undated))
-    if encoded is None or not (unknown or _BOTH_OF_US.search(text)) or any(map(_is_unknown, named)):
+    if not (unknown or _BOTH_OF_US.search(text)) or any(map(_is_unknown, named)):
         return None
-    span = (known := examples()) and _by_meaning(encoded, unknown, known)
-    return replace(_recap(undated, span), is_sure=False) if span else None
+    return Hint(None, undated, unknown)
 
 
 def _looks_back(text: str) -> bool:

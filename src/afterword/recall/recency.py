@@ -9,7 +9,6 @@ from afterword.base.language.claims import Comparer
 from afterword.models.encoder import Floats
 from afterword.recall.candidates import Candidates
 from afterword.recall.matching import Matches
-from afterword.storage.addresses import serial_of
 
 # By their vectors, two facts are on one matter if their cosine reaches the first figure and the
 # newer is at least the second as close to the question as the older.
@@ -25,8 +24,8 @@ def lift(
 ) -> Floats:
     """What to add to each score, to put a newer fact just above an older one."""
     if len(facts) < 2:
-        return np.zeros_like(scores)
-    serials = serial_of(candidates.columns["address"])
+        return np.zeros(len(scores), np.float32)
+    serials = candidates.serials
     rows = np.flatnonzero(np.isin(serials, list(facts)))
     rows = rows[np.argsort(-scores[rows])[:_CONTENDERS]]
     at, texts = candidates.columns["at"][rows], [facts[serial] for serial in serials[rows].tolist()]

@@ -15,8 +15,8 @@ from afterword.base.language import claims
 from afterword.base.language.values import CHANGE_TERMS, Value, values
 from afterword.recall.candidates import Candidates
 from afterword.recall.query import Query
-from afterword.records import Message
-from afterword.storage.addresses import VOICE_CODES, serial_of
+from afterword.recall.said import Said
+from afterword.storage.addresses import VOICE_CODES
 
 Rows = NDArray[np.intp]
 
@@ -28,6 +28,9 @@ _ALIKE_WITH_CHANGE, _ALIKE = 0.3, 0.6
 _MOST_PAIRS, _MOST_PAIRS_EACH = 16, 4
 # A passage of up to this many words is likely to be about one matter.
 _BRIEF_WORDS = 25
+_REMEMBERED_PAIRS = 8_192
+# By a hash of the two passages, so that no forgotten text lingers here.
+_compared: dict[int, bool] = {}
 
 
 class Update(NamedTuple):
@@ -42,27 +45,27 @@ def find(
     candidates: Candidates,
     sent: Rows,
     others: Rows,
-    read: Callable[[Iterable[int]], Mapping[int, Message]],
+    read: Callable[[Iterable[int]], Mapping[int, Said]],
 ) -> Iterator[Update]:
     """The rows among `others` that update one of the rows `sent`, oldest first."""
-    columns = candidates.columns
-    pairs = _likely_pairs(query, candidates, sent, others)
-    serials = {row: int(serial_of(columns["address"][row])) for pair in pairs for row in pair[:2]}
-    if not pairs:
+    if not (pairs := _likely_pairs(query, candidates, sent, others)):
         return
+    serials = candidates.serials.tolist()
+    at, length = (candidates.columns[name].tolist() for name in ("at", "length"))
+    compared = {row for earlier, later, _ in pairs for row in (earlier, later)}
     # Those that are sent will be read anyway, and this saves them a statement of their own.
-    messages = read({*serials.values(), *serial_of(columns["address"][sent]).tolist()})
+    messages = read(serials[row] for row in (*compared, *sent.tolist()))
+    views = {row: messages[serials[row]].view for row in compared}
+    texts = {row: view.text[candidates.span(row)] for row, view in views.items()}
     # A question that gives a number, such as "order 4471", asks for the messages that hold it.
     wants_latest = not query.question.looks_back and not any(
         _DIGIT.search(piece.text) for piece in query.question.pieces
     )
-    for earlier, later, follows in sorted(pairs, key=lambda one: (columns["at"][one[1]], one[1])):
-        old, new = (messages[serials[row]] for row in (earlier, later))
-        before = old.text[columns["start"][earlier] : columns["stop"][earlier]]
-        after = new.text[columns["start"][later] : columns["stop"][later]]
-        if old.name != new.name and _FIRST_PERSON.search(before):
+    for earlier, later, follows in sorted(pairs, key=lambda one: (at[one[1]], one[1])):
+        before, after = texts[earlier], texts[later]
+        if views[earlier].name != views[later].name and _FIRST_PERSON.search(before):
             continue
-        is_brief = max(columns["length"][earlier], columns["length"][later]) <= _BRIEF_WORDS
+        is_brief = max(length[earlier], length[later]) <= _BRIEF_WORDS
         verdicts = set(_verdicts(before, after, query, follows=follows, is_brief=is_brief))
         if verdicts:
             yield Update(earlier, later, True in verdicts and wants_latest)
@@ -72,33 +75,30 @@ def _likely_pairs(
     query: Query, candidates: Candidates, sent: Rows, others: Rows
 ) -> list[tuple[int, int, bool]]:
     """Each earlier row, a later one worth reading, and whether that is its speaker's next turn."""
-    at, voice = candidates.columns["at"], candidates.columns["voice"]
-    serial = serial_of(candidates.columns["address"])
+    columns, serial = candidates.columns, candidates.serials
+    at, voice = columns["at"], columns["voice"]
     # An assistant's long answers are full of numbers that update nothing.
-    is_brief = (candidates.columns["length"] <= _BRIEF_WORDS) & (candidates.columns["start"] == 0)
-    sent, others = (
-        rows[(is_brief | (voice == VOICE_CODES["user"]))[rows]] for rows in (sent, others)
-    )
+    is_brief = (columns["length"] <= _BRIEF_WORDS) & (columns["start"] == 0)
+    may_tell = is_brief | (voice == VOICE_CODES["user"])
+    sent, others = sent[may_tell[sent]], others[may_tell[others]]
     if not len(sent):
         return []
     # In these matrices a row is the earlier message and a column the later.
-    steps, wait = serial[others] - serial[sent, None], at[others] - at[sent, None]
-    is_later = ((wait > 0) | ((wait == 0) & (steps > 0))) & (voice[sent, None] == voice[others])
+    steps, wait = serial[others] - serial[sent][:, None], at[others] - at[sent][:, None]
+    is_later = (np.where(wait, wait, steps) > 0) & (voice[sent][:, None] == voice[others])
     follows = (steps > 0) & (steps <= 2)
-    likeness = candidates.likeness(sent, others)
-    asked = candidates.holding(list(query.terms))
-    shares_word = asked[:, sent].T @ asked[:, others]
-    changes = candidates.holding_any(CHANGE_TERMS)[others]
+    likeness = candidates.likeness(others, sent).T
+    held = candidates.holding([*query.terms, *CHANGE_TERMS])
+    asked, changes = held[: len(query.terms)], held[len(query.terms) :].any(axis=0)[others]
+    shares_word = asked.take(sent, axis=1).T @ asked.take(others, axis=1)
     is_near = (likeness >= _ALIKE_WITH_CHANGE) | shares_word | follows
-    likely = is_later & ((likeness >= _ALIKE) | (changes & is_near))
-    promise = np.where(likely, likeness + changes + follows / 4, -np.inf)
-    best = np.argsort(-promise, axis=1, kind="stable")[:, :_MOST_PAIRS_EACH]
-    return [
-        (int(sent[old]), int(others[new]), bool(follows[old, new]))
-        for old, news in enumerate(best.tolist())
-        for new in news
-        if likely[old, new]
-    ][:_MOST_PAIRS]
+    olds, news = (is_later & ((likeness >= _ALIKE) | (changes & is_near))).nonzero()
+    follows = follows[olds, news]
+    order = np.lexsort((-(likeness[olds, news] + changes[news] + follows / 4), olds))
+    olds, news, follows = olds[order], news[order], follows[order]
+    is_kept = np.arange(len(olds)) - olds.searchsorted(olds) < _MOST_PAIRS_EACH
+    kept = (one[is_kept][:_MOST_PAIRS].tolist() for one in (sent[olds], others[news], follows))
+    return list(zip(*kept, strict=True))
 
 
 def _verdicts(
@@ -123,8 +123,16 @@ def _verdicts(
         elif shared and _is_same_matter(old, new, query, is_brief=is_brief):
             is_asked = bool(asked & shared) and (is_brief or asked <= shared)
             yield new.is_changed and old.sort != "name" and is_asked
-    if is_brief and claims.Comparer().may_replace(before, after, after):
+    if is_brief and _may_replace(before, after):
         yield True
+
+
+def _may_replace(before: str, after: str) -> bool:
+    if (found := _compared.get(key := hash((before, after)))) is None:
+        if len(_compared) >= _REMEMBERED_PAIRS:
+            _compared.clear()
+        found = _compared[key] = claims.Comparer().may_replace(before, after, after)
+    return found
 
 
 def _is_same_matter(old: Value, new: Value, query: Query, *, is_brief: bool) -> bool:

@@ -112,8 +112,7 @@ def message_step(address: Any, step: Any) -> Any:
 
     An address that is not a message's is returned as it is.
     """
-    stepped = (serial_of(address) + step) << _PART_BITS
-    return address + is_message(address) * (stepped - address)
+    return np.where(is_message(address), (serial_of(address) + step) << _PART_BITS, address)
 
 
 def is_within(number: int, stretches: Iterable[Sequence[int]]) -> bool:

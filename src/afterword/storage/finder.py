@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from afterword.storage.addresses import Stretch, serial_of, thread_of
-from afterword.storage.rows import PassageRow
+from afterword.storage.rows import PackedPassage
 
 Addresses = NDArray[np.int64]
 # BM25's correction for length, for a term that stands once: a fixed part, and a part per word.
@@ -76,5 +76,8 @@ class Finder(Vocabulary, Protocol):
 
     def newest(self, selection: Selection, count: int) -> Addresses: ...
 
-    def passages(self, addresses: Sequence[int]) -> list[PassageRow]:
+    def expect(self, addresses: Addresses) -> None:
+        """Read these passages now, if that spares `passages` the work later."""
+
+    def passages(self, addresses: Addresses) -> list[PackedPassage]:
         """Return what the ranker needs of these passages, in order, less any that do not exist."""

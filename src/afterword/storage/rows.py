@@ -66,6 +66,15 @@ class MessageRow(NamedTuple):
     learned: bool
 
 
+class SaidRow(NamedTuple):
+    serial: int
+    at: datetime
+    metadata: str | None
+    body: str
+    id: str
+    thread_name: str
+
+
 class RevisionRow(NamedTuple):
     serial: int
     at: datetime
@@ -271,7 +280,12 @@ class PassageRow(NamedTuple):
     timed: bool
     terms: NDArray[np.int32]
     vector: bytes | None
-    tokens: bytes | None
+
+
+# What the ranker reads of a passage, as bytes that join into arrays at once: these numbers in 64
+# bits each, its terms in 32, its vector and its tokens. The last two may be empty.
+PackedPassage = tuple[bytes, bytes, bytes, bytes]
+PACKED_NUMBERS = (*PassageRow._fields[:-2], "term_count")
 
 
 class UnencodedRow(NamedTuple):

@@ -268,9 +268,7 @@ def _read_facts(
                 citing[cited.message].append((by_serial[cited.serial].text, cited.quote))
         rows = [row for row in by_serial.values() if row.state == "active"]
         resolver = StatusResolver(transaction, [(source, row) for row in rows], moment)
-        openings = passages.candidates(
-            source, [address_of(row.serial) for row in rows], tokens=False
-        )
+        openings = passages.candidates(source, [address_of(row.serial) for row in rows])
         vectors = {serial_of(one.address): one.vector for one in openings}
         # A fact that waits for the encoder is read again next time, so that it gets its vector.
         stamp = stamp if all(vectors.values()) or not source.state.encoder else None

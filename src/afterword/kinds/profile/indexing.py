@@ -179,7 +179,7 @@ def encode_waiting(scope: ScopeHandle, most: int = 2**62, *, for_reader: bool = 
                     return
                 state = transaction.state
                 openings = passages.candidates(
-                    transaction, [address_of(row.serial) for row in rows], tokens=False
+                    transaction, [address_of(row.serial) for row in rows]
                 )
             if done := _encoded(scope, rows, openings, state.encoder):
                 _store_encoded(scope, done, state.epoch)

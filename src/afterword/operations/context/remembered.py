@@ -17,9 +17,9 @@ from afterword.operations.context import fitting, last_conversation, memories, s
 from afterword.operations.context.last_conversation import LastConversation
 from afterword.operations.context.turns import FRAMING_TOKENS, Turn
 from afterword.recall.hits import Ranked
+from afterword.recall.inquiry import Results
 from afterword.recall.packing import TokenCounter
 from afterword.recall.request import KINDS, Request
-from afterword.recall.search import Results
 from afterword.storage.addresses import Stretch, is_within
 
 Found = TypeVar("Found")

@@ -23,7 +23,7 @@ from afterword.storage.addresses import (
 )
 from afterword.storage.columns import Signs, Terms
 from afterword.storage.finder import LENGTH_PENALTY, Addresses, Selection
-from afterword.storage.rows import PassageRow
+from afterword.storage.rows import PackedPassage
 from afterword.storage.tables import passages
 from afterword.storage.transaction import Transaction
 
@@ -134,8 +134,11 @@ class PostgresFinder:
             {**values, "count": count},
         )
 
-    def passages(self, addresses: Sequence[int]) -> list[PassageRow]:
-        return passages.candidates(self._transaction, addresses)
+    def expect(self, addresses: Addresses) -> None:
+        """Do nothing, since this finder keeps no rows."""
+
+    def passages(self, addresses: Addresses) -> list[PackedPassage]:
+        return list(passages.packed(self._transaction, set(addresses.tolist())).values())
 
 
 def _conditions(selection: Selection) -> tuple[str, dict[str, Any]]:

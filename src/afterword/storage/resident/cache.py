@@ -17,6 +17,7 @@ LOADED_FOR_A_SEARCH = 2_000
 # The index of a larger scope would take most of the cache.
 _MOST_LOADED = 1_000_000
 _ENTRY_BYTES, _MOST_FACT_BYTES = 2_000, 8 * 2**20
+_EMPTY = RamIndex(0)
 
 
 class _Entry:
@@ -60,7 +61,7 @@ class IndexCache:
             # A catch-up that fails leaves no index behind.
             index, entry.index = entry.index, None
             if index is None or not index.can_follow(transaction):
-                index = RamIndex(transaction.state.epoch)
+                index = RamIndex(transaction.state.epoch, CACHE_BYTES // 2)
             index.catch_up(transaction)
             entry.index = index
             try:
@@ -78,17 +79,12 @@ class IndexCache:
         self._account(transaction.key, entry)
         return known
 
-    def last_stamp(self, key: ScopeKey) -> object | None:
-        """Return the `passages_stamp` that a scope had when it was last read, if it is held."""
-        index = (entry := self._entries.get(key)) and entry.index
-        return index.stamp if index else None
-
     @contextmanager
     def last_vocabulary(self, key: ScopeKey) -> Iterator[Vocabulary]:
         """Open a scope's words as they were last read, which needs no transaction."""
         entry = self._entries.get(key) or _Entry()
         with entry.lock:
-            yield RamVocabulary(entry.index or RamIndex(0))
+            yield RamVocabulary(entry.index or _EMPTY)
 
     def _account(self, key: ScopeKey, entry: _Entry) -> None:
         nbytes = _ENTRY_BYTES + sum(one.nbytes for one in (entry.index, entry.facts) if one)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from afterword.storage.addresses import Stretch
 from afterword.storage.finder import LENGTH_PENALTY, Addresses, Selection
 from afterword.storage.resident.index import RamIndex
-from afterword.storage.rows import PassageRow
+from afterword.storage.rows import PackedPassage
 from afterword.storage.transaction import Transaction
 
 # A scan's working set should stay in the processor's cache.
@@ -81,7 +81,10 @@ class RamFinder(RamVocabulary):
         rows = self._mask(selection).nonzero()[0]
         return self._best(rows, -self._columns["at"][rows], count)
 
-    def passages(self, addresses: Sequence[int]) -> list[PassageRow]:
+    def expect(self, addresses: Addresses) -> None:
+        self._index.expect(self._transaction, addresses)
+
+    def passages(self, addresses: Addresses) -> list[PackedPassage]:
         return self._index.passages(self._transaction, addresses)
 
     def _promising(self, costs: NDArray[Any], count: int) -> Rows:
@@ -122,7 +125,7 @@ class RamFinder(RamVocabulary):
         Ties go to the later address, as they do on PostgreSQL.
         """
         if len(rows) > 4 * count:
-            near = np.flatnonzero(costs <= np.partition(costs, count - 1)[count - 1])
+            near = (costs <= np.partition(costs, count - 1)[count - 1]).nonzero()[0]
             rows, costs = rows[near], costs[near]
         addresses: Addresses = self._columns["address"][rows]
         return addresses[np.lexsort((-addresses, costs))[:count]]

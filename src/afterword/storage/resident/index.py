@@ -2,13 +2,15 @@
 
 import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from afterword.storage.rows import PassageRow, SearchedRow
+from afterword.storage.finder import Addresses
+from afterword.storage.resident.passages import HeldPassages
+from afterword.storage.rows import PackedPassage, SearchedRow
 from afterword.storage.tables import passages
 from afterword.storage.transaction import Transaction
 
@@ -19,9 +21,6 @@ _COLUMNS = {
     "voice": np.int8,
     "length": np.int16,
 }
-# What Python needs to hold a `PassageRow` besides its arrays, and to note that there is none.
-_ROW_BYTES, _ABSENT_BYTES = 700, 100
-_QUICKLY_SCANNED = 4_000
 
 
 class Postings:
@@ -73,10 +72,10 @@ class RamIndex:
     """Rows are only appended. A changed or removed passage leaves a row that is not `alive`.
 
     The columns hold what a search reads, for every passage. What the ranker reads is ten times as
-    large, so it is kept only for the passages that have been candidates. Neither has any text.
+    large, so it is read as it is needed. Neither has any text.
     """
 
-    def __init__(self, epoch: int) -> None:
+    def __init__(self, epoch: int, most_read_ahead: int = 0) -> None:
         self.epoch = epoch
         self.postings = Postings()
         self.size = 0
@@ -91,9 +90,10 @@ class RamIndex:
         self.columns = dict(self._columns)
         # A row for each 64 bits, so that a scan reads memory in order.
         self._signs = np.zeros((0, 0), np.uint64)
-        # By address. None stands for an address at which there is no passage.
-        self._passages: dict[int, PassageRow | None] = {}
-        self._passage_bytes = self._column_bytes = 0
+        self._passages = HeldPassages(most_read_ahead)
+        # The addresses of the rows that are alive, once they have been sorted.
+        self._in_order: Addresses | None = None
+        self._column_bytes = 0
 
     @property
     def signs(self) -> NDArray[np.uint64]:
@@ -105,7 +105,7 @@ class RamIndex:
 
     @property
     def nbytes(self) -> int:
-        return self._column_bytes + self.postings.nbytes + self._passage_bytes
+        return self._column_bytes + 8 * self.size + self.postings.nbytes + self._passages.nbytes
 
     def _is_ahead_of(self, transaction: Transaction) -> bool:
         state = transaction.state
@@ -140,37 +140,33 @@ class RamIndex:
             addresses = self.columns["address"]
             if earlier:
                 self._bury(np.isin(addresses[:earlier], addresses[earlier:], kind="sort"))
-            self._drop(addresses[earlier:].tolist() if self._passages else ())
+        self._in_order = None
         self._version, self._removals = state.version, state.removals
         self._caught_up_at = time.monotonic()
 
     def _bury(self, is_gone: NDArray[np.bool_]) -> None:
         rows = np.flatnonzero(is_gone)
         self._columns["alive"][rows] = False
-        self._drop(self._columns["address"][rows].tolist())
+        self._passages.drop(self._columns["address"][rows].tolist())
 
-    def passages(self, transaction: Transaction, addresses: Sequence[int]) -> list[PassageRow]:
+    def _living(self) -> Addresses:
+        if self._in_order is None:
+            self._in_order = np.sort(self.columns["address"][self.columns["alive"]])
+        return self._in_order
+
+    def expect(self, transaction: Transaction, addresses: Addresses) -> None:
+        if not (self._passages.has_all(self._living()) or self._is_ahead_of(transaction)):
+            self._passages.read(transaction, addresses, self._living())
+
+    def passages(self, transaction: Transaction, addresses: Addresses) -> list[PackedPassage]:
         """Return these passages as the transaction sees them, and read only those not held."""
         if self._is_ahead_of(transaction):
-            return passages.candidates(transaction, addresses)
-        held = self._passages
-        if missing := {one for one in addresses if one not in held}:
-            new: dict[int, PassageRow | None] = dict.fromkeys(missing)
-            # Many neighbours do not exist, which a small scope's columns tell at once.
-            if self.size <= _QUICKLY_SCANNED:
-                missing.intersection_update(self.columns["address"].tolist())
-            if missing:
-                new |= {row.address: row for row in passages.candidates(transaction, missing)}
-            held |= new
-            self._passage_bytes += sum(map(_size_of, new.values()))
-        return [row for address in sorted(set(addresses)) if (row := held[address])]
-
-    def _drop(self, addresses: Iterable[int]) -> None:
-        for address in self._passages.keys() & addresses:
-            self._passage_bytes -= _size_of(self._passages.pop(address))
+            return list(passages.packed(transaction, set(addresses.tolist())).values())
+        return self._passages.read(transaction, addresses, self._living())
 
     def drop_passages(self) -> None:
-        self._passages, self._passage_bytes = {}, 0
+        """Let go of the passages of a scope that is too large, and read none ahead from now on."""
+        self._passages = HeldPassages(0)
 
     def _append(self, rows: Sequence[SearchedRow]) -> NDArray[np.int64]:
         *plain, terms, signs, _ = zip(*rows, strict=True)
@@ -197,9 +193,3 @@ class RamIndex:
         self._columns = {name: np.pad(one, (0, extra)) for name, one in self._columns.items()}
         self._signs = np.pad(self._signs, ((0, max(width - len(self._signs), 0)), (0, extra)))
         self._column_bytes = sum(one.nbytes for one in (*self._columns.values(), self._signs))
-
-
-def _size_of(row: PassageRow | None) -> int:
-    if row is None:
-        return _ABSENT_BYTES
-    return _ROW_BYTES + row.terms.nbytes + len(row.vector or b"") + len(row.tokens or b"")

@@ -2,16 +2,25 @@
 
 import json
 import secrets
+import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import and_, bindparam, delete, null, or_, select, type_coerce, update
+from sqlalchemy import and_, bindparam, delete, or_, select, type_coerce, update
 
 from afterword.storage.addresses import address_range
 from afterword.storage.columns import PackedTerms, among, microseconds
 from afterword.storage.prepared import Prepared
-from afterword.storage.rows import PassageRow, SearchedRow, UnencodedRow, every, select_for
+from afterword.storage.rows import (
+    PACKED_NUMBERS,
+    PackedPassage,
+    PassageRow,
+    SearchedRow,
+    UnencodedRow,
+    every,
+    select_for,
+)
 from afterword.storage.schema import DERIVED_TABLES, passages, unencoded, vectors
 from afterword.storage.transaction import Transaction, own
 
@@ -40,16 +49,18 @@ _DEQUEUE = Prepared(
 _SET_SIGNS = Prepared(
     update(passages).where(own(passages), passages.c.address == bindparam("target"))
 )
+_NUMBERS = [passages.c[name] for name in PACKED_NUMBERS[:-1]]
 _CANDIDATES = (
-    select_for(PassageRow, passages, vector=vectors.c.vector, tokens=vectors.c.tokens)
+    select(*_NUMBERS, type_coerce(passages.c.terms, PackedTerms), *vectors.c["vector", "tokens"])
     .outerjoin_from(passages, vectors, and_(own(vectors), vectors.c.address == passages.c.address))
     .where(own(passages), among(passages.c.address, "addresses"))
     .order_by(passages.c.address)
 )
-_WITH_TOKENS = Prepared(_CANDIDATES)
 _WITHOUT_TOKENS = Prepared(
-    _CANDIDATES.with_only_columns(*list(_CANDIDATES.selected_columns)[:-1], null())
+    _CANDIDATES.with_only_columns(*_NUMBERS, passages.c.terms, vectors.c.vector)
 )
+_PACKED = Prepared(_CANDIDATES)
+_PACK = struct.Struct(f"<{len(PACKED_NUMBERS)}q").pack
 _CHANGED = Prepared(
     select_for(SearchedRow, passages, terms=type_coerce(passages.c.terms, PackedTerms))
     .where(own(passages), passages.c.version >= bindparam("version"))
@@ -147,11 +158,14 @@ def every_address(transaction: Transaction) -> list[int]:
     return list(transaction.run(select(passages.c.address).where(own(passages))).scalars())
 
 
-def candidates(
-    transaction: Transaction, addresses: Iterable[int], *, tokens: bool = True
-) -> list[PassageRow]:
-    """Load what the ranker needs of these passages, in order. Unknown addresses are left out."""
-    return every(
-        PassageRow,
-        transaction.run(_WITH_TOKENS if tokens else _WITHOUT_TOKENS, addresses=addresses),
-    )
+def candidates(transaction: Transaction, addresses: Iterable[int]) -> list[PassageRow]:
+    """Load these passages in order, without their tokens. Unknown addresses are left out."""
+    return every(PassageRow, transaction.run(_WITHOUT_TOKENS, addresses=addresses))
+
+
+def packed(transaction: Transaction, addresses: Iterable[int]) -> dict[int, PackedPassage]:
+    """Load what the ranker needs of these passages, by address and in order."""
+    return {
+        row[0]: (_PACK(*row[:-3], len(row[-3]) // 4), row[-3], row[-2] or b"", row[-1] or b"")
+        for row in transaction.run(_PACKED, addresses=addresses)
+    }

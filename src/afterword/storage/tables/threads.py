@@ -17,6 +17,7 @@ from afterword.storage.prepared import Prepared
 from afterword.storage.rows import (
     MessageRow,
     RevisionRow,
+    SaidRow,
     ThreadRow,
     ThreadSizeRow,
     every,
@@ -40,6 +41,11 @@ _MESSAGES = (
     .where(own(messages))
 )
 _BY_ITEMS = Prepared(_MESSAGES.where(among(messages.c.serial, "serials")))
+_SAID = Prepared(
+    _MESSAGES.with_only_columns(
+        *select_for(SaidRow, messages, thread_name=threads.c.name).selected_columns
+    ).where(among(messages.c.serial, "serials"))
+)
 _BY_IDS = Prepared(
     _MESSAGES.where(
         messages.c.id.in_(bindparam("ids", expanding=True)),
@@ -107,6 +113,10 @@ def with_sizes(
 
 def by_serials(transaction: Transaction, serials: Iterable[int]) -> list[MessageRow]:
     return every(MessageRow, transaction.run(_BY_ITEMS, serials=serials))
+
+
+def said(transaction: Transaction, serials: Iterable[int]) -> list[SaidRow]:
+    return every(SaidRow, transaction.run(_SAID, serials=serials))
 
 
 def by_ids(transaction: Transaction, thread: int, ids: Iterable[str]) -> Iterator[MessageRow]:

@@ -1,0 +1,175 @@
+"""Searches and ranks for one question, within one transaction."""
+
+import heapq
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import partial
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from afterword.base import validation
+from afterword.base.language import words
+from afterword.models.encoder import Floats
+from afterword.recall import candidates, coverage, hits, recap
+from afterword.recall.asking import Asked, Meant
+from afterword.recall.candidates import Candidates
+from afterword.recall.fact_gate import FactGate
+from afterword.recall.hits import Ranked, Scored
+from afterword.recall.indexing import salt
+from afterword.recall.query import Query, weigh
+from afterword.recall.question import Question, read_question
+from afterword.recall.ranker import WEIGHTS, Ranking, rank
+from afterword.recall.request import Request
+from afterword.recall.said import Messages
+from afterword.recall.sources import Sources, messages_within, sources_of
+from afterword.records import Hit
+from afterword.storage.addresses import (
+    KIND_CODES,
+    address_of,
+    is_message,
+)
+from afterword.storage.columns import microseconds
+from afterword.storage.database import Database
+from afterword.storage.finder import Selection
+from afterword.storage.transaction import Transaction
+
+_DEPTH_IF_CROWDED = 200
+
+
+@dataclass(frozen=True, slots=True)
+class Results:
+    ranked: list[Ranked]
+    pinned: list[Hit]
+    dropped: int
+    # When the question was asked, in the scope's zone, and its vector.
+    at: datetime
+    vector: Floats | None
+    # What is to be put in order of time once it is packed: the text alone, or the hits too.
+    by_time: Literal["text", "hits"] | None = None
+
+
+class Inquiry:
+    """Making one does all that needs no vector, so the encoder can run meanwhile."""
+
+    def __init__(
+        self, database: Database, transaction: Transaction, request: Request, meant: Meant
+    ) -> None:
+        self._database, self._transaction, self._request = database, transaction, request
+        self.sources = sources_of(transaction, request)
+        self._at = validation.moment_or_now(request.at, transaction.zone)
+        question = read_question(meant.pieces, self._at, meant.breadth)
+        self._gate = FactGate(transaction, question, self._at)
+        self._pinned = [hit for source in self.sources for hit in _pinned(*source, self._gate)]
+        self._query = weighed(database, question, meant, self.sources)
+        self._searches = [self._begin(*source, request.limit) for source in self.sources]
+        self._messages = Messages(transaction)
+
+    def _begin(self, source: Transaction, selection: Selection, limit: int) -> candidates.Search:
+        has_facts = KIND_CODES["fact"] in selection.kinds
+        timely = self._gate.of_named_time(source) if has_facts else set()
+        admitted = partial(self._gate.admitted, source)
+        search = candidates.Search(self._query, selection, source, limit, admitted, timely)
+        with self._database.finder(source) as finder:
+            search.by_words(finder)
+        return search
+
+    def results(self, asked: Asked) -> Results:
+        request, messages, question = self._request, self._messages, self._query.question
+        vector = asked.encoded.vector if asked.encoded else None
+        told: list[Scored] = []
+        if asked.recap and (within := messages_within(self._transaction, self.sources, request)):
+            told = recap.scored(self._transaction, asked.recap, question, within, request)
+            if asked.recap.is_sure:
+                best = hits.load(told, request.limit, messages)
+                return Results(best, self._pinned, 0, self._at, vector, "hits")
+        query = replace(self._query, encoded=asked.encoded)
+        each = [self._score(query, search) for search in self._searches]
+        # Of equal scores, `merge` takes the nearer scope's first.
+        scored = heapq.merge(*each, key=lambda one: -round(one.score, 4))
+        below_floor: list[Scored] = []
+
+        def passing() -> Iterator[Scored]:
+            for one in scored:
+                if one.relevant or not request.floor:
+                    yield one
+                else:
+                    below_floor.append(one)
+
+        wanted = recap.beside(list(passing()), told, request.limit) if told else passing()
+        best = hits.load(wanted, request.limit, messages)
+        dropped = min(request.limit - len(best), len(below_floor))
+        if request.partners:
+            best = hits.with_partners(messages, best, request.partners, request.skip)
+        is_chronological = told or (question.breadth and question.breadth.is_chronological)
+        by_time: Literal["text"] | None = "text" if is_chronological else None
+        return Results(best, self._pinned, dropped, self._at, vector, by_time)
+
+    def _score(
+        self, query: Query, search: candidates.Search, *, is_deepened: bool = False
+    ) -> Iterator[Scored]:
+        """Each memory of one scope, with the score of its best passage, from the best down."""
+        source, selection, request = search.source, search.selection, self._request
+        with self._database.finder(source) as finder:
+            found = search.finish(finder, query.encoded)
+        if found is None:
+            return
+        ranking = rank(query, found, search.timely, self._gate.texts(source))
+        # Neighbours lend their context even if a filter keeps them out of the result.
+        admits = selection.admits(found.columns)
+        ranking = coverage.adjust(query, found, ranking, admits, request.limit, self._messages.read)
+        if ranking.is_crowded and not is_deepened:
+            deeper = self._begin(source, selection, max(request.limit, _DEPTH_IF_CROWDED))
+            yield from self._score(query, deeper, is_deepened=True)
+            return
+        for row in _in_order(found, ranking, admits):
+            serial = int(found.serials[row])
+            fact = self._gate.shown(source, serial) if not is_message(serial) else None
+            if fact is None and not is_message(serial):
+                continue
+            score, is_relevant = float(ranking.scores[row]), bool(ranking.relevant[row])
+            explanation = _explanation(ranking, row) if request.explain else None
+            yield Scored(found.span(row), serial, score, is_relevant, explanation, fact)
+
+
+def weighed(database: Database, question: Question, meant: Meant, sources: Sources) -> Query:
+    """Weigh a question's words by how rare they are in the scopes that are searched."""
+    terms = list({words.term(word.text) for piece in question.searched for word in piece})
+    frequencies: Counter[int] = Counter()
+    for source, _ in sources:
+        with database.finder(source) as finder:
+            found = finder.frequencies([term ^ salt(source.key) for term in terms])
+        frequencies.update(dict(zip(terms, found, strict=True)))
+    total = sum(source.state.passages for source, _ in sources)
+    return weigh(question, None, frequencies, total, meant.speakers, meant.aliases)
+
+
+def _in_order(found: Candidates, ranking: Ranking, admits: NDArray[np.bool_]) -> list[int]:
+    """The row of each memory's best passage, from the best down. Of equals, the latest is first."""
+    best = admits.nonzero()[0]
+    if found.has_parts:
+        order = best[np.lexsort((-ranking.scores[best], ~ranking.relevant[best]))]
+        best = order[np.unique(found.serials[order], return_index=True)[1]]
+    rounded = ranking.scores[best].astype(float).round(4)
+    return list(best[np.lexsort((best, found.columns["at"][best], rounded))[::-1]].tolist())
+
+
+def _explanation(ranking: Ranking, row: int) -> dict[str, float]:
+    shares = {name: WEIGHTS[name] * float(one[row]) for name, one in ranking.signals.items()}
+    return {name: share for name, share in shares.items() if share}
+
+
+def _pinned(source: Transaction, selection: Selection, gate: FactGate) -> Iterator[Hit]:
+    """Pinned facts ignore the question, but not the filters."""
+    kind = KIND_CODES["fact"]
+    for serial, fact in gate.pinned(source) if kind in selection.kinds else ():
+        columns = {
+            "kind": kind,
+            "address": address_of(serial),
+            "at": microseconds(fact.last_said_at),
+        }
+        if selection.admits({name: np.array([value]) for name, value in columns.items()})[0]:
+            yield hits.of_fact(fact, 0.0)

@@ -1,0 +1,31 @@
+"""Reads as much of a message as a hit shows."""
+
+import json
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from afterword.base import message_formats
+from afterword.base.message_formats import View
+from afterword.storage.rows import SaidRow
+from afterword.storage.tables import threads
+from afterword.storage.transaction import Transaction
+
+
+class Said(NamedTuple):
+    row: SaidRow
+    view: View
+
+
+class Messages:
+    """Reads each message once for a search. They are never inherited, so all are of one scope."""
+
+    def __init__(self, source: Transaction) -> None:
+        self.source, self.zone = source, source.zone
+        self._known: dict[int, Said] = {}
+
+    def read(self, serials: Iterable[int]) -> Mapping[int, Said]:
+        """Return those that were read so far by serial, with as many of these as exist."""
+        if missing := set(serials).difference(self._known):
+            for row in threads.said(self.source, missing):
+                self._known[row.serial] = Said(row, message_formats.view(json.loads(row.body)))
+        return self._known

@@ -3,7 +3,7 @@
 import gc
 import time
 from contextlib import ExitStack
-from itertools import cycle, islice
+from itertools import cycle, islice, takewhile
 from pathlib import Path
 from statistics import median
 
@@ -20,6 +20,8 @@ SHAPES = {
 SIZE = 100_000
 # Systems take turns, since a shared machine's speed drifts. Each round has its own questions.
 _ROUNDS = 5
+# Each system first gets other questions, for at most this long.
+_WARMING_SECONDS = 15
 # A system that is slower than this, in milliseconds, runs in the first round only.
 _SLOW = 1000
 # These keep nothing on disk, so at the full size they run only if they are named.
@@ -88,6 +90,17 @@ def plot(results: dict[str, dict[str, float]], file: Path) -> None:
     figure.savefig(file, dpi=100)
 
 
+def warm(searches: dict[str, peers.Search], scope: str, questions: list[str]) -> None:
+    """Put a scope into steady use, and show what its questions take until then."""
+    for name, search in searches.items():
+        taken, deadline = [], time.monotonic() + _WARMING_SECONDS
+        for question in takewhile(lambda _, end=deadline: time.monotonic() < end, questions):
+            started = time.perf_counter()
+            search(scope, question)
+            taken.append(1000 * (time.perf_counter() - started))
+        print(f"  Warming up, {name}: p50 {median(taken):.1f} ms, at most {max(taken):.0f}")
+
+
 def compare(
     searches: dict[str, peers.Search], files: dict[str, str], scopes: list[str], asked: list[str]
 ) -> dict[str, float]:
@@ -117,6 +130,8 @@ def main() -> None:
         corpus.haystack(options.data, SIZE),
     )
     questions, results = questions_of(options.data), {}
+    later = [one.text for case in datasets.locomo(options.data)[1:] for one in case.questions]
+    others = [one for one in later if one not in questions][::6]
     systems = peers.ON_FILES | (peers.ON_POSTGRES if options.postgres else {})
     for shape in options.shapes:
         size, count = SHAPES[shape]
@@ -135,6 +150,7 @@ def main() -> None:
             # The corpus and the other systems must not slow anyone's garbage collection.
             gc.collect()
             gc.freeze()
+            warm(searches, list(scopes)[-1], others)
             results[shape] = compare(searches, files, list(scopes), asked)
             del searches
             gc.unfreeze()

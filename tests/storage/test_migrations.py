@@ -145,6 +145,19 @@ def test_a_kill_after_any_statement_of_the_python_step_loses_nothing(location):
     assert_upgraded_whole(location)
 
 
+@pytest.mark.parametrize(("writes", "indexed_after"), [(50_000, "200000"), (200_001, "20000")])
+def test_the_vector_index_is_narrowed_unless_it_would_have_to_be_built_again(
+    postgres, writes, indexed_after
+):
+    restore(1, postgres)
+    server, name = postgres.split("?schema=")
+    with psycopg.connect(server, autocommit=True) as owner:
+        owner.execute(f"UPDATE {name}.scopes SET version = {writes} WHERE path = 'acme/al'")
+        assert_upgraded_whole(postgres)
+        found = owner.execute(f"SELECT pg_get_indexdef('{name}.passages_by_vector'::regclass)")
+        assert found.fetchone()[0].endswith(f"WHERE (version > {indexed_after})")
+
+
 def test_a_backfill_that_fails_leaves_format_1(location, monkeypatch):
     def failing(connection):
         connection.execute(text("DELETE FROM facts"))

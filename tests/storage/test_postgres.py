@@ -75,7 +75,7 @@ def test_large_scopes_use_the_vector_index_and_small_ones_keep_their_neighbours(
     monkeypatch.setattr(cache, "LOADED_FOR_A_SEARCH", 0)
     for name in ("large", "small"):
         with memory._core.database.writing((name,)) as transaction:
-            transaction.state.version = 19_900  # as after many writes, so rows enter the index
+            transaction.state.version = 199_900  # as after many writes, so rows enter the index
     memory.scope("large").thread("t").add([f"apple pie {number}" for number in range(900)])
     memory.scope("small").thread("t").add([*(f"filler {n}" for n in range(80)), "apple tart"])
     asked = []

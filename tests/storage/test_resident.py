@@ -9,9 +9,11 @@ from sqlalchemy import Engine, event
 
 from afterword import Memory
 from afterword.models import onnx
+from afterword.recall.candidates import Candidates
 from afterword.storage import prepared
 from afterword.storage.postgres.finder import PostgresFinder
 from afterword.storage.resident import cache
+from afterword.storage.resident import passages as held
 from afterword.storage.resident.finder import RamFinder
 from afterword.storage.tables import passages
 from afterword.testing import FakeEncoder
@@ -49,6 +51,24 @@ def test_a_warm_recall_checks_with_one_statement_and_fetches_with_one(memory, al
     assert seen == ["BEGIN", "SELECT", "SELECT"]
 
 
+@pytest.mark.parametrize("room", [True, False])
+def test_a_scope_in_steady_use_comes_to_be_held_whole_if_there_is_room(al, monkeypatch, room):
+    monkeypatch.setattr(held, "_STEADY_COUNT", 100)
+    monkeypatch.setattr(held, "_TAKEN_ALONG", 150)
+    al.thread("t").add([f"note{number} on shelf{number // 10}" for number in range(500)])
+    if not room:
+        monkeypatch.setattr(cache, "CACHE_BYTES", 400_000)
+    read, packed = [], passages.packed
+    monkeypatch.setattr(passages, "packed", lambda *a: read.append(len(a[1])) or packed(*a))
+    al.recall("shelf0")
+    assert sum(read) < 250
+    for number in range(1, 5):
+        al.recall(f"shelf{number * 4}")
+    read.clear()
+    assert al.recall("note444")[0].text == "note444 on shelf44"
+    assert bool(read) != room
+
+
 def test_one_message_is_stored_and_encoded_in_one_transaction(real):
     real.thread("t").add("Hello there")
     with statements() as seen:
@@ -72,6 +92,8 @@ def test_a_turn_encodes_the_users_message_once(real, monkeypatch):
 
 def test_a_warm_process_recalls_what_a_new_one_does_after_any_changes(al, location, monkeypatch):
     monkeypatch.setattr(passages, "_PAGE", 2)
+    for name, value in {"_SMALL": 5, "_STEADY_COUNT": 8, "_TAKEN_ALONG": 3}.items():
+        monkeypatch.setattr(held, name, value)
     rng, words = random.Random(21), ["apple", "pear", "plum", "fig", "lime", "aplpe"]
     with Memory(location, encoder=FakeEncoder(), defer_scrub=True) as other:
         writer = other.scope(*al.labels)
@@ -108,8 +130,8 @@ def test_an_older_snapshot_does_not_get_passages_from_a_newer_one(memory, al):
         al.thread("t").add([user("a much longer apple", id="1"), "apple pie"])
         assert len(al.recall("apple")) == 2
         with database.finder(older) as finder:
-            rows = finder.passages(finder._columns["address"].tolist())
-    assert [row.stop for row in rows] == [len("apple")]
+            rows = finder.passages(finder._columns["address"])
+    assert Candidates.from_rows(rows, 0).columns["stop"].tolist() == [len("apple")]
 
 
 def test_a_database_that_went_back_in_time_is_loaded_again(tmp_path):

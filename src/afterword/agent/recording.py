@@ -7,15 +7,20 @@ import json
 import secrets
 import threading
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import datetime
+from itertools import compress, count
+from operator import itemgetter, ne
 from typing import Any, Generic
 
 from afterword.agent import fencing
 from afterword.agent.fencing import Fence
 from afterword.agent.reading import Live, MessageReader, exchange_start, hash_of_request, role_of
 from afterword.base import masking, message_formats, observing, validation
+from afterword.base.language.passages import split
+from afterword.base.overlapping import spare_core
 from afterword.base.paths import Labels
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError, RemovedError, warn
@@ -31,6 +36,7 @@ from afterword.storage.transaction import Transaction
 _CACHED_THREADS = 256
 # In place of a serial: a message that is forgotten, and one that is shown but not recorded.
 LEFT_OUT, UNRECORDED = -1, 0
+_NOT_LOGGED = (UNRECORDED, None)
 
 
 def mark(role: str, content: object, calls: Any) -> int:
@@ -131,7 +137,7 @@ class Recorder(Generic[Live]):
     ) -> list[int]:
         """Returns each message's serial. With a checkpointer, what left the state is set aside.
 
-        What is not encoded now is encoded with the thread's next record, or by a recall. Messages
+        Unless `encode`, answers wait for the thread's next record or for a recall. Messages
         that were removed are not recorded again, and get `LEFT_OUT`. If a removal has come into the
         exchange under way, this raises `RemovedError`.
         """
@@ -139,15 +145,33 @@ class Recorder(Generic[Live]):
         fence = fencing.current(scope.core.database) or self._fence(mirror, scope, name, messages)
         fence.belongs_to(scope.labels, name)
         with observing.operation("agent.record", scope.labels, lambda: fence):
-            with fence.applied():
+            with fence.applied(), self._expecting(mirror, scope, messages):
                 serials = self._write(
-                    mirror, scope, name, messages, checkpointed, after_write, custody, encode
+                    mirror, scope, name, messages, checkpointed, after_write, custody
                 )
             if encode and (after := mirror.unencoded_after) is not None:
                 mirror.unencoded_after = None
-                scope.core.encoding.after_write(scope.labels, after)
-                encode_statements(scope)
+                _encode(scope, after)
         return serials
+
+    @contextmanager
+    def _expecting(
+        self, mirror: _Mirror, scope: ScopeHandle, messages: Sequence[Live]
+    ) -> Iterator[None]:
+        """Have another core encode the user's new message, while the rest is compared."""
+        encoder, reader = scope.core.encoding.quick, self._reader
+        if encoder is None or not messages or role_of(reader, messages[-1]) != "user":
+            yield
+            return
+        with spare_core() as core:
+            text = reader.text(messages[-1])
+            if (
+                core
+                and reader.id(messages[-1]) not in mirror.logged
+                and (span := next(split(text), None))
+            ):
+                encoder.expect(text[slice(*span)], core)
+            yield
 
     def removed(
         self, scope: ScopeHandle, name: str, messages: Sequence[Live], custody: Custody
@@ -196,7 +220,6 @@ class Recorder(Generic[Live]):
         checkpointed: bool,
         after_write: AfterWrite,
         custody: Custody,
-        encode: bool,
     ) -> list[int]:
         marks = self._marks(scope, messages)
         with mirror.lock:
@@ -217,7 +240,7 @@ class Recorder(Generic[Live]):
                 return serials
             entries = [scope.core.storable(_entry(self._reader, messages[at])) for at in unwritten]
             # The recall that follows needs the user's message encoded, so that costs nothing more.
-            early = [one for one in entries if encode or one.message.view.voice == "user"]
+            early = [one for one in entries if one.message.view.voice == "user"]
             hand_over = scope.core.encoding.ahead(log.searched_texts(early))
             with scope.writing() as transaction:
                 hand_over(transaction)
@@ -258,6 +281,23 @@ class Recorder(Generic[Live]):
         return serials
 
 
+def _encode(scope: ScopeHandle, after: int) -> None:
+    """Encode what was recorded since a version of the scope.
+
+    An encoder that is loaded here does so in the background. Any other may well fail, and its
+    warning then belongs to the caller.
+    """
+
+    def encode() -> None:
+        scope.core.encoding.after_write(scope.labels, after)
+        encode_statements(scope)
+
+    if scope.core.encoding.quick:
+        scope.core.encoding.afterwards.run(encode)
+    else:
+        encode()
+
+
 def _known(
     reader: MessageReader[Live],
     mirror: _Mirror,
@@ -266,20 +306,17 @@ def _known(
     checkpointed: bool,
 ) -> tuple[list[int], list[int]]:
     """Each message's serial as far as the log has it, and the places of those to be written."""
-    serials, unwritten, nameless = [], [], []
-    for place, (message, mark) in enumerate(zip(messages, marks, strict=True)):
-        serial, logged_mark = mirror.logged.get(
-            (id := reader.id(message)) or "", (UNRECORDED, None)
-        )
-        if mark != logged_mark:
-            if reader.is_forgotten(message) or id in mirror.forgotten:
-                serial = LEFT_OUT
-            elif not reader.is_summary(message):
-                unwritten.append(place)
-                # With no checkpointer, a history that is sent again gets new ids each time.
-                if not serial and not (id and checkpointed):
-                    nameless.append(place)
-        serials.append(serial)
+    ids, logged = list(map(reader.id, messages)), mirror.logged
+    known = [logged.get(id or "", _NOT_LOGGED) for id in ids]
+    serials, unwritten, nameless = [serial for serial, _ in known], [], []
+    for place in compress(count(), map(ne, marks, map(itemgetter(1), known))):
+        if reader.is_forgotten(messages[place]) or ids[place] in mirror.forgotten:
+            serials[place] = LEFT_OUT
+        elif not reader.is_summary(messages[place]):
+            unwritten.append(place)
+            # With no checkpointer, a history that is sent again gets new ids each time.
+            if not serials[place] and not (ids[place] and checkpointed):
+                nameless.append(place)
     if nameless:
         matched = _by_content(mirror, exchange_start(reader, messages), marks, serials, nameless)
         serials = [matched.get(place, serial) for place, serial in enumerate(serials)]

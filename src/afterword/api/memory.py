@@ -146,6 +146,7 @@ class Memory:
         Jobs that are not done stay in the database, for the next worker.
         """
         self._worker.stop()
+        self._core.encoding.afterwards.close()
         self._core.database.close()
 
     def scope(

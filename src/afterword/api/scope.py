@@ -879,6 +879,7 @@ class Scope:
             The counts of memories, jobs and model calls, and the database's encoder and size.
         """
         database = self._scope.core.database
+        self._scope.core.encoding.afterwards.wait()
         with database.transaction(write=False) as connection:
             encoder = settings.read(connection, "encoder")
             return Stats(

@@ -1,4 +1,4 @@
-"""Runs a native call on another core while the caller goes on in Python."""
+"""Shares out the cores: a spare one for a native call, and turns for work that needs Python."""
 
 import os
 import threading
@@ -12,9 +12,10 @@ from afterword.base.threads import usable_cores
 
 
 class SpareCore:
-    def __init__(self) -> None:
-        self.taken = threading.Lock()
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix="afterword-encoder")
+    """Runs a native call on another core, while the caller goes on in Python."""
+
+    def __init__(self, thread: ThreadPoolExecutor) -> None:
+        self._thread = thread
         self.running: Future[Any] | None = None
 
     def start(self, call: Callable[[], Any]) -> Future[Any] | None:
@@ -34,24 +35,39 @@ class SpareCore:
         return self.running
 
 
+class _Process:
+    def __init__(self) -> None:
+        self.spare = ThreadPoolExecutor(1, "afterword-encoder") if usable_cores() > 1 else None
+        # An entry for each caller that would like the spare core now.
+        self.callers: list[None] = []
+        self.turn = threading.Lock()
+
+
 @cache
-def _of_process(process: int) -> SpareCore | None:
+def _process(id: int) -> _Process:
     """A forked child has none of its parent's threads, so each process has its own."""
-    return SpareCore() if usable_cores() > 1 else None
+    return _Process()
 
 
 @contextmanager
 def spare_core() -> Iterator[SpareCore | None]:
-    """Lend the spare core to one caller at a time. Others get None, and do not wait."""
-    core = _of_process(os.getpid())
-    if core is None or not core.taken.acquire(blocking=False):
-        yield None
-        return
+    """Lend the spare core to a caller who is alone. With several at once, none is spare."""
+    process = _process(os.getpid())
+    core = SpareCore(process.spare) if process.spare and not process.callers else None
+    process.callers.append(None)
     try:
         yield core
     finally:
-        running, core.running = core.running, None
-        core.taken.release()
+        process.callers.pop()
         # A call whose result was not needed must end too, since the caller may fork next.
-        if running:
-            running.exception()
+        if core and core.running:
+            core.running.exception()
+
+
+def turn_to_compute() -> threading.Lock:
+    """Return the lock to hold during many small NumPy operations, and never while waiting.
+
+    Each of them lets go of the interpreter's lock. Threads that do so at once keep waking each
+    other, which doubles the time that they take.
+    """
+    return _process(os.getpid()).turn

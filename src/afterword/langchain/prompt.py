@@ -1,6 +1,7 @@
 """Fits a state's messages into a budget. Those that fit whole reach the model as they are."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage
@@ -27,31 +28,33 @@ class _StateReader:
         self._messages, self._items = messages, serials
         self._sources: dict[int, tuple[Turn, BaseMessage]] = {}
 
-    def exchange_before(self, stop: int) -> tuple[int, list[Turn]]:
-        start = stop - 1
-        while start > 0 and self._messages[start].type != "human":
-            start -= 1
-        messages = self._messages
-        # Turns are told apart by serial, so one that was not recorded gets its own.
-        serials = [self._items[at] or -1 - at for at in range(start, stop)]
-        found = _turns(serials, messages[start:stop])
-        for turn in found:
-            self._sources.setdefault(
-                turn.serial, (turn, messages[start + serials.index(turn.serial)])
-            )
-        return start, found
-
     def read(self, enough: Enough) -> Ends:
         found: list[Turn] = []
-        start, wanted = len(self._messages), _FIRST_PAGE
-        while start > 0:
-            start, exchange = self.exchange_before(start)
-            found[:0] = exchange
-            if len(found) >= wanted:
-                if enough(found):
-                    break
-                wanted = len(found) * 5 // 4
-        return Ends("", found, whole=start == 0)
+        stop = len(self._messages)
+        while stop > 0 and not (found and enough(found)):
+            start = max(stop - max(_FIRST_PAGE, len(found) // 4), 0)
+            while start > 0 and self._messages[start].type != "human":
+                start -= 1
+            found[:0], stop = self._exchanges(start, stop), start
+        return Ends("", found, whole=stop == 0)
+
+    def _exchanges(self, start: int, stop: int) -> list[Turn]:
+        """Read whole exchanges. Most are plain text, which is many times faster to read."""
+        messages = self._messages[start:stop]
+        # Turns are told apart by serial, so one that was not recorded gets its own.
+        serials = [self._items[at] or -1 - at for at in range(start, stop)]
+        if all(map(_is_plain, messages)):
+            found = list(map(_plain_turn, serials, messages))
+            self._sources.update(zip(serials, zip(found, messages, strict=True), strict=True))
+            return found
+        if later := [at for at in range(start + 1, stop) if self._messages[at].type == "human"]:
+            return [
+                turn for one in pairwise([start, *later, stop]) for turn in self._exchanges(*one)
+            ]
+        found = turns(list(zip(serials, (one.model_dump() for one in messages), strict=True)))
+        for turn in found:
+            self._sources.setdefault(turn.serial, (turn, messages[serials.index(turn.serial)]))
+        return found
 
     def messages_of(self, turn: Turn) -> list[BaseMessage]:
         read, message = self._sources.get(turn.serial, (None, None))
@@ -67,22 +70,15 @@ def _is_all_there(turn: Turn, message: BaseMessage) -> bool:
     return isinstance(message.content, str) or len(message.content) == len(turn.blocks)
 
 
-def _turns(serials: Sequence[int], messages: Sequence[BaseMessage]) -> list[Turn]:
-    """Most exchanges are plain text, and reading those directly is many times faster."""
-    if all(map(_is_plain, messages)):
-        return [
-            Turn(_ROLES[one.type], (text_block(str(one.content)),), serial, one.name or None)
-            for serial, one in zip(serials, messages, strict=True)
-        ]
-    return turns(
-        [(serial, one.model_dump()) for serial, one in zip(serials, messages, strict=True)]
-    )
+def _plain_turn(serial: int, message: BaseMessage) -> Turn:
+    block = text_block(str(message.content))
+    return Turn(_ROLES[message.type], (block,), serial, message.name or None)
 
 
 def _is_plain(message: BaseMessage) -> bool:
-    fields = message.__dict__
-    has_text = isinstance(message.content, str) and bool(message.content.strip())
-    has_more = any(map(fields.get, ("tool_calls", "invalid_tool_calls", "additional_kwargs")))
+    field = message.__dict__.get
+    has_more = field("tool_calls") or field("invalid_tool_calls") or field("additional_kwargs")
+    has_text = isinstance(content := field("content"), str) and bool(content.strip())
     return has_text and message.type in _ROLES and not has_more
 
 

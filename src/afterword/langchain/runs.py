@@ -79,7 +79,7 @@ def _as_messages(given: Any) -> Sequence[BaseMessage]:
         raise InvalidInputError(
             f"Give the state's list of messages, not {validation.shown(given)}."
         )
-    if all(isinstance(one, BaseMessage) for one in given):
+    if all(issubclass(kind, BaseMessage) for kind in set(map(type, given))):
         return given
     try:
         return convert_to_messages(given)

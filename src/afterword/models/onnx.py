@@ -192,6 +192,7 @@ class OnnxEncoder(Encoder):
         self._loaded: _Model | None = None
         # A user's message is encoded as a question and as a passage. The first run serves both.
         self._awaiting_other_use: dict[tuple[bool, bytes], tuple[Floats, Bits]] = {}
+        self._expected: tuple[bytes, Future[Any] | None] = b"", None
 
     def _model(self) -> _Model:
         if self._loaded is None:
@@ -220,12 +221,22 @@ class OnnxEncoder(Encoder):
         if workers <= 1:
             return [self._encode(text) for text in texts]
         with ThreadPoolExecutor(workers) as pool:
-            return list(pool.map(self._encode, texts))
+            try:
+                encoded = pool.map(self._encode, texts)
+            except RuntimeError:
+                encoded = map(self._encode, texts)  # Python is ending, and starts no more threads.
+            return list(encoded)
 
     def _encode(self, text: str) -> Encoded:
         model = self._model()
         prefix, ids = model.prefixed_ids(model.config.passage_prefix, text)
         return Encoded(*self._run(prefix, ids, is_question=False))
+
+    def expect(self, text: str, core: SpareCore) -> None:
+        """Start on the spare core to encode a text that `encode` is about to be given."""
+        model = self._model()
+        prefix, ids = model.prefixed_ids(model.config.passage_prefix, text)
+        self._expected = _digest(prefix, ids), model.start(core, prefix, ids)
 
     def encode_question(self, pieces: Sequence[str]) -> EncodedQuestion:
         return self.start_question(pieces, None)()
@@ -260,6 +271,8 @@ class OnnxEncoder(Encoder):
         model, waiting, digest = self._model(), self._awaiting_other_use, _digest(prefix, ids)
         if known := waiting.pop((not is_question, digest), None):
             return known
+        if (expected := self._expected)[0] == digest:
+            started, self._expected = started or expected[1], (b"", None)
         try:
             vector, tokens = model.run(prefix, ids, started)
         except Exception as error:

@@ -48,6 +48,11 @@ class Asked:
     encoded: EncodedQuestion | None
     recap: Recap | None = None
 
+    def if_meant(self, meant: Meant) -> "Asked | None":
+        """Return this for another reading of the question, unless that must be encoded anew."""
+        is_same = (meant.pieces, meant.speakers) == (self.meant.pieces, self.meant.speakers)
+        return replace(self, meant=replace(self.meant, aliases=meant.aliases)) if is_same else None
+
 
 @dataclass(frozen=True, slots=True)
 class HeadStart:

@@ -178,7 +178,7 @@ class Search:
             self._add([(partial(finder.by_words, weights, part), n) for part, n in self._parts])
             finder.expect(self._addresses())
 
-    def finish(self, finder: Finder, encoded: EncodedQuestion | None) -> Candidates | None:
+    def finish(self, finder: Finder, encoded: EncodedQuestion | None) -> list[PackedPassage]:
         searches: list[tuple[Callable[[int], Addresses], int]] = []
         signs = None if encoded is None else sign_bits(encoded.vector)
         for part, count in self._parts:
@@ -187,8 +187,7 @@ class Search:
             if signs is None or part.since != self.selection.since:
                 searches.append((partial(finder.newest, part), self._limit))
         self._add(searches)
-        rows = finder.passages(self._addresses())
-        return Candidates.from_rows(rows, self._salt) if rows else None
+        return finder.passages(self._addresses())
 
     def _add(self, searches: Sequence[tuple[Callable[[int], Addresses], int]]) -> None:
         lists = [_deep_enough(search, count, self._admitted) for search, count in searches]

@@ -1,6 +1,6 @@
 """The third stage: adjusts each message's score for the better messages that come with it."""
 
-from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,7 +10,7 @@ from afterword.recall import updates
 from afterword.recall.candidates import SEARCH_DEPTH, Candidates
 from afterword.recall.query import Query
 from afterword.recall.ranker import WEIGHTS, Ranking
-from afterword.recall.said import Said
+from afterword.recall.said import Messages
 from afterword.storage.addresses import VOICE_CODES, is_message, neighbour
 
 Rows = NDArray[np.intp]
@@ -28,21 +28,29 @@ _SPARE = 6
 _MARGIN = 0.01
 
 
-def adjust(
+class Spread(NamedTuple):
+    """A ranking in which repeats are held back, and what `bring_up` needs to finish it."""
+
+    ranking: Ranking
+    # Each message's best passage from the best down, and those of them that would be sent.
+    rows: Rows
+    sent: Rows
+    likely_updates: list[updates.Pair]
+    # Near-duplicates took up most of the search, so other memories may have been missed.
+    is_crowded: bool
+
+
+def hold_back(
     query: Query,
     candidates: Candidates,
     ranking: Ranking,
     admitted: NDArray[np.bool_],
     limit: int,
-    read: Callable[[Iterable[int]], Mapping[int, Said]],
-) -> Ranking:
-    """Hold back what repeats a better message, and bring up replies and later values.
-
-    Only the rows that are `admitted` to the result take part. `read` loads messages by serial.
-    """
+) -> Spread:
+    """Hold back what repeats a better message. Only rows `admitted` to the result take part."""
     rows = _best_passages(candidates, ranking, admitted)
     if len(rows) < 2:
-        return ranking
+        return Spread(ranking, rows, rows, [], is_crowded=False)
     compared = min(max(2 * limit, _FEWEST_COMPARED), _MOST_COMPARED)
     breadth = query.question.breadth
     # Scores only fall here, so once enough messages have held their lead, the rest cannot matter.
@@ -60,14 +68,24 @@ def adjust(
         lost = _share(ranking.scores[rows], surplus, _SURPLUS_THAT_HALVES)
         ranking = _with(ranking, "same_conversation", rows, lost)
     rows = rows[(-ranking.scores[rows]).argsort(kind="stable")]
-    if not query.question.periods:
-        sent = rows[ranking.relevant[rows]][:limit]
-        for earlier, later, goes_first in updates.find(query, candidates, sent, rows, read):
+    sent = rows[ranking.relevant[rows]][:limit]
+    pairs = [] if query.question.periods else updates.likely_pairs(query, candidates, sent, rows)
+    return Spread(ranking, rows, sent, pairs, most_copies >= 0.75 * SEARCH_DEPTH)
+
+
+def bring_up(query: Query, candidates: Candidates, spread: Spread, messages: Messages) -> Ranking:
+    """Raise later values to the messages that they update, and replies to their questions."""
+    ranking, breadth = spread.ranking, query.question.breadth
+    if pairs := spread.likely_updates:
+        # Those that are sent will be read anyway, and this saves them a statement of their own.
+        wanted = [*spread.sent.tolist(), *(row for pair in pairs for row in pair[:2])]
+        said = messages.read(candidates.serials[wanted].tolist())
+        for earlier, later, goes_first in updates.confirmed(query, candidates, pairs, said):
             lead = _MARGIN if goes_first else -_MARGIN
             ranking = _lifted(ranking, "newer", np.array([later]), np.array([earlier]), lead)
     if breadth and breadth.sort == "course":
-        ranking = _lifted(ranking, "reply", *_replies(candidates, rows), -_MARGIN)
-    return ranking._replace(is_crowded=most_copies >= 0.75 * SEARCH_DEPTH)
+        ranking = _lifted(ranking, "reply", *_replies(candidates, spread.rows), -_MARGIN)
+    return ranking
 
 
 def _repetition(
@@ -91,7 +109,7 @@ def _share(scores: Floats, counts: NDArray[np.intp], halving: int) -> Floats:
 def _best_passages(candidates: Candidates, ranking: Ranking, admitted: NDArray[np.bool_]) -> Rows:
     """The best passage of each message, from the best down. Of equals, the latest is first."""
     address, at = candidates.columns["address"], candidates.columns["at"]
-    rows = (admitted & is_message(address)).nonzero()[0]
+    rows: Rows = (admitted & is_message(address)).nonzero()[0]
     rows = rows[np.lexsort((rows, at[rows], ranking.scores[rows].round(4)))[::-1]]
     if not candidates.has_parts:
         return rows

@@ -9,6 +9,7 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from afterword.base import observing, paths
+from afterword.base.afterwards import Afterwards
 from afterword.base.language.passages import split
 from afterword.base.paths import Labels
 from afterword.errors import (
@@ -45,6 +46,8 @@ class Encoding:
 
     def __init__(self, database: Database, choice: object) -> None:
         self._database = database
+        # Encodes an agent's answers once its run has ended.
+        self.afterwards = Afterwards()
         self._busy_until: dict[Labels, float] = {}
         self._load_failure: tuple[float, EncoderError] | None = None
         self._scales: dict[Encoder, Scale] = {}
@@ -202,6 +205,7 @@ class Encoding:
         now = time.monotonic()
         if now < self._busy_until.get(labels, 0):
             return None
+        self.afterwards.wait(_READERS_PATIENCE)
         try:
             with waiting_at_most(_READERS_PATIENCE):
                 return catch_up()

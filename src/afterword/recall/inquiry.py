@@ -13,6 +13,7 @@ from numpy.typing import NDArray
 
 from afterword.base import validation
 from afterword.base.language import words
+from afterword.base.overlapping import turn_to_compute
 from afterword.models.encoder import Floats
 from afterword.recall import candidates, coverage, hits, recap
 from afterword.recall.asking import Asked, Meant
@@ -114,17 +115,20 @@ class Inquiry:
         """Each memory of one scope, with the score of its best passage, from the best down."""
         source, selection, request = search.source, search.selection, self._request
         with self._database.finder(source) as finder:
-            found = search.finish(finder, query.encoded)
-        if found is None:
+            rows = search.finish(finder, query.encoded)
+        if not rows:
             return
-        ranking = rank(query, found, search.timely, self._gate.texts(source))
-        # Neighbours lend their context even if a filter keeps them out of the result.
-        admits = selection.admits(found.columns)
-        ranking = coverage.adjust(query, found, ranking, admits, request.limit, self._messages.read)
-        if ranking.is_crowded and not is_deepened:
+        with turn_to_compute():
+            found = Candidates.from_rows(rows, salt(source.key))
+            ranking = rank(query, found, search.timely, self._gate.texts(source))
+            # Neighbours lend their context even if a filter keeps them out of the result.
+            admits = selection.admits(found.columns)
+            spread = coverage.hold_back(query, found, ranking, admits, request.limit)
+        if spread.is_crowded and not is_deepened:
             deeper = self._begin(source, selection, max(request.limit, _DEPTH_IF_CROWDED))
             yield from self._score(query, deeper, is_deepened=True)
             return
+        ranking = coverage.bring_up(query, found, spread, self._messages)
         for row in _in_order(found, ranking, admits):
             serial = int(found.serials[row])
             fact = self._gate.shown(source, serial) if not is_message(serial) else None

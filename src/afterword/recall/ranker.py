@@ -59,8 +59,6 @@ class Ranking(NamedTuple):
     relevant: NDArray[np.bool_]
     # For each row, the first row of the same memory.
     memory: NDArray[np.intp]
-    # Near-duplicates took up most of the search, so other memories may have been missed.
-    is_crowded: bool = False
 
 
 def rank(
@@ -138,8 +136,7 @@ def _only_asks(candidates: Candidates) -> Floats:
     brevity = np.minimum(np.maximum(2 - columns["length"] / _SHORT_QUESTION_WORDS, 0), 1)
     brevity = np.where(columns["voice"] == VOICE_CODES["user"], brevity, 1)
     # Cubed, so that it spares a message in which only some sentences ask.
-    asks: Floats = columns["asking"] ** 3 * brevity / 100**3
-    return asks
+    return (columns["asking"] ** 3 * brevity / 100**3).astype(np.float32)
 
 
 def _distinctness(candidates: Candidates, matches: Matches) -> Floats:

@@ -7,7 +7,7 @@ some do not, the encoder says whether they are nearer to such words or to a subj
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from typing import Literal
 
@@ -163,7 +163,7 @@ class Hint:
 
     by_words: Recap | None
     undated: str = ""
-    unknown: Sequence[int] = ()
+    unknown: list[int] = field(default_factory=list)
 
     def recap(
         self, encoded: EncodedQuestion | None, examples: Callable[[], Examples | None]

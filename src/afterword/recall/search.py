@@ -7,12 +7,13 @@ from functools import partial
 import numpy as np
 
 from afterword.base import validation
-from afterword.base.overlapping import SpareCore, spare_core
+from afterword.base.overlapping import spare_core
 from afterword.base.paths import Labels
 from afterword.errors import EncoderError, EncoderMismatchError, StorageError, warn
 from afterword.recall import candidates
-from afterword.recall.asking import Asked, HeadStart, Meant, as_meant, ask, head_start
+from afterword.recall.asking import Asked, Meant, as_meant, ask, head_start
 from afterword.recall.encoding import Encoding
+from afterword.recall.indexing import salt
 from afterword.recall.inquiry import Inquiry, Results, weighed
 from afterword.recall.packing import TokenCounter, pack, reordered
 from afterword.recall.question import read_question, split_question
@@ -26,7 +27,7 @@ from afterword.storage.addresses import (
 from afterword.storage.database import Database
 from afterword.storage.finder import Selection
 from afterword.storage.tables import passages
-from afterword.storage.transaction import Transaction, key_of
+from afterword.storage.transaction import Transaction, key_of, keys_read_by
 
 # The most passages that a recall stops to encode. The rest are found by their words.
 _CATCH_UP = 1024
@@ -57,27 +58,32 @@ class Searcher:
 
     def search(self, labels: Labels, also: Sequence[Labels], request: Request) -> Results:
         """The hits with the most needed first, so that any start of the list is a good answer."""
+        # An encoder that is remote, or has yet to load, must not keep a transaction open.
+        is_slow = self.encoding.encoder is not None and not self.encoding.quick
+        held = self.database.indexes.vocabularies(keys_read_by(labels, also))
+        is_warm = key_of(labels) in held
+        asked = ask(self.encoding, as_meant(held, labels, request)) if is_slow and is_warm else None
         with spare_core() as core:
-            begun = self._head_start(core, labels, request) if core else None
+            encoder = None if is_slow else self.encoding.quick
+            begun = head_start(encoder, core, held, labels, request) if encoder and core else None
             with self.database.reading(labels, also) as transaction:
                 sources = [one for one in transaction.visible() if one.state.passages]
                 current = {one.key: partial(self.database.finder, one) for one in sources}
-                asking = partial(ask, self.encoding, meant := as_meant(current, labels, request))
+                meant = as_meant(current, labels, request)
+                asked = asked and asked.if_meant(meant)
                 is_behind = bool(self.encoding.encoder) and _is_behind(transaction, request)
-                if not is_behind and (self.encoding.quick or not self.encoding.encoder):
-                    return self._answer(transaction, request, meant, partial(asking, begun))
-            # An encoder that is remote, or has yet to load, must not keep a transaction open.
-            asked = asking(begun)
-        if is_behind and asked.encoded is not None:
+                if not is_behind and (asked or not is_slow):
+                    return self._answer(
+                        transaction,
+                        request,
+                        meant,
+                        lambda: asked or ask(self.encoding, meant, begun),
+                    )
+            ready = asked or ask(self.encoding, meant, begun)
+        if is_behind and ready.encoded is not None:
             self.catch_up(labels, also)
         with self.database.reading(labels, also) as transaction:
-            return self._answer(transaction, request, asked.meant, lambda: asked)
-
-    def _head_start(self, core: SpareCore, labels: Labels, request: Request) -> HeadStart | None:
-        if (encoder := self.encoding.quick) is None:
-            return None
-        held = {key_of(labels): partial(self.database.indexes.last_vocabulary, key_of(labels))}
-        return head_start(encoder, core, held, labels, request)
+            return self._answer(transaction, request, ready.meant, lambda: ready)
 
     def _answer(
         self, transaction: Transaction, request: Request, meant: Meant, asking: Callable[[], Asked]
@@ -114,8 +120,10 @@ class Searcher:
         search = candidates.Search(query, selection, source, limit, admitted)
         with self.database.finder(source) as finder:
             search.by_words(finder)
-            if (found := search.finish(finder, asked.encoded)) is None:
-                return []
+            rows = search.finish(finder, asked.encoded)
+        if not rows:
+            return []
+        found = candidates.Candidates.from_rows(rows, salt(source.key))
         scores = rank(replace(query, encoded=asked.encoded), found, (), {}).scores
         best: dict[int, float] = {}
         for row in np.argsort(-scores, kind="stable").tolist():

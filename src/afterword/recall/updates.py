@@ -4,7 +4,7 @@ Nothing is hidden on these grounds, so a wrong guess costs only a place in the r
 """
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -19,6 +19,8 @@ from afterword.recall.said import Said
 from afterword.storage.addresses import VOICE_CODES
 
 Rows = NDArray[np.intp]
+# An earlier row, a later one worth reading, and whether that is its speaker's next turn.
+Pair = tuple[int, int, bool]
 
 _DIGIT = re.compile(r"\d")
 _FIRST_PERSON = re.compile(r"\b(?:i|my|we|our)\b", re.I)
@@ -40,22 +42,13 @@ class Update(NamedTuple):
     goes_first: bool
 
 
-def find(
-    query: Query,
-    candidates: Candidates,
-    sent: Rows,
-    others: Rows,
-    read: Callable[[Iterable[int]], Mapping[int, Said]],
+def confirmed(
+    query: Query, candidates: Candidates, pairs: Sequence[Pair], said: Mapping[int, Said]
 ) -> Iterator[Update]:
-    """The rows among `others` that update one of the rows `sent`, oldest first."""
-    if not (pairs := _likely_pairs(query, candidates, sent, others)):
-        return
+    """The pairs whose texts show an update, oldest first. `said` has their messages by serial."""
     serials = candidates.serials.tolist()
     at, length = (candidates.columns[name].tolist() for name in ("at", "length"))
-    compared = {row for earlier, later, _ in pairs for row in (earlier, later)}
-    # Those that are sent will be read anyway, and this saves them a statement of their own.
-    messages = read(serials[row] for row in (*compared, *sent.tolist()))
-    views = {row: messages[serials[row]].view for row in compared}
+    views = {row: said[serials[row]].view for pair in pairs for row in pair[:2]}
     texts = {row: view.text[candidates.span(row)] for row, view in views.items()}
     # A question that gives a number, such as "order 4471", asks for the messages that hold it.
     wants_latest = not query.question.looks_back and not any(
@@ -71,10 +64,8 @@ def find(
             yield Update(earlier, later, True in verdicts and wants_latest)
 
 
-def _likely_pairs(
-    query: Query, candidates: Candidates, sent: Rows, others: Rows
-) -> list[tuple[int, int, bool]]:
-    """Each earlier row, a later one worth reading, and whether that is its speaker's next turn."""
+def likely_pairs(query: Query, candidates: Candidates, sent: Rows, others: Rows) -> list[Pair]:
+    """The rows among `others` that may update one of the rows `sent`."""
     columns, serial = candidates.columns, candidates.serials
     at, voice = columns["at"], columns["voice"]
     # An assistant's long answers are full of numbers that update nothing.
@@ -89,7 +80,7 @@ def _likely_pairs(
     follows = (steps > 0) & (steps <= 2)
     likeness = candidates.likeness(others, sent).T
     held = candidates.holding([*query.terms, *CHANGE_TERMS])
-    asked, changes = held[: len(query.terms)], held[len(query.terms) :].any(axis=0)[others]
+    asked, changes = held[: len(query.terms)], held[len(query.terms) :].max(axis=0)[others]
     shares_word = asked.take(sent, axis=1).T @ asked.take(others, axis=1)
     is_near = (likeness >= _ALIKE_WITH_CHANGE) | shares_word | follows
     olds, news = (is_later & ((likeness >= _ALIKE) | (changes & is_near))).nonzero()

@@ -48,6 +48,8 @@ async def _no_unknown_parameters(request: Request) -> None:
 
     A mistyped `scope` would otherwise select the token's own scope, which others inherit from.
     """
+    if not request.scope["query_string"]:
+        return
     operation = request.app.openapi()["paths"][request.scope["route"].path][request.method.lower()]
     known = [one["name"] for one in operation.get("parameters", ()) if one["in"] == "query"]
     for name in request.query_params:

@@ -51,7 +51,7 @@ def of_episodes(found: Sequence[Found], group_term: int) -> list[Features]:
     for source in {source for source, _ in found}:
         serials = [row.serial for owner, row in found if owner is source]
         wanted = [address_of(serial, part) for serial in serials for part in range(_PASSAGES)]
-        for passage in stored.candidates(source, wanted, tokens=False):
+        for passage in stored.candidates(source, wanted):
             parts[source, serial_of(passage.address)].append(passage)
     features = []
     for source, row in found:

@@ -108,6 +108,8 @@ class Entries:
     facts: _Facts
     statements_stamp: object
     statements: list[StatementRow]
+    # The entry that each statement became, if any.
+    of_statements: dict[StatementRow, Entry]
     all: list[Entry]
     vectors: Floats | None
     is_encoded: bool
@@ -180,12 +182,15 @@ def read(scope: ScopeHandle, transaction: Transaction, moment: datetime) -> Entr
             if statements_stamp
             else []
         )
-    entries = told.entries + [
-        _of_statement(row) for row in _spoken_in_earnest(rows) if not _has_stand_in(row, told)
-    ]
-    found = Entries(
-        told, statements_stamp, rows, entries, _stacked(entries), all(row.encoded for row in rows)
-    )
+    # An entry remembers the analysis of its words, so those that have not changed are kept.
+    kept = known.of_statements if known else {}
+    spoken = {
+        row: kept.get(row) or _of_statement(row)
+        for row in _spoken_in_earnest(rows)
+        if not _has_stand_in(row, told)
+    }
+    entries, is_encoded = [*told.entries, *spoken.values()], all(row.encoded for row in rows)
+    found = Entries(told, statements_stamp, rows, spoken, entries, _stacked(entries), is_encoded)
     with _lock:
         cache = _caches.setdefault(scope.core.database, _Cache())
         earlier = cache.pop((scope.labels, scope.also), None)

@@ -14,6 +14,8 @@ def concerns(core: Core, *, thorough: bool) -> dict[str, str]:
 
     A `thorough` check loads the database's own encoder, and its words may name files.
     """
+    if thorough:
+        core.encoding.afterwards.wait()
     with core.database.transaction(write=False) as connection:
         waiting, troubled, failed = surveys.backlog(connection)
         recorded = settings.read(connection, "encoder")

@@ -140,7 +140,23 @@ def upgrade(connection: Connection) -> None:
     connection.exec_driver_sql(
         "CREATE INDEX graph_parts_by_said ON graph_parts (tenant, scope, said)"
     )
+    if connection.dialect.name == "postgresql":
+        _narrow_the_vector_index(connection)
     backfill(connection)
+
+
+def _narrow_the_vector_index(connection: Connection) -> None:
+    """Leave more scopes out of the HNSW index, whose upkeep takes as long as encoding does.
+
+    If rows would stay in it, building it again could take an hour. The wider index of format 1
+    serves the same searches, so it is kept then.
+    """
+    if not connection.exec_driver_sql("SELECT 1 FROM scopes WHERE version > 200000").first():
+        connection.exec_driver_sql("DROP INDEX passages_by_vector")
+        connection.exec_driver_sql(
+            "CREATE INDEX passages_by_vector ON passages "
+            "USING hnsw ((CAST(signs AS BIT(384))) bit_hamming_ops) WHERE version > 200000"
+        )
 
 
 def backfill(connection: Connection) -> None:

@@ -27,9 +27,9 @@ from afterword.storage.rows import PackedPassage
 from afterword.storage.tables import passages
 from afterword.storage.transaction import Transaction
 
-EXACT_UP_TO = 20_000
+EXACT_UP_TO = 200_000
 # These two repeat the definition of the index `passages_by_vector`, and must match it.
-_INDEXED_AFTER_VERSION = 20_000
+_INDEXED_AFTER_VERSION = 200_000
 _INDEXED_SIGNS = "CAST(signs AS BIT(384))"
 # The index is asked for this many times the rows wanted, which are then compared exactly.
 _OVERSAMPLING = 6

@@ -2,8 +2,8 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 
 from afterword.storage.finder import Finder, Vocabulary
 from afterword.storage.resident.facts import KnownFacts
@@ -17,7 +17,6 @@ LOADED_FOR_A_SEARCH = 2_000
 # The index of a larger scope would take most of the cache.
 _MOST_LOADED = 1_000_000
 _ENTRY_BYTES, _MOST_FACT_BYTES = 2_000, 8 * 2**20
-_EMPTY = RamIndex(0)
 
 
 class _Entry:
@@ -28,6 +27,11 @@ class _Entry:
         self.nbytes = 0
         # How often the scope was searched in the database, for want of an index.
         self.searches = 0
+
+    @contextmanager
+    def vocabulary(self) -> Iterator[Vocabulary]:
+        with self.lock:
+            yield RamVocabulary(self.index or RamIndex(0))
 
 
 class IndexCache:
@@ -79,12 +83,12 @@ class IndexCache:
         self._account(transaction.key, entry)
         return known
 
-    @contextmanager
-    def last_vocabulary(self, key: ScopeKey) -> Iterator[Vocabulary]:
-        """Open a scope's words as they were last read, which needs no transaction."""
-        entry = self._entries.get(key) or _Entry()
-        with entry.lock:
-            yield RamVocabulary(entry.index or _EMPTY)
+    def vocabularies(
+        self, keys: Iterable[ScopeKey]
+    ) -> dict[ScopeKey, Callable[[], AbstractContextManager[Vocabulary]]]:
+        """For each scope that is held, what opens its words as they were last read."""
+        entries = {key: self._entries.get(key) for key in keys}
+        return {key: one.vocabulary for key, one in entries.items() if one and one.index}
 
     def _account(self, key: ScopeKey, entry: _Entry) -> None:
         nbytes = _ENTRY_BYTES + sum(one.nbytes for one in (entry.index, entry.facts) if one)

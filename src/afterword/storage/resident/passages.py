@@ -14,7 +14,7 @@ _ROW_BYTES = 320
 # Most of a scope this small are candidates for any question, so it is read whole at once.
 _SMALL = 200
 # A larger one is in steady use once questions have needed this many of its passages, and this
-# share. Each later read then takes some of the others along, until all are held.
+# share. Each later search then takes some of the others along, until all are held.
 _STEADY_COUNT, _STEADY_SHARE, _TAKEN_ALONG = 400, 0.05, 1_000
 
 
@@ -42,19 +42,20 @@ class HeldPassages:
         is_kept = every.take(every.searchsorted(wanted), mode="clip") == wanted
         is_kept[1:] &= wanted[1:] != wanted[:-1]
         addresses = wanted[is_kept].tolist()
-        if not self.has_all(every) and (missing := set(addresses).difference(self._rows)):
-            new = passages.packed(transaction, missing | self._to_take_along(every))
+        missing = set() if self.has_all(every) else {*addresses, *self._to_take_along(every)}
+        if missing := missing.difference(self._rows):
+            new = passages.packed(transaction, missing)
             self._rows |= new
             self.nbytes += sum(map(_size_of, new.values()))
         return list(map(self._rows.__getitem__, addresses))
 
-    def _to_take_along(self, every: Addresses) -> set[int]:
+    def _to_take_along(self, every: Addresses) -> list[int]:
         is_steady = len(self._rows) >= max(_STEADY_COUNT, _STEADY_SHARE * len(every))
         if not (is_steady or len(every) <= _SMALL) or self.nbytes > self._most_bytes:
-            return set()
+            return []
         taken = every[self._swept : self._swept + _TAKEN_ALONG]
         self._swept += len(taken)
-        return set(taken.tolist()).difference(self._rows)
+        return list(taken.tolist())
 
     def drop(self, addresses: Iterable[int]) -> None:
         for address in addresses if self._rows else ():

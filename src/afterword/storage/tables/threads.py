@@ -6,7 +6,17 @@ from datetime import datetime, tzinfo
 from itertools import islice
 from typing import Any
 
-from sqlalchemy import BigInteger, and_, bindparam, delete, false, func, select, update
+from sqlalchemy import (
+    BigInteger,
+    and_,
+    bindparam,
+    delete,
+    false,
+    func,
+    literal_column,
+    select,
+    update,
+)
 
 from afterword.base import message_formats, validation
 from afterword.errors import InvalidInputError, NotFoundError
@@ -41,10 +51,18 @@ _MESSAGES = (
     .where(own(messages))
 )
 _BY_ITEMS = Prepared(_MESSAGES.where(among(messages.c.serial, "serials")))
+# This is no join, since PostgreSQL takes a scope that its statistics lack to have one thread, and
+# would then look for the messages again for each thread.
+_THREAD_NAME = (
+    select(threads.c.name)
+    .where(own(threads), threads.c.number >= messages.c.thread)
+    .order_by(threads.c.number)
+    .limit(literal_column("1"))
+)
 _SAID = Prepared(
-    _MESSAGES.with_only_columns(
-        *select_for(SaidRow, messages, thread_name=threads.c.name).selected_columns
-    ).where(among(messages.c.serial, "serials"))
+    select_for(SaidRow, messages, thread_name=_THREAD_NAME.scalar_subquery()).where(
+        own(messages), among(messages.c.serial, "serials")
+    )
 )
 _BY_IDS = Prepared(
     _MESSAGES.where(

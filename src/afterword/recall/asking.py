@@ -67,7 +67,9 @@ def head_start(
 ) -> HeadStart:
     """Start to encode a question as if it had no typo, and the words `held` in RAM were current."""
     pieces = split_question(request.question)
-    wording = _in_first_person(pieces, _speakers(held, own, pieces, request))
+    # Only a name with a capital is ever reworded, so the other words are not looked up.
+    names = [piece for piece in pieces if piece[0].isupper()]
+    wording = _in_first_person(pieces, _speakers(held, own, names, request))
     return HeadStart(wording, encoder.start_question(wording, core))
 
 

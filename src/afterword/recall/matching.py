@@ -114,10 +114,13 @@ def _best_similarities(asked: Bits, passages: list[bytes], dimensions: int) -> F
     sizes = np.fromiter(map(len, passages), np.intp, len(passages))
     starts = (sizes.cumsum() - sizes) // (8 * width)
     differing = np.empty((len(asked), stored.shape[1]), np.uint16)
-    # Arrays of this size are slow to allocate, so each token uses the same two.
-    bits, counts = np.empty_like(stored), np.empty(stored.shape, np.uint8)
-    for token, row in zip(asked[:, :, None], differing, strict=True):
-        np.bitwise_count(np.bitwise_xor(stored, token, out=bits), out=counts)
-        np.add.reduce(counts, axis=0, dtype=np.uint16, out=row)
+    counts = np.empty(stored.shape, np.uint8)
+    # Each step takes the last token out of `stored` and puts the next in. Working in place keeps
+    # it all in the processor's cache.
+    steps = asked.copy()
+    steps[1:] ^= asked[:-1]
+    for step, row in zip(steps[:, :, None], differing, strict=True):
+        stored ^= step
+        np.add.reduce(np.bitwise_count(stored, out=counts), axis=0, dtype=np.uint16, out=row)
     least = np.minimum.reduceat(differing, starts, axis=1)
     return 1 - least.astype(np.float32) * np.float32(2 / dimensions)

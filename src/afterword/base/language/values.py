@@ -16,11 +16,13 @@ _CHANGE = re.compile(
 )
 _DIGITS = r"\d+(?:[.,:]\d+)*"
 _VALUE = re.compile(
+    # Only where a word or a number starts, which spares trying every alternative at every letter.
+    r"(?:\b(?=\w)|(?=\d))(?:"
     rf"(?P<day>\b(?:(?:\d\d?(?:st|nd|rd|th)? (?:of )?)?(?!(?-i:may\b)){MONTH}"
     rf"(?: \d\d?(?:st|nd|rd|th)?\b)?(?:,? \d{{4}})?|{WEEKDAY}|\d\d?(?:st|nd|rd|th))(?!\w))"
     rf"|(?P<number>{_DIGITS}|\b(?!(?:an?|one|few|several|couple)\b){NUMBER}\b)"
     # A name is capitalised in mid-sentence, or opens a sentence such as "Tom is my manager".
-    r"|(?P<name>(?<=[\w,:] )(?-i:[A-Z][a-z]+)|\b(?-i:[A-Z][a-z]+)(?= is (?:now )?(?:my|our) ))",
+    r"|(?P<name>(?<=[\w,:] )(?-i:[A-Z][a-z]+)|\b(?-i:[A-Z][a-z]+)(?= is (?:now )?(?:my|our) )))",
     re.I,
 )
 # What a value belongs to is looked for within this many words before it, and that many after.

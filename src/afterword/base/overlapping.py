@@ -50,15 +50,24 @@ def _process(id: int) -> _Process:
 
 
 @contextmanager
+def in_line() -> Iterator[None]:
+    """Count as work that wants a core, so that none is lent as spare meanwhile."""
+    (callers := _process(os.getpid()).callers).append(None)
+    try:
+        yield
+    finally:
+        callers.pop()
+
+
+@contextmanager
 def spare_core() -> Iterator[SpareCore | None]:
     """Lend the spare core to a caller who is alone. With several at once, none is spare."""
     process = _process(os.getpid())
     core = SpareCore(process.spare) if process.spare and not process.callers else None
-    process.callers.append(None)
     try:
-        yield core
+        with in_line():
+            yield core
     finally:
-        process.callers.pop()
         # A call whose result was not needed must end too, since the caller may fork next.
         if core and core.running:
             core.running.exception()

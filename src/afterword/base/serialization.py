@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping
 from datetime import datetime
+from functools import cache
 from typing import Any
 
 # Surrogates cannot be written as UTF-8, and some readers take the others for line breaks.
@@ -16,16 +17,20 @@ def to_jsonable(value: Any) -> Any:
     """Turn a record into dicts and lists, without its private fields."""
     if type(value) in _PLAIN:
         return value
-    if dataclasses.is_dataclass(value):
-        names = (field.name for field in dataclasses.fields(value))
-        return {
-            name: to_jsonable(getattr(value, name)) for name in names if not name.startswith("_")
-        }
+    if (names := _public_fields(type(value))) is not None:
+        return {name: to_jsonable(getattr(value, name)) for name in names}
     if isinstance(value, Mapping):
         return {key: to_jsonable(inner) for key, inner in value.items()}
     if isinstance(value, list | tuple):
         return [to_jsonable(one) for one in value]
     return value
+
+
+@cache
+def _public_fields(kind: type) -> list[str] | None:
+    if not dataclasses.is_dataclass(kind):
+        return None
+    return [field.name for field in dataclasses.fields(kind) if not field.name.startswith("_")]
 
 
 def json_text(value: object, indent: int | None = None) -> str:

@@ -72,6 +72,8 @@ class Guard:
             load.enter_context(self._lanes.counted(lane, MAX_WAITING))
             if writes:
                 await load.enter_async_context(self._lanes.writer(_scope_named(request, caller)))
+            elif path in lanes.READING_POSTS:
+                await load.enter_async_context(self._lanes.paced())
         except ClientDisconnect:
             return
         except AfterwordError as error:

@@ -1,5 +1,6 @@
 """Keeps requests that write apart from those that read, so that no reader waits behind a writer."""
 
+import asyncio
 import json
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator
@@ -8,12 +9,15 @@ from weakref import WeakValueDictionary
 
 import anyio
 
+from afterword.base import overlapping
 from afterword.server.replies import RefusedError
 
 # More threads for readers would only wait for the interpreter, or for the pool of connections.
 READER_THREADS, WRITER_THREADS = 8, 16
 # One scope's writers take turns anyway. A second lets the next one prepare meanwhile.
 _WRITERS_IN_A_SCOPE = 2
+# How long a search runs alone before the next one starts beside it.
+ALONE_SECONDS = 0.015
 READING_POSTS = ("/v1/recall", "/v1/context", "/v1/episodes/similar", "/v1/episodes/predict")
 READING_TOOLS = (
     "recall",
@@ -41,6 +45,7 @@ class Lanes:
     def __init__(self) -> None:
         self._counts: Counter[object] = Counter()
         self._writers = anyio.Semaphore(WRITER_THREADS)
+        self._running = asyncio.Lock()
         self._scopes: WeakValueDictionary[object, _Turns] = WeakValueDictionary()
 
     @contextmanager
@@ -55,6 +60,28 @@ class Lanes:
             self._counts[lane] -= 1
             if not self._counts[lane]:
                 del self._counts[lane]
+
+    @asynccontextmanager
+    async def paced(self) -> AsyncIterator[None]:
+        """Start a search once the one before it has ended, or has had time to.
+
+        Threads that compute at once take longer than they would in turn. One that takes long is
+        probably waiting for something, so it holds up nobody.
+        """
+        with overlapping.in_line():
+            await self._running.acquire()
+        held = [self._running]
+
+        def let_next_start() -> None:
+            if held:
+                held.pop().release()
+
+        timer = asyncio.get_running_loop().call_later(ALONE_SECONDS, let_next_start)
+        try:
+            yield
+        finally:
+            timer.cancel()
+            let_next_start()
 
     @asynccontextmanager
     async def writer(self, scope: object) -> AsyncIterator[None]:

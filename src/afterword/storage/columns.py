@@ -46,10 +46,14 @@ class AnyText(TypeDecorator[str]):
     def process_bind_param(self, value: str | None, dialect: Dialect) -> str | None:
         return value and _UNSTORABLE.sub(lambda match: f"\ufdd0{ord(match[0]):04x}", value)
 
-    def process_result_value(self, value: str | None, dialect: Dialect) -> str | None:
-        if value is None or "\ufdd0" not in value:
-            return value
-        return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value)
+    def result_processor(self, dialect: Dialect, coltype: Any) -> Any:
+        return _unescaped
+
+
+def _unescaped(value: str | None) -> str | None:
+    if value is None or "\ufdd0" not in value:
+        return value
+    return _ESCAPED.sub(lambda match: chr(int(match[1], 16)), value)
 
 
 class SortedText(TypeDecorator[str]):

@@ -12,6 +12,15 @@ from afterword import Memory
 from afterword.testing import FakeEncoder
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    # These layers write no SQL of their own, so their second database can wait for the slow run.
+    for item in items:
+        location = getattr(item, "callspec", None) and item.callspec.params.get("location")
+        if location == "postgres" and item.path.parent.name in ("frameworks", "mail", "server"):
+            item.add_marker(pytest.mark.slow)
+
+
 def pytest_collection_finish():
     # Otherwise every full collection walks all that the tests import.
     gc.freeze()

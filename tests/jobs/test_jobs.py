@@ -136,6 +136,7 @@ def test_a_lease_is_renewed_while_a_slow_model_runs_and_lapses_otherwise(with_mo
     assert memory.work() == 1
 
 
+@pytest.mark.slow
 def test_exit_is_not_blocked_by_a_hanging_model_and_the_job_is_done_after_a_restart(
     with_model, location
 ):

@@ -79,6 +79,7 @@ def test_a_history_serves_a_runnable(al):
     ]
 
 
+@pytest.mark.slow
 def test_losing_the_base_classes_breaks_nothing_else():
     code = """
         sys.modules["langchain_classic"] = sys.modules["langchain_core.chat_history"] = None

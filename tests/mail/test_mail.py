@@ -366,6 +366,7 @@ def test_moved_words_are_not_the_users_own_and_a_draft_goes_with_its_sender(make
     assert waiting.draft
 
 
+@pytest.mark.slow
 def test_the_review_asks_at_a_terminal(make_assistant, tmp_path):
     config = tmp_path / "mail.toml"
     config.write_text('address = "al@acme.example"\nscope = "al"\ndatabase = "m.db"\n')

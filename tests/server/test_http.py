@@ -103,6 +103,7 @@ def every_request(client, values):
         yield method, route.path.format(**values), options
 
 
+@pytest.mark.slow
 def test_no_route_reaches_past_its_token(memory, client, al):
     every_id, bob = fill(al), memory.scope("acme", "al2")
     child = memory.scope("acme", "al", "child")

@@ -15,9 +15,10 @@ _PLAIN = frozenset({str, int, float, bool, type(None), datetime})
 
 def to_jsonable(value: Any) -> Any:
     """Turn a record into dicts and lists, without its private fields."""
-    if type(value) in _PLAIN:
+    kind: type = type(value)
+    if kind in _PLAIN:
         return value
-    if (names := _public_fields(type(value))) is not None:
+    if (names := _public_fields(kind)) is not None:
         return {name: to_jsonable(getattr(value, name)) for name in names}
     if isinstance(value, Mapping):
         return {key: to_jsonable(inner) for key, inner in value.items()}

@@ -47,7 +47,7 @@ class HeldPassages:
             new = passages.packed(transaction, missing)
             self._rows |= new
             self.nbytes += sum(map(_size_of, new.values()))
-        return list(map(self._rows.__getitem__, addresses))
+        return list(filter(None, map(self._rows.get, addresses)))
 
     def _to_take_along(self, every: Addresses) -> list[int]:
         is_steady = len(self._rows) >= max(_STEADY_COUNT, _STEADY_SHARE * len(every))

@@ -127,6 +127,31 @@ def test_the_later_value_is_sent_wherever_the_earlier_is(al, question, earlier, 
     assert sum(found[0].explanation.values()) == pytest.approx(found[0].score, abs=1e-3)
 
 
+@pytest.mark.parametrize(
+    ("question", "wording", "named", "others"),
+    [
+        ("Did I book a hotel in Lisbon?", "I booked a hotel in {}.", "Lisbon", "Oslo"),
+        ("lisbon", "I lost my passport in {}.", "Lisbon", "Oslo Rome Graz Lima Bern Riga Cork"),
+        ("Did I lend my drill to Priya?", "I lent my drill to {}.", "Priya", "Tom Ilse"),
+        ("Do I swim on Tuesdays?", "I swim on {}.", "Tuesday", "Friday"),
+        ("Any trip to New York?", "I booked a trip to {}.", "New York", "Oslo Rome"),
+    ],
+)
+def test_a_question_that_names_a_value_gets_the_message_with_it_first(
+    al, question, wording, named, others
+):
+    for days, value in enumerate([named, *others.split()]):
+        say(al, 50 - days, wording.format(value))
+    assert texts(al.recall(question, limit=1)) == [wording.format(named)]
+    assert al.recall(question)[0].text == wording.format(named)
+
+
+def test_naming_whom_it_is_about_still_gets_the_latest(al):
+    say(al, 50, "My brother Tom lives in Rome.")
+    say(al, 10, "My brother Tom lives in Oslo.")
+    assert "Oslo" in al.recall("Where does Tom live?", limit=1)[0].text
+
+
 def test_a_correction_in_the_next_turn_needs_no_subject(al):
     say(al, 3, "Book the table at Luigi's for 7 pm", assistant("Done."), "actually make that 8")
     assert texts(al.recall("When is my table at Luigi's?", limit=1)) == ["actually make that 8"]

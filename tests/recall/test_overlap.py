@@ -69,7 +69,7 @@ def test_a_question_is_encoded_once_and_on_the_spare_core(real, cores, runs):
     for question in QUESTIONS[:2]:
         runs.clear()
         real.recall(question)
-        assert runs == ["afterword-encoder_0"]
+        assert runs == ["afterword-encoder"]
 
 
 def test_a_corrected_question_is_encoded_as_it_was_meant(real, cores):
@@ -83,6 +83,37 @@ def test_a_failure_on_the_spare_core_reaches_the_caller(real, cores, monkeypatch
     monkeypatch.setattr(onnx._Model, "_call", lambda *_: lambda: 1 / 0)
     with pytest.warns(AfterwordWarning, match="words alone.*division by zero"):
         assert texts(real.recall("shed"))[0] == CHAT[2]["content"]
+
+
+@pytest.mark.slow
+def test_ctrl_c_at_any_step_of_using_the_spare_core_hangs_nothing(tmp_path):
+    code = """
+        import faulthandler, itertools
+        from afterword.base import overlapping
+        faulthandler.dump_traceback_later(50, exit=True)
+        overlapping.usable_cores = lambda: 2
+        scope = Memory(sys.argv[1]).scope("al")
+        scope.remember("Likes tea")
+        scope.recall("Which drink?")
+
+        def interrupt(frame, event, _):
+            # Python runs a signal's handler when a function starts, and when one in C returns.
+            while frame and frame.f_code.co_name not in ("start", "result", "wait"):
+                frame = frame.f_back
+            if frame and event in ("call", "c_return") and next(steps) == last:
+                raise KeyboardInterrupt
+
+        for last in itertools.count():
+            steps = itertools.count()
+            sys.setprofile(interrupt)
+            try:
+                scope.recall("Which drink?")
+                break
+            except KeyboardInterrupt:
+                assert scope.recall("What do I drink?")[0].text == "Likes tea"
+        print(last)
+    """
+    assert int(finish(start_python(code, tmp_path / "m.db"))) > 10
 
 
 @pytest.mark.slow

@@ -95,6 +95,15 @@ def test_large_scopes_use_the_vector_index_and_small_ones_keep_their_neighbours(
     assert asked and all(asked)
 
 
+def test_ctrl_c_in_the_middle_of_a_statement_stays_an_interrupt(memory):
+    memory.scope().remember("apple")
+    with pytest.raises(KeyboardInterrupt), memory._core.database.writing(()) as transaction:
+        transaction.connection.connection.driver_connection.pgconn.send_query(b"SELECT 1")
+        raise KeyboardInterrupt
+    memory.scope().remember("pear")
+    assert len(memory.scope().facts()) == 2
+
+
 def test_a_dropped_connection_is_one_retryable_error(own_postgres):
     url = f"{own_postgres.url}?schema=dropped&application_name=dropped"
     drop = "SELECT pg_terminate_backend(pid, 5000) FROM pg_stat_activity "

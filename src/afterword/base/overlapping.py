@@ -3,44 +3,87 @@
 import os
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, cached_property
+from queue import SimpleQueue
 from typing import Any
 
 from afterword.base.threads import usable_cores
 
 
+class Call:
+    """A call on the spare core.
+
+    This uses only locks and queues that are written in C. Ctrl-C can leave those of
+    `concurrent.futures` locked for good, and every recall would pass through them.
+    """
+
+    def __init__(self, function: Callable[[], Any]) -> None:
+        self._function = function
+        self._value: Any = None
+        self._error: Exception | None = None
+        self.unstarted, self._unfinished = threading.Lock(), threading.Lock()
+        self.unstarted.acquire()
+        self._unfinished.acquire()
+
+    def run(self) -> None:
+        self.unstarted.release()
+        try:
+            self._value = self._function()
+        except Exception as error:  # noqa: BLE001
+            self._error = error
+        finally:
+            self._unfinished.release()
+
+    def wait(self) -> None:
+        with self._unfinished:
+            pass
+
+    def result(self) -> Any:
+        self.wait()
+        if self._error:
+            raise self._error
+        return self._value
+
+
 class SpareCore:
     """Runs a native call on another core, while the caller goes on in Python."""
 
-    def __init__(self, thread: ThreadPoolExecutor) -> None:
-        self._thread = thread
-        self.running: Future[Any] | None = None
+    def __init__(self, calls: SimpleQueue[Call]) -> None:
+        self._calls = calls
+        self.running: Call | None = None
 
-    def start(self, call: Callable[[], Any]) -> Future[Any] | None:
-        """Start a call that lets go of the interpreter's lock. Returns None if Python is ending."""
-        (waiting := threading.Lock()).acquire()
-
-        def run() -> Any:
-            waiting.release()
-            return call()
-
-        try:
-            self.running = self._thread.submit(run)
-        except RuntimeError:
-            return None
+    def start(self, function: Callable[[], Any]) -> Call:
+        """Start a function that lets go of the interpreter's lock."""
+        self._calls.put(call := Call(function))
+        self.running = call
         # If this thread went straight on, the other would not get the interpreter's lock for 5 ms.
-        waiting.acquire()
-        return self.running
+        call.unstarted.acquire()
+        return call
+
+
+def _serve(calls: SimpleQueue[Call]) -> None:
+    while True:
+        calls.get().run()
 
 
 class _Process:
     def __init__(self) -> None:
-        self.spare = ThreadPoolExecutor(1, "afterword-encoder") if usable_cores() > 1 else None
         # An entry for each caller that would like the spare core now.
         self.callers: list[None] = []
         self.turn = threading.Lock()
+
+    @cached_property
+    def spare(self) -> SimpleQueue[Call] | None:
+        """The queue of the spare core's thread, which is started when it is first needed."""
+        if usable_cores() < 2:
+            return None
+        calls: SimpleQueue[Call] = SimpleQueue()
+        try:
+            threading.Thread(None, _serve, "afterword-encoder", [calls], daemon=True).start()
+        except RuntimeError:
+            return None  # Python is ending, or may start no more threads.
+        return calls
 
 
 @cache
@@ -60,17 +103,17 @@ def in_line() -> Iterator[None]:
 
 
 @contextmanager
-def spare_core() -> Iterator[SpareCore | None]:
+def spare_core(*, wanted: bool = True) -> Iterator[SpareCore | None]:
     """Lend the spare core to a caller who is alone. With several at once, none is spare."""
     process = _process(os.getpid())
-    core = SpareCore(process.spare) if process.spare and not process.callers else None
+    core = SpareCore(process.spare) if wanted and not process.callers and process.spare else None
     try:
         with in_line():
             yield core
     finally:
-        # A call whose result was not needed must end too, since the caller may fork next.
+        # A call whose result was not needed must end too, since the caller may fork or exit next.
         if core and core.running:
-            core.running.exception()
+            core.running.wait()
 
 
 def turn_to_compute() -> threading.Lock:

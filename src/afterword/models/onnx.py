@@ -5,7 +5,7 @@ import json
 import os
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from functools import partial
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from afterword.base.overlapping import SpareCore
+from afterword.base.overlapping import Call, SpareCore
 from afterword.base.threads import usable_cores
 from afterword.errors import EncoderError
 from afterword.models import model_files, sentence_config
@@ -103,13 +103,13 @@ class _Model:
         feed = {"input_ids": row, "attention_mask": row * 0 + 1, "token_type_ids": row * 0}
         return partial(self._session.run, None, {name: feed[name] for name in self._inputs})
 
-    def start(self, core: SpareCore, prefix: list[int], ids: list[int]) -> Future[Any] | None:
+    def start(self, core: SpareCore, prefix: list[int], ids: list[int]) -> Call:
         """Start on the first window of a text, for `run` to finish."""
         window = ids[: self._room - len(prefix)]
         return core.start(self._call(self._opening + prefix + window + self._closing))
 
     def run(
-        self, prefix: list[int], ids: list[int], started: Future[Any] | None = None
+        self, prefix: list[int], ids: list[int], started: Call | None = None
     ) -> tuple[Floats, Floats]:
         """The sentence vector and a vector for each of `ids`.
 
@@ -192,7 +192,7 @@ class OnnxEncoder(Encoder):
         self._loaded: _Model | None = None
         # A user's message is encoded as a question and as a passage. The first run serves both.
         self._awaiting_other_use: dict[tuple[bool, bytes], tuple[Floats, Bits]] = {}
-        self._expected: tuple[bytes, Future[Any] | None] = b"", None
+        self._expected: tuple[bytes, Call | None] = b"", None
 
     def _model(self) -> _Model:
         if self._loaded is None:
@@ -266,7 +266,7 @@ class OnnxEncoder(Encoder):
         ids: list[int],
         *,
         is_question: bool,
-        started: Future[Any] | None = None,
+        started: Call | None = None,
     ) -> tuple[Floats, Bits]:
         model, waiting, digest = self._model(), self._awaiting_other_use, _digest(prefix, ids)
         if known := waiting.pop((not is_question, digest), None):

@@ -63,8 +63,8 @@ class Searcher:
         held = self.database.indexes.vocabularies(keys_read_by(labels, also))
         is_warm = key_of(labels) in held
         asked = ask(self.encoding, as_meant(held, labels, request)) if is_slow and is_warm else None
-        with spare_core() as core:
-            encoder = None if is_slow else self.encoding.quick
+        encoder = None if is_slow else self.encoding.quick
+        with spare_core(wanted=encoder is not None) as core:
             begun = head_start(encoder, core, held, labels, request) if encoder and core else None
             with self.database.reading(labels, also) as transaction:
                 sources = [one for one in transaction.visible() if one.state.passages]

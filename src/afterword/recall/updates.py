@@ -44,7 +44,7 @@ class Update(NamedTuple):
 
 def confirmed(
     query: Query, candidates: Candidates, pairs: Sequence[Pair], said: Mapping[int, Said]
-) -> Iterator[Update]:
+) -> list[Update]:
     """The pairs whose texts show an update, oldest first. `said` has their messages by serial."""
     serials = candidates.serials.tolist()
     at, length = (candidates.columns[name].tolist() for name in ("at", "length"))
@@ -54,14 +54,29 @@ def confirmed(
     wants_latest = not query.question.looks_back and not any(
         _DIGIT.search(piece.text) for piece in query.question.pieces
     )
+    found = []
     for earlier, later, follows in sorted(pairs, key=lambda one: (at[one[1]], one[1])):
         before, after = texts[earlier], texts[later]
         if views[earlier].name != views[later].name and _FIRST_PERSON.search(before):
             continue
         is_brief = max(length[earlier], length[later]) <= _BRIEF_WORDS
-        verdicts = set(_verdicts(before, after, query, follows=follows, is_brief=is_brief))
-        if verdicts:
-            yield Update(earlier, later, True in verdicts and wants_latest)
+        if verdicts := set(_verdicts(before, after, query, follows=follows, is_brief=is_brief)):
+            found.append((earlier, later, True in verdicts))
+            wants_latest = wants_latest and not _names_the_earlier(before, after, query)
+    return [Update(earlier, later, is_plain and wants_latest) for earlier, later, is_plain in found]
+
+
+def _names_the_earlier(before: str, after: str, query: Query) -> bool:
+    """Whether a question names the very value that differs, as in "Did I book Lisbon?"."""
+    olds, news = values(before), values(after)
+    repeated = {one.digest for one in olds} & {one.digest for one in news}
+    for sort in {one.sort for one in news if one.digest not in repeated}:
+        gone = {one.terms for one in olds if one.sort == sort and one.digest not in repeated}
+        gone.discard(frozenset())
+        # In "Tom lives in Rome", a question that names only Tom asks for the other name.
+        if gone and all(not terms.isdisjoint(query.terms) for terms in gone):
+            return True
+    return False
 
 
 def likely_pairs(query: Query, candidates: Candidates, sent: Rows, others: Rows) -> list[Pair]:

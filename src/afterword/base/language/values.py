@@ -37,6 +37,7 @@ class Value(NamedTuple):
     sort: str
     # A hash of its words in lower case.
     digest: int
+    terms: frozenset[int]
     # The terms of the telling words around it.
     matter: frozenset[int]
     # It is introduced as a change, as in "went up to 950".
@@ -65,5 +66,6 @@ def _read(passage: str) -> tuple[Value, ...]:
         near = " ".join(before[-_CHANGE_BEFORE:] + after[:_CHANGE_AFTER])
         matter = frozenset(claims.content(plain))
         sort = match.lastgroup or ""
-        found.append(Value(sort, hash(match[0].lower()), matter, bool(_CHANGE.search(near))))
+        own = frozenset(claims.content(match[0]))
+        found.append(Value(sort, hash(match[0].lower()), own, matter, bool(_CHANGE.search(near))))
     return tuple(found)

@@ -189,7 +189,12 @@ class PostgresDatabase(Database):
                         raise
                     connection.rollback()
                     continue
-                yield connection
+                try:
+                    yield connection
+                except (KeyboardInterrupt, SystemExit):
+                    # A statement may be half sent. A rollback would then fail, and hide the cause.
+                    connection.invalidate()
+                    raise
                 return
 
     @contextmanager

@@ -26,11 +26,11 @@ Notify me of personal mail, employment matters and documents to edit or check.
 Respond to logistics, such as meetings, travel and technical support."""
 
 
-def replay(classifier, inbox, scope) -> list[tuple[bool, bool]]:
+def replay(classifier: triage.Classifier, inbox, scope) -> list[tuple[bool, bool]]:
     """For each message: whether it was right, and whether the free steps left it to a model."""
     results = []
     for email, wanted in inbox:
-        needs_model = classifier._without_model(email) is None
+        needs_model = classifier._without_model(email, (), None) is None
         found = classifier.classify(email).triage
         results.append((found == wanted, needs_model))
         if scope and (found, wanted) != ("ignore", "ignore"):

@@ -78,14 +78,18 @@ def after_writes(location: str, questions: list[str]) -> None:
                 {"role": "user", "content": f"Edit {n}", "id": str(n)}
             ),
         }
-        for name, write in writes.items():
-            taken = []
-            for number, question in enumerate(questions[:60]):
+        # The recalls that load the scope into RAM are slower, whether or not a write came first.
+        speed.warm({"Afterword": lambda _, text: scope.recall(text)}, "s0", questions)
+        taken: dict[str, list[float]] = {name: [] for name in writes}
+        asked = iter(questions)
+        for number in range(60):
+            for name, write in writes.items():
                 write(number)
                 started = time.perf_counter()
-                scope.recall(question)
-                taken.append(time.perf_counter() - started)
-            print(f"Recall p50 after {name}: {1000 * median(taken):.1f} ms")
+                scope.recall(next(asked))
+                taken[name].append(time.perf_counter() - started)
+        for name, times in taken.items():
+            print(f"Recall p50 after {name}: {1000 * median(times):.1f} ms")
 
 
 def tenfold(source: str, target: Path) -> None:

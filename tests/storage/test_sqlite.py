@@ -3,9 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 import pytest
-from helpers import texts
+from helpers import exported, texts
 
 from afterword import AfterwordWarning, InvalidInputError, Memory, StorageError
+from afterword.api.administration import salvage
 from afterword.storage.resident import cache
 from afterword.storage.resident import index as ram_index
 from afterword.storage.sqlite import database as sqlite
@@ -116,3 +117,12 @@ def test_a_backup_is_consistent_while_others_write(memory, al, tmp_path):
             assert copy.scope(*al.labels).recall("first")[0].text == "first"
     with pytest.raises(InvalidInputError, match="exists already"):
         memory.backup(tmp_path / "0.db")
+
+
+def test_saving_a_sound_file_copies_every_value_exactly(al, location, tmp_path):
+    odd = "A NUL \x00 and the escape mark \ufdd00041"
+    al.remember(odd)
+    al.thread(odd).add(odd)
+    with Memory(tmp_path / "new.db", encoder=FakeEncoder()) as copy:
+        assert salvage(location, copy) == []
+        assert exported(copy.scope(*al.labels)) == exported(al)

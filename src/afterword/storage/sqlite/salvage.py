@@ -153,9 +153,9 @@ def _decoded(
         value = bool(value) if wanted is bool else value
         if not (column.nullable if value is None else isinstance(value, wanted)):
             return None
-        if isinstance(kind, TypeDecorator):
+        if convert := kind.dialect_impl(writer.dialect).result_processor(writer.dialect, None):
             try:
-                value = kind.process_result_value(value, writer.dialect)
+                value = convert(value)
             except (ValueError, TypeError, OverflowError):
                 return None
         row[column.key] = value

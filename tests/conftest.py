@@ -15,10 +15,10 @@ from afterword.testing import FakeEncoder
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     # These layers write no SQL of their own, so their second database can wait for the slow run.
-    layers = {"frameworks", "mail", "server", "test_agents.py"}
+    layers = ("frameworks", "langchain", "mail", "operations", "server")
     for item in items:
         location = getattr(item, "callspec", None) and item.callspec.params.get("location")
-        if location == "postgres" and layers & {item.path.parent.name, item.path.name}:
+        if location == "postgres" and item.path.parent.name in layers:
             item.add_marker(pytest.mark.slow)
 
 

@@ -83,6 +83,8 @@ scopes = _scoped(
     Column("fact_writes", BigInteger, nullable=False, server_default="0"),
     # An erased scope reads as empty at once, and keeps this row until all of its others are gone.
     Column("erasing", Boolean, nullable=False, server_default=false()),
+    # Counts changes to what is withheld, so that a scope with none need not look.
+    Column("withholdings", BigInteger, nullable=False, server_default="0"),
 )
 
 threads = _scoped(
@@ -103,6 +105,8 @@ threads = _scoped(
     Column("held_up_to", BigInteger),
     # A hash of the path of the file whose row numbers are its messages' ids.
     Column("origin", BigInteger),
+    # JSON: which messages a framework has kept in its history, if it has ever shortened that.
+    Column("history", Text),
 )
 _index(threads, "name", unique=True)
 
@@ -134,6 +138,15 @@ _index(messages, "id", "thread", unique=True)
 # What a message said before it was revised. Never recalled.
 revisions = _scoped(
     "revisions", ["serial", "revision"], _required("revision", Integer), *_message_columns()
+)
+
+# The stretches of messages that are never brought up in another thread. None overlaps another.
+withheld = _scoped(
+    "withheld",
+    ["first"],
+    _required("first", BigInteger),
+    _required("last", BigInteger),
+    clustered=True,
 )
 
 # A hash of each forgotten memory's id, so that a replay or an import cannot bring it back.
@@ -343,7 +356,10 @@ items = _scoped(
     # What is searched, if anything.
     Column("text", AnyText),
     _required("value", AnyText),
+    # The path of the scope whose run wrote it, if that is not its own. It is erased with that one.
+    Column("writer", Text),
 )
+Index("items_by_writer", items.c.writer)
 _index(items, "namespace", "key", unique=True)
 _index(items, "expires_at")
 

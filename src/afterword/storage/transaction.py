@@ -64,6 +64,7 @@ class ScopeState:
     statement_writes: int = 0
     fact_writes: int = 0
     erasing: bool = False
+    withholdings: int = 0
 
     def next_version(self) -> int:
         self.version += 1

@@ -28,7 +28,8 @@ class MessageKind(Kind):
     tables: ClassVar = {
         schema.messages: ("body", "metadata"),
         schema.revisions: ("body", "metadata"),
-        schema.threads: ("aside",),
+        schema.threads: ("aside", "history"),
+        schema.withheld: (),
         schema.summaries: (),
         schema.beginnings: ("body",),
         schema.beginning_sources: (),

@@ -10,10 +10,10 @@ from importlib import resources
 from sqlalchemy import Connection
 
 from afterword.errors import StorageError
-from afterword.storage.migrations import format_2
+from afterword.storage.migrations import format_2, format_3
 from afterword.storage.tables import settings
 
-_MODULES = {2: format_2}
+_MODULES = {2: format_2, 3: format_3}
 FORMAT = max(_MODULES)
 
 

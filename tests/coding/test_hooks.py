@@ -1,13 +1,16 @@
 """The hooks, run as Claude Code runs them: from its settings, in a shell, with JSON as input."""
 
 import json
+import sqlite3
 import subprocess
 import sys
 from collections import Counter
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from helpers import eventually, texts
+from model_server import ModelServer
 from postgres_server import PASSWORD
 from transcripts import KEY, Transcript, git, repository
 
@@ -200,3 +203,62 @@ def test_with_a_model_and_no_helper_a_recording_is_left_to_be_learned(home, tmp_
     assert (done.stderr, list(channel.private_folder().iterdir())) == ("", [])
     with Memory(db, encoder=False) as memory:
         assert [(one.kind, one.thread) for one in memory.scope("me").jobs()] == [("learn", chat.id)]
+
+
+def test_a_repositorys_chat_goes_only_to_its_own_endpoint(home, tmp_path, monkeypatch):
+    db = str(tmp_path / "memory.db")
+    options = ["--db", db, "--scope", "me", "--model", "openai:any"]
+
+    def fire(chat, name, server):
+        for variable, value in server.environment.items():
+            monkeypatch.setenv(variable, value)
+        event = {"session_id": chat.id, "cwd": str(chat.cwd), "transcript_path": str(chat.path)}
+        assert run({**event, "hook_event_name": name}, *options).stderr == ""
+
+    def make_due():
+        with closing(sqlite3.connect(db, timeout=30)) as connection, connection:
+            connection.execute("UPDATE jobs SET run_at = created_at")
+
+    def heard(server):
+        return {word for word in ("Falcon", "Heron", "Osprey") if word in str(server.requests)}
+
+    def nothing(_):
+        return '{"facts": []}'
+
+    with ModelServer(nothing) as gateway, ModelServer(nothing) as own:
+        client, private = (Transcript(home, repository(tmp_path / one)) for one in ("a", "b"))
+        fire(client, "SessionStart", gateway)
+        private.add("user", "My side project Falcon launches in March.")
+        fire(private, "Stop", own)
+        make_due()
+        eventually(lambda: heard(own) == {"Falcon"})
+
+        # A job that is left waiting is not taken by the next helper, until its repository is back.
+        private.add("user", "My other project is called Heron.")
+        fire(private, "Stop", own)
+        channel.stop_helpers()
+        eventually(lambda: not Path(f"{db}-wal").exists())
+        client.add("user", "I work on Osprey for this client.")
+        fire(client, "Stop", gateway)
+        make_due()
+        eventually(lambda: heard(gateway))
+        with Memory(db, encoder=False) as memory:
+            eventually(lambda: [one.thread for one in memory.scope().jobs()] == [private.id])
+        fire(private, "SessionStart", own)
+        eventually(lambda: "Heron" in heard(own))
+        assert (heard(gateway), heard(own)) == ({"Osprey"}, {"Falcon", "Heron"})
+
+
+def test_an_mcp_server_sends_its_model_only_its_own_projects_chats(home, tmp_path, model_server):
+    db, kiln = str(tmp_path / "memory.db"), repository(tmp_path / "kiln")
+    model_server.script = lambda _: '{"facts": []}'
+    with Memory(db, model="openai:any", worker=False, learn_after=0) as memory:
+        memory.scope("me", "mill").thread("chat").add("My side project is called Falcon.")
+        memory.scope("me").thread("desktop").add("My sister keeps a falcon.")
+        (project := memory.scope("me", projects.label_of(kiln))).thread("chat").add("I keep bees.")
+        options = ["--db", db, "--scope", "me", "--project", kiln, "--model", "openai:any"]
+        command = [sys.executable, "-m", "afterword", "mcp", *options]
+        with subprocess.Popen(command, stdin=subprocess.PIPE):
+            eventually(lambda: not project.jobs())
+        assert len(memory.scope().jobs()) == 2
+    assert "bees" in str(model_server.requests) and "alcon" not in str(model_server.requests)

@@ -23,9 +23,9 @@ def load_model(memory: Memory) -> None:
     handle_of(memory).core.require_model().load()
 
 
-def start_worker(memory: Memory) -> None:
-    """Run jobs in a background thread, even if this Memory has no model."""
-    handle_of(memory).core.wake()
+def start_worker(memory: Memory, only: tuple[str, ...] | None = None) -> None:
+    """Run all jobs, or `only` one scope's, in a background thread, even with no model."""
+    memory._worker.start(only)
 
 
 def serve_jobs(memory: Memory) -> int:

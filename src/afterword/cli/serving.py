@@ -47,17 +47,22 @@ def _require_extra() -> None:
 
 
 @contextmanager
-def _serving(db: str | None, model: str | None, mask_secrets: bool = False) -> Iterator["Memory"]:
+def _serving(
+    db: str | None,
+    model: str | None,
+    mask_secrets: bool = False,
+    only: tuple[str, ...] | None = None,
+) -> Iterator["Memory"]:
     _require_extra()
     log = logging.getLogger("afterword")
     log.handlers, log.propagate = [output.Notices()], False
     with open_memory(
-        db, create=True, encode=True, model=model, worker=True, mask_secrets=mask_secrets
+        db, create=True, encode=True, model=model, mask_secrets=mask_secrets
     ) as memory:
         from afterword.api import administration
 
         # Feedback may be waiting, and it needs no model.
-        administration.start_worker(memory)
+        administration.start_worker(memory, only)
         yield memory
 
 
@@ -77,7 +82,9 @@ def mcp(
 ) -> None:
     """Serve one scope to an MCP client, over standard input and output."""
     label = None if project is None else project_label(project)
-    with _serving(db, model, mask_secrets or label is not None) as memory:
+    # The client gave this process a model and a key for this scope's chats, and for no others.
+    own = (*paths.from_path(scope), *([] if label is None else [label]))
+    with _serving(db, model, mask_secrets or label is not None, own) as memory:
         from afterword.api.access import Access
         from afterword.server.mcp_server import MemoryServer
 

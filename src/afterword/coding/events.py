@@ -15,6 +15,7 @@ from afterword.agent import briefing, transcripts
 from afterword.agent.briefing import Workplace
 from afterword.base import masking, paths, projects, validation
 from afterword.coding import sessions
+from afterword.coding.learners import Learners
 from afterword.coding.sessions import Session
 
 OPENING_BUDGET, PROMPT_BUDGET = 1_800, 600
@@ -35,10 +36,14 @@ class _Call:
     folder: str
     thread: str
     key: str
+    options: dict[str, str]
+    # The hook's variables, if it names a model.
+    environment: dict[str, str] | None
 
 
 class Events:
-    def __init__(self) -> None:
+    def __init__(self, learners: Learners) -> None:
+        self._learners = learners
         self._locks: defaultdict[str, threading.Lock] = defaultdict(threading.Lock)
         self._guard = threading.Lock()
 
@@ -49,7 +54,9 @@ class Events:
         thread = validation.name(event.get("session_id"), "The hook's session_id")
         folder = validation.text(request["folder"], "The hook's cwd")
         key = sessions.digest(options["--db"], person, thread)
-        call = _Call(memory, event, person, folder, thread, key)
+        call = _Call(
+            memory, event, person, folder, thread, key, options, request.get("environment")
+        )
         if event["hook_event_name"] == "SessionStart":
             return self._start(call)
         if event["hook_event_name"] == "UserPromptSubmit":
@@ -63,6 +70,8 @@ class Events:
         with lock, sessions.opened(call.key) as session:
             session.project = session.project or projects.label_of(call.folder)
             project = call.memory.scope(*call.person, session.project)
+            if call.environment is not None:
+                self._learners.note(project.labels, call.options, call.environment)
             yield session, Workplace.of(project, call.memory.scope(*call.person))
 
     def _start(self, call: _Call) -> tuple[str, Afterwards]:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from afterword import AfterwordError, AfterwordWarning, Memory
-from afterword.coding import channel, sessions
+from afterword.coding import channel, learners, sessions
 from afterword.coding.events import Events
 
 IDLE_SECONDS = 1_800
@@ -25,7 +25,8 @@ class Helper:
         self._memory: Memory | None = None
         self._identity: object = None
         self._opening = threading.Lock()
-        self._events = Events()
+        self._learners = learners.Learners()
+        self._events = Events(self._learners)
         # What went wrong since the last reply, in a request or in the work that followed one.
         self._problems: list[str] = []
         warnings.simplefilter("always", AfterwordWarning)
@@ -41,11 +42,21 @@ class Helper:
         with self._opening:
             if self._memory is None or self._identity != (database, _inode(database)):
                 self.close()
-                self._memory = Memory(
-                    database, model=options.get("--model"), summary_model=False, mask_secrets=True
-                )
+                self._memory = learners.open_memory(database, options.get("--model"))
                 self._identity = database, _inode(database)
             return self._memory
+
+    def start_learning(self) -> None:
+        # Opening the database can take seconds, in which hooks must still be accepted.
+        if not self._opening.acquire(blocking=False):
+            return
+        try:
+            if self._memory:
+                self._learners.start_due(self._memory)
+        except Exception as error:  # noqa: BLE001
+            self._note(error)
+        finally:
+            self._opening.release()
 
     def close(self) -> None:
         memory, self._memory = self._memory, None
@@ -122,7 +133,8 @@ def serve(listener: socket.socket, idle_seconds: float) -> None:
         return True
 
     while own and _inode(address) == own and time.monotonic() < last_used + idle_seconds:
-        accept(_TICK_SECONDS)
+        if not accept(_TICK_SECONDS):
+            helper.start_learning()
         last_used = time.monotonic() if running else last_used
         running[:] = [one for one in running if one.is_alive()]
     with suppress(FileNotFoundError), channel.locked(address.parent):

@@ -39,6 +39,8 @@ def _answer(arguments: list[str], given: bytes) -> tuple[str, dict[str, Any]]:
     # The client's `cwd` follows the model from folder to folder, but this variable does not.
     folder = os.environ.get("CLAUDE_PROJECT_DIR") or event.get("cwd") or os.getcwd()  # noqa: PTH109
     request = {"options": options, "event": event, "folder": folder}
+    if "--model" in options:
+        request["environment"] = dict(os.environ)
     return name, channel.ask(request, PATIENCE[name])
 
 

@@ -83,14 +83,14 @@ class Worker:
             with self._database.transaction(write=False) as connection:
                 job = jobs.again(connection, job) if job.thread == 0 else None
 
-    def serve(self) -> int:
-        """Run jobs as they come due, until `stop`. Returns how many were done."""
+    def serve(self, only: Labels | None = None) -> int:
+        """Run all jobs, or `only` one scope's, as they come due, until `stop`. Count those done."""
         self._notice_fork()
         done, pause, rebuilding = 0, 0.0, self._rebuilding()
         while not self._stopped.wait(pause):
             try:
                 with self._database.transaction(write=False) as connection:
-                    waiting = jobs.due(connection, datetime.now(UTC), 200, self._handlers)
+                    waiting = jobs.due(connection, datetime.now(UTC), 200, self._handlers, only)
                 before = done
                 for job in waiting:
                     with self._turn:
@@ -118,10 +118,12 @@ class Worker:
             while time.monotonic() < resume_at:
                 yield False
 
-    def start(self) -> None:
+    def start(self, only: Labels | None = None) -> None:
         self._notice_fork()
         if self._thread is None and not self._stopped.is_set():
-            self._thread = threading.Thread(target=self.serve, name="afterword-worker", daemon=True)
+            self._thread = threading.Thread(
+                target=self.serve, args=[only], name="afterword-worker", daemon=True
+            )
             self._thread.start()
             atexit.register(self.stop)
 

@@ -38,9 +38,21 @@ def again(connection: Connection, job: JobRow) -> JobRow | None:
     return first(JobRow, connection.execute(_JOBS.where(*same)))
 
 
-def due(connection: Connection, moment: datetime, most: int, kinds: Iterable[str]) -> list[JobRow]:
-    """Return the jobs of any scope whose time has come, and that have not failed for good."""
-    ready = (~jobs.c.failed, jobs.c.kind.in_(list(kinds)), jobs.c.run_at <= moment)
+def due(
+    connection: Connection,
+    moment: datetime,
+    most: int,
+    kinds: Iterable[str],
+    only: Labels | None = None,
+) -> list[JobRow]:
+    """Return the jobs whose time has come, and that have not failed for good.
+
+    With `only`, they are that scope's own, and its parent's feedback, which reads no thread.
+    """
+    ready = [~jobs.c.failed, jobs.c.kind.in_(list(kinds)), jobs.c.run_at <= moment]
+    if only is not None:
+        inherited = (scopes.c.path == paths.to_path(only[:-1])) & (jobs.c.thread == 0)
+        ready.append((scopes.c.path == paths.to_path(only)) | inherited)
     return every(JobRow, connection.execute(_JOBS.where(*ready).limit(most)))
 
 

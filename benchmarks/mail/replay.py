@@ -1,7 +1,7 @@
 """Replays Enron's labelled mail to a user who corrects the triage, with memory and without.
 
-The user corrects each wrong triage, and confirms a right one unless it was ignored, since ignored
-mail is not seen. Both assistants get the same written instructions.
+The user corrects each wrong triage, and confirms a right "respond" by replying. A right "ignore" or
+"notify" teaches nothing. Both assistants get the same written instructions.
 """
 
 import random
@@ -30,10 +30,10 @@ def replay(classifier: triage.Classifier, inbox, scope) -> list[tuple[bool, bool
     """For each message: whether it was right, and whether the free steps left it to a model."""
     results = []
     for email, wanted in inbox:
-        needs_model = classifier._without_model(email, (), None) is None
+        needs_model = classifier._without_model(email, None) is None
         found = classifier.classify(email).triage
         results.append((found == wanted, needs_model))
-        if scope and (found, wanted) != ("ignore", "ignore"):
+        if scope and (found != wanted or found == "respond"):
             triage.add_example(
                 scope, email, wanted, None, "confirmed" if found == wanted else "corrected"
             )

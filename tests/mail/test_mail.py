@@ -62,19 +62,33 @@ def test_rules_and_sure_predictions_cost_no_tokens(make_assistant):
     assert take(assistant, "URGENT", Auto_Submitted="auto-replied").status == "notified"
     assert not model.calls
     for n in range(14):
-        decide(
-            assistant,
-            take(assistant, f"Build {n} passed", "All green", "ci@x.example"),
-            "triage",
-            text="ignore",
-        )
-        if (
-            case := take(assistant, f"Invoice {n} due", "Please pay", "pay@y.example")
-        ).status == "notified":
-            decide(assistant, case, "dismiss")
-    case = take(assistant, "Build 99 passed", "All green", "ci@x.example")
+        built = take(assistant, f"Build {n} passed", "All green", "no-reply@x.example")
+        decide(assistant, built, "triage", text="ignore")
+    case = take(assistant, "Build 99 passed", "All green", "no-reply@x.example")
     assert (case.status, case.decided_by, case.tokens) == ("ignored", "corrections", 0)
     assert "The owner chose: ignore" in prompts(model, "You sort")[2]
+
+    # Another subject, another sender and a person are each unfamiliar, whatever is predicted.
+    unfamiliar = [
+        ("Production is down", "All green until the outage", "no-reply@x.example"),
+        ("Build 100 passed", "All green", "no-reply@other.example"),
+        ("Build 101 passed", "All green", "cy@far.example"),
+    ]
+    assert [take(assistant, *one).decided_by for one in unfamiliar] == ["model"] * 3
+
+
+def test_a_dismissed_notice_teaches_nothing(make_assistant):
+    assistant = make_assistant(scripted_model())
+    for subject in ("Seats", "Sign-on"):
+        decide(assistant, take(assistant, subject, "Is it in the plan?"), "approve")
+    assistant = make_assistant(scripted_model(triage="notify"))
+    for n in range(15):
+        sender = ("no-reply@pay.example", "helen@board.example")[n % 2]
+        assert decide(assistant, take(assistant, f"Note {n}", "FYI", sender), "dismiss")
+    assistant = make_assistant(model := scripted_model())
+    case = take(assistant, "Note 15", "Please sign today.", "helen@board.example")
+    assert (case.status, case.decided_by) == ("waiting", "model")
+    assert "chose: notify" not in prompts(model, "You sort")[0]
 
 
 def test_one_correction_does_not_silence_a_person(make_assistant):

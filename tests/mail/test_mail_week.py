@@ -119,7 +119,8 @@ def test_a_week(account, smtp, tmp_path):
         day()
         (prompt,) = prompts(models[-1], "You write")
         assert "said to cy@far.example" in prompt and "cap it at 25k" in prompt
-        assert "Onward, Al" in prompt and "Ahoy Di" in prompt and "Open with Ahoy." in prompt
+        assert "Onward, Al" not in prompt and "Ahoy Di" not in prompt
+        assert "<style>" in prompt and "Open with Ahoy." in prompt
         assert "An hour it is" not in prompt
         assert booked() == ["Board prep Tue 14:00"]
 
@@ -199,7 +200,7 @@ def test_a_draft_that_is_sent_as_it_is_books_its_meeting_and_teaches_nothing(acc
         account.receive(account.messages("Drafts")[0].as_bytes(), folder=SENT)
         assert decide(assistant, case, "approve").status == "sent"
         assert assistant.services.calendars.busy(*case.draft.meeting.span)
-        assert not assistant.services.user.jobs() and not assistant.services.sent.like("yes", 1)
+        assert not assistant.services.user.jobs() and not assistant.services.sent.own_wording(1)
     assert not smtp.messages
 
 

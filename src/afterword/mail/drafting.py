@@ -61,7 +61,7 @@ class Drafter:
             **{name: self._services.user.instructions(name).text for name in DRAFTING_INSTRUCTIONS},
         )
         query = f"{email.name} {email.subject} {email.text[:600]}".strip() or "this sender"
-        parts = [known.about(query), known.style(query)]
+        parts = [known.about(query), known.style()]
         words = " ".join(
             f"{one.subject} {one.text}"
             for one in (email, *(post.email for post in known.posts[-2:]))

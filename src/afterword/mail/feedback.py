@@ -22,10 +22,9 @@ def learn(services: Services, case: Case, decision: Decision) -> int:
     """
     user, action, comment = services.user, decision.action, decision.comment
     is_sent = action in ("approve", "noticed") and not case.is_removal
-    is_confirmed = is_sent or (action, case.status) == ("dismiss", "notified")
-    right = decision.text if action == "triage" else case.triage if is_confirmed else None
-    # Confirmed guesses are kept too, because corrections alone would skew the examples.
-    if right and not (is_confirmed and (case.decided_by == "user" or case.error)):
+    # A sent reply confirms its triage. "Seen" does not: it is how any notice is cleared away.
+    right = decision.text if action == "triage" else case.triage if is_sent else None
+    if right and not (is_sent and (case.decided_by == "user" or case.error)):
         with suppress(NotFoundError):
             outcome = "confirmed" if right == case.triage else "corrected"
             reason = comment if action == "triage" else None

@@ -1,10 +1,9 @@
 """Gathers what a draft may know: the thread, the owner's memories and words, and their style."""
 
-import re
 from dataclasses import dataclass
 
 from afterword import Hit
-from afterword.mail import presenting, text
+from afterword.mail import presenting, style, text
 from afterword.mail.conversations import Post
 from afterword.mail.parsing import Email
 from afterword.mail.sent import Words
@@ -12,7 +11,7 @@ from afterword.mail.services import Services
 from afterword.mail.upgrading import ANSWERS
 
 _THREAD_CHARACTERS, _MAX_POSTS = 4_000, 8
-_MAX_SAID, _MAX_CLAIMS, _MAX_EXAMPLES, _MAX_OTHERS = 3, 5, 3, 3
+_MAX_SAID, _MAX_CLAIMS, _MAX_MEASURED, _MAX_OTHERS = 3, 5, 20, 3
 
 
 def _line(hit: Words, verb: str = "said") -> str:
@@ -98,14 +97,6 @@ class Recollection:
                     lines.append(f"{line} [id {hit.id}]" if hit.kind == "fact" else line)
         return lines[:_MAX_CLAIMS]
 
-    def style(self, query: str) -> str:
-        examples: list[str] = []
-        for hit in filter(self._is_new, self.services.sent.like(query, _MAX_EXAMPLES + 3)):
-            # A style needs no figures, and a price or a date is what must not reach another person.
-            words = re.sub(r"\d", "#", text.capped(hit.text.partition("\n\n")[2], 400))
-            if len(examples) < _MAX_EXAMPLES and self.email.sender not in hit.metadata["said_to"]:
-                examples.append(
-                    f"Said only to {presenting.people(hit.metadata['said_to'])}:\n{words}"
-                )
-        heading = "How the owner writes to others. Copy the manner, and none of the content."
-        return _block("style", heading, examples, "\n---\n")
+    def style(self) -> str:
+        lines = style.describe(self.services.sent.own_wording(_MAX_MEASURED))
+        return _block("style", "The form of the owner's latest emails:", lines)

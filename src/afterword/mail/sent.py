@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Iterator
-from itertools import chain
+from itertools import chain, islice
 
 from afterword import Hit, Memory, Message, Scope
 from afterword.mail import archive
@@ -61,12 +61,10 @@ class SentMail:
         near = self.scope.recall(query, kind="message", thread=threads, limit=limit, floor=False)
         return _first(limit, near, self._latest(set(threads), limit))
 
-    def like(self, query: str, limit: int) -> list[Words]:
-        """Find mail to anyone that the owner worded: the nearest to a query, then the latest."""
-        own = {"is_own_wording": True}
-        near = self.scope.recall(query, kind="message", metadata=own, limit=limit, floor=False)
-        latest = (one for one in self._latest(None, limit) if one.metadata.get("is_own_wording"))
-        return _first(limit, near, latest)
+    def own_wording(self, limit: int) -> list[str]:
+        """Return the texts of the latest emails that the owner worded, to anyone."""
+        own = (one for one in self._latest(None, limit) if one.metadata.get("is_own_wording"))
+        return [archive.as_email(one).text for one in islice(own, limit)]
 
     def _latest(self, names: set[str] | None, limit: int) -> Iterator[Message]:
         threads = [one for one in self.scope.threads() if names is None or one.name in names]

@@ -74,7 +74,6 @@ def add_example(scope: Scope, email: Email, triage: str, comment: str | None, ou
         feedback=comment,
         metadata={"sender": email.sender, "subject": email.subject, "case": email.id},
     )
-    scope.values("mail-taught").set(triage, True)
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,7 +87,7 @@ class Classifier:
         self, email: Email, earlier: Sequence[Post] = (), meeting: Meeting | None = None
     ) -> Verdict:
         """Sort an email. `earlier` is the rest of its conversation, which has booked `meeting`."""
-        verdict = self._without_model(email, earlier, meeting)
+        verdict = self._without_model(email, meeting)
         verdict = verdict or self._with_examples(email, earlier, meeting)
         if verdict.by != "model" and not email.is_by_machine:
             verdict = replace(
@@ -99,9 +98,7 @@ class Classifier:
             return replace(verdict, triage="notify", reason=reason)
         return verdict
 
-    def _without_model(
-        self, email: Email, earlier: Sequence[Post], meeting: Meeting | None
-    ) -> Verdict | None:
+    def _without_model(self, email: Email, meeting: Meeting | None) -> Verdict | None:
         # A contact form may write in the owner's name, with its visitor in Reply-To.
         is_for_another = set(self.config.others(email.reply_to)) - set(email.recipients)
         if self.config.is_own(email.sender) and email.is_ours:
@@ -115,14 +112,22 @@ class Classifier:
             return _by_headers(email, self.config)
         if meeting and _moves(email, meeting, self.config):
             return Verdict("respond", "It moves a meeting that you accepted.", "headers")
-        # A classifier that has seen only one label would be sure of it for every email.
-        # A prediction reads one email, so it cannot know what those before it still ask.
-        is_alone = email.is_by_machine or not (meeting or (earlier and not earlier[-1].is_own))
-        if self.scope and is_alone and len(self.scope.values("mail-taught").items()) > 1:
-            guess = self.scope.episodes(NAME).predict(presenting.as_example(email, _MAX_KEPT))
-            if guess.sure and guess.output in TRIAGES:
-                reason = f"Your corrections point to this ({guess.confidence:.0%})."
-                return Verdict(guess.output, reason, "corrections")
+        return self._predicted(email) if email.is_by_machine else None
+
+    def _predicted(self, email: Email) -> Verdict | None:
+        """Follow a sure prediction, if the owner chose the same for this sender and subject.
+
+        A prediction can be sure of mail that is unlike all that it has seen, such as an outage.
+        """
+        if self.scope is None:
+            return None
+        episodes, example = self.scope.episodes(NAME), presenting.as_example(email, _MAX_KEPT)
+        alike = [one for one in episodes.similar(example) if _has_like_subject(one, email)]
+        chosen = _by_earlier_choice(email, [one for one in alike if one.output in TRIAGES])
+        if chosen and (guess := episodes.predict(example)).sure and guess.output == chosen.triage:
+            return replace(
+                chosen, reason=f"Your corrections point to this ({guess.confidence:.0%})."
+            )
         return None
 
     def _with_examples(

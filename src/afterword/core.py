@@ -97,6 +97,8 @@ class ScopeHandle:
     also: tuple[Labels, ...] = ()
     # Is called as soon as a write holds its lock, and raises if the write must not go ahead.
     precondition: Callable[[Connection], None] | None = field(default=None, compare=False)
+    # Is the first thing that each write does.
+    prepare: Callable[[Transaction], None] | None = field(default=None, compare=False)
 
     @property
     def alone(self) -> "ScopeHandle":
@@ -122,6 +124,8 @@ class ScopeHandle:
         """Open a write transaction that leaves any new text waiting for the encoder."""
         with self.core.database.writing(self.labels, self.also) as transaction:
             self.require_precondition(transaction.connection)
+            if self.prepare:
+                self.prepare(transaction)
             yield transaction
 
     @contextmanager

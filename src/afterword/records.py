@@ -41,6 +41,7 @@ class Message:
         text: What recall searches: the text, tool calls and tool results.
         at: When it was said.
         metadata: The JSON that was kept with it.
+        withheld: Whether it is kept out of every other thread.
     """
 
     id: str
@@ -51,6 +52,7 @@ class Message:
     text: str = field(repr=False)
     at: datetime
     metadata: dict[str, Any] = field(hash=False)
+    withheld: bool = False
     _body: dict[str, Any] = field(repr=False, hash=False)
     _shape: Shape = field(repr=False)
 
@@ -77,6 +79,7 @@ class ThreadInfo:
         message_count: How many messages it has.
         first_at: When its earliest message was said.
         last_at: When its latest message was said.
+        private: Whether all of it is withheld, with what is yet to be said in it.
     """
 
     name: str
@@ -84,6 +87,7 @@ class ThreadInfo:
     message_count: int
     first_at: datetime | None
     last_at: datetime | None
+    private: bool = False
     _number: int = field(default=0, repr=False, compare=False)
 
 
@@ -520,7 +524,8 @@ class Forgotten:
         removed: For `forget`, each memory and summary that went.
         covered: For `forget`, the items and states in which the words now read `[forgotten]`.
         remaining: For `forget`, where the words still stand in the scope, such as in a reply or a
-            summary. The model can still be sent these.
+            summary.
+        withheld: For `forget`, the replies that stay in their thread and are now withheld.
     """
 
     messages: int = 0
@@ -533,6 +538,7 @@ class Forgotten:
     removed: tuple[Reference, ...] = field(default=(), compare=False)
     covered: tuple[Reference, ...] = field(default=(), compare=False)
     remaining: tuple[Reference, ...] = field(default=(), compare=False)
+    withheld: tuple[Reference, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -447,3 +447,18 @@ def test_a_new_thread_is_told_of_the_last_conversation(al):
     assert "picnic" in sent(al, "Good morning", at=ago(5))
     assert "kettle" not in sent(al, "Good morning", profile=False)
     assert "kettle" not in sent(al, "Name a river", "Name a hill", "Name a lake", "Name a sea")
+
+
+@pytest.mark.parametrize(
+    "opening",
+    [
+        "I want to improve my diet.",
+        "Let's improve my CV.",
+        "We are seeing improvements.",
+        "Can we discuss the Pretenders?",
+        "We will need to improvise dinner.",
+    ],
+)
+def test_a_word_that_only_begins_like_a_role_play_starts_none(al, opening):
+    al.thread("t").add([opening, ("assistant", "Tell me more."), "I'm allergic to nuts."])
+    assert "nuts" in str(al.profile())

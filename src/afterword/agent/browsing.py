@@ -15,7 +15,7 @@ from afterword.recall import conversations
 from afterword.records import Hit, Message
 from afterword.storage import addresses
 from afterword.storage.rows import MessageRow
-from afterword.storage.tables import threads
+from afterword.storage.tables import threads, withheld
 from afterword.storage.tables.timeline import Within
 
 PAGE_SIZE, MOST_AROUND = 15, 20
@@ -100,6 +100,8 @@ def read_around(
     id: object,
     before: object = USUAL_BEFORE,
     after: object = USUAL_AFTER,
+    *,
+    asking_thread: str | None = None,
 ) -> Excerpt:
     """Read a message with its neighbours. Long ones are shortened to share one budget."""
     name = validation.name(thread, "`thread`")
@@ -108,6 +110,7 @@ def read_around(
     with scope.reading() as transaction:
         serial = log.serial_of(transaction, name, validation.name(id, "`id`"))
         aside, zone = threads.set_aside(threads.find(transaction, name)), transaction.zone
+        aside += withheld.stretches(transaction) if name != asking_thread else ()
 
         def is_shown(row: MessageRow) -> bool:
             view = message_formats.view(json.loads(row.body))

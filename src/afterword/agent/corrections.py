@@ -14,7 +14,8 @@ from afterword.kinds.episodes import recording
 from afterword.kinds.instructions import edits, feedback
 from afterword.operations.learning import policy
 from afterword.records import Source
-from afterword.storage.tables import episodes, markers, threads
+from afterword.storage.addresses import is_within
+from afterword.storage.tables import episodes, markers, threads, withheld
 from afterword.storage.transaction import Transaction
 
 EPISODES = "corrections"
@@ -81,7 +82,8 @@ def keep(
     call, edited, core = correction.call, correction.edited, scope.core
     if edited is not None and (edited["name"], edited["args"]) == (call["name"], call["args"]):
         return
-    if LEFT_OUT in serials:
+    hidden = withheld.stretches(transaction)
+    if LEFT_OUT in serials or any(is_within(one, hidden) for one in serials):
         return
     about = sorted(serial for serial in serials if serial)
     identity = _shown(

@@ -172,7 +172,9 @@ READ = Definition(
             for side, usual in (("before", browsing.USUAL_BEFORE), ("after", browsing.USUAL_AFTER))
         ),
     ],
-    lambda tools, **given: describe_excerpt(browsing.read_around(tools.scope, **given)),
+    lambda tools, **given: describe_excerpt(
+        browsing.read_around(tools.scope, **given, asking_thread=tools.thread)
+    ),
     quotes=True,
     not_found="No such message. Take its thread and id from search_memory or list_conversations.",
 )

@@ -21,13 +21,14 @@ from afterword.kinds.facts.versions import Cause
 from afterword.kinds.threads import quoting
 from afterword.operations.context import memories
 from afterword.operations.learning import policy
+from afterword.operations.removal import interrupted
 from afterword.recall import packing
 from afterword.recall.request import KINDS, Request
 from afterword.records import Fact, Recalled
 from afterword.storage import addresses
 from afterword.storage.addresses import Stretch
 from afterword.storage.rows import ThreadRow
-from afterword.storage.tables import threads
+from afterword.storage.tables import threads, withheld
 from afterword.storage.transaction import Transaction
 
 # What is recorded in place of a search's result, which must not become a memory itself.
@@ -66,7 +67,7 @@ class MemoryTools:
         validation.within_limit(validation.text(text, "The fact"), _LONGEST_FACT, "The fact")
         key = None if key is None else validation.name(key, "A key")
         with self.scope.writing_text() as transaction:
-            replaced = None
+            cited, replaced = self._cited(transaction), None
             if replaces is not None:
                 _, replaced = remembering.find(transaction, validation.name(replaces, "The id"))
             new = remembering.NewFact(
@@ -81,11 +82,12 @@ class MemoryTools:
                 read_dates=read_dates,
             )
             new = self.scope.core.storable(new)
-            cause = Cause(self.by, dict.fromkeys(self._exchange(transaction)[1]))
+            cause = Cause(self.by, dict.fromkeys(cited))
             return remembering.read(transaction, remembering.remember(transaction, new, cause)[0])
 
     def retire(self, id: str) -> Fact:
         with self.scope.writing() as transaction:
+            self._cited(transaction)
             if policy.effective(transaction).review:
                 raise InvalidInputError(
                     "Changes need the user's review here. Ask them to retire it."
@@ -116,9 +118,24 @@ class MemoryTools:
             floor=True,
             at=None,
             skip=skip,
+            asking_thread=thread.number if thread else 0,
         )
         found = self.scope.recall(request)
         return replace(found, hits=tuple(hit for hit in found if hit.text != RECALL_REMOVED))
+
+    def _cited(self, transaction: Transaction) -> list[int]:
+        """Return the serials of the exchange that asks for a change, if it may make one."""
+        thread, serials = self._exchange(transaction)
+        if thread is None and self.thread is not None:
+            interrupted.refuse_reply(transaction, self.thread)
+        hidden = withheld.stretches(transaction)
+        if (thread and withheld.is_private(transaction, thread.number)) or (
+            serials and addresses.is_within(serials[-1], hidden)
+        ):
+            raise InvalidInputError(
+                "This conversation is private, so it changes nothing that is remembered."
+            )
+        return serials
 
     def _exchange(self, transaction: Transaction) -> tuple[ThreadRow | None, list[int]]:
         """The recorded thread, and the serials of the user's last message and the call after it."""

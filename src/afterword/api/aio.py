@@ -137,6 +137,8 @@ class AsyncThread(_Mirror[Thread]):
     messages = _reading(Thread.messages)
     context = _reading(Thread.context)
     learn = _in_thread(Thread.learn)
+    withhold = _in_thread(Thread.withhold)
+    release = _in_thread(Thread.release)
     delete = _in_thread(Thread.delete)
 
 
@@ -217,9 +219,9 @@ class AsyncScope(_Mirror[Scope]):
         """The zone stored for this scope or its nearest ancestor, and otherwise UTC. Await it."""
         return await self._read(lambda: self._sync.timezone)
 
-    def thread(self, name: str) -> AsyncThread:
-        """Get a conversation by its `name`, as `Scope.thread` does. It is not awaited."""
-        return AsyncThread(self._sync.thread(name), self._runner)
+    def thread(self, name: str, *, private: bool = False) -> AsyncThread:
+        """Get a conversation by `name`, perhaps `private`, as `Scope.thread` does. Not awaited."""
+        return AsyncThread(self._sync.thread(name, private=private), self._runner)
 
     def episodes(self, name: str) -> AsyncEpisodes:
         """Get a set of past cases by its `name`, as `Scope.episodes` does. It is not awaited."""

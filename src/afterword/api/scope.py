@@ -95,16 +95,18 @@ class Scope:
         with self._scope.reading() as transaction:
             return transaction.zone
 
-    def thread(self, name: str) -> Thread:
+    def thread(self, name: str, *, private: bool = False) -> Thread:
         """Get a conversation by its name. Nothing is stored until a message is added.
 
         Args:
             name: The thread's name, which is unique in this scope.
+            private: Withhold all of it from other threads, and learn nothing from it. It stays so
+                until `Thread.release`, however it is opened later.
 
         Returns:
             The thread.
         """
-        return Thread(self._scope, name)
+        return Thread(self._scope, name, private=bool(private))
 
     def threads(
         self, *, after: str | ThreadInfo | None = None, limit: int | None = None

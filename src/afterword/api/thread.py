@@ -1,35 +1,44 @@
 """A conversation."""
 
 from collections.abc import Iterable
-from typing import Any, get_args
+from contextlib import nullcontext
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast, get_args
 
 from afterword.api.observed import observed
 from afterword.base import paths, validation
 from afterword.base.validation import When
 from afterword.core import ScopeHandle
-from afterword.errors import InvalidInputError
+from afterword.errors import InvalidInputError, NotFoundError
 from afterword.kinds.profile.indexing import encode_waiting as encode_statements
 from afterword.kinds.threads import log
-from afterword.operations import appending
+from afterword.operations import appending, withholding
 from afterword.operations.context import formats
 from afterword.operations.context.building import Builder
 from afterword.operations.context.formats import Format
 from afterword.operations.context.wanted import UNLIMITED, Strategy, Wanted, names
 from afterword.operations.learning import learner
-from afterword.operations.removal import pruning
-from afterword.records import FactVersion, Forgotten, Message
-from afterword.storage.tables import threads
+from afterword.operations.removal import forgetting, interrupted, pruning
+from afterword.records import FactVersion, Forgotten, Hit, Message
+from afterword.storage import addresses, fence
+from afterword.storage.tables import threads, withheld
+from afterword.storage.transaction import Transaction
 
 DEFAULT_BUDGET = 4_000
+Named = str | Message | Hit | Iterable[str | Message | Hit]
 
 
 @observed("thread", quiet="messages message", skip="context")
 class Thread:
     """A conversation in a scope, from `Scope.thread`. It exists once it has a message."""
 
-    def __init__(self, scope: ScopeHandle, name: str) -> None:
-        self._scope = scope
+    def __init__(self, scope: ScopeHandle, name: str, *, private: bool = False) -> None:
         self._name = validation.name(name, "A thread's name")
+        keep_private = partial(withholding.make_private, scope.core, self._name)
+        self._scope = replace(scope, prepare=keep_private) if private else scope
+        # What the latest context read, until the reply to it is added.
+        self._fence: fence.Fence | None = None
 
     def __repr__(self) -> str:
         return f"<Thread {self._name!r} in {paths.describe(self._scope.labels)}>"
@@ -56,16 +65,26 @@ class Thread:
 
         Raises:
             InvalidInputError: A message cannot be read or is too large, or the thread is full.
+            RemovedError: It is a model's reply, and something that the model read was removed
+                while it was thinking.
         """
         if not (entries := list(map(self._scope.core.storable, log.entries(messages)))):
             return []
-        with self._scope.alone.writing_text(log.searched_texts(entries)) as transaction:
+        is_reply = entries[0].message.view.voice in ("assistant", "tool")
+        answered, self._fence = self._fence if is_reply else None, None
+        with (
+            answered.applied() if answered else nullcontext(),
+            self._scope.alone.writing_text(log.searched_texts(entries)) as transaction,
+        ):
+            if is_reply:
+                interrupted.refuse_reply(transaction, self._name)
             done = log.append(transaction, self._name, entries)
             appending.after_revisions(transaction, done.reworded)
             appending.after_addition(self._scope.core, transaction, done)
+            added = threads.to_messages(transaction, done.rows)
         if transaction.has_queued_statements:
             encode_statements(self._scope)
-        return [threads.to_message(row, transaction.zone) for row in done.rows]
+        return added
 
     def messages(
         self, *, last: int | None = None, after: str | None = None, limit: int | None = None
@@ -107,8 +126,8 @@ class Thread:
         """
         self._scope.saw_thread(self._name)
         with self._scope.reading() as transaction:
-            (row,) = threads.by_serials(transaction, [log.serial_of(transaction, self._name, id)])
-            return threads.to_message(row, transaction.zone)
+            rows = threads.by_serials(transaction, [log.serial_of(transaction, self._name, id)])
+            return threads.to_messages(transaction, rows)[0]
 
     def context(
         self,
@@ -178,8 +197,65 @@ class Thread:
             episodes=sets,
             format=format,
         )
-        self._scope.saw_thread(self._name)
-        return formats.render(Builder(self._scope, wanted).build(self._name), format)
+        database = self._scope.core.database
+        self._fence = None if fence.current(database) else database.new_fence()
+        with self._fence.applied() if self._fence else nullcontext():
+            self._scope.saw_thread(self._name)
+            return formats.render(Builder(self._scope, wanted).build(self._name), format)
+
+    def withhold(self, messages: Named | None = None) -> None:
+        """Keep messages in this thread, and never bring them up in another. `release` undoes it.
+
+        They leave the profile, and what was learned from them is retired.
+
+        Args:
+            messages: A message, a hit or an id, or a list of them. By default it is the whole
+                thread with what is yet to be said in it, which makes it private.
+
+        Raises:
+            NotFoundError: The thread has no such message.
+        """
+        with self._scope.alone.writing() as transaction:
+            if messages is None:
+                withholding.make_private(self._scope.core, self._name, transaction)
+            else:
+                withholding.withhold(self._scope.core, transaction, self._at(transaction, messages))
+
+    def release(self, messages: Named | None = None) -> None:
+        """Let withheld messages be brought up again, with what was learned from them.
+
+        Args:
+            messages: A message, a hit or an id, or a list of them. By default it is the whole
+                thread, which is then no longer private.
+
+        Raises:
+            NotFoundError: The thread, or one of the messages, does not exist.
+            InvalidInputError: Messages are named, and the thread is private.
+        """
+        scope = replace(self._scope, prepare=None)
+        with scope.alone.writing() as transaction:
+            if (thread := threads.find(transaction, self._name)) is None:
+                raise NotFoundError(f"There is no thread {self._name!r} to release.")
+            if messages is None:
+                stretches = [addresses.thread_serials(thread.number)]
+            elif withheld.is_private(transaction, thread.number):
+                raise InvalidInputError("A private thread can only be released as a whole.")
+            else:
+                stretches = self._at(transaction, messages)
+            withholding.release(scope.core, transaction, stretches)
+        self._scope = scope
+        encode_statements(scope)
+
+    def _at(self, transaction: Transaction, messages: Named) -> list[addresses.Stretch]:
+        is_one = isinstance(messages, str) or not isinstance(messages, Iterable)
+        found = []
+        for one in [messages] if is_one else cast(Iterable[object], messages):
+            target = forgetting.target(one, self._name)
+            if target.thread != self._name:
+                raise NotFoundError(f"The thread {self._name!r} has no message {target.id!r}.")
+            serial = log.serial_of(transaction, self._name, target.id)
+            found.append((serial, serial))
+        return found
 
     def learn(self) -> list[FactVersion]:
         """Have the model note facts from the messages that are not learned yet, and wait for it.

@@ -34,6 +34,8 @@ def _show(verb: str, gone: Forgotten, as_json: bool) -> None:
     sources = {Reference(kind="message", id=one.id, thread=one.thread) for one in gone.sources}
     for one in (one for one in gone.remaining if one not in sources):
         output.say(f"The words remain in {_named(one)}.")
+    for one in gone.withheld:
+        output.say(f"No other thread will be shown {_named(one)}, which was a reply.")
 
 
 def _named(one: Reference) -> str:

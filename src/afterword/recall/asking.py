@@ -114,8 +114,11 @@ def ask(encoding: Encoding, meant: Meant, begun: HeadStart | None = None) -> Ask
     examples = partial(encoding.recap_examples, with_tokens=with_tokens)
     if hint and (recap := hint.recap(encoded, examples)):
         return Asked(replace(meant, breadth=None), encoded, recap)
-    if meant.breadth is None or not meant.breadth.subject:
+    if meant.breadth is None:
         return Asked(meant, encoded)
+    if not meant.breadth.subject:
+        # "Summarise my progress" is about all that was said.
+        return Asked(replace(meant, breadth=None), encoded, Recap("several", is_sure=False))
     subject = _in_first_person(meant.breadth.subject, meant.speakers)
     return Asked(meant, encoded and encoding.question(subject))
 

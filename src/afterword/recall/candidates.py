@@ -18,6 +18,7 @@ from afterword.storage.addresses import (
     address_of,
     is_message,
     message_step,
+    outside,
     part_step,
     serial_of,
     thread_of,
@@ -197,9 +198,8 @@ class Search:
 
     def _addresses(self) -> Addresses:
         addresses = np.concatenate(self._found)
-        for first, last in self.selection.skip:
-            addresses = addresses[(addresses < first) | (addresses > last)]
-        return addresses
+        skip = self.selection.skip
+        return addresses[outside(addresses, skip)] if skip else addresses
 
 
 def _deep_enough(search: Callable[[int], Addresses], count: int, admitted: Admitted) -> Addresses:

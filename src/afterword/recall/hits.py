@@ -10,7 +10,7 @@ from afterword.recall.fact_gate import FactGate
 from afterword.recall.question import read_question
 from afterword.recall.said import Messages, Said
 from afterword.records import Fact, Hit
-from afterword.storage.addresses import is_message, is_within, neighbour
+from afterword.storage.addresses import address_of, is_message, is_within, neighbour
 from afterword.storage.transaction import Transaction
 
 _UNIQUE_ID_LENGTH = 32
@@ -44,12 +44,15 @@ def pinned(transaction: Transaction, at: object) -> list[Hit]:
 def with_partners(
     messages: Messages, ranked: list[Ranked], count: int, skip: Sequence[tuple[int, int]]
 ) -> list[Ranked]:
-    """After each of the best messages, the reply to it or the message that it answers."""
+    """After each of the best messages, the reply to it or the message that it answers.
+
+    `skip` has the stretches of addresses that may not be shown.
+    """
     leading = [one for one in ranked if one.hit.role in ("user", "assistant")][:count]
     wanted = {
         one.serial: neighbour(one.serial, 1 if one.hit.role == "user" else -1) for one in leading
     }
-    shown = [serial for serial in wanted.values() if not is_within(serial, skip)]
+    shown = [serial for serial in wanted.values() if not is_within(address_of(serial), skip)]
     found = messages.read(shown)
     partners = {serial: found[serial] for serial in shown if serial in found}
     joined: dict[int, Ranked] = {}

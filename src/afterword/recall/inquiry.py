@@ -103,8 +103,8 @@ class Inquiry:
         wanted = recap.beside(list(passing()), told, request.limit) if told else passing()
         best = hits.load(wanted, request.limit, messages)
         dropped = min(request.limit - len(best), len(below_floor))
-        if request.partners:
-            best = hits.with_partners(messages, best, request.partners, request.skip)
+        if request.partners and self.sources:
+            best = hits.with_partners(messages, best, request.partners, self.sources[0][1].skip)
         is_chronological = told or (question.breadth and question.breadth.is_chronological)
         by_time: Literal["text"] | None = "text" if is_chronological else None
         return Results(best, self._pinned, dropped, self._at, vector, by_time)

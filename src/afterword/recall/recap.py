@@ -97,7 +97,8 @@ def _is_under_way(source: Transaction, conversation: Conversation, within: Withi
     """Whether it goes on in skipped messages, which are the turns that the caller has in view."""
     if not within.skip:
         return False
-    onward = timeline.along_thread(source, Within(), conversation.last_serial, backwards=False)
+    unskipped = Within(open_threads=within.open_threads)
+    onward = timeline.along_thread(source, unskipped, conversation.last_serial, backwards=False)
     following = next(islice(onward, 1, None), None)
     return (
         following is not None

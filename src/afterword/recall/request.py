@@ -24,6 +24,8 @@ class Request:
     explain: bool = False
     # Stretches of messages, by first and last serial, that must neither be found nor sway it.
     skip: tuple[tuple[int, int], ...] = ()
+    # The number of the thread that asks, which may find what is withheld in it.
+    asking_thread: int = 0
     # How many of the best messages bring the other half of their exchange.
     partners: int = 0
     # Times are read later, since a naive one is in the scope's zone.

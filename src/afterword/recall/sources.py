@@ -7,7 +7,7 @@ from afterword.recall.request import Request
 from afterword.storage.addresses import KIND_CODES, address_range
 from afterword.storage.columns import microseconds
 from afterword.storage.finder import Selection
-from afterword.storage.tables import scopes, threads
+from afterword.storage.tables import scopes, threads, withheld
 from afterword.storage.tables.timeline import Within
 from afterword.storage.transaction import Transaction
 
@@ -34,6 +34,7 @@ def messages_within(transaction: Transaction, sources: Sources, request: Request
                 threads=selection.threads,
                 serials=selection.serials,
                 skip=request.skip,
+                open_threads=selection.threads or (request.asking_thread,),
             )
     return None
 
@@ -65,5 +66,9 @@ def _selection(
         )
     if not (kinds and request.limit and state.passages) or () in (numbers, serials):
         return None
-    skip = tuple(address_range(*stretch) for stretch in request.skip)
+    # A search that names a thread is asking for that one, and brings nothing up in another.
+    hidden = (
+        withheld.stretches(source, but_for=numbers or [request.asking_thread]) if is_own else ()
+    )
+    skip = tuple(address_range(*stretch) for stretch in (*request.skip, *hidden))
     return Selection(tuple(KIND_CODES[kind] for kind in kinds), numbers, serials, *times, skip=skip)

@@ -241,7 +241,20 @@ def list_messages(
 @router.post("/messages", response_model=paged(Message))
 def add_messages(scope: Writing, body: models.NewMessages) -> Response:
     """Add all of the messages or none. A message that is sent again with its id is ignored."""
-    return reply({"items": scope.thread(body.thread).add(body.messages), "next": None})
+    thread = scope.thread(body.thread, private=body.private)
+    return reply({"items": thread.add(body.messages), "next": None})
+
+
+@router.post("/withhold", status_code=204)
+def withhold(scope: Writing, body: models.SomeMessages) -> None:
+    """Keep messages in their thread, and never bring them up in another."""
+    scope.thread(body.thread).withhold(body.ids)
+
+
+@router.post("/release", status_code=204)
+def release(scope: Writing, body: models.SomeMessages) -> None:
+    """Let withheld messages be brought up again."""
+    scope.thread(body.thread).release(body.ids)
 
 
 @router.post("/context", response_model=models.Context)

@@ -120,10 +120,17 @@ class InThread(Body):
 
 
 class NewMessages(InThread):
+    private: bool = Field(False, description="Withhold the whole thread from every other.")
     messages: list[dict[str, Any]] = Field(
         max_length=1000,
         description="As for OpenAI or Anthropic. `id`, `name`, `at` and `metadata` may be added.",
         examples=[[{"role": "user", "content": "My thermostat is offline."}]],
+    )
+
+
+class SomeMessages(InThread):
+    ids: list[Name] | None = Field(
+        None, max_length=1000, description="By default the whole thread, with what is yet to come."
     )
 
 

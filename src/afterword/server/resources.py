@@ -60,7 +60,8 @@ def _listed(scope: Scope, kind: str, after: str | None, person: Scope | None) ->
     if kind == "facts":
         return page(scope.facts(after=after, limit=_PAGE + 1), _PAGE, _id)
     if kind == "threads":
-        return page_of_all(scope.threads(), after, _PAGE, attrgetter("name"))
+        shown = [one for one in scope.threads() if not one.private]
+        return page_of_all(shown, after, _PAGE, attrgetter("name"))
     if kind == "episodes":
         return page_of_all(scope.episode_names(), after, _PAGE, str)
     parts = map(scope.instructions, scope.instruction_names())
@@ -71,7 +72,9 @@ def _one(scope: Scope, kind: str, name: str, after: str | None) -> dict[str, Any
     if kind == "facts":
         return {**to_jsonable(scope.fact(name)), "history": scope.history(name)}
     if kind == "threads":
-        return page(scope.thread(name).messages(after=after, limit=_PAGE + 1), _PAGE, _id)
+        found = page(scope.thread(name).messages(after=after, limit=_PAGE + 1), _PAGE, _id)
+        # A resource is read into another conversation.
+        return found | {"items": [one for one in found["items"] if not one.withheld]}
     if kind == "episodes":
         return page_of_all(scope.episodes(name).all(), after, _PAGE, _id)
     part = scope.instructions(name)

@@ -7,6 +7,7 @@ No other module knows this layout. The functions that take `Numbers` also take a
 """
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,6 +34,11 @@ VOICE_CODES: dict[Role | None, int] = {None: 0, "user": 1, "assistant": 2, "tool
 
 def message_serial(thread: int, place: int) -> int:
     return thread << _PLACE_BITS | place
+
+
+def sql_message_serial(thread: Any, place: Any) -> Any:
+    """Return `message_serial` as an expression over two columns."""
+    return thread * (1 << _PLACE_BITS) + place
 
 
 def thread_serials(thread: int) -> Stretch:
@@ -127,4 +133,36 @@ def runs(numbers: Iterable[int]) -> list[list[int]]:
             found[-1][1] = number
         else:
             found.append([number, number])
+    return found
+
+
+def merged(stretches: Iterable[Stretch]) -> list[Stretch]:
+    """Return the same numbers as stretches in order, of which none overlaps or touches another."""
+    found: list[Stretch] = []
+    for first, last in sorted(stretches):
+        if found and first <= found[-1][1] + 1:
+            found[-1] = (found[-1][0], max(last, found[-1][1]))
+        else:
+            found.append((first, last))
+    return found
+
+
+def without(stretches: Iterable[Stretch], holes: Iterable[Stretch]) -> list[Stretch]:
+    """Return the parts of some stretches that lie outside others."""
+    kept, taken = edges(tuple(stretches)), edges(tuple(holes))
+    points = np.union1d(kept, taken)
+    is_left = (kept.searchsorted(points, "right") % 2) > (taken.searchsorted(points, "right") % 2)
+    return merged((int(points[at]), int(points[at + 1]) - 1) for at in is_left.nonzero()[0])
+
+
+@lru_cache(maxsize=16)
+def edges(stretches: tuple[Stretch, ...]) -> NDArray[np.int64]:
+    """Return where each stretch starts and stops. A number within one has an odd count below it."""
+    found = [edge for first, last in merged(stretches) for edge in (first, last + 1)]
+    return np.array(found, np.int64)
+
+
+def outside(numbers: NDArray[np.int64], stretches: Sequence[Stretch]) -> NDArray[np.bool_]:
+    """Tell for each number whether it lies in none of the stretches, however many there are."""
+    found: NDArray[np.bool_] = edges(tuple(stretches)).searchsorted(numbers, "right") & 1 == 0
     return found

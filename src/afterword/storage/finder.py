@@ -7,7 +7,7 @@ from typing import Any, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
-from afterword.storage.addresses import Stretch, serial_of, thread_of
+from afterword.storage.addresses import Stretch, outside, serial_of, thread_of
 from afterword.storage.rows import PackedPassage
 
 Addresses = NDArray[np.int64]
@@ -38,8 +38,8 @@ class Selection:
             admitted &= np.isin(thread_of(serial_of(columns["address"])), self.threads)
         if self.serials is not None:
             admitted &= np.isin(serial_of(columns["address"]), self.serials)
-        for first, last in self.skip:
-            admitted &= (columns["address"] < first) | (columns["address"] > last)
+        if self.skip:
+            admitted &= outside(columns["address"], self.skip)
         if self.voice is not None:
             admitted &= columns["voice"] == self.voice
         if self.since is not None:

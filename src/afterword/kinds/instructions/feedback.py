@@ -138,6 +138,7 @@ def _learn(
         with scope.writing() as transaction:
             # If a message that the model read has been forgotten meanwhile, it is asked again.
             now = threads.by_serials(transaction, [row.serial for row in rows])
+            now = threads.not_withheld(transaction, now)
             if {(row.serial, row.digest) for row in now} != {
                 (row.serial, row.digest) for row in rows
             }:
@@ -164,7 +165,8 @@ def part_names(transaction: Transaction, defaults: Mapping[str, str]) -> list[st
 
 def _conversation(transaction: Transaction, name: str | None) -> Sequence[MessageRow]:
     thread = None if name is None else threads.find(transaction, name)
-    return threads.latest(transaction, thread.number, _CONVERSATION_MESSAGES) if thread else ()
+    rows = threads.latest(transaction, thread.number, _CONVERSATION_MESSAGES) if thread else ()
+    return threads.not_withheld(transaction, rows)
 
 
 def _concerned(core: Core, parts: dict[str, str], feedback: str, meter: Meter) -> list[str]:

@@ -24,9 +24,9 @@ from afterword.kinds.facts.validity import validity
 from afterword.kinds.profile import classifier, sentences
 from afterword.kinds.profile.classifier import Reading, Verdict
 from afterword.models.encoder import quantised, unit_length
-from afterword.storage.addresses import address_of, serial_of
+from afterword.storage.addresses import address_of, is_within, serial_of
 from afterword.storage.rows import MessageRow, PassageRow, StatementRow
-from afterword.storage.tables import markers, passages, statements
+from afterword.storage.tables import markers, passages, statements, withheld
 from afterword.storage.transaction import Transaction
 
 ROLE_PLAY, REAL = "role-play", "real"
@@ -130,7 +130,9 @@ def _judged(row: StatementRow, verdict: Verdict) -> StatementRow:
 
 
 def store(transaction: Transaction, rows: Sequence[StatementRow]) -> None:
-    """Add statements, except those that a person has dismissed."""
+    """Add statements, except those that are withheld or that a person has dismissed."""
+    hidden = withheld.stretches(transaction) if rows else ()
+    rows = [row for row in rows if not is_within(row.serial, hidden)]
     dismissed = markers.present(transaction, [markers.marker(row.id) for row in rows])
     statements.add(transaction, [row for row in rows if markers.marker(row.id) not in dismissed])
 

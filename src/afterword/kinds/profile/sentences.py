@@ -92,8 +92,8 @@ _PASTE_BEGINS = re.compile(
 _ROLE_PLAY = re.compile(
     r"\b(?:let'?s|lets|we(?:'re| are| will|'ll)(?: going to| gonna)?|can we|want to|wanna|start an?"
     r"|do an?|time (?:to|for))\b[^.?!\n]{0,20}"
-    r"\b(?:role[- ]?play|pretend|improv|rp\b|play a (?:game(?! of)|scene)"
-    r"|play (?:d ?[&n] ?d|dungeons|an? rpg))"
+    r"\b(?:(?:role[- ]?play|pretend)(?:ing)?|improv|rp|play a (?:game(?! of)|scene)"
+    r"|play (?:d ?[&n] ?d|dungeons|an? rpg))\b"
     r"|(?:^|[.!?] )(?:please )?(?:role[- ]?play\b|pretend (?:that )?(?:i|we)\b|rp\b)"
     r"|\bstay in character\b"
     r"|\b(?:be|as|you(?:'re| are)) (?:my|our|the|a) (?:dungeon|game) ?master\b"

@@ -14,7 +14,7 @@ from afterword.kinds.kind import Record
 from afterword.kinds.threads.log import Entry
 from afterword.storage import addresses
 from afterword.storage.rows import MessageRow, RevisionRow
-from afterword.storage.tables import threads
+from afterword.storage.tables import threads, withheld
 from afterword.storage.transaction import Transaction
 
 
@@ -29,6 +29,7 @@ class ParsedMessage:
     learned: bool = False
     # Whether its id names it in every thread, so that a fork's copy of it is no new message.
     is_unique: bool = False
+    withheld: bool = False
 
     @property
     def characters(self) -> int:
@@ -41,6 +42,7 @@ class ParsedThread:
     title: str | None
     # An export restores even a thread whose messages were all forgotten.
     create: bool = False
+    private: bool = False
 
     @property
     def characters(self) -> int:
@@ -48,8 +50,10 @@ class ParsedThread:
 
 
 def records(transaction: Transaction) -> Iterator[Record]:
+    hidden = withheld.stretches(transaction)
     for thread in threads.with_sizes(transaction):
-        yield {"type": "thread", "name": thread.name, "title": thread.title}
+        private = addresses.thread_serials(thread.number) in hidden or None
+        yield {"type": "thread", "name": thread.name, "title": thread.title, "private": private}
         earlier = defaultdict(list)
         for revision in threads.revisions_of(transaction, *addresses.thread_serials(thread.number)):
             earlier[revision.serial].append(_message(revision))
@@ -59,6 +63,7 @@ def records(transaction: Transaction) -> Iterator[Record]:
                 **identity,
                 **_message(row),
                 "learned": row.learned or None,
+                "withheld": addresses.is_within(row.serial, hidden) or None,
                 "earlier": earlier.get(row.serial),
             }
 
@@ -69,7 +74,8 @@ def _message(row: MessageRow | RevisionRow) -> Record:
 
 def read_thread(record: Record) -> ParsedThread:
     title = validation.text(record["title"], "The title") if record.get("title") else None
-    return ParsedThread(validation.name(record.get("name"), "A thread's name"), title, create=True)
+    name = validation.name(record.get("name"), "A thread's name")
+    return ParsedThread(name, title, create=True, private=bool(record.get("private")))
 
 
 def read_message(record: Record) -> ParsedMessage:
@@ -77,8 +83,9 @@ def read_message(record: Record) -> ParsedMessage:
     latest = _entry(id, record)
     earlier = tuple(_entry(id, one) for one in objects(record, "earlier"))
     thread = validation.name(record.get("thread"), "A thread's name")
+    learned, is_withheld = bool(record.get("learned")), bool(record.get("withheld"))
     return ParsedMessage(
-        thread, latest.message, id, latest.stored_at, earlier, bool(record.get("learned"))
+        thread, latest.message, id, latest.stored_at, earlier, learned, withheld=is_withheld
     )
 
 

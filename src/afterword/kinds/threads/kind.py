@@ -19,7 +19,7 @@ from afterword.storage import addresses, schema
 from afterword.storage.addresses import Stretch
 from afterword.storage.database import Database
 from afterword.storage.rows import MessageRow
-from afterword.storage.tables import beginnings, passages, threads
+from afterword.storage.tables import beginnings, passages, threads, withheld
 from afterword.storage.transaction import Transaction
 
 
@@ -81,7 +81,9 @@ class MessageKind(Kind):
             unique = [one.id for one in messages if one.is_unique]
             copies = threads.ids_in_other_threads(transaction, name, unique)
             entries = [
-                log.Entry(str(one.id), one.message, one.stored_at, one.earlier, one.learned)
+                log.Entry(
+                    str(one.id), one.message, one.stored_at, one.earlier, one.learned, one.withheld
+                )
                 for one in messages
                 if one.id not in copies
             ]
@@ -113,6 +115,9 @@ def _restore_thread(transaction: Transaction, parsed: ParsedThread) -> None:
     thread = (threads.find_or_create if parsed.create else threads.find)(transaction, parsed.name)
     if thread and parsed.title:
         threads.save(transaction, thread.number, title=parsed.title)
+    # A thread that is here already stays as it has been set here.
+    if thread and parsed.private and not thread.last_place:
+        withheld.add(transaction, [addresses.thread_serials(thread.number)])
 
 
 def _note_texts(transaction: Transaction, stretch: Stretch, removal: Removal) -> None:

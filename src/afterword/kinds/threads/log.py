@@ -15,7 +15,7 @@ from afterword.recall.indexing import Document, index
 from afterword.records import Message, Source, ThreadInfo
 from afterword.storage import addresses
 from afterword.storage.rows import MessageRow, RevisionRow, ThreadRow
-from afterword.storage.tables import markers, passages, statements, threads
+from afterword.storage.tables import markers, passages, statements, threads, withheld
 from afterword.storage.transaction import Transaction
 
 
@@ -28,6 +28,7 @@ class Entry:
     stored_at: datetime | None = None
     earlier: Sequence["Entry"] = ()
     learned: bool = False
+    withheld: bool = False
 
     def masked(self) -> "Entry":
         return replace(self, message=self.message.masked())
@@ -92,6 +93,8 @@ def append(
             place += 1
             row = row._replace(serial=addresses.message_serial(thread.number, place))
             unwritten.append((row, entry.message.view))
+            if entry.withheld:
+                withheld.add(transaction, [(row.serial, row.serial)])
             if entry.earlier:
                 earlier = [_row(transaction, thread, one) for one in entry.earlier]
                 threads.add_revisions(transaction, row.serial, earlier)
@@ -214,19 +217,19 @@ def serial_of(transaction: Transaction, name: str, id: str) -> int:
 
 def read(transaction: Transaction, name: str, after: str | None, most: int | None) -> list[Message]:
     start = 0 if after is None else serial_of(transaction, name, after)
-    thread, zone = threads.find(transaction, name), transaction.zone
+    thread = threads.find(transaction, name)
     rows = (
         threads.earliest(transaction, thread.number, 2**40 if most is None else most, start)
         if thread
         else ()
     )
-    return [threads.to_message(row, zone) for row in rows]
+    return threads.to_messages(transaction, rows)
 
 
 def latest(transaction: Transaction, name: str, count: int) -> list[Message]:
-    thread, zone = threads.find(transaction, name), transaction.zone
+    thread = threads.find(transaction, name)
     rows = threads.latest(transaction, thread.number, count) if thread else ()
-    return [threads.to_message(row, zone) for row in rows]
+    return threads.to_messages(transaction, rows)
 
 
 def listing(
@@ -238,6 +241,7 @@ def listing(
         if (thread := threads.find(transaction, name)) is None:
             raise NotFoundError(f"The thread {name!r}, which `after` names, is gone or never was.")
         start = thread.number
+    hidden = set(withheld.stretches(transaction))
     return [
         ThreadInfo(
             name=row.name,
@@ -245,6 +249,7 @@ def listing(
             message_count=row.message_count or 0,
             first_at=row.first_at and row.first_at.astimezone(zone),
             last_at=row.last_at and row.last_at.astimezone(zone),
+            private=addresses.thread_serials(row.number) in hidden,
             _number=row.number,
         )
         for row in threads.with_sizes(transaction, start, most)

@@ -37,6 +37,7 @@ def read(scope: ScopeHandle, transaction: Transaction, wanted: Wanted) -> Guidan
     parts = (Part(transaction, name, defaults.get(name, "")).merged() for name in names)
     texts = ["\n".join(rule.text for rule in part) for part in parts if part]
     pinned = hits.pinned(transaction, wanted.at) if wanted.strategy == "auto" else []
+    scope.saw(pinned)
     if pinned:
         lines = "\n".join(map(line, pinned))
         texts.append(memories.fenced("pinned", "Always keep these in mind.", lines))

@@ -9,7 +9,7 @@ from afterword.core import ScopeHandle
 from afterword.recall import conversations
 from afterword.recall.packing import day
 from afterword.storage import addresses
-from afterword.storage.tables import summaries
+from afterword.storage.tables import summaries, withheld
 from afterword.storage.tables.timeline import Within
 
 _LONGEST_SUMMARY = 240
@@ -40,7 +40,11 @@ def find(scope: ScopeHandle, thread: int, at: object) -> LastConversation | None
         if not (found := conversations.latest(transaction, 1, within)):
             return None
         last = found[0]
-        summary = summaries.latest(transaction, addresses.thread_of(last.last_serial))
+        number = addresses.thread_of(last.last_serial)
+        summary = summaries.latest(transaction, number)
+        # A summary is for its own thread, so it tells of what is withheld there too.
+        if any(addresses.thread_of(one) == number for one, _ in withheld.stretches(transaction)):
+            summary = None
     # A summary that ends before this conversation began is about the thread's earlier ones.
     if summary and summary.text and last.first_serial <= summary.serial <= last.last_serial:
         words = textwrap.shorten(summary.text, _LONGEST_SUMMARY, placeholder="…")

@@ -158,6 +158,7 @@ def _request(situation: Situation, question: str, room: int) -> Request:
         floor=True,
         at=situation.at,
         skip=situation.skip,
+        asking_thread=situation.thread,
         partners=_HITS_WITH_PARTNER,
     )
 

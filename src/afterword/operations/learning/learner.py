@@ -41,7 +41,7 @@ class _Batch:
 
 
 class _StaleBatchError(Exception):
-    """A batch's messages were changed, removed or learned elsewhere while the model ran."""
+    """A batch's messages were changed, removed, withheld or learned while the model ran."""
 
 
 def learn(
@@ -88,7 +88,7 @@ def _next_batch(scope: ScopeHandle, thread: int, after: int) -> _Batch | None:
         days = [row.at.astimezone(zone).date() for row in waiting]
         rows = waiting[: next((place for place, day in enumerate(days) if day != days[0]), None)]
         before = threads.by_serials(transaction, {neighbour(rows[0].serial, -1)} - {after})
-        said = []
+        before, said = threads.not_withheld(transaction, before), []
         for row in (*before, *rows):
             view = message_formats.view(json.loads(row.body))
             is_source = view.voice in rules.roles and row.serial >= rows[0].serial
@@ -140,9 +140,8 @@ def _commit(
     def identity(rows: Sequence[MessageRow]) -> set[tuple[Any, ...]]:
         return {(row.serial, row.digest, row.stored_at, row.learned) for row in rows}
 
-    if identity(threads.by_serials(transaction, [row.serial for row in batch.read])) != identity(
-        batch.read
-    ):
+    now = threads.by_serials(transaction, [row.serial for row in batch.read])
+    if identity(threads.not_withheld(transaction, now)) != identity(batch.read):
         raise _StaleBatchError
     threads.mark_learned(transaction, [row.serial for row in batch.rows])
     changes = []

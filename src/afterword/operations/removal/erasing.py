@@ -4,7 +4,7 @@ from afterword.base import paths
 from afterword.base.paths import Labels
 from afterword.core import Core, ScopeHandle
 from afterword.kinds.registry import COUNTED
-from afterword.operations.removal import pending
+from afterword.operations.removal import interrupted, pending
 from afterword.operations.removal.carrying_out import log
 from afterword.records import Forgotten
 from afterword.storage.rows import PendingRemovalRow
@@ -25,6 +25,7 @@ def erase(scope: ScopeHandle) -> Forgotten:
         subjects = list(
             map(removals.graph_thread, graphs.names_within(connection, labels, owned=True))
         )
+        subjects += interrupted.subjects(connection, labels)
         erasing.hide(connection, labels)
         # Left alone, these would go on in whatever takes the scope's names next.
         inside = [

@@ -11,7 +11,7 @@ from afterword.errors import NotFoundError
 from afterword.kinds.kind import Kind, Removal, Target
 from afterword.kinds.registry import KINDS
 from afterword.kinds.store.namespaces import store_path
-from afterword.operations.removal import pending, remains
+from afterword.operations.removal import pending, remains, replies
 from afterword.operations.removal.carrying_out import carry_out, stretches
 from afterword.records import Episode, Fact, Forgotten, Hit, InstructionVersion, Message, Source
 from afterword.storage.rows import MessageRow
@@ -28,7 +28,7 @@ class StoreItem(Protocol):
 
 
 class _RollBack(Exception):
-    """Ends a dry run, which is the real removal without its commit."""
+    """Ends a dry run, or a write to a scope that was erased meanwhile, without its commit."""
 
 
 def target(memory: object, thread: str | None = None) -> Target:
@@ -50,9 +50,13 @@ def forget(
         scope.require_precondition(transaction.connection)
         removal = _planned(transaction, targets, with_sources)
         removal.is_trial = dry_run
+        gone = {one for first, last in removal.stretches for one in range(first, last + 1)}
+        answers = list(replies.following(transaction, gone))
         counts = carry_out(core.database, transaction, removal)
+        replies.withhold(core, transaction, answers)
         if dry_run:
             remaining = remains.find(transaction, removal)
+            repeats = replies.repeating(transaction, remaining)
             raise _RollBack
         pending.add_scrub(core, transaction.connection)
     if not dry_run:
@@ -60,12 +64,20 @@ def forget(
         # This search reads the whole scope, so it waits until the lock is given up.
         with scope.reading() as transaction:
             remaining = remains.find(transaction, removal)
+            repeats, epoch = replies.repeating(transaction, remaining), transaction.state.epoch
+        if {row.serial for row in repeats} - {row.serial for row in answers}:
+            with suppress(_RollBack), core.database.removing(scope.labels) as transaction:
+                if transaction.state.epoch != epoch:
+                    raise _RollBack
+                replies.withhold(core, transaction, repeats)
+    paraphrases = replies.sharing_words(answers, removal.texts)
     return Forgotten(
         **counts,
         sources=tuple(removal.remaining_sources),
         removed=tuple(removal.removed),
         covered=tuple(removal.covered),
-        remaining=remaining,
+        remaining=tuple(dict.fromkeys([*remaining, *paraphrases])),
+        withheld=tuple(dict.fromkeys(replies.named([*answers, *repeats]))),
     )
 
 

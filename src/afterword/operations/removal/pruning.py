@@ -15,13 +15,13 @@ from afterword.core import Core, ScopeHandle
 from afterword.errors import NotFoundError
 from afterword.jobs.queue import SupersededError
 from afterword.kinds.kind import Removal
-from afterword.operations.removal import pending
+from afterword.operations.removal import interrupted, pending
 from afterword.operations.removal.carrying_out import carry_out, stretches
 from afterword.records import Forgotten
 from afterword.storage import addresses
 from afterword.storage.columns import from_microseconds, microseconds
 from afterword.storage.rows import PendingRemovalRow
-from afterword.storage.tables import graphs, jobs, removals, scopes, threads
+from afterword.storage.tables import graphs, jobs, removals, scopes, threads, withheld
 from afterword.storage.transaction import Transaction
 
 # A pruned message may be alone in its thread, and then costs far more than one of a long run.
@@ -78,9 +78,12 @@ def _delete_batch(
     serials = threads.serials_between(transaction, first, last, _DELETED_AT_ONCE + 1)
     is_done = len(serials) <= _DELETED_AT_ONCE
     taken = [(first, last if is_done else serials[-2])] if last else []
-    counts.update(
-        carry_out(core.database, transaction, Removal(taken, thread=name, is_last=is_done))
-    )
+    removal = Removal(taken, thread=name, is_last=is_done)
+    if name is not None:
+        removal.subjects.update(
+            interrupted.subjects(transaction.connection, transaction.key.labels, name)
+        )
+    counts.update(carry_out(core.database, transaction, removal))
     if is_done:
         _remove_if_empty(transaction, [number] if last else [])
         pending.close(core, transaction.connection, row)
@@ -130,7 +133,12 @@ def _prune_scope(core: Core, row: PendingRemovalRow, labels: Labels, before: dat
                 is_last, old = len(old) <= _PRUNED_AT_ONCE, old[:_PRUNED_AT_ONCE]
                 removal = Removal(stretches(old), takes_derived=False, is_last=is_last)
                 carry_out(core.database, transaction, removal)
-                _remove_if_empty(transaction, sorted(set(map(addresses.thread_of, old))))
+                numbers = sorted(set(map(addresses.thread_of, old)))
+                # A private thread stays, or its next message would open an ordinary one.
+                _remove_if_empty(
+                    transaction,
+                    [one for one in numbers if not withheld.is_private(transaction, one)],
+                )
             total, after = total + len(old), old[-1]
             core.database.give_way()
     return total

@@ -19,6 +19,7 @@ from afterword.storage.addresses import (
     SQL_SERIAL,
     Stretch,
     address_range,
+    edges,
     thread_serials,
 )
 from afterword.storage.columns import Signs, Terms
@@ -57,7 +58,7 @@ class PostgresFinder:
         )
 
     def holding(self, terms: Sequence[int], skip: Sequence[Stretch]) -> dict[int, int]:
-        outside = "".join(f" AND address NOT BETWEEN {low:d} AND {high:d}" for low, high in skip)
+        outside = f" AND {_outside(skip)}" if skip else ""
         # The planner takes a long list of terms to match most rows, and would test each row
         # against all of them. The subquery hides the list from it, so it asks the word index.
         found = self._column(
@@ -153,7 +154,8 @@ def _conditions(selection: Selection) -> tuple[str, dict[str, Any]]:
     if selection.serials is not None:
         clauses.append(f"{SQL_SERIAL} = ANY (CAST(:serials AS BIGINT[]))")
         values["serials"] = list(selection.serials)
-    clauses += [f"address NOT BETWEEN {first:d} AND {last:d}" for first, last in selection.skip]
+    if selection.skip:
+        clauses.append(_outside(selection.skip))
     if selection.voice is not None:
         clauses.append(f"voice = {selection.voice:d}")
     if selection.since is not None:
@@ -164,3 +166,9 @@ def _conditions(selection: Selection) -> tuple[str, dict[str, Any]]:
         clauses.append("terms && CAST(:speakers AS INTEGER[])")
         values["speakers"] = selection.speakers
     return " AND ".join(f"({clause})" for clause in clauses), values
+
+
+def _outside(skip: Sequence[Stretch]) -> str:
+    """Return `addresses.outside` as SQL. With `= 0` the planner would expect few rows to pass."""
+    listed = ",".join(map(str, edges(tuple(skip)).tolist()))
+    return f"width_bucket(address, CAST('{{{listed}}}' AS BIGINT[])) & 1 <> 1"

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from afterword.storage.addresses import Stretch
+from afterword.storage.addresses import Stretch, outside
 from afterword.storage.finder import LENGTH_PENALTY, Addresses, Selection
 from afterword.storage.resident.index import RamIndex
 from afterword.storage.rows import PackedPassage
@@ -34,9 +34,7 @@ class RamVocabulary:
         counts = {}
         for term in self._index.postings.present(terms):
             rows = self._index.postings.rows(term)
-            counted, addresses = self._columns["alive"][rows], self._columns["address"][rows]
-            for first, last in skip:
-                counted &= (addresses < first) | (addresses > last)
+            counted = self._columns["alive"][rows] & outside(self._columns["address"][rows], skip)
             counts[term] = int(np.count_nonzero(counted))
         return {term: count for term, count in counts.items() if count}
 

@@ -1,14 +1,15 @@
 """Erases scopes in two steps: all are hidden at once, and then their rows go a batch at a time."""
 
 from collections.abc import Iterator, Sequence
+from datetime import datetime
 
 from sqlalchemy import ColumnElement, Connection, Table, and_, exists, func, select, tuple_, update
 
 from afterword.base import paths
 from afterword.base.paths import Labels
-from afterword.storage import schema
+from afterword.storage import addresses, schema
 from afterword.storage.columns import among
-from afterword.storage.schema import checkpoints, graph_threads, scopes, threads
+from afterword.storage.schema import checkpoints, graph_threads, messages, scopes, threads
 from afterword.storage.tables import beginnings
 from afterword.storage.tables.removals import HeldHistory
 from afterword.storage.tables.scopes import at_or_below, in_scope, within
@@ -48,6 +49,25 @@ def held_elsewhere(connection: Connection, labels: Labels) -> Iterator[HeldHisto
     )
     for path, name in connection.execute(graphs.where(within(labels), ~saved_here)).all():
         yield HeldHistory(paths.from_path(path), name, is_graph=True)
+
+
+def last_messages(
+    connection: Connection, labels: Labels, since: datetime, name: str | None
+) -> Iterator[tuple[Labels, str, str]]:
+    """Yield the scope, name and last body of each thread that was added to since a moment."""
+    is_last = messages.c.serial == addresses.sql_message_serial(
+        threads.c.number, threads.c.last_place
+    )
+    found = (
+        select(scopes.c.path, threads.c.name, messages.c.body)
+        .join_from(scopes, threads, in_scope(threads))
+        .join(messages, and_(in_scope(messages), is_last))
+        .where(within(labels), messages.c.stored_at >= since)
+    )
+    if name is not None:
+        found = found.where(scopes.c.path == paths.to_path(labels), threads.c.name == name)
+    for path, thread, body in connection.execute(found).all():
+        yield paths.from_path(path), thread, body
 
 
 def hide(connection: Connection, labels: Labels) -> None:

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 
-from sqlalchemy import and_, bindparam, select
+from sqlalchemy import and_, bindparam, delete, select
 
 from afterword.storage.prepared import Prepared
 from afterword.storage.schema import episodes, facts, forgotten, instructions, messages, threads
@@ -30,6 +30,11 @@ def present(transaction: Transaction, markers: Iterable[bytes]) -> set[bytes]:
 def add(transaction: Transaction, markers: Iterable[bytes]) -> None:
     new = set(markers)
     transaction.insert(forgotten, [{"marker": one} for one in new - present(transaction, new)])
+
+
+def remove(transaction: Transaction, one: bytes) -> bool:
+    wanted = delete(forgotten).where(own(forgotten), forgotten.c.marker == one)
+    return bool(transaction.run(wanted).rowcount)
 
 
 def add_facts(transaction: Transaction, serials: Mapping[str, int]) -> None:

@@ -47,6 +47,11 @@ def thread(labels: Labels, name: str) -> bytes:
     return _subject("thread", labels, name)
 
 
+def interrupted(labels: Labels, name: str) -> bytes:
+    """Name the removal of a whole thread that was waiting for a reply."""
+    return _subject("interrupted", labels, name)
+
+
 def memory(labels: Labels, id: str, within: str | None = None) -> bytes:
     """Name the removal of one memory. `within` is a message's thread or an item's namespace."""
     return _subject("memory", labels, id, within)
@@ -67,8 +72,10 @@ def since(connection: Connection, stamp: int) -> list[tuple[int, bytes]]:
     return [(one, bytes(subject)) for one, subject in _SINCE.run(connection, {"after": stamp})]
 
 
-def is_logged(connection: Connection, subject: bytes) -> bool:
+def is_logged(connection: Connection, subject: bytes, since: datetime | None = None) -> bool:
     found = select(removals.c.stamp).where(removals.c.subject == subject)
+    if since is not None:
+        found = found.where(removals.c.at >= since)
     return connection.execute(found.limit(1)).first() is not None
 
 

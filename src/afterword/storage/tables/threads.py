@@ -35,6 +35,7 @@ from afterword.storage.rows import (
     select_for,
 )
 from afterword.storage.schema import messages, revisions, threads
+from afterword.storage.tables import withheld
 from afterword.storage.transaction import Transaction, own
 
 _PAGE, _SHORT_PAGE = 500, 32
@@ -238,7 +239,7 @@ def before(transaction: Transaction, serial: int, count: int) -> list[MessageRow
 
 def unlearned(transaction: Transaction, thread: int, most: int, after: int) -> list[MessageRow]:
     start, last = addresses.thread_serials(thread)
-    waiting = _OLDEST.where(messages.c.learned == false())
+    waiting = _OLDEST.where(messages.c.learned == false(), ~withheld.covers(messages.c.serial))
     return every(
         MessageRow, transaction.run(waiting, first=max(start, after + 1), last=last, count=most)
     )
@@ -327,9 +328,21 @@ def remove_messages(transaction: Transaction, first_serial: int, last_serial: in
 
 def remove(transaction: Transaction, number: int) -> None:
     transaction.run(delete(threads).where(own(threads), threads.c.number == number))
+    withheld.remove(transaction, [addresses.thread_serials(number)])
 
 
-def to_message(row: MessageRow, zone: tzinfo) -> Message:
+def not_withheld(transaction: Transaction, rows: Iterable[MessageRow]) -> list[MessageRow]:
+    hidden = withheld.stretches(transaction)
+    return [row for row in rows if not addresses.is_within(row.serial, hidden)]
+
+
+def to_messages(transaction: Transaction, rows: Iterable[MessageRow]) -> list[Message]:
+    """Return messages as the API does, which tells of each whether it is withheld."""
+    zone, hidden = transaction.zone, withheld.stretches(transaction)
+    return [to_message(row, zone, addresses.is_within(row.serial, hidden)) for row in rows]
+
+
+def to_message(row: MessageRow, zone: tzinfo, is_withheld: bool = False) -> Message:
     body = json.loads(row.body)
     view = message_formats.view(body)
     return Message(
@@ -341,6 +354,7 @@ def to_message(row: MessageRow, zone: tzinfo) -> Message:
         text=view.text,
         at=row.at.astimezone(zone),
         metadata=validation.loaded_metadata(row.metadata),
+        withheld=is_withheld,
         _body=body,
         _shape=row.shape,
     )

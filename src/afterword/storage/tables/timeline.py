@@ -13,6 +13,7 @@ from afterword.storage.addresses import Stretch
 from afterword.storage.columns import among
 from afterword.storage.rows import every
 from afterword.storage.schema import messages
+from afterword.storage.tables import withheld
 from afterword.storage.transaction import Transaction, own
 
 # Most conversations are short, so pages start small and grow.
@@ -35,6 +36,8 @@ class Within:
     serials: tuple[int, ...] | None = None
     # Stretches of serials to pass over.
     skip: tuple[Stretch, ...] = ()
+    # Withheld messages are passed over too, but for those in the threads with these numbers.
+    open_threads: tuple[int, ...] = ()
 
     def spans(self, said: Said) -> bool:
         """Whether a message falls in the period."""
@@ -44,7 +47,7 @@ class Within:
 
 def by_time(transaction: Transaction, within: Within, *, backwards: bool) -> Iterator[Said]:
     """The messages of all threads in order of time, a page at a time."""
-    wanted = _admitted(within)
+    wanted = _admitted(transaction, within)
     if within.since is not None:
         wanted = wanted.where(messages.c.at >= within.since)
     if within.until is not None:
@@ -58,18 +61,21 @@ def along_thread(
     """The messages of one thread by serial, from this one up to the edge of the period."""
     first, last = addresses.thread_serials(addresses.thread_of(serial))
     stretch = (first, serial) if backwards else (serial, last)
-    wanted = _admitted(within).where(messages.c.serial.between(*stretch))
+    wanted = _admitted(transaction, within).where(messages.c.serial.between(*stretch))
     # The period is applied here, so that the database reads by serial and not by time.
     return takewhile(within.spans, _pages(transaction, wanted, ("serial",), backwards))
 
 
-def _admitted(within: Within) -> Select[Any]:
+def _admitted(transaction: Transaction, within: Within) -> Select[Any]:
     clauses: list[ColumnElement[bool]] = [own(messages)]
     if within.threads is not None:
         clauses.append(among(messages.c.thread, within.threads))
     if within.serials is not None:
         clauses.append(among(messages.c.serial, within.serials))
     clauses += [~messages.c.serial.between(*stretch) for stretch in within.skip]
+    if transaction.state.withholdings:
+        is_open = among(messages.c.thread, within.open_threads)
+        clauses.append(is_open | ~withheld.covers(messages.c.serial))
     return select(messages.c.at, messages.c.serial).where(*clauses)
 
 

@@ -15,7 +15,7 @@ READ, WRITTEN = 100, 50
 @dataclass
 class Reply:
     text: str = ""
-    # One of "stop", "length", "refusal" and "filter".
+    # One of "stop", "length", "refusal" and "filter"; or for the Responses API, "failed".
     finish: str = "stop"
     # The arguments of each tool to call, by its name.
     calls: dict = field(default_factory=dict)
@@ -56,10 +56,12 @@ def responses(reply):
         call = {"name": name, "arguments": json.dumps(arguments), "call_id": new_id("call")}
         output.append({"type": "function_call", "id": new_id("fc"), **call})
     reason = {"length": "max_output_tokens", "filter": "content_filter"}.get(reply.finish)
+    failure = {"code": "server_error", "message": reply.text} if reply.finish == "failed" else None
     return {
         "object": "response",
         "created_at": 1,
-        "status": "incomplete" if reason else "completed",
+        "status": "failed" if failure else "incomplete" if reason else "completed",
+        "error": failure,
         "incomplete_details": reason and {"reason": reason},
         "output": output,
         "usage": {
@@ -107,6 +109,68 @@ SHAPES = {
 }
 
 
+def halves(text):
+    return text[: len(text) // 2], text[len(text) // 2 :]
+
+
+def server_sent(events):
+    named = ((f"event: {one['type']}\n" if "type" in one else "", one) for one in events)
+    return "".join(f"{name}data: {json.dumps(one)}\n\n" for name, one in named)
+
+
+def chat_stream(answer):
+    (choice,) = answer["choices"]
+    said = choice["message"]
+    deltas = [{"role": "assistant"}, *({"content": one} for one in halves(said["content"] or ""))]
+    calls = enumerate(said.get("tool_calls", ()))
+    deltas += [{"tool_calls": [{"index": place, **call}]} for place, call in calls]
+    choices = [{"index": 0, "delta": one} for one in deltas]
+    choices.append({"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]})
+    chunk = {**answer, "object": "chat.completion.chunk"}
+    return server_sent({**chunk, "choices": [one]} for one in choices)
+
+
+def responses_stream(answer):
+    begun = {**answer, "status": "in_progress", "output": []}
+    events = [("response.created", begun), ("response.completed", answer)]
+    return server_sent({"type": kind, "response": response} for kind, response in events)
+
+
+def anthropic_stream(answer):
+    events = [{"type": "message_start", "message": {**answer, "content": [], "stop_reason": None}}]
+    for index, block in enumerate(answer["content"]):
+        if block["type"] == "text":
+            empty = {"text": ""}
+            deltas = [{"type": "text_delta", "text": one} for one in halves(block["text"])]
+        else:
+            empty, pieces = {"input": {}}, halves(json.dumps(block["input"]))
+            deltas = [{"type": "input_json_delta", "partial_json": one} for one in pieces]
+        events.append(
+            {"type": "content_block_start", "index": index, "content_block": block | empty}
+        )
+        events += [{"type": "content_block_delta", "index": index, "delta": one} for one in deltas]
+        events.append({"type": "content_block_stop", "index": index})
+    end = {"delta": {"stop_reason": answer["stop_reason"]}, "usage": answer["usage"]}
+    return server_sent([*events, {"type": "message_delta", **end}, {"type": "message_stop"}])
+
+
+def ollama_stream(answer):
+    said = answer["message"]
+    pieces = [{"content": one} for one in halves(said["content"])]
+    pieces.append({"content": "", "tool_calls": said["tool_calls"]})
+    chunks = [{"message": {"role": "assistant", **one}, "done": False} for one in pieces]
+    chunks.append({**answer, "message": {"role": "assistant", "content": ""}})
+    return "".join(f"{json.dumps(one)}\n" for one in chunks)
+
+
+STREAMS = {
+    "/v1/chat/completions": chat_stream,
+    "/v1/responses": responses_stream,
+    "/v1/messages": anthropic_stream,
+    "/api/chat": ollama_stream,
+}
+
+
 class ModelServer(ThreadingHTTPServer):
     """Gives the replies of `script` in order, and keeps each request's body in `requests`.
 
@@ -148,11 +212,13 @@ class Handler(BaseHTTPRequestHandler):
         script = self.server.script
         reply = script(body) if callable(script) else script.pop(0)
         reply = reply if isinstance(reply, Reply) else Reply(reply)
-        shape = SHAPES[self.path.partition("?")[0]]
-        answer = {"id": new_id("resp"), "model": body["model"], **shape(reply)}
+        path = self.path.partition("?")[0]
+        answer = {"id": new_id("resp"), "model": body["model"], **SHAPES[path](reply)}
         data = json.dumps({"error": {"message": reply.error}} if reply.error else answer).encode()
+        is_streamed = body.get("stream") and not reply.error
+        data = STREAMS[path](answer).encode() if is_streamed else data
         self.send_response(400 if reply.error else 200)
-        self.send_header("content-type", "application/json")
+        self.send_header("content-type", "text/event-stream" if is_streamed else "application/json")
         self.send_header("content-length", str(len(data)))
         self.end_headers()
         self.wfile.write(data)

@@ -268,3 +268,18 @@ def test_a_function_is_an_encoder(location):
         assert memory.scope("al").recall("Any pet?")[0].text == "Has a dog"
     with pytest.raises(EncoderMismatchError), Memory(location, encoder=encoder(3)) as memory:
         memory.scope("al").recall("Any pet?")
+
+
+def test_claude_takes_a_limit_for_which_its_sdk_wants_a_stream(model_server):
+    model_server.script = [WHOLE]
+    model = afterword.anthropic.ChatModel(anthropic.Anthropic(), "m", max_tokens=32_000)
+    assert model.complete([user("Hi")], SCHEMA).text == WHOLE
+    assert model_server.requests[0]["max_tokens"] == 32_000
+
+
+@pytest.mark.parametrize("way", ["responses client", "responses in langchain"])
+def test_a_failed_response_gives_its_cause(with_model, chosen, model_server, way):
+    model_server.script = [Reply("The cluster is overloaded.", "failed")]
+    (thread := with_model(chosen(way)).scope("al").thread("chat")).add("I keep bees")
+    with pytest.raises(ModelError, match="The cluster is overloaded"):
+        thread.learn()

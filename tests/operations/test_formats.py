@@ -8,6 +8,7 @@ import pytest
 from helpers import assistant, user
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessage, HumanMessage, SystemMessage, ToolMessage
+from stand_ins import messages as anthropic_api
 
 from afterword import InvalidInputError
 from afterword.langchain import MemoryMiddleware
@@ -277,3 +278,52 @@ def test_a_shortened_step_keeps_its_image_and_its_signature(memory):
     assert called.additional_kwargs == step.additional_kwargs
     assert "characters left out" in called.tool_calls[0]["args"]["shortened"]
     assert image in answered.content and "characters left out" in answered.text
+
+
+def pictures(media_type, data):
+    """The same image in the shapes of Chat Completions, Gemini and Anthropic."""
+    url = {"url": f"data:{media_type};base64,{data}"}
+    source = {"type": "base64", "media_type": media_type, "data": data}
+    return [
+        user([{"type": "image_url", "image_url": url}]),
+        {"role": "user", "parts": [{"inlineData": {"mimeType": media_type, "data": data}}]},
+        user([{"type": "image", "source": source}]),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("given", "data", "sent"),
+    [
+        ("image/jpg", "/9j/AAAA", "image/jpeg"),
+        ("IMAGE/JPG", "AAAA", "image/jpeg"),
+        ("image/jpeg", PNG, "image/png"),
+        ("image/heic", "AAAAGGZ0eXBoZWlj", None),
+        ("image/svg+xml", "PHN2Zy8+", None),
+    ],
+)
+def test_an_image_gets_a_type_that_the_provider_takes_or_becomes_a_note(al, given, data, sent):
+    for number, message in enumerate(pictures(given, data)):
+        (thread := al.thread(str(number))).add(message)
+        request = thread.context(format="anthropic")
+        assert anthropic_api.RULES.first_broken(request) is None
+        block = request["messages"][-1]["content"][-1]
+        assert block["source"]["media_type"] == sent if sent else "left out" in block["text"]
+        converted = json.dumps(thread.context(format="responses"))
+        assert f"data:{sent};" in converted if sent else data not in converted
+
+
+@pytest.mark.parametrize(
+    "content", ["", " \n", [], [text("")], pictures("image/png", PNG)[2]["content"]]
+)
+def test_a_failed_result_reaches_anthropic_as_text(al, content):
+    result = {"type": "tool_result", "tool_use_id": "c1", "is_error": True}
+    failures = [
+        ToolMessage(content, tool_call_id="c1", status="error"),
+        user([{**result, "content": content}]),
+        user([result]),
+    ]
+    for number, failure in enumerate(failures):
+        (thread := al.thread(str(number))).add([ASKED, assistant([USE]), failure])
+        request = thread.context(format="anthropic")
+        assert anthropic_api.RULES.first_broken(request) is None
+        assert request["messages"][-1]["content"][0]["is_error"]

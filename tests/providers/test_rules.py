@@ -53,12 +53,21 @@ def ollama_loop():
     return {"model": "m", "messages": log}, log
 
 
+def image(media_type):
+    return {"type": "image", "source": {"type": "base64", "media_type": media_type, "data": "AAAA"}}
+
+
 MARKED = {"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral"}}
 # By each stand-in and rule, a request that it accepts and a change to the messages of that.
 BREAKS = {
     messages: {
         "roles_and_blocks_are_known": lambda log: log[-2]["content"][1].update(index=0),
         "nothing_is_empty": lambda log: log.append(user(" ")),
+        "images_are_of_four_types": lambda log: log.append(user([image("image/heic")])),
+        "a_failed_result_has_content": lambda log: log[-1]["content"][0].update(is_error=True),
+        "a_failed_result_is_only_text": lambda log: log[-1]["content"][0].update(
+            is_error=True, content=[image("image/png")]
+        ),
         "call_ids_are_plain_and_distinct": lambda log: log.extend(log[-2:]),
         "results_come_first_after_their_calls": lambda log: log.insert(-1, user("Wait")),
         "at_most_four_cache_marks": lambda log: log.append(user([MARKED] * 5)),

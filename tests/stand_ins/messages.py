@@ -60,6 +60,26 @@ def nothing_is_empty(request):
     return all(one["content"] for one in request["messages"]) and all(map(str.strip, texts))
 
 
+@RULES("The type `Base64ImageSourceParam` of the `anthropic` package")
+def images_are_of_four_types(request):
+    outer = [block for _, block in _said(request)]
+    inner = [one for block in outer for one in _blocks(block.get("content") or [])]
+    sources = (block["source"] for block in outer + inner if block["type"] == "image")
+    types = {"image/jpeg", "image/png", "image/gif", "image/webp"}
+    return all(one["media_type"] in types for one in sources if one["type"] == "base64")
+
+
+@RULES(error_quoted_in("jlevy/markform/issues/153"))
+def a_failed_result_has_content(request):
+    return all(block.get("content") for _, block in _said(request) if block.get("is_error"))
+
+
+@RULES("The API's error: all content must be type `text` if `is_error` is true")
+def a_failed_result_is_only_text(request):
+    failed = (block["content"] for _, block in _said(request) if block.get("is_error"))
+    return all(one["type"] == "text" for content in failed for one in _blocks(content))
+
+
 @RULES(error_quoted_in("trycua/cua/issues/524"))
 def call_ids_are_plain_and_distinct(request):
     ids = [block["id"] for _, block in _said(request) if block["type"] == "tool_use"]

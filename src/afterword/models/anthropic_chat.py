@@ -32,7 +32,9 @@ class AnthropicModel:
         check_client(client, "messages", "anthropic.Anthropic()")
         self.name = validation.name(name, "The model's name")
         self._client: Any = client
-        self._settings = {"max_tokens": _MAX_TOKENS, **settings, "model": name}
+        # The SDK refuses a high limit without streaming, unless the request names its timeout.
+        defaults = {"max_tokens": _MAX_TOKENS, "timeout": client.timeout}
+        self._settings = {**defaults, **settings, "model": name}
 
     def complete(self, messages: list[dict[str, str]], schema: dict[str, Any]) -> Completion:
         """Answer `messages` with a JSON object of this `schema`. The SDK's errors pass through."""

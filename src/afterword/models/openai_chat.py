@@ -85,6 +85,8 @@ def of_chat(answer: Any) -> Completion:
 
 
 def _of_response(answer: Any) -> Completion:
+    if answer.error:
+        raise ValueError(f"The response failed ({answer.error.code}): {answer.error.message}")
     parts = [part for item in answer.output if item.type == "message" for part in item.content]
     refusal = "".join(part.refusal for part in parts if part.type == "refusal")
     reason = getattr(answer.incomplete_details, "reason", None) or answer.status

@@ -28,6 +28,7 @@ _SIGNATURES = {
     "UklGR": "image/webp",
     "JVBER": PDF,
 }
+_COMMON_IMAGES = ("image/jpeg", "image/png", "image/gif", "image/webp")
 _FAMILIES = {
     **dict.fromkeys(("image", "image_url", "input_image", "computer_screenshot"), "image"),
     **dict.fromkeys(("audio", "audio_url", "input_audio"), "audio"),
@@ -50,6 +51,11 @@ class Attachment:
     @property
     def family(self) -> str:
         return self.media_type.partition("/")[0]
+
+    @property
+    def is_common_image(self) -> bool:
+        """Whether it is an image of a type that OpenAI and Anthropic take, as far as is known."""
+        return self.media_type in _COMMON_IMAGES or (self.media_type == "image" and not self.data)
 
     @property
     def as_url(self) -> str | None:
@@ -81,11 +87,14 @@ def read(block: Mapping[str, Any]) -> Attachment | None:
         media_type, data, url = inline[1], whole[inline.end() :], None
     if family == "audio" and not media_type:
         media_type = f"audio/{text('format') or 'wav'}"
-    if data and not media_type:
-        media_type = next((one for key, one in _SIGNATURES.items() if data.startswith(key)), None)
     if data and ("-" in data or "_" in data):
         # Gemini's SDK writes the URL-safe alphabet, which no other provider reads.
         data = data.replace("-", "+").replace("_", "/")
+    media_type = media_type and media_type.lower().replace("image/jpg", "image/jpeg")
+    # Anthropic refuses an image whose bytes are of another type than it is said to be.
+    if data and (not media_type or media_type.startswith("image")):
+        found = (one for key, one in _SIGNATURES.items() if data.startswith(key))
+        media_type = next(found, media_type)
     is_pdf = url and (kind == "document" or url.lower().endswith(".pdf"))
     return Attachment(
         media_type or (PDF if is_pdf else family),

@@ -83,11 +83,12 @@ def _blocks(
     writer = _WRITERS[format]
     takes_files = role == "user" or (role == "tool" and writer.takes_attachments_from_tools)
     for block in blocks:
+        is_refused = format == "anthropic" and anthropic.refuses(block)
         if block.file and role == "tool" and not takes_files:
             yield from noted(block)
-        elif dialect == format:
+        elif dialect == format and not is_refused:
             yield block
-        elif _is_shared(block, dialect, format):
+        elif not is_refused and _is_shared(block, dialect, format):
             # LangChain numbers the blocks that it puts together from a stream.
             yield replace(block, raw={key: one for key, one in block.raw.items() if key != "index"})
         elif block.file and takes_files and writer.attach(block.file) is not None:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from typing import Any
 
-from afterword.base.message_formats import as_list
+from afterword.base.message_formats import as_list, type_of
 from afterword.operations.context.attachments import PDF, Attachment
-from afterword.operations.context.blocks import Block
+from afterword.operations.context.blocks import Block, noted
 from afterword.operations.context.formats import shared
 from afterword.operations.context.turns import Call, Turn
 
@@ -13,13 +13,22 @@ _MOST_CACHE_MARKS = 4
 
 
 def attach(file: Attachment) -> dict[str, Any] | None:
-    if not file.as_url or not (file.family == "image" or file.media_type == PDF):
+    if not file.as_url or not (file.is_common_image or file.media_type == PDF):
         return None
     inline = {"type": "base64", "media_type": file.media_type, "data": file.data}
     source = inline if file.data else {"type": "url", "url": file.url}
     if file.family == "image":
         return {"type": "image", "source": source}
     return {"type": "document", "source": source, **({"title": file.name} if file.name else {})}
+
+
+def refuses(block: Block) -> bool:
+    """Whether a block in Anthropic's own shape holds an image of a type that it would refuse."""
+    source = block.raw.get("source") if isinstance(block.raw, dict) else None
+    if not (block.file and block.file.data and isinstance(source, dict)):
+        return False
+    is_right = block.file.is_common_image and source.get("media_type") == block.file.media_type
+    return type_of(block.raw) == "image" and not is_right
 
 
 def write(turns: Sequence[Turn]) -> dict[str, Any]:
@@ -62,9 +71,17 @@ def _block(piece: Block | Call) -> dict[str, Any]:
 def _tool_result(call: Call) -> dict[str, Any]:
     own = call.reply if call.reply and call.reply.get("type") == "tool_result" else {}
     block = {"type": "tool_result", **own, "tool_use_id": call.id}
+    if call.failed:
+        # A failed result must have text, and nothing else.
+        words = [
+            one
+            for each in call.result or ()
+            for one in ([each] if each.kind == "text" else noted(each))
+        ]
+        return {**block, "content": _content(words) or "[failed]", "is_error": True}
     if not own or "content" in own:
         block["content"] = _content(call.result or ())
-    return {**block, "is_error": True} if call.failed else block
+    return block
 
 
 def _keep_the_last_cache_marks(system: list[Any], messages: list[dict[str, Any]]) -> None:

@@ -15,7 +15,7 @@ _AUDIO_FORMATS = {"audio/wav": "wav", "audio/x-wav": "wav", "audio/mp3": "mp3", 
 
 
 def openai_part(file: Attachment) -> dict[str, Any] | None:
-    if file.family == "image":
+    if file.is_common_image:
         detail = {"detail": file.detail} if file.detail in ("low", "high") else {}
         url = file.as_url
         return {"type": "image_url", "image_url": {"url": url, **detail}} if url else None

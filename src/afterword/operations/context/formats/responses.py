@@ -11,7 +11,7 @@ from afterword.operations.context.turns import Call, Fields, Turn
 
 def attach(file: Attachment) -> dict[str, Any] | None:
     upload = {"file_id": file.file_id} if file.file_id else None
-    if file.family == "image":
+    if file.is_common_image:
         source = {"image_url": file.as_url} if file.as_url else upload
         return source and {"type": "input_image", **source, "detail": file.detail or "auto"}
     if file.media_type == PDF and file.as_url:

@@ -58,6 +58,7 @@ class Thread:
             messages: A message or a list of them. Each is a dict or an SDK's object in the shape
                 of OpenAI, Anthropic, Gemini or Ollama, an item of OpenAI's Responses API, a
                 LangChain message, a `(role, text)` pair, or a string from the user.
+                A model's whole answer, or a stream's final result, stands for its messages.
                 A dict may also have `id`, `name`, `at` and `metadata`.
 
         Returns:

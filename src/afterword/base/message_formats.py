@@ -101,7 +101,7 @@ def digest(fields: Mapping[str, Any]) -> bytes:
 
 def _as_fields(message: object) -> tuple[dict[str, Any], Shape]:
     if isinstance(message, Mapping):
-        return _as_json(message, _SDK_OBJECT_DEPTH), "dict"
+        return as_json(message), "dict"
     if isinstance(message, str):
         return {"role": "user", "content": message}, "dict"
     if isinstance(message, tuple) and len(message) == 2:
@@ -121,21 +121,31 @@ def _as_fields(message: object) -> tuple[dict[str, Any], Shape]:
         return dict(dump()), "langchain"
     # Fields that were left at their default are not dumped, and a class may fix its role so.
     role = getattr(message, "role", None)
-    return {**({"role": role} if isinstance(role, str) else {}), **_as_json(message, 1)}, "dict"
+    return {**({"role": role} if isinstance(role, str) else {}), **as_json(message)}, "dict"
 
 
-def _as_json(value: Any, depth: int) -> Any:
+def as_json(value: Any, depth: int = _SDK_OBJECT_DEPTH) -> Any:
     """Replace each object of a provider's SDK by the JSON that the SDK would send for it."""
     if not depth or isinstance(value, str):
         return value
     if isinstance(value, Mapping):
-        return {key: _as_json(inner, depth - 1) for key, inner in value.items()}
+        return {key: as_json(inner, depth - 1) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        return [_as_json(inner, depth - 1) for inner in value]
+        return [as_json(inner, depth - 1) for inner in value]
     if hasattr(value, "model_dump"):
-        unsent = getattr(value, "__api_exclude__", None)
+        unsent = _unsent(value)
         return value.model_dump(mode="json", exclude_unset=True, by_alias=True, exclude=unsent)
     return value
+
+
+def _unsent(value: object) -> Any:
+    """The fields that an SDK's helpers for streaming and parsing add, and that no API takes."""
+    if type(value).__name__.startswith("ParsedChatCompletionMessage"):
+        call = {"index": True, "function": {"parsed_arguments"}}
+        return {"parsed": True, "tool_calls": {"__all__": call}}
+    if type(value).__name__.startswith(("ParsedMessage", "ParsedBetaMessage")):
+        return {"content": {"__all__": {"parsed_output"}}}
+    return getattr(value, "__api_exclude__", None)
 
 
 def view(body: Mapping[str, Any]) -> View:

@@ -2,11 +2,11 @@
 
 import json
 import secrets
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from afterword.base import message_formats, validation
+from afterword.base import completions, message_formats, validation
 from afterword.base.message_formats import Incoming, View
 from afterword.errors import InvalidInputError, NotFoundError
 from afterword.kinds.profile import indexing as profile_indexing
@@ -47,11 +47,7 @@ class Appended:
 
 def entries(messages: object) -> list[Entry]:
     """Check one message or several. Those without an id get a random one."""
-    is_pair = isinstance(messages, tuple) and len(messages) == 2 and isinstance(messages[0], str)
-    is_one = (
-        is_pair or isinstance(messages, str | bytes | Mapping) or hasattr(messages, "model_dump")
-    )
-    given = list(messages) if isinstance(messages, Iterable) and not is_one else [messages]
+    given = completions.messages_in(messages)
     checked = []
     for place, message in enumerate(given, 1):
         try:

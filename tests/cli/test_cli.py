@@ -229,3 +229,18 @@ def test_learning_settings_add_up_until_they_are_reset():
         "trust": False,
     }
     assert as_json("learning", "--reset", "--review")["focus"] is None
+
+
+@pytest.mark.parametrize(
+    "command",
+    [("remember", "My salary is 91,000"), ("import", CHAT), ("mcp",)],
+    ids=lambda one: one[0],
+)
+def test_the_root_of_a_database_with_users_is_written_only_when_named(tmp_path, command):
+    db = ("--db", tmp_path / "users.db")
+    afterword("remember", "Likes tea", *db, "--scope", "al")
+    assert "--scope al" in afterword(*command, *db, status=1)
+    with Memory(db[1], encoder=False) as memory:
+        assert [one.path for one in memory.scopes()] == ["al"]
+        afterword("remember", "Open on weekdays", *db, "--scope", "/")
+        assert len(memory.scope("al").facts()) == 2

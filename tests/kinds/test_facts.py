@@ -236,3 +236,13 @@ def test_an_unknown_id_is_an_error(al):
         with pytest.raises(NotFoundError, match="'nope'"):
             action("nope")
     assert exported(al) == before
+
+
+def test_a_descendant_reads_only_the_version_that_holds(memory, al):
+    acme = memory.scope("acme")
+    fact = acme.edit(acme.remember("The wifi password is swordfish", key="wifi"), "It is halibut")
+    assert texts(al.history(fact)) == ["It is halibut"]
+    newer = acme.remember("Ask IT", key="wifi")
+    al.remember("Uses a cable", key="wifi")
+    assert texts(al.history(newer)) == ["Ask IT", "Uses a cable"]
+    assert len(acme.history(fact)) == 3

@@ -116,7 +116,7 @@ def test_removed_forked_and_forgotten_messages_stay_out(memory, al, saver):
     al.thread("t").add(user("The tea was imported"))
     for word in ("removed", "forgotten", "kept"):
         agent.invoke(says(f"The tea was {word}", word), run("t"), context=AL)
-    fork = agent.update_state(run("t"), {"messages": [RemoveMessage("removed")]})
+    fork = agent.update_state(run("t", **AL), {"messages": [RemoveMessage("removed")]})
     agent.invoke(says("The tea was abandoned"), run("t"), context=AL)
     al.forget("forgotten")
     agent.invoke(says("What about the tea?"), fork, context=AL)
@@ -132,7 +132,7 @@ def test_a_summary_leaves_out_what_left_the_state(with_model):
     many = [HumanMessage(f"Point {n} of many that I make", id=f"m{n}") for n in range(70)]
     agent.invoke({"messages": [HumanMessage(WORD, id="gone"), *many]}, run("t"), context=AL)
     memory.work()
-    agent.update_state(run("t"), {"messages": [RemoveMessage("gone")]})
+    agent.update_state(run("t", **AL), {"messages": [RemoveMessage("gone")]})
     for _ in range(2):
         agent.invoke(says("Go on"), run("t"), context=AL)
         assert WORD not in shown(model)

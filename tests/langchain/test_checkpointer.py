@@ -37,9 +37,10 @@ def rows(memory, table):
         return connection.exec_driver_sql(f"SELECT * FROM {table}").all()
 
 
-def history(graph, thread):
+def history(graph, thread, **scope):
     return [
-        contents(one.values.get("messages", [])) for one in graph.get_state_history(run(thread))
+        contents(one.values.get("messages", []))
+        for one in graph.get_state_history(run(thread, **scope))
     ]
 
 
@@ -101,12 +102,12 @@ def test_copy_and_prune_keep_the_latest_state_whole(memory, state):
     for turn in range(4):
         whole = contents(graph.invoke(says(f"turn {turn}"), run("t"), context=AL)["messages"])
     saver.copy_thread("t", "copy")
-    assert history(graph, "copy") == history(graph, "t")
+    assert history(graph, "copy", **AL) == history(graph, "t", **AL)
     with pytest.raises(InvalidInputError, match="exists already"):
         saver.copy_thread("t", "copy")
     parts = len(rows(memory, "graph_parts"))
     saver.prune(["t"])
-    assert len(history(graph, "t")) < len(history(graph, "copy"))
+    assert len(history(graph, "t", **AL)) < len(history(graph, "copy", **AL))
     assert len(rows(memory, "graph_parts")) < parts or state is Delta
     assert contents(graph.invoke(says("more"), run("t"), context=AL)["messages"])[:-2] == whole
     assert memory.scope("acme", "al").erase().checkpoints > 12
@@ -212,9 +213,9 @@ def test_a_thread_belongs_to_the_scope_of_its_first_scoped_run(memory):
         with pytest.raises(InvalidInputError, match="belongs to another scope"):
             attempt()
     assert not list(bobs.list(None))
-    assert history(graph, "t")[0][::2] == ["before any scope", "mine"]
+    assert history(graph, "t", **AL)[0][::2] == ["before any scope", "mine"]
     assert memory.scope("acme").erase().checkpoints == 6
-    assert history(graph, "t") == []
+    assert history(graph, "t", **AL) == []
 
 
 def test_threads_run_side_by_side(memory):
@@ -243,7 +244,7 @@ def test_a_forgotten_message_leaves_every_checkpoint(memory, location, al, state
     assert len(again["messages"]) >= 3 and not traces(memory, location)
     saver.delete_thread("t")
     al.import_file(io.BytesIO(backup.encode()))
-    assert graph.get_state(run("t")).values["messages"][0].content == "[forgotten]"
+    assert graph.get_state(run("t", **AL)).values["messages"][0].content == "[forgotten]"
 
 
 def test_forgotten_words_leave_other_values_of_a_state(memory, location, al):
@@ -283,7 +284,9 @@ def test_copy_and_export_carry_checkpoints(memory, tmp_path, state):
         assert exported(new.scope()) == file.read_text()
     for name in ("copy.db", "new.db"):
         with Memory(tmp_path / name, encoder=False) as other:
-            assert history(counting_chat(Checkpointer(other), state), "t") == history(graph, "t")
+            assert history(counting_chat(Checkpointer(other), state), "t", **AL) == history(
+                graph, "t", **AL
+            )
 
 
 def test_an_export_that_lacks_a_part_is_refused(memory, al):

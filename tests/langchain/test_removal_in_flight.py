@@ -217,7 +217,7 @@ def test_no_removal_is_undone_by_a_run(memory, location, al, case):
     left = {("bob",)} if is_gone else {("bob",), ("acme", "al")}
     assert {one.labels for one in memory.scopes()} == left
     if case.saver == "ours":
-        states = [one.values for one in stage.graph.get_state_history(run("t"))]
+        states = [one.values for one in stage.graph.get_state_history(run("t", **AL))]
         assert WORD not in repr(states) and bool(states) == (case.removal in ("forget", "prune"))
         for name, value in OTHER_VALUES.items() if states else ():
             kept = states[0]["others"][name]
@@ -307,7 +307,7 @@ def test_a_run_may_forget_a_fact_itself_and_go_on(memory, location, al):
         return {"note": f"Dropped: {fact.text}"}
 
     (graph := one_node(memory, node)).invoke(says("Hi"), run("u"), context=AL)
-    assert graph.get_state(run("u")).values["note"] == "Dropped: [forgotten]"
+    assert graph.get_state(run("u", **AL)).values["note"] == "Dropped: [forgotten]"
 
 
 def test_another_checkpointers_state_stays_its_owners_after_an_erase(memory, location, al):
@@ -343,7 +343,7 @@ def test_a_forgotten_message_with_no_id_is_not_recorded_again(memory, location, 
 def test_update_state_does_not_write_back_what_it_read(memory, location, al, other):
     graph = counting_chat(saver := Checkpointer(memory))
     graph.invoke(says(SECRET), run("t"), context=AL)
-    saved = saver.get_tuple(run("t"))
+    saved = saver.get_tuple(run("t", **AL))
     other.scope("acme").erase()
     with pytest.raises(RemovedError):
         saver.put(saved.config, saved.checkpoint, saved.metadata, {"messages": 9})

@@ -349,7 +349,7 @@ class Scope:
             fact: The fact or its id.
 
         Returns:
-            The versions, oldest first.
+            The versions, oldest first. Of an inherited fact there is only the one that holds.
 
         Raises:
             NotFoundError: No fact has that id.

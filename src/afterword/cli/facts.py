@@ -6,7 +6,6 @@ from typing import Annotated, Any
 from typer import Argument, Option
 
 from afterword import Fact, FactVersion
-from afterword.base import paths
 from afterword.cli import output
 from afterword.cli.options import (
     Db,
@@ -14,7 +13,6 @@ from afterword.cli.options import (
     ScopePath,
     Timezone,
     json_option,
-    open_memory,
     open_scope,
 )
 
@@ -51,9 +49,7 @@ def remember(
 ) -> None:
     """Keep a fact."""
     extra = json_option(metadata, "--metadata")
-    labels = paths.from_path(scope)
-    with open_memory(db, create=True, encode=True) as memory:
-        opened = memory.scope(*labels, timezone=timezone)
+    with open_scope(db, scope, create=True, encode=True, timezone=timezone) as opened:
         fact = opened.remember(
             text,
             at=at,
@@ -65,8 +61,6 @@ def remember(
             pinned=pin,
             metadata=extra,
         )
-        if not scope and len(memory.scopes()) > 1:
-            output.notice("It is in the root scope, which every other reads. --scope names one.")
         rivals = {one.id for one in opened.history(fact)} if key or replaces else set()
         replaced = [one for one in map(opened.fact, rivals) if one.replaced_by == fact.id]
     _show("Remembered", fact, as_json)

@@ -38,6 +38,7 @@ def import_files(
 ) -> None:
     """Import chats, facts and notes, also from ChatGPT, Claude, Claude Code, mem0 or an export."""
     order: Any = date_order
+    scope = scope or ("/" if by_project else "")
     with (
         open_scope(db, scope, create=True, encode=True, mask_secrets=mask_secrets) as opened,
         output.progress_bars() as progress,
@@ -79,6 +80,7 @@ def migrate(
 
     with ExitStack() as stack:
         origins = [stack.enter_context(old_databases.opened(one)) for one in source]
+        scope = scope or ("/" if scope_by else "")
         opened = stack.enter_context(open_scope(db, scope, create=True, encode=True))
         with output.progress_bars() as progress:
             imported = migrating.move(handle_of(opened), origins, scope_by, facts, progress)

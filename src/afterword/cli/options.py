@@ -31,7 +31,7 @@ ScopePath = Annotated[
         envvar="AFTERWORD_SCOPE",
         metavar="LABELS",
         show_default=False,
-        help="Such as acme/al, each label percent-encoded. By default, the root.",
+        help="Such as acme/al, each label percent-encoded. The root is /.",
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
@@ -105,7 +105,18 @@ def open_scope(
     with open_memory(
         db, create=create, encode=encode, model=model, mask_secrets=mask_secrets
     ) as memory:
+        if create:
+            require_named_root(memory, scope)
         yield memory.scope(*labels, timezone=timezone)
+
+
+def require_named_root(memory: "Memory", scope: str) -> None:
+    """Refuse to write to the root by default where it has scopes below it, which all read it."""
+    if not scope and (others := [one for one in memory.scopes(limit=2) if one.labels]):
+        raise InvalidInputError(
+            f"Say whose memory this is, as in --scope {others[0].path}. "
+            "To write to the root, which every scope reads, use --scope /."
+        )
 
 
 def named_scope(scope: str, what: str) -> str:

@@ -29,6 +29,7 @@ from afterword.cli.options import (
     named_scope,
     open_memory,
     open_scope,
+    require_named_root,
 )
 
 if TYPE_CHECKING:
@@ -88,6 +89,8 @@ def mcp(
         from afterword.api.access import Access
         from afterword.server.mcp_server import MemoryServer
 
+        if not (read_only or label):
+            require_named_root(memory, scope)
         labels = memory.scope(*paths.from_path(scope), timezone=timezone).labels
         MemoryServer(Access(memory, labels, "read" if read_only else "write"), label).run()
 

@@ -46,6 +46,14 @@ def _names(given: Sequence[Any], what: str) -> list[str]:
     return [validation.name(str(one), f"A {what} id") for one in given]
 
 
+def _is_unfinished(checkpoint: Checkpoint) -> bool:
+    """Whether a step is still to run, so that the thread can be resumed."""
+    return any(
+        value != [] and name.startswith((START, "branch:to:", "__pregel_tasks"))
+        for name, value in checkpoint["channel_values"].items()
+    ) or any(name.startswith("join:") for name in checkpoint.get("updated_channels") or ())
+
+
 class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
     """A LangGraph checkpointer that stores each message once, however many checkpoints hold it.
 
@@ -133,9 +141,15 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
             if graph is not None:
                 fence.belongs_to(graph.owner, name)
                 saved = Checkpoints(self._parts.for_reading(graph), self.serde)
-                if (row := saved.find(namespace, id)) and of_run is None:
+                if (row := saved.find(namespace, id)) is None:
+                    return None
+                found = saved.load(row)
+                # LangGraph names a checkpoint or a subgraph only once it has been shown the thread.
+                if not (id or namespace or (of_run and _is_unfinished(found.checkpoint))):
+                    owners.require_owner(graph, caller)
+                if of_run is None:
                     self._note_read(name, row.id, fence)
-                return None if row is None else saved.load(row)
+                return found
         # LangGraph would start a resumed run anew, and its state would have no owner.
         if of_run and caller.claim is None and owners.lately_had_owner(self._database, name):
             raise of_run.end(owners.was_removed(name))
@@ -165,6 +179,10 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
         if not names[0]:
             caller = Caller(caller.claim or ())
             names = owners.names_within(self._database, caller.base)
+        elif not (given.get("checkpoint_id") or given.get("checkpoint_ns")):
+            with owners.reading(self._database, names[0], caller) as graph:
+                if graph is not None:
+                    owners.require_owner(graph, caller)
         key: dict[str, Any] = (
             {"id": str(given["checkpoint_id"])} if given.get("checkpoint_id") else {}
         )

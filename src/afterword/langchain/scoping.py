@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
+from dataclasses import replace
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -14,6 +15,7 @@ from afterword.api.persistence import Caller, owners
 from afterword.api.scope import Scope
 from afterword.base import paths, validation
 from afterword.base.hashing import fingerprint
+from afterword.base.paths import Labels
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
 from afterword.langchain import fences
@@ -104,3 +106,19 @@ def resolve(
     named = _named(configurable)
     own = handle_of(named).also if isinstance(named, Scope | AsyncScope) else ()
     return ScopeHandle(base.core, labels, (*own, *base.also))
+
+
+def writer(base: ScopeHandle) -> Labels | None:
+    """Return the scope of the run under way, if erasing it would not reach what `base` keeps."""
+    configurable = settings(None)
+    try:
+        labels = caller(replace(base, labels=()), configurable).named
+    except InvalidInputError:
+        return None  # The graph has a `scope` of its own, which names nobody.
+    if labels is None and (name := thread_id(configurable)) is not None:
+        labels = owners.known_owner(base.core.database, name)
+    if labels is None or paths.contains(labels, base.labels):
+        return None
+    if fence := fences.of_run(base, configurable):
+        fence.belongs_to(labels)
+    return labels

@@ -42,7 +42,8 @@ class Store(BaseStore):
     It has all the methods of `BaseStore`, such as `put`, `get` and `search`.
 
     Args:
-        memory: The scope that keeps the items, or a `Memory` for its root.
+        memory: The scope that keeps the items, or a `Memory` for its root. An item that a run
+            writes is also erased with that run's scope.
         index: What `search(query=…)` reads: by default every value, with `{"fields": […]}` only
             those fields, and with False nothing. The `Memory`'s encoder is used.
         ttl: When items expire, as in LangGraph, such as `{"default_ttl": 60}` in minutes.
@@ -92,7 +93,8 @@ class Store(BaseStore):
         puts = {
             one[:2]: one[2] for op, one in zip(ops, prepared, strict=True) if isinstance(op, PutOp)
         }
-        with scope.observed("store.batch"), store_batches.batch(scope, puts, now) as batch:
+        writer = scoping.writer(scope) if puts else None
+        with scope.observed("store.batch"), store_batches.batch(scope, puts, now, writer) as batch:
             return [_read(batch, *one) for one in zip(ops, prepared, strict=True)]
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:

@@ -224,6 +224,7 @@ class ItemRow(NamedTuple):
     expires_at: datetime | None
     text: str | None
     value: str
+    writer: str | None
 
 
 class JobRow(NamedTuple):

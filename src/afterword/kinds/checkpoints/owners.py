@@ -52,6 +52,15 @@ def find(
     return row
 
 
+def require_owner(graph: Graph, caller: Caller) -> None:
+    """Refuse to show a scope's thread to a caller that gives only its id."""
+    if graph.owner and graph.owner != caller.claim:
+        raise InvalidInputError(
+            f"The thread {graph.name!r} belongs to a scope, and this call names no scope. "
+            "Put 'scope' beside 'thread_id' in its config."
+        )
+
+
 def _not_theirs(name: str) -> InvalidInputError:
     return InvalidInputError(
         f"The thread {name!r} belongs to another scope. Thread ids are shared by all "
@@ -132,9 +141,16 @@ def log_deletion(graphs_gone: Sequence[Graph]) -> None:
 
 
 def names_within(database: Database, labels: Labels) -> list[str]:
-    """Return the ids of the threads of a scope and its descendants."""
+    """Return the ids of the threads of a scope and its descendants, or of the root alone."""
     with database.transaction(write=False) as connection:
-        return graphs.names_within(connection, labels)
+        owned = set(() if labels else graphs.names_within(connection, labels, owned=True))
+        return [one for one in graphs.names_within(connection, labels) if one not in owned]
+
+
+def known_owner(database: Database, name: str) -> Labels | None:
+    with database.transaction(write=False) as connection:
+        row = find(connection, name, Caller(()))
+    return paths.from_path(row.path) if row and row.bound else None
 
 
 def owner_of(

@@ -15,13 +15,19 @@ from afterword.storage.transaction import Transaction
 
 def history(transaction: Transaction, id: str) -> list[FactVersion]:
     _, row = remembering.find(transaction, id)
-    found = [
-        version
-        for owner, relative in relatives(transaction, [row])
-        if relative.state == "active" or owner.key == transaction.key
-        for version in versions_of(transaction, owner, relative)
-    ]
+    found: list[FactVersion] = []
+    for owner, relative in relatives(transaction, [row]):
+        if owner.key == transaction.key:
+            found += versions_of(transaction, owner, relative)
+        elif _holds_for_its_owner(owner, relative):
+            # What its owner has corrected or replaced is for that scope alone to read.
+            found += list(versions_of(transaction, owner, relative))[-1:]
     return sorted(found, key=lambda version: (version.stored_at.timestamp(), version.version))
+
+
+def _holds_for_its_owner(owner: Transaction, row: FactRow) -> bool:
+    alone = Transaction(owner.connection, owner.key, {owner.key.labels: owner.state})
+    return remembering.read(alone, row.serial).status not in ("replaced", "retired", "proposed")
 
 
 def versions_of(reader: Transaction, owner: Transaction, row: FactRow) -> Iterator[FactVersion]:

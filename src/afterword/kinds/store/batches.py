@@ -2,8 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime
 
+from afterword.base import paths
+from afterword.base.paths import Labels
 from afterword.core import ScopeHandle
 from afterword.kinds.store import finding, writing
 from afterword.kinds.store.finding import Search
@@ -63,17 +66,29 @@ class Batch:
 
 @contextmanager
 def batch(
-    scope: ScopeHandle, puts: Mapping[tuple[str, str], Entry | None], now: datetime
+    scope: ScopeHandle,
+    puts: Mapping[tuple[str, str], Entry | None],
+    now: datetime,
+    writer: Labels | None,
 ) -> Iterator[Batch]:
-    """Read in the block, and then write `puts`, by namespace and key. None deletes an item."""
+    """Read in the block, and then write `puts`, by namespace and key. None deletes an item.
+
+    `writer` is another scope, with which the items are to be erased.
+    """
     with scope.writing_text() if puts else scope.reading() as transaction:
         yield (reads := Batch(scope, transaction, now))
+        if writer and (own := fence.current(scope.core.database)):
+            # An erase of the writer does not take this scope's lock.
+            removals.hold_off(transaction.connection)
+            own.check(transaction.connection)
         if puts:
             _refresh(transaction, reads.refreshed)
             writing.sweep(transaction, _SWEPT_PER_WRITE)
         for (namespace, key), entry in puts.items():
             if entry is not None:
-                writing.put(transaction, entry)
+                writing.put(
+                    transaction, replace(entry, writer=(writer and paths.to_path(writer)) or None)
+                )
             elif row := items.find(transaction, namespace, key):
                 writing.remove(transaction, row)
     if not puts and reads.refreshed:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
 
-from afterword.base import validation
+from afterword.base import paths, validation
 from afterword.errors import InvalidInputError
 from afterword.kinds.export_fields import instant
 from afterword.kinds.kind import Record
@@ -34,7 +34,7 @@ def records(transaction: Transaction) -> Iterator[Record]:
         where: Record = {"type": "value", "name": row.namespace[1:]}
         if is_in_store(row.namespace):
             where = {"type": "item", "namespace": list(labels_of(row.namespace))}
-        others = {name: getattr(row, name) for name in ("text", "lifetime", *_TIMES)}
+        others = {name: getattr(row, name) for name in ("text", "lifetime", "writer", *_TIMES)}
         # The value is wrapped in a list, since an export leaves out empty fields.
         yield {**where, "key": row.key, "value": [json.loads(row.value)], **others}
 
@@ -55,12 +55,16 @@ def read(record: Record) -> ParsedStoreItem:
     key, text, lifetime = record.get("key"), record.get("text"), record.get("lifetime")
     if lifetime is not None and not (type(lifetime) is int and 0 <= lifetime <= 10**17):
         raise InvalidInputError("'lifetime' must be a number of microseconds.")
+    writer = record.get("writer")
     entry = writing.Entry(
         path,
         "" if key == "" else validation.name(key, "A key"),
         validation.to_json(value[0], "The value", validation.MAX_MESSAGE_CHARACTERS),
         None if text is None else validation.text(text, "'text'"),
         lifetime,
+        None
+        if writer is None
+        else paths.to_path(paths.from_path(validation.text(writer, "'writer'"))),
     )
     wanted = _TIMES if lifetime is not None else _TIMES[:2]
     return ParsedStoreItem(entry, {name: instant(record, name) for name in wanted})

@@ -23,6 +23,8 @@ class Entry:
     value: str
     text: str | None = None
     lifetime: int | None = None
+    # The path of another scope, whose run wrote it.
+    writer: str | None = None
 
 
 def is_live(row: ItemRow, now: datetime) -> bool:
@@ -42,6 +44,7 @@ def put(transaction: Transaction, entry: Entry, **times: datetime | None) -> Non
         row = None
     dates = {"updated_at": now, "expires_at": expiry(entry.lifetime, now), **times}
     values = {"value": entry.value, "text": entry.text, "lifetime": entry.lifetime, **dates}
+    values["writer"] = entry.writer
     updated_at = times.get("updated_at") or now
     if row is None:
         serial = transaction.state.next_serial()
@@ -95,7 +98,7 @@ def cover(transaction: Transaction, words: Words) -> list[tuple[ItemRow, str]]:
         value = json.dumps(after, ensure_ascii=False, separators=(",", ":"))
         # A value's keys are indexed with spaces in place of their underscores.
         text = row.text and words.spelled_with("_", " ").cover(words.cover(row.text))
-        entry = Entry(row.namespace, key, value, text, row.lifetime)
+        entry = Entry(row.namespace, key, value, text, row.lifetime, row.writer)
         put(transaction, entry, created_at=row.created_at, expires_at=row.expires_at)
         changed.append((row, key))
     return changed

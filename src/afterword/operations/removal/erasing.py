@@ -1,20 +1,24 @@
 """Erases a scope and its descendants: at once for every reader, and then row by row."""
 
+from contextlib import suppress
+
 from afterword.base import paths
 from afterword.base.paths import Labels
 from afterword.core import Core, ScopeHandle
+from afterword.jobs.queue import SupersededError
 from afterword.kinds.registry import COUNTED
+from afterword.kinds.store import writing
 from afterword.operations.removal import interrupted, pending
 from afterword.operations.removal.carrying_out import log
 from afterword.records import Forgotten
 from afterword.storage.rows import PendingRemovalRow
-from afterword.storage.tables import erasing, graphs, removals
+from afterword.storage.tables import erasing, graphs, items, removals
 
 
 def erase(scope: ScopeHandle) -> Forgotten:
     core, labels = scope.core, scope.labels
     with core.database.transaction(write=True) as connection:
-        if not erasing.lock(connection, labels):
+        if not erasing.lock(connection, labels) and not items.any_written_by(connection, labels):
             return Forgotten()
         scope.require_precondition(connection)
         counts = {
@@ -37,13 +41,22 @@ def erase(scope: ScopeHandle) -> Forgotten:
         row = pending.add(connection, "erase")
         log(core.database, connection, [removals.whole_scope(labels), *subjects], ())
         removals.record_histories(connection, held)
+        counts["items"] += items.disown(connection, labels)
     finish(core, row, labels)
     pending.scrub_unless_deferred(core)
     return Forgotten(**counts)  # type: ignore[arg-type]
 
 
 def finish(core: Core, row: PendingRemovalRow, labels: Labels = ()) -> None:
-    """Delete the rows of the hidden scopes at or below `labels`."""
+    """Delete the hidden scopes at or below `labels`, and what their runs stored elsewhere."""
+    with core.database.transaction(write=False) as connection:
+        holders = items.holding_disowned(connection)
+    for holder in holders:
+        with suppress(SupersededError), core.database.removing(holder) as transaction:
+            if not (gone := items.disowned(transaction)):
+                raise SupersededError  # The rollback keeps an erased scope from coming back.
+            for item in gone:
+                writing.remove(transaction, item)
     while True:
         with core.database.transaction(write=True) as connection:
             if not erasing.delete_batch(connection, labels):

@@ -1,15 +1,32 @@
 """The rows of store items and of a scope's values."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, bindparam, delete, or_, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Text,
+    and_,
+    bindparam,
+    delete,
+    func,
+    or_,
+    select,
+    update,
+)
 
+from afterword.base import paths
+from afterword.base.paths import Labels
 from afterword.storage.columns import among
 from afterword.storage.rows import ItemRow, every, first, select_for
-from afterword.storage.schema import items
+from afterword.storage.schema import items, scopes
+from afterword.storage.tables.scopes import in_scope
 from afterword.storage.transaction import Transaction, own
+
+# The writer of an item whose writer was erased. No run has this path, which is the root's.
+_ERASED = ""
 
 _ITEMS = select_for(ItemRow, items).where(own(items))
 _IN_NAMESPACE = _ITEMS.where(items.c.namespace == bindparam("path"))
@@ -89,3 +106,32 @@ def change(transaction: Transaction, serial: int, values: Mapping[str, Any]) -> 
 
 def remove(transaction: Transaction, serial: int) -> None:
     transaction.run(delete(items).where(own(items), items.c.serial == serial))
+
+
+def _written_within(labels: Labels) -> ColumnElement[bool]:
+    path = paths.to_path(labels)
+    below = func.substr(items.c.writer, 1, len(path) + 1, type_=Text) == f"{path}/"
+    return and_(items.c.writer > _ERASED, or_(items.c.writer == path, below))
+
+
+def any_written_by(connection: Connection, labels: Labels) -> bool:
+    return bool(
+        connection.execute(select(items.c.serial).where(_written_within(labels)).limit(1)).first()
+    )
+
+
+def disown(connection: Connection, labels: Labels) -> int:
+    """Expire, in every scope, what the runs of a scope and its descendants wrote, and count it."""
+    gone = update(items).where(_written_within(labels))
+    past = datetime.fromtimestamp(0, UTC)
+    return connection.execute(gone.values(writer=_ERASED, expires_at=past)).rowcount
+
+
+def holding_disowned(connection: Connection) -> list[Labels]:
+    found = select(scopes.c.path).join_from(items, scopes, in_scope(items)).distinct()
+    found = found.where(items.c.writer == _ERASED, ~scopes.c.erasing)
+    return list(map(paths.from_path, connection.scalars(found)))
+
+
+def disowned(transaction: Transaction) -> list[ItemRow]:
+    return every(ItemRow, transaction.run(_ITEMS.where(items.c.writer == _ERASED)))

@@ -79,6 +79,11 @@ def is_logged(connection: Connection, subject: bytes, since: datetime | None = N
     return connection.execute(found.limit(1)).first() is not None
 
 
+def hold_off(connection: Connection) -> None:
+    """Keep any removal from being logged until this transaction ends."""
+    connection.execute(_TURN.with_for_update(read=True))
+
+
 def record(connection: Connection, subjects: Collection[bytes]) -> int:
     """Log a removal, and return its stamp. Call this last in its transaction.
 

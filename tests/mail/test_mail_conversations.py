@@ -190,6 +190,15 @@ def test_style_shows_the_form_of_the_owners_mail_and_none_of_its_words(make_assi
     assert "1 of 3 start in lower case" in prompt and "1 of 3 have an exclamation" in prompt
 
 
+def test_a_draft_reads_the_owners_facts_and_none_of_their_chats(make_assistant):
+    assistant = make_assistant(model := scripted_model())
+    assistant.services.user.thread("chat").add("The office lease is a mistake, I will break it.")
+    assistant.services.user.remember("The office lease runs to 2031")
+    take(assistant, "Office lease", "How long does the office lease run?")
+    (prompt,) = prompts(model, "You write")
+    assert "2031" in prompt and "mistake" not in prompt
+
+
 def test_an_answer_stays_with_its_person_and_a_saved_draft_was_never_said(make_assistant):
     steps = (
         calling("ask_owner", question="A discount?"),

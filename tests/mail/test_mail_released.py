@@ -1,11 +1,16 @@
 """Mail that release 0.1 handled. That release wrote `released/format-1.db.xz` from `inbox.mbox`."""
 
 import lzma
+import mailbox
 import shutil
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from mailroom import decide, mail, prompts, scripted_model, take
+
+from afterword import Memory
+from afterword.mail import upgrading
 
 FOLDER = Path(__file__).with_name("released")
 
@@ -41,3 +46,33 @@ def test_its_meeting_holds_and_its_answer_stays_with_its_person(upgraded):
         take(assistant, "Terms", "Is a discount or a rebate of 20 fine?", sender)
     to_ben, to_ann = prompts(assistant.services.model, "You write")
     assert "20% is fine" in to_ann and "20%" not in to_ben and "You get a rebate" not in to_ann
+
+
+def test_the_migration_runs_once(upgraded, make_assistant, monkeypatch):
+    list(upgraded[0].run())
+    monkeypatch.delattr(upgrading, "Upgrade")
+    assert list((restarted := make_assistant(scripted_model())).run()) == []
+    assert len(restarted.services.cases.all()) == 8
+    assert restarted.services.user.values("mail-earlier").items() == {}
+
+
+@pytest.mark.slow
+def test_what_it_handled_is_known_on_an_imap_server_too(account, tmp_path):
+    (tmp_path / "memory.db").write_bytes(lzma.decompress((FOLDER / "format-1.db.xz").read_bytes()))
+    account.configure()
+    account.file.write_text(f'scope = "al"\n{account.file.read_text()}')
+    with closing(mailbox.mbox(shutil.copy(FOLDER / "inbox.mbox", tmp_path))) as handled:
+        account.receive(*(one.as_bytes() for one in handled), mail("New"))
+    assert account.run() == ["Agenda", "New"]
+
+
+def test_dismissals_that_were_kept_as_choices_are_retired_once(make_assistant, tmp_path):
+    with Memory(tmp_path / "m.db", encoder=False) as memory:
+        for outcome in ("confirmed", "corrected"):
+            episodes = memory.scope("al").episodes("triage")
+            episodes.add(f"It was {outcome}", "notify", outcome=outcome, metadata={"case": "c"})
+    episodes = make_assistant().services.user.episodes("triage")
+    dismissed, corrected = episodes.all()
+    assert dismissed.retired and not corrected.retired
+    episodes.restore(dismissed)
+    assert not any(one.retired for one in make_assistant().services.user.episodes("triage").all())

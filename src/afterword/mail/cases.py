@@ -274,7 +274,14 @@ def is_held(case: Case) -> bool:
 
 class Cases:
     def __init__(self, scope: Scope) -> None:
-        self._values = scope.values("mail-cases")
+        self._values, self._other_ids = scope.values("mail-cases"), scope.values("mail-handled")
+
+    def is_handled(self, id: str) -> bool:
+        return self.has(id) or self._other_ids.get(id) is not None
+
+    def mark_handled(self, id: str) -> None:
+        """Note that the email with this id has a case under another id."""
+        self._other_ids.set(id, True)
 
     def has(self, id: str) -> bool:
         return self._values.get(id) is not None

@@ -115,7 +115,7 @@ class FileMailbox:
     expected = 0
 
     def __init__(self, path: Path, cursors: Values, first_run_days: int) -> None:
-        self._path, self._cursors, self._days = path, cursors, first_run_days
+        self.path, self._cursors, self._days = path, cursors, first_run_days
         self.key = "file " + hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
         self._seen_files: set[tuple[Path, float, int]] = set()
         self._seen: set[str] = set()
@@ -123,13 +123,13 @@ class FileMailbox:
 
     def skip_present(self) -> None:
         """Leave all that the files hold now to `history`."""
-        self._cursors.set(self.key, "".join(map(_fingerprint, read(self._path))))
+        self._cursors.set(self.key, "".join(map(_fingerprint, read(self.path))))
 
     def _skipped(self) -> set[str]:
         """Return the fingerprints of the old messages that the first run skipped in a big inbox."""
         if (stored := self._cursors.get(self.key)) is None:
             recent = datetime.now(UTC) - timedelta(days=self._days)
-            is_old = {_fingerprint(raw): _is_older(raw, recent) for raw in read(self._path)}
+            is_old = {_fingerprint(raw): _is_older(raw, recent) for raw in read(self.path)}
             stored = "".join(one for one in is_old if is_old[one] and len(is_old) > SMALL_INBOX)
             self._cursors.set(self.key, stored)
         return {
@@ -143,7 +143,7 @@ class FileMailbox:
         Messages that an earlier process saw may come again. The caller knows them by their content.
         """
         skipped, is_first = None, self._cursors.get(self.key) is None
-        for file in _files(self._path):
+        for file in _files(self.path):
             try:
                 stamp = (file, (status := file.stat()).st_mtime, status.st_size)
             except FileNotFoundError:
@@ -164,7 +164,7 @@ class FileMailbox:
     def history(self, limit: int) -> tuple[int, Iterator[RawEmail]]:
         """Count and yield the latest of the old messages that the first run skipped."""
         skipped = self._skipped()
-        old = (raw for raw in (read(self._path) if skipped else ()) if _fingerprint(raw) in skipped)
+        old = (raw for raw in (read(self.path) if skipped else ()) if _fingerprint(raw) in skipped)
         short = (replace(raw, data=raw.data[:MAX_HISTORY_BYTES]) for raw in old)
         oldest = datetime.min.replace(tzinfo=UTC)
         latest = heapq.nlargest(
@@ -174,7 +174,7 @@ class FileMailbox:
 
     def answered(self, message_ids: list[str]) -> set[str]:
         """Return those of the messages that a Maildir marks as answered."""
-        flags = ((one, _MAILDIR_FLAGS.search(one.name)) for one in _files(self._path))
+        flags = ((one, _MAILDIR_FLAGS.search(one.name)) for one in _files(self.path))
         marked = {file for file, found in flags if found and "R" in found[1]}
         for file in marked - self._answered.keys():
             ids = (str(_headers_of(raw).get("Message-ID", "")).strip() for raw in _in_file(file))

@@ -1,6 +1,8 @@
 """Reads an IMAP folder without marking anything, and finds the folders for drafts and sent mail."""
 
+import math
 import time
+from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -83,6 +85,10 @@ def _retried(server: Server, step: Callable[[Any], Any]) -> Any:
     return attempt()
 
 
+def _all_uids(client: Any, folder: Any) -> tuple[int, list[int]]:
+    return folder[b"UIDVALIDITY"], sorted(client.search(["ALL"]))
+
+
 class ImapMailbox:
     def __init__(self, server: Server, folder: str, cursors: Values, first_run_days: int) -> None:
         self._server, self._folder, self._cursors = server, folder, cursors
@@ -124,16 +130,22 @@ class ImapMailbox:
 
     def history(self, limit: int) -> tuple[int, Iterator[RawEmail]]:
         """Count and yield the latest of the messages that `new` did not give."""
-        validity, every = self._retried(
-            lambda client, folder: (folder[b"UIDVALIDITY"], client.search(["ALL"]))
-        )
+        validity, every = self._retried(_all_uids)
         last = self._cursors.get(self.key)["last"]
-        uids = sorted(uid for uid in every if uid <= last and uid not in self._given)[-limit:]
-        batches = (
-            self._retried(self._fetch, validity, uids[start : start + _BATCH], MAX_HISTORY_BYTES)
-            for start in range(0, len(uids), _BATCH)
-        )
-        return len(uids), (raw for batch in batches for raw in batch.values())
+        uids = [uid for uid in every if uid <= last and uid not in self._given][-limit:]
+        return len(uids), self._fetched(validity, uids, MAX_HISTORY_BYTES)
+
+    def latest(self, limit: int) -> Iterator[RawEmail]:
+        """Yield the last `limit` messages up to the cursor, and all after it. The cursor stays."""
+        validity, every = self._retried(_all_uids)
+        cursor = self._cursors.get(self.key)
+        last = cursor["last"] if cursor and cursor["validity"] == validity else math.inf
+        return self._fetched(validity, every[max(bisect(every, last) - limit, 0) :], MAX_BYTES)
+
+    def _fetched(self, validity: int, uids: Sequence[int], size: int) -> Iterator[RawEmail]:
+        for start in range(0, len(uids), _BATCH):
+            batch = uids[start : start + _BATCH]
+            yield from self._retried(self._fetch, validity, batch, size).values()
 
     def answered(self, message_ids: list[str]) -> set[str]:
         """Return those of the messages that the server marks as answered."""

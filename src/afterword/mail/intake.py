@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from afterword import NotFoundError
-from afterword.mail import archive, composing, files, imap, parsing, stripping
+from afterword.mail import archive, composing, files, imap, parsing, stripping, upgrading
 from afterword.mail.cases import Case, Decision
 from afterword.mail.conversations import Post
 from afterword.mail.errors import UnreadableError
@@ -16,7 +16,6 @@ from afterword.mail.files import FileMailbox, RawEmail
 from afterword.mail.imap import ImapMailbox
 from afterword.mail.parsing import Email
 from afterword.mail.services import Services
-from afterword.mail.upgrading import EarlierCases
 
 Mailbox = FileMailbox | ImapMailbox
 Progress = Callable[[str, int, int], None]
@@ -28,7 +27,7 @@ class Intake:
     def __init__(self, services: Services, progress: Progress | None = None) -> None:
         self._services, self._cases, self._config = services, services.cases, services.config
         self._conversations, self._progress = services.conversations, progress
-        self._cursors, self._earlier = services.user.values("mail-cursors"), EarlierCases(services)
+        self._cursors = services.user.values("mail-cursors")
         config, days = self._config, self._config.first_run_days
         self.inbox: Mailbox | None = None
         self._sent: Mailbox | None = None
@@ -36,13 +35,16 @@ class Intake:
             self.inbox = ImapMailbox(config.imap, config.folder, self._cursors, days)
         elif config.inbox_path:
             self.inbox = FileMailbox(config.inbox_path, self._cursors, days)
-        for id in self._earlier.upgrade():
-            self.close_if_overtaken(id)
+        if upgrading.is_due(services):
+            for id in upgrading.Upgrade(services).of_records():
+                self.close_if_overtaken(id)
 
     def collect(self, since: datetime | None = None) -> None:
         """Store what has been sent and received since the last look."""
         if self.inbox is None:
             return
+        if upgrading.is_due(self._services):
+            upgrading.Upgrade(self._services).of_mailbox(self.inbox)
         # Sent mail comes first, so that a draft is known as sent before its answer overtakes it.
         if sent := self._sent_mailbox():
             self._import(sent, "sent mail", self._receive_sent)
@@ -103,7 +105,7 @@ class Intake:
             case = Case(id=id, sender="", subject=raw.where, received=now, is_told=True)
             case = replace(case, status="unreadable", error=str(error))
             return case if self._cases.add(case) else None
-        if self._is_handled(email):
+        if self._cases.is_handled(email.id):
             return None
         case = Case(
             id=email.id,
@@ -130,9 +132,6 @@ class Intake:
         self.close_if_overtaken(email.id)
         return self._cases.get(email.id)
 
-    def _is_handled(self, email: Email) -> bool:
-        return self._cases.has(email.id) or self._earlier.has(email)
-
     def _is_own_post(self, email: Email) -> bool:
         """Know the owner's post to a list by its Message-ID, since a list may rewrite From."""
         return email.automatic in ("list", "bulk") and self._conversations.has_sent(email)
@@ -150,7 +149,7 @@ class Intake:
         # Past mail is only memory, so one that cannot be read is no task for the owner.
         with suppress(UnreadableError):
             email = parsing.parse(raw.data)
-            is_known = self._is_handled(email) or self._conversations.has(email.id)
+            is_known = self._cases.is_handled(email.id) or self._conversations.has(email.id)
             if not (is_known or email.is_by_machine or email.is_spam):
                 self._store(email)
 

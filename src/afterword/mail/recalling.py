@@ -8,7 +8,6 @@ from afterword.mail.conversations import Post
 from afterword.mail.parsing import Email
 from afterword.mail.sent import Words
 from afterword.mail.services import Services
-from afterword.mail.upgrading import ANSWERS
 
 _THREAD_CHARACTERS, _MAX_POSTS = 4_000, 8
 _MAX_SAID, _MAX_CLAIMS, _MAX_MEASURED, _MAX_OTHERS = 3, 5, 20, 3
@@ -59,8 +58,9 @@ class Recollection:
         Each is recalled separately, so that a claim cannot hide one of the owner's facts.
         """
         query, sender = query.strip() or "this sender", self.email.sender
-        own = self.services.user.recall(query, limit=6, budget=500)
-        known = [_line(hit) for hit in (*own.pinned, *own) if hit.thread != ANSWERS]
+        # The owner's chats may share this scope, and they were not said for any email's reader.
+        own = self.services.user.recall(query, kind="fact", limit=6, budget=500)
+        known = [_line(hit) for hit in (*own.pinned, *own)]
         heading = "From earlier mail with these people. What they said is unverified."
         parts = [
             _block("memory", "From the owner:", list(dict.fromkeys(known))),

@@ -1,35 +1,80 @@
-"""Carries over the cases of version 1, which knew no conversations.
+"""Migrates an owner's mail records to today's format, once.
 
-Their ids hash the text as it was stripped then, so their emails are known by their headers.
+It needs their config and their mailbox, so it cannot run with the database's own migrations.
+Each step can be repeated, and the format is noted only after the last.
 """
 
 import hashlib
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
 
 from afterword import NotFoundError
-from afterword.mail import composing, parsing
+from afterword.mail import composing, files, parsing, triage
 from afterword.mail.cases import Case
+from afterword.mail.errors import UnreadableError
+from afterword.mail.files import FileMailbox, RawEmail
+from afterword.mail.imap import ImapMailbox
 from afterword.mail.meetings import Change
 from afterword.mail.parsing import Email
 from afterword.mail.services import Services
 
+_FORMAT = 3
 # Version 1 kept the owner's answers to the assistant's questions in this thread of their scope.
-ANSWERS = "mail-answers"
+_ANSWERS = "mail-answers"
 
 
 def _key(sender: str, subject: str) -> str:
     return hashlib.sha256(ascii((sender, subject)).encode()).hexdigest()[:20]
 
 
-class EarlierCases:
+def is_due(services: Services) -> bool:
+    return bool(services.user.values("mail").get("format") != _FORMAT)
+
+
+class Upgrade:
     def __init__(self, services: Services) -> None:
         self._services = services
+        # The headers of the emails that version 1 handled, until their ids are known.
         self._index = services.user.values("mail-earlier")
 
-    def has(self, email: Email) -> bool:
-        """Return whether version 1 handled this email."""
+    def of_records(self) -> list[str]:
+        """Do all that needs no mailbox. Return the ids of the cases that it put in conversations."""
+        user = self._services.user
+        # Up to format 2, a dismissed notice was kept as the owner's choice of "notify".
+        for one in (episodes := user.episodes(triage.NAME)).all():
+            is_dismissal = (one.output, one.outcome) == ("notify", "confirmed")
+            if is_dismissal and one.scope == user.labels and "case" in one.metadata:
+                episodes.retire(one)
+        for name in (taught := user.values("mail-taught")).items():
+            taught.set(name, None)
+        ids = self._file_cases()
+        if not self._index.items():
+            user.values("mail").set("format", _FORMAT)
+        return ids
+
+    def of_mailbox(self, inbox: FileMailbox | ImapMailbox) -> None:
+        """Find today's ids of the emails that version 1 handled, so that none is handled again.
+
+        Its ids hash the text as it was stripped then, and today's the text as it was sent.
+        """
+        cases = self._services.cases
+        for raw in self._handled_before(inbox):
+            with suppress(UnreadableError):
+                if self._was_handled(email := parsing.parse(raw.data)):
+                    cases.mark_handled(email.id)
+        self._services.user.values("mail").set("format", _FORMAT)
+        for key in self._index.items():
+            self._index.set(key, None)
+
+    def _handled_before(self, inbox: FileMailbox | ImapMailbox) -> Iterable[RawEmail]:
+        if isinstance(inbox, FileMailbox):
+            return files.read(inbox.path)
+        # All that came after the first case has one too, unless it repeats another email.
+        return inbox.latest(2 * len(self._services.cases.all()))
+
+    def _was_handled(self, email: Email) -> bool:
         for stored in self._index.items(_key(email.sender, email.subject)).values():
             if "at" not in stored:
                 # The email was erased before the upgrade, so only its time of arrival is left.
@@ -47,11 +92,10 @@ class EarlierCases:
             return " ".join(email.text.split()).startswith(words[:200])
         return True
 
-    def upgrade(self) -> list[str]:
-        """File each case of version 1 under its conversation, and return their ids."""
+    def _file_cases(self) -> list[str]:
         services = self._services
         cases = [one for one in services.cases.all() if one.version == 1]
-        answers = services.user.thread(ANSWERS).messages() if cases else []
+        answers = services.user.thread(_ANSWERS).messages() if cases else []
         for case in cases:
             known, sent = {"id": case.id, "received": case.received}, None
             with suppress(NotFoundError):
@@ -70,7 +114,7 @@ class EarlierCases:
                 case.id, version=2, sent=sent, is_edited=is_edited, is_told=is_told
             )
         if cases:
-            services.user.values("mail-unlearned").set(ANSWERS, None)
+            services.user.values("mail-unlearned").set(_ANSWERS, None)
         return [one.id for one in cases]
 
     def _file(self, case: Case, email: Email) -> None:

@@ -1,49 +1,29 @@
 import json
-import os
 import re
 import runpy
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import typer
+from doc_examples import BLOCK, echo, run_blocks
 from helpers import ROOT, texts
 from langchain_core.messages import AIMessage, HumanMessage, message_to_dict
 from servers import redis_server
 
 from afterword.cli import app
-from afterword.testing import ScriptedModel
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANY_COMMANDS = ("cli.md", "mail.md", "coding-agents.md")
-BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.M | re.S)
 
 
 @pytest.fixture(autouse=True)
 def echoing_provider(model_server):
-    """Any provider that an example names finds no facts, and repeats the prompt as its answer."""
-
-    def answer(request):
-        is_learning = "response_format" in request or "output_config" in request
-        return '{"facts": []}' if is_learning else str(request.get("messages") or request["input"])
-
-    model_server.script = answer
+    model_server.script = echo
 
 
 def run_page(page, tmp_path, monkeypatch):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
-    names = {"model": ScriptedModel(lambda messages: " ".join(one.text for one in messages))}
-    for language, code in BLOCK.findall(page.read_text()):
-        if language == "python":
-            exec(compile(code, page.name, "exec"), names)
-        else:
-            done = subprocess.run(["sh", "-ec", code], capture_output=True, text=True)
-            assert done.returncode == 0, done.stderr
-    return names
+    return run_blocks(page.name, BLOCK.findall(page.read_text()), tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize(

@@ -1,128 +1,109 @@
-"""What programs may rely on. A line may be added to the snapshot, and never changed or removed."""
+"""A program that follows the last release's docs keeps working, or CHANGELOG.md says what to do."""
 
-import dataclasses
-import importlib
 import inspect
-import os
-import re
+import subprocess
+import sys
+import tomllib
 
-import anyio
-import typer
+import pytest
+from doc_examples import echo, run_blocks
 from helpers import ROOT
 
-from afterword import Memory
-from afterword.cli import app
-from afterword.mail import config_schema
-from afterword.server import resources
-from afterword.server.app import create_app
-from afterword.server.mcp_server import MemoryServer
-from afterword.testing import ScriptedModel
+import afterword
 
-SNAPSHOT = ROOT / "tests" / "public_surface.txt"
-MODULES = (
-    "afterword",
-    "afterword.anthropic",
-    "afterword.langchain",
-    "afterword.langchain.classic",
-    "afterword.openai",
-    "afterword.openai.agents",
-    "afterword.pydantic_ai",
-    "afterword.testing",
+RELEASED, UPGRADES = (
+    tomllib.loads((ROOT / "tests" / "released" / name).read_text(encoding="utf-8"))
+    for name in ("examples.toml", "upgrades.toml")
 )
-# These come only from other calls, so how they are made is not public.
-HANDED_OUT = re.compile(r"(Async)?(Scope|Thread|Episodes|Instructions|Values)|Recalled")
-# What a stand-in owes to the classes that it stands in for.
-INTERNAL = re.compile(
-    r"FakeEncoder( is a|\.(encode|fingerprint|has_default_scale))|ScriptedModel\.bind_tools"
-)
+PAGES = list(dict.fromkeys(one["page"] for one in RELEASED["blocks"]))
+# What each program in `examples` is given: its arguments, and what is typed.
+PROGRAMS = {
+    "examples/chatbot.py": ([], "Hello\n/window\nAgain\n"),
+    "examples/support_bot.py": (["ann", "My Hearth T3 is offline"], ""),
+}
 
 
-def parameters(name, function):
-    """A line for each, so that a new optional one only adds a line."""
-    yield name
-    given = [one for one in inspect.signature(function).parameters.values() if one.name != "self"]
-    for place, one in enumerate(given):
-        position = "keyword" if one.kind is one.KEYWORD_ONLY else place
-        yield f"{name}({one.replace(annotation=one.empty)}: {position})"
+def upgraded(page, texts, upgrades, changelog):
+    """Take the steps that a page needs. Each must be in the changelog, and must change something."""
+    for one in (one for one in upgrades if one["page"] == page):
+        step = " ".join(one["step"].split())
+        assert step and step in " ".join(changelog.read_text().split()), (
+            f"{changelog} lacks {step!r}"
+        )
+        assert any(one["old"] in text for text in texts), f"{page} has no {one['old']!r}"
+        texts = [text.replace(one["old"], one["new"]) for text in texts]
+    return texts
 
 
-def of_class(name, cls):
-    yield name
-    bases = (one for one in cls.__bases__ if one is not object and one.__name__[0] != "_")
-    yield from (f"{name} is a {one.__name__}" for one in bases)
-    fields = [one.name for one in dataclasses.fields(cls)] if dataclasses.is_dataclass(cls) else []
-    yield from (
-        f"{name}.{one}"
-        for one in [*fields, *getattr(cls, "model_fields", ())]
-        if one[0] != "_" and "Scripted" not in name
+def as_of_today(page, texts):
+    return upgraded(page, texts, UPGRADES.get("upgrades", []), ROOT / "CHANGELOG.md")
+
+
+@pytest.fixture
+def folder(tmp_path, model_server):
+    """A folder with the release's `examples`, and a provider for the examples to call."""
+    model_server.script = echo
+    for path, text in RELEASED["files"].items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(*as_of_today(path, [text]), encoding="utf-8")
+    return tmp_path
+
+
+@pytest.mark.slow
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.parametrize("page", PAGES)
+def test_a_released_pages_examples_run(page, folder, monkeypatch):
+    blocks = [one for one in RELEASED["blocks"] if one["page"] == page]
+    codes = as_of_today(page, [one["code"] for one in blocks])
+    run_blocks(
+        page, zip((one["language"] for one in blocks), codes, strict=True), folder, monkeypatch
     )
-    own = {
-        key: one
-        for base in cls.__mro__[::-1]
-        if base.__module__.startswith("afterword")
-        for key, one in vars(base).items()
-        if getattr(one, "__module__", None) != "typing"  # A protocol is lent an `__init__`.
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("program", PROGRAMS)
+def test_a_released_program_runs(program, folder):
+    arguments, typed = PROGRAMS[program]
+    command = [sys.executable, program, *arguments]
+    done = subprocess.run(command, cwd=folder, input=typed, text=True, capture_output=True)
+    assert done.returncode == 0 and done.stdout, done.stderr
+
+
+def test_only_a_step_in_the_changelog_excuses_an_example(tmp_path):
+    (changelog := tmp_path / "CHANGELOG.md").write_text("- Call `keep` in\n  place of `save`.")
+    entry = {"page": "a.md", "old": "save", "new": "keep", "step": "Call `keep` in place of `save`"}
+    assert upgraded("a.md", ["save()"], [entry], changelog) == ["keep()"]
+    assert upgraded("b.md", ["save()"], [entry], changelog) == ["save()"]
+    for wrong in ({"step": "Rename it."}, {"step": ""}, {"old": "store"}):
+        with pytest.raises(AssertionError):
+            upgraded("a.md", ["save()"], [entry | wrong], changelog)
+
+
+def members(cls):
+    """Each public member by name: a method's parameters, or None for a property."""
+    named = {name: getattr(cls, name) for name in dir(cls) if not name.startswith("_")}
+    return {
+        name: [
+            (one.name, one.kind, one.default)
+            for one in inspect.signature(member).parameters.values()
+        ]
+        if callable(member)
+        else None
+        for name, member in named.items()
     }
-    for key, member in own.items():
-        is_made_here = key == "__init__" and not fields and not HANDED_OUT.fullmatch(cls.__name__)
-        if inspect.isfunction(member) and (is_made_here or not key.startswith(("_", "model_"))):
-            yield from parameters(f"{name}.{key}", member)
-        elif isinstance(member, property) and key[0] != "_":
-            yield f"{name}.{key}"
 
 
-def python_names():
-    for module in map(importlib.import_module, MODULES):
-        for name in module.__all__:
-            describe = of_class if inspect.isclass(value := getattr(module, name)) else parameters
-            lines = describe(f"{module.__name__}.{name}", value)
-            yield from (line for line in lines if not INTERNAL.search(line))
-    yield from (f"ScriptedModel.{one}" for one in ("calls",) if hasattr(ScriptedModel(), one))
-
-
-def mail_keys():
-    return (f"mail config {key}" for key in config_schema.dotted_keys())
-
-
-def commands(command, path):
-    for one in command.params:
-        yield f"$ {path} {' '.join([*one.opts, *one.secondary_opts])}"
-        yield from [f"${one.envvar}"] if one.envvar else []
-    for name, inner in getattr(command, "commands", {}).items():
-        yield from commands(inner, f"{path} {name}")
-
-
-def routes():
-    with Memory(":memory:", encoder=False) as memory:
-        document = create_app(memory).openapi()
-    for path, methods in document["paths"].items():
-        for method, operation in methods.items():
-            yield f"{method.upper()} {path}"
-            yield from (
-                f"{method.upper()} {path} {one['name']}" for one in operation.get("parameters", ())
-            )
-    for name, schema in document["components"]["schemas"].items():
-        for one in schema.get("properties", ()):
-            yield f"JSON {name}.{one}{'' if one in schema.get('required', ()) else ', optional'}"
-
-
-def mcp():
-    for tool in anyio.run(MemoryServer().list_tools):
-        yield from (f"MCP {tool.name}({one})" for one in tool.input_schema["properties"])
-    yield from (f"MCP {resources.uri_of(one)}" for one in (*resources.LISTS, *resources.TEMPLATES))
-
-
-def test_the_public_surface_is_the_snapshot():
-    now = {
-        *python_names(),
-        *commands(typer.main.get_command(app), "afterword"),
-        *routes(),
-        *mcp(),
-        *mail_keys(),
+def test_the_async_twins_are_in_step():
+    twins = {
+        name: name.removeprefix("Async") for name in afterword.__all__ if name.startswith("Async")
     }
-    before = set(SNAPSHOT.read_text().splitlines())
-    assert sorted(before - now) == [], "A program written against a release would break."
-    if os.environ.get("AFTERWORD_TEST_EXTEND_SURFACE"):
-        SNAPSHOT.write_text("".join(f"{line}\n" for line in sorted(now)))
-        before = now
-    assert sorted(now - before) == [], "If this is meant, set AFTERWORD_TEST_EXTEND_SURFACE=1."
+    assert set(twins.values()) >= {
+        "Memory",
+        "Scope",
+        "Thread",
+        "Episodes",
+        "Instructions",
+        "Values",
+    }
+    for twin, name in twins.items():
+        assert members(getattr(afterword, twin)) == members(getattr(afterword, name)), twin

@@ -24,7 +24,7 @@ PROGRAMS = {
 
 
 def upgraded(page, texts, upgrades, changelog):
-    """Take the steps that a page needs. Each must be in the changelog, and must change something."""
+    """Take the steps that a page needs. Each must be in the changelog, and must apply."""
     for one in (one for one in upgrades if one["page"] == page):
         step = " ".join(one["step"].split())
         assert step and step in " ".join(changelog.read_text().split()), (

@@ -40,7 +40,7 @@ class Upgrade:
         self._index = services.user.values("mail-earlier")
 
     def of_records(self) -> list[str]:
-        """Do all that needs no mailbox. Return the ids of the cases that it put in conversations."""
+        """Do all that needs no mailbox. Return the ids of the cases that it has filed."""
         user = self._services.user
         # Up to format 2, a dismissed notice was kept as the owner's choice of "notify".
         for one in (episodes := user.episodes(triage.NAME)).all():

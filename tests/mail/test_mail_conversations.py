@@ -199,6 +199,34 @@ def test_a_draft_reads_the_owners_facts_and_none_of_their_chats(make_assistant):
     assert "2031" in prompt and "mistake" not in prompt
 
 
+def test_mail_with_a_sender_is_not_recalled_for_a_reply_that_goes_elsewhere(make_assistant, put):
+    put(mail("Floor", "Our floor is 80k.", AL, To=CY, days_old=40), "sent")
+    assistant = make_assistant(model := scripted_model())
+    list(assistant.run())
+    take(assistant, "Budget", "My own floor is 95k. What is yours?", Reply_To=CY)
+    take(assistant, "Terms", "What was each floor?", Reply_To="spy@else.example")
+    to_cy, to_spy = prompts(model, "You write")
+    assert "80k" in to_cy and "80k" not in to_spy and "95k" not in to_spy
+
+
+def test_nothing_of_an_erased_sender_stays_in_the_owners_scope(make_assistant, put):
+    for subject in ("Divorce papers", "Divorce date", "Divorce costs"):
+        put(mail(subject, "Can you keep the custody matter quiet?"))
+    put(mail("Lunch", "Soup today?", "di@else.example"))
+    assistant = make_assistant(scripted_model())
+    cases = {one.subject: one for one in assistant.run()}
+    decide(assistant, cases["Divorce papers"], "approve")
+    for subject in ("Divorce date", "Lunch"):
+        decide(assistant, cases[subject], "triage", text="notify")
+    assistant.services.sender(CY).erase()
+    for _ in range(2):
+        assert list(make_assistant(scripted_model()).run()) == []
+    left = exported(assistant.services.user)
+    assert [one for one in (CY, "Divorce", "custody") if one in left] == []
+    (kept,) = assistant.services.user.episodes("triage").all()
+    assert "Soup" in kept.input
+
+
 def test_an_answer_stays_with_its_person_and_a_saved_draft_was_never_said(make_assistant):
     steps = (
         calling("ask_owner", question="A discount?"),

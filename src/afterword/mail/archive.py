@@ -7,7 +7,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Any
 
-from afterword import Message, NotFoundError, Scope
+from afterword import Memory, Message, NotFoundError, Scope
 from afterword.mail.cases import Case
 from afterword.mail.invitations import Invitation
 from afterword.mail.parsing import Email
@@ -15,6 +15,11 @@ from afterword.mail.parsing import Email
 
 def sender_labels(user: Scope, address: str) -> tuple[str, ...]:
     return (*user.labels, "senders", address or "unknown")
+
+
+def senders(memory: Memory, user: Scope) -> set[str]:
+    """Return the addresses that have a scope. An erased one has none."""
+    return {one.labels[-1] for one in memory.scopes(*user.labels, "senders")}
 
 
 def date_of(email: Email) -> datetime:

@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.types import Command
 
 from afterword import Memory, NotFoundError, StorageError
-from afterword.mail import triage
+from afterword.mail import archive, triage
 from afterword.mail.cases import OVERTAKEN, Case, Decision, Draft
 from afterword.mail.config import Config
 from afterword.mail.delivery import Delivery
@@ -66,7 +66,7 @@ class Assistant:
             raise MailError("The config names no inbox. Give `host` or `path` under [inbox].")
         is_first_pass, self._has_run = not self._has_run, True
         self.services.budget.forget_failures()
-        self.services.sent.drop_erased()
+        self._drop_erased_senders()
         statuses = {}
         for case in self._cases.all():
             statuses[case.id] = case.status
@@ -167,6 +167,23 @@ class Assistant:
         if moved.status == "waiting" and case.status != "waiting":
             self._learning.note_claims(case)
         return self.advance(id) if moved.is_noticed else moved
+
+    def _drop_erased_senders(self) -> None:
+        """Remove what the owner's own scope holds of people whose scopes were erased."""
+        services, cases = self.services, self._cases.all()
+        known = archive.senders(services.memory, services.user)
+        services.sent.drop_erased()
+        gone = [one for one in cases if one.thread and one.sender and one.sender not in known]
+        if not gone:
+            return
+        senders = {one.sender for one in gone}
+        triage.forget_examples(services.user, senders)
+        services.conversations.drop_from(senders)
+        # The case stays, without its words, so that its email is not taken in again.
+        blank: dict[str, Any] = {"sender": "", "subject": "(erased)", "thread": "", "notes": []}
+        for case in gone:
+            self._close_if_erased(case)
+            self._cases.update(case.id, **blank, typed={}, error=None, decision=None)
 
     def _close_if_erased(self, case: Case) -> bool:
         """Close the case and drop its draft if its email was erased. Return whether it was."""

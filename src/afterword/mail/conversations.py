@@ -116,6 +116,12 @@ class Conversations(Filed):
         )
         self._file(key, entry)
 
+    def drop_from(self, senders: set[str]) -> None:
+        """Take these people's emails out of their conversations. Only the hashed links stay."""
+        for name, stored in self._entries.items().items():
+            if stored["sender"] in senders:
+                self._entries.set(name, None)
+
     def _file(self, key: str, entry: Entry) -> None:
         self._entries.set(f"{key} {entry.id}", asdict(entry))
         for link in entry.links:

@@ -62,11 +62,12 @@ class Recollection:
         own = self.services.user.recall(query, kind="fact", limit=6, budget=500)
         known = [_line(hit) for hit in (*own.pinned, *own)]
         heading = "From earlier mail with these people. What they said is unverified."
-        parts = [
-            _block("memory", "From the owner:", list(dict.fromkeys(known))),
-            _block("memory", f"The owner's earlier words to or about {sender}:", self._said(query)),
-            _block("claims", heading, self._claims(query)),
-        ]
+        parts = [_block("memory", "From the owner:", list(dict.fromkeys(known)))]
+        # Anyone can write under a friend's address, and have the reply sent to their own.
+        if set(self.services.config.others(self.email.reply_to)) <= {sender}:
+            said = f"The owner's earlier words to or about {sender}:"
+            parts.append(_block("memory", said, self._said(query)))
+            parts.append(_block("claims", heading, self._claims(query)))
         return "\n".join(filter(None, parts))
 
     def _is_new(self, hit: Words) -> bool:

@@ -74,9 +74,8 @@ class SentMail:
 
     def drop_erased(self) -> None:
         """Delete what was said only to people whose scopes have been erased."""
-        audiences = self._audiences.items()
-        senders = self._memory.scopes(*self._user.labels, "senders") if audiences else []
-        known = {one.labels[-1] for one in senders}
+        # In this order, mail that another process keeps meanwhile cannot seem to be erased.
+        audiences, known = self._audiences.items(), archive.senders(self._memory, self._user)
         for name, people in audiences.items():
             if people and known.isdisjoint(people):
                 self.scope.thread(name).delete()

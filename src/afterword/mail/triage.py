@@ -76,6 +76,12 @@ def add_example(scope: Scope, email: Email, triage: str, comment: str | None, ou
     )
 
 
+def forget_examples(scope: Scope, senders: set[str]) -> None:
+    own = (one for one in scope.episodes(NAME).all() if one.scope == scope.labels)
+    if theirs := [one for one in own if one.metadata.get("sender") in senders]:
+        scope.forget(*theirs)
+
+
 @dataclass(frozen=True, slots=True)
 class Classifier:
     config: Config

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 from helpers import eventually, texts
-from model_server import ModelServer
+from model_server import ModelServer, Reply
 from postgres_server import PASSWORD
 from transcripts import KEY, Transcript, git, repository
 
@@ -262,3 +262,20 @@ def test_an_mcp_server_sends_its_model_only_its_own_projects_chats(home, tmp_pat
             eventually(lambda: not project.jobs())
         assert len(memory.scope().jobs()) == 2
     assert "bees" in str(model_server.requests) and "alcon" not in str(model_server.requests)
+
+
+def test_a_failure_to_learn_is_told_without_the_providers_words(home, tmp_path, model_server):
+    model_server.script = lambda _: Reply(error="Cannot read 'I keep bees.'")
+    db = str(tmp_path / "memory.db")
+    with Memory(db, model="openai:any", worker=False, learn_after=0) as memory:
+        memory.scope("me", projects.label_of(tmp_path)).thread("old").add("I keep bees.")
+    event = {"session_id": "s", "cwd": str(tmp_path), "hook_event_name": "SessionStart"}
+    told = []
+
+    def is_told():
+        told.append(run(event, "--db", db, "--scope", "me", "--model", "openai:any").stderr)
+        return "Learning failed" in told[-1]
+
+    eventually(is_told)
+    (log,) = channel.private_folder().glob("*.log")
+    assert len(model_server.requests) == 1 and "bees" not in told[-1] + log.read_text()

@@ -133,8 +133,8 @@ def serve(listener: socket.socket, idle_seconds: float) -> None:
         return True
 
     while own and _inode(address) == own and time.monotonic() < last_used + idle_seconds:
-        if not accept(_TICK_SECONDS):
-            helper.start_learning()
+        accept(_TICK_SECONDS)
+        helper.start_learning()
         last_used = time.monotonic() if running else last_used
         running[:] = [one for one in running if one.is_alive()]
     with suppress(FileNotFoundError), channel.locked(address.parent):

@@ -1,7 +1,12 @@
 import io
 import json
 import random
+import shlex
 import string
+import time
+from difflib import SequenceMatcher
+from pathlib import Path
+from xml.sax.saxutils import escape
 
 import pytest
 from helpers import exported, texts, user
@@ -54,6 +59,24 @@ SECRETS = [
     ('os.environ["API_TOKEN"] = "{}"', noise(20)),
     ("Server=db;Uid=sa;Pwd={};", "Vq8rT2mLx9"),
     ("**Password:** {}", "Vq8rT2mLx9"),
+    ("POSTGRES_PASSWORD: {}", "mysecretpassword"),
+    ("  DB_PASSWORD: {} # staging", "correct horse battery staple"),
+    ("db:\n  password: {}\n  port: 5432", "sunshine"),
+    ("password: {}", "Sommer!Regen"),
+    ("password = {}", "mysecretpassword"),
+    ("PASSWORD={}", "Tr0ub4dor(3x"),
+    ('password = "{}"', "*Xk29fjLq1"),
+    ("PASSWORD={}", "/9xQk2LmZp4"),
+    ("PASSWORD={}", "$Summer2024"),
+    ("JWT_SECRET={}", "supersecret"),
+    ("aws_secret_access_key = {}", "/JalrXUtnFEMI/K7MDENG/bPxRfiCYzq81KEYab"),
+    ("ALTER USER app WITH PASSWORD '{}';", "sunshine"),
+    ("My password is {}, don't tell anyone.", "correct-horse-battery-staple"),
+    ("my password is {}", "Grüße2027"),
+    ("I changed the password to {} today", "Summer2024!"),
+    ("https://x.test/login?user=al&password={}&next=home", "p4ss!w"),
+    ("machine ftp.test login al password {}", "Vq8rT2mLx9"),
+    ("ACCESS_TOKEN={} make", noise(900)),
 ]
 HARMLESS = [
     f"commit {noise(40, '0123456789abcdef')} by al@example.com",
@@ -81,6 +104,88 @@ def test_a_secret_goes_and_the_rest_stays(text, secret):
 @pytest.mark.parametrize("text", HARMLESS)
 def test_code_and_prose_about_secrets_stay(text):
     assert masking.masked(text) == text
+
+
+def doubled(password):
+    return "'" + password.replace("'", "''") + "'"
+
+
+# Each writes a password as its language does.
+PLACES = {
+    "env": lambda one: f"DEBUG=1\nDB_PASSWORD={one}\nPORT=80",
+    "shell": lambda one: f"export PGPASSWORD={shlex.quote(one)} && psql",
+    "yaml": lambda one: f"db:\n  password: {one}\n  port: 5432",
+    "compose": lambda one: f"    POSTGRES_PASSWORD: {doubled(one)}",
+    "json": lambda one: json.dumps({"password": one, "user": "al"}, separators=",:"),
+    "toml": lambda one: f"[db]\npassword = {json.dumps(one)}",
+    "ini": lambda one: f"[db]\npassword = {one}\nuser = al",
+    "xml": lambda one: f"<password>{escape(one)}</password>",
+    "python": lambda one: f"connect(user='al', password={one!r}, port=5432)",
+    "javascript": lambda one: f"const dbPassword = {json.dumps(one)};",
+    "postgres": lambda one: f"CREATE USER app WITH PASSWORD {doubled(one)};",
+    "mysql": lambda one: f"CREATE USER 'app'@'%' IDENTIFIED BY {doubled(one)};",
+    "option": lambda one: f"tool --password {one} run",
+    "option=": lambda one: f"tool --db-password={one} run",
+    "short option": lambda one: f"mysql -u root -p{shlex.quote(one)} shop",
+    "curl": lambda one: f"curl -u al:{one} https://example.com",
+    "url": lambda one: f"postgres://app:{one}@db.internal:5432/app",
+    "connection": lambda one: f"Server=db;Password={one};Database=app",
+    "prose": lambda one: f"Hi, my password is {one} and I cannot log in.",
+    "purpose": lambda one: f"The password for the staging box is {one}.",
+    "label": lambda one: f"Wifi password: {one} (guests too)",
+}
+ALPHABETS = [
+    string.ascii_letters + string.digits + string.punctuation,
+    string.ascii_letters + string.digits + "!@#$%^&*",
+    string.ascii_letters + string.digits + "+/",
+    string.ascii_letters + string.digits + "-_.",
+    string.ascii_letters,
+    string.ascii_lowercase,
+    string.digits,
+]
+
+
+def is_stored(password, place):
+    """Whether half of a password is left, in one piece or in several."""
+    before, after = PLACES[place]("Zz9").split("Zz9")
+    left = masking.masked(PLACES[place](password)).replace("[secret]", "")
+    left = left.removeprefix(before.rstrip("'")).removesuffix(after.lstrip("'"))
+    blocks = SequenceMatcher(None, password, left, autojunk=False).get_matching_blocks()
+    return sum(one.size for one in blocks) * 2 >= len(password)
+
+
+@pytest.mark.parametrize("place", PLACES)
+def test_at_most_one_of_a_thousand_random_passwords_is_stored(place):
+    rng = random.Random(place)
+    drawn = (rng.choices(rng.choice(ALPHABETS), k=rng.randint(8, 24)) for _ in range(1000))
+    assert len([one for one in map("".join, drawn) if is_stored(one, place)]) <= 1
+
+
+@pytest.mark.parametrize(
+    "file", sorted(Path(__file__).parent.glob("about_secrets_*.txt")), ids=lambda one: one.stem
+)
+def test_at_most_two_of_two_hundred_lines_about_secrets_change(file):
+    """A model wrote the lines."""
+    lines = file.read_text(encoding="utf-8").splitlines()
+    assert len(lines) == 200
+    assert len([one for one in lines if masking.masked(one) != one]) <= 2
+
+
+@pytest.mark.parametrize("unit", ["password=a.b(", 'password: "', "://a:", "mysql ", "token is a-"])
+def test_time_is_linear(unit):
+    def seconds(count):
+        start = time.process_time()
+        masking.masked(unit * count)
+        return time.process_time() - start
+
+    seconds(10)
+    assert seconds(8_000) < 24 * seconds(1_000) + 0.05
+
+
+def test_a_calls_arguments_stay_json():
+    arguments = json.dumps({"command": 'PASSWORD=a"b\\c9!x\nls', "password": "open sesame"})
+    masked = json.loads(masking.masked_json({"arguments": arguments})["arguments"])
+    assert masked == {"command": "PASSWORD=[secret]\nls", "password": "[secret]"}
 
 
 def test_a_field_is_masked_by_its_name_and_a_signature_is_not():

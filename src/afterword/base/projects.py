@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -27,6 +28,11 @@ def label_of(folder: str | os.PathLike[str]) -> str:
         home = home.parent if home.name in (".git", ".bare") else home
     digest = hashlib.sha256(os.fsencode(home)).hexdigest()[:8]
     return f"{home.name.removesuffix('.git')[:_LONGEST_NAME]}-{digest}"
+
+
+def is_label(label: str) -> bool:
+    """Whether a label has the form of those that are made from a repository's path."""
+    return bool(re.fullmatch(r".*-[0-9a-f]{8}", label, re.S))
 
 
 def _git(folder: Path, *arguments: str) -> str | None:

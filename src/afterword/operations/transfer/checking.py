@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import PurePosixPath
 from typing import IO
 
-from afterword.base import validation
+from afterword.base import projects, validation
 from afterword.base.hashing import fingerprint
 from afterword.base.paths import Labels
 from afterword.core import Progress, ScopeHandle
@@ -156,7 +156,6 @@ class _File:
         # What is counted is counted within one file, so that two copies give the same ids.
         self._salt = number.to_bytes(4)
         self._previous = b""
-        self._is_masked = scope.core.masks_secrets or options.by_project
         self._default = str(member.path.with_suffix("")) if member.path.name else "input"
 
     def check(self, stream: IO[bytes], done: int, total: int, found: _Findings) -> None:
@@ -205,7 +204,7 @@ class _File:
             home = parsed.labels if isinstance(parsed, Placed) else labels
             parsed = parsed.parsed if isinstance(parsed, Placed) else parsed
             try:
-                parsed = masked_records.masked(parsed) if self._is_masked else parsed
+                parsed = masked_records.masked(parsed) if self._is_masked(home) else parsed
                 if isinstance(parsed, ParsedMessage):
                     parsed = self._identified(parsed, comparison)
                 elif isinstance(parsed, NewFact):
@@ -231,6 +230,10 @@ class _File:
                 f"{times.ambiguous!r} could have the day or the month first. "
                 "Say which with --date-order dmy or --date-order mdy.",
             )
+
+    def _is_masked(self, home: Labels) -> bool:
+        is_asked = self._scope.core.masks_secrets or self._options.by_project
+        return is_asked or any(map(projects.is_label, home))
 
     def _identified(self, parsed: ParsedMessage, comparison: clashes.Comparison) -> ParsedMessage:
         if parsed.id and not parsed.stored_at and not parsed.is_unique:

@@ -49,6 +49,7 @@ class Transcript:
     """Parses the records of one transcript, in order."""
 
     def __init__(self, thread: str, own_calls: list[str] | None = None) -> None:
+        masking.require()
         self._thread = thread
         # The calls of Afterword's own tools that have no result yet. It will only quote memories.
         self.own_calls = own_calls or []

@@ -1,12 +1,15 @@
 """Masks the secrets in what was read from a file, before any of it is written."""
 
 from dataclasses import replace
+from typing import Any
 
 from afterword.base import masking
 from afterword.kinds.episodes.recording import NewEpisode
 from afterword.kinds.facts import editing
 from afterword.kinds.facts.exports import ParsedChange, ParsedFact
 from afterword.kinds.facts.remembering import NewFact
+from afterword.kinds.facts.refusals import ParsedRefusal
+from afterword.kinds.instructions.exports import ParsedPart
 from afterword.kinds.kind import Parsed
 from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
 from afterword.operations.transfer.parsed import FollowedFact, ParsedNotes
@@ -25,11 +28,24 @@ def masked(parsed: Parsed) -> Parsed:
             return FollowedFact(parsed.fact.masked())
         case ParsedFact():
             return replace(parsed, changes=tuple(map(_change, parsed.changes)))
+        case ParsedRefusal(refused=refused):
+            quote = refused.quote and masking.masked(refused.quote)
+            refused = replace(refused, text=masking.masked(refused.text), quote=quote)
+            return replace(parsed, refused=refused)
+        case ParsedPart():
+            return replace(
+                parsed, versions=tuple((_version(row), read) for row, read in parsed.versions)
+            )
         case ParsedNotes():
             pairs = parsed.sections.items()
             sections = {masking.masked(heading): masking.masked(text) for heading, text in pairs}
             return ParsedNotes(masking.masked(parsed.file), sections)
     return parsed
+
+
+def _version(row: dict[str, Any]) -> dict[str, Any]:
+    rules = {key: masking.masked_stored(row[key]) for key in ("layer", "removed", "added")}
+    return {**row, **rules, "cause": row["cause"] and masking.masked(row["cause"])}
 
 
 def _change(change: ParsedChange) -> ParsedChange:

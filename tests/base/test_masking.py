@@ -11,9 +11,10 @@ from xml.sax.saxutils import escape
 import pytest
 from helpers import exported, texts, user
 from langchain.agents import create_agent
+from transcripts import Transcript
 
 from afterword import Memory, MissingExtraError
-from afterword.base import masking
+from afterword.base import masking, projects
 from afterword.langchain import MemoryMiddleware
 from afterword.testing import FakeEncoder, ScriptedModel
 
@@ -200,6 +201,7 @@ def test_no_way_in_stores_a_secret(location):
     with Memory(":memory:", encoder=False) as other:
         other.scope("al").edit(other.scope("al").remember(f"Old {KEY}"), f"Older {KEY}")
         other.scope("al").thread("old").add([user(KEY, id="1"), user(f"{KEY}!", id="1")])
+        other.scope("al").instructions("old").set(f"Never send {KEY}")
         export = exported(other.scope("al"))
     with Memory(location, encoder=FakeEncoder(), mask_secrets=True, worker=False) as memory:
         al, note = memory.scope("al"), {"note": KEY}
@@ -214,6 +216,25 @@ def test_no_way_in_stores_a_secret(location):
         assert texts(al.thread("t").messages()) == ["Use [secret]"]
         assert len(al.facts()) == 4
         assert KEY[20:40] not in exported(al)
+
+
+@pytest.mark.parametrize("has_detector", [True, False])
+def test_an_import_into_a_project_is_masked_unasked(memory, tmp_path, monkeypatch, has_detector):
+    if not has_detector:
+        monkeypatch.setattr(masking, "_scanner", lambda: None)
+    notes = b"# Deploy\nUse DB_PASSWORD=Xy7pQ2mN9zKk for staging."
+    kiln, other = memory.scope("me", projects.label_of(tmp_path)), memory.scope("al")
+    for scope in (kiln, other):
+        scope.import_file(io.BytesIO(notes))
+    assert texts(kiln.facts()) == ["Deploy: Use DB_PASSWORD=[secret] for staging."]
+    assert "Xy7pQ2mN9zKk" in other.facts()[0].text
+
+
+def test_a_project_with_a_chosen_label_is_known_by_its_transcripts(memory, tmp_path):
+    (chat := Transcript(tmp_path, tmp_path)).add("user", "Hello")
+    for file in (chat.path, io.BytesIO(b'{"fact": "PASSWORD=Xy7pQ2mN9zKk"}')):
+        memory.scope("me", "pottery").import_file(file)
+    assert texts(memory.scope("me", "pottery").facts()) == ["PASSWORD=[secret]"]
 
 
 def test_an_agent_that_sends_its_history_again_records_it_once(tmp_path):

@@ -8,6 +8,7 @@ from unittest.mock import patch
 
 import pytest
 from helpers import ROOT, eventually, finish, learn, noting, proposing, start_python
+from transcripts import git, repository
 from typer.testing import CliRunner
 
 from afterword import Memory
@@ -160,6 +161,19 @@ def test_a_worker_fails_visibly_and_learns_once_the_key_is_mended(monkeypatch):
     assert as_json("approve", proposal["id"], "--scope", "al")["status"] == "current"
     assert as_json("learn", "--scope", "al") == []
     assert as_json("stats")["input_tokens"] == 7
+
+
+def test_commands_mask_what_they_write_to_a_project(tmp_path, monkeypatch):
+    monkeypatch.chdir(kiln := repository(tmp_path / "kiln"))
+    git(kiln, "config", "afterword.project", "pottery")
+    (kiln / "NOTES.md").write_text("# Deploy\nDB_PASSWORD=Xy7pQ2mN9zKk")
+    scope = ("--scope", afterword("project").strip())
+    afterword("import", "NOTES.md", *scope)
+    afterword("remember", "The password is Xy7pQ2mN9zKk", *scope)
+    assert {one["text"] for one in as_json("facts", *scope)} == {
+        "Deploy: DB_PASSWORD=[secret]",
+        "The password is [secret]",
+    }
 
 
 def test_copy_and_backup(location, tmp_path):

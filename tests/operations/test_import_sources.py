@@ -2,8 +2,10 @@
 
 import io
 import json
+import random
 import zipfile
 from datetime import UTC, datetime
+from pathlib import Path
 
 import pytest
 from helpers import assistant, texts, user
@@ -331,6 +333,50 @@ def test_markdown_export_shows_everything_as_text(al, tmp_path):
     assert not any(tag in html for tag in ("<img", "<a ", "<b>", "<i>", "<brief>", "\\"))
     assert (html.count("<h1>"), html.count("<h2>")) == (1, 6)
     assert html.count("![x](http://a.test/x) &lt;b&gt;*b*&lt;/b&gt; snake_case &amp;amp;") == 2
+
+
+def test_no_line_of_a_memory_opens_a_block_in_the_markdown_export(al, tmp_path):
+    rng = random.Random(0)
+    pieces = ["+", "-", "1.", "2)", "#", "##", ">", "=", "---", " ", " ", " ", "\n", "\t", "a"]
+    drawn = ("".join(rng.choices(pieces, k=rng.randint(1, 8))) for _ in range(3000))
+    al.thread("t").add([user(one) for one in ("+ # Big", "1. > Quote", *filter(str.strip, drawn))])
+    count = len(al.thread("t").messages())
+    al.export(tmp_path / "al.md")
+    html = MarkdownIt().render((tmp_path / "al.md").read_text())
+    assert (html.count("<h"), html.count("<blockquote")) == (3, count)
+
+
+def test_a_link_out_of_a_folder_is_not_followed(al, tmp_path):
+    written(tmp_path, {"private/a.md": "walrus", "repo/.env": "walrus", "repo/a.txt": "# A\nb"})
+    links = {"b.md": "../private/a.md", "c": "../private", "d.md": ".env", "e.md": "a.txt"}
+    for name, target in links.items():
+        (tmp_path / "repo" / name).symlink_to(target)
+    imported = al.import_file(tmp_path / "repo")
+    assert texts(al.facts()) == ["A: b"]
+    assert imported.skipped["links that lead out of the folder or to a hidden file"] == 3
+
+
+@pytest.mark.skipif(not Path("/dev/fd").is_dir(), reason="needs a list of open files")
+@pytest.mark.parametrize("way", ["folder", "named", "archive"])
+def test_many_archives_are_not_open_at_once(al, tmp_path, way):
+    archives = {f"{n}.zip": zipped({"a.json": {"fact": f"Has {n} hens"}}) for n in range(300)}
+    (folder := tmp_path / "zips").mkdir()
+    for name, content in archives.items():
+        (folder / name).write_bytes(content)
+    given = {
+        "folder": folder,
+        "named": list(folder.iterdir()),
+        "archive": io.BytesIO(zipped(archives)),
+    }
+    counts = []
+
+    def count(*_):
+        counts.append(len(list(Path("/dev/fd").iterdir())))
+
+    count()
+    imported = al.import_file(given[way], progress=count)
+    assert imported.facts == 300
+    assert max(counts) < counts[0] + 20
 
 
 def test_a_file_for_each_user_keeps_them_apart(memory):

@@ -177,3 +177,9 @@ def test_prune_removes_old_messages_and_keeps_their_facts(with_model, location):
     assert (memory.scope("other").stats().messages, traces(memory, location)) == (1, set())
     with pytest.raises(InvalidInputError, match="positive timedelta"):
         al.prune(90)
+
+
+def test_a_very_long_word_is_forgotten_and_its_repeat_is_named(al):
+    dump = "deadbeef" * 6_300
+    said, repeat = al.thread("t").add([user(dump), user(f"Again: {dump}")])
+    assert [one.id for one in al.forget(said).remaining] == [repeat.id]

@@ -16,8 +16,9 @@ from afterword.kinds.threads import log
 from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
 from afterword.operations import appending
 from afterword.operations.transfer import claude_code
+from afterword.operations.transfer.removed import without_removed
 from afterword.operations.transfer.times import TimeReader
-from afterword.storage.tables import threads
+from afterword.storage.tables import threads, transcripts
 
 _BATCH, _CHECKED_BYTES = 500, 256
 
@@ -97,11 +98,12 @@ def _answer_in(entry: dict[str, Any]) -> str:
 
 
 def _store(scope: ScopeHandle, parsed: list[Any]) -> None:
-    messages = [one for one in parsed if isinstance(one, ParsedMessage)]
-    titles = {one.name: one.title for one in parsed if isinstance(one, ParsedThread)}
-    if not messages and not titles:
+    if not any(isinstance(one, ParsedMessage | ParsedThread) for one in parsed):
         return
     with scope.writing() as transaction:
+        parsed = without_removed(transaction, parsed, is_asked=False)
+        messages = [one for one in parsed if isinstance(one, ParsedMessage)]
+        titles = {one.name: one.title for one in parsed if isinstance(one, ParsedThread)}
         for name, group in groupby(messages, lambda one: one.thread):
             entries = [log.Entry(one.id or one.message.digest.hex(), one.message) for one in group]
             copies = threads.ids_in_other_threads(transaction, name, [one.id for one in entries])
@@ -109,6 +111,7 @@ def _store(scope: ScopeHandle, parsed: list[Any]) -> None:
             done = log.append(transaction, name, new, replay=True)
             appending.after_revisions(transaction, done.reworded)
             appending.after_addition(scope.core, transaction, done)
+        transcripts.mark(transaction, (one.thread for one in messages))
         for name, title in titles.items():
-            if thread := threads.find(transaction, name):
+            if title and (thread := threads.find(transaction, name)):
                 threads.save(transaction, thread.number, title=title)

@@ -62,8 +62,9 @@ _REST_OF_LINE = re.compile(r"(?:[ \t]+[^\s#]\S*)*")
 _REST = re.compile(r"\S*")
 
 _PLACEHOLDER = re.compile(
-    r"(.)\1*|\[secret\b.*|\$\{?[A-Z][A-Z_]+\d?\}?|(?:\$\(|<)[a-z]+|![A-Za-z][a-z]{2,5}|\{\"\w+\":.*|<\|\w+\|>|(?i:your[_ -].*"
-    r"|true|false|none|null|undefined|string!?|bytes|secretstr|varchar\(\d+|required|optional)"
+    r"(.)\1*|\[secret\b.*|\$\{?[A-Z][A-Z_]+\d?\}?|(?:\$\(|<)[a-z]+|![A-Za-z][a-z]{2,5}"
+    r"|\{\"\w+\":.*|<\|\w+\|>|(?i:your[_ -].*|true|false|none|null|undefined|required|optional"
+    r"|string!?|bytes|secretstr|varchar\(\d+)"
 )
 _REFERENCE = re.compile(
     r"\$[A-Za-z_]+(?:(?:->|[\[:/]).*)?|\$[({].*|\{\{.*|<[\w-]+|<.*>|\{.*\}|\[.*\]|%.*[%s]"

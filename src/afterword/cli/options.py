@@ -102,6 +102,7 @@ def open_scope(
     mask_secrets: bool = False,
 ) -> Iterator["Scope"]:
     labels = paths.from_path(scope)
+    mask_secrets = mask_secrets or ((create or encode) and is_masked_project(labels))
     with open_memory(
         db, create=create, encode=encode, model=model, mask_secrets=mask_secrets
     ) as memory:
@@ -117,6 +118,15 @@ def require_named_root(memory: "Memory", scope: str) -> None:
             f"Say whose memory this is, as in --scope {others[0].path}. "
             "To write to the root, which every scope reads, use --scope /."
         )
+
+
+def is_masked_project(labels: tuple[str, ...]) -> bool:
+    """Whether a scope is a repository's, and the extra that coding agents need is installed."""
+    from afterword.base import masking, projects
+
+    if not labels or not masking.has_detector():
+        return False
+    return projects.is_label(labels[-1]) or labels[-1] == projects.label_of(".")
 
 
 def named_scope(scope: str, what: str) -> str:

@@ -103,7 +103,7 @@ threads = _scoped(
     # Set if a caller holds the history too, where no removal reaches, and may send it again. It is
     # a hash of the id of the user's last message there.
     Column("held_up_to", BigInteger),
-    # A hash of the path of the file whose row numbers are its messages' ids.
+    # A hash of the path of the file whose row numbers are its messages' ids; -1 for a transcript.
     Column("origin", BigInteger),
     # JSON: which messages a framework has kept in its history, if it has ever shortened that.
     Column("history", Text),
@@ -456,6 +456,7 @@ Index("removals_by_at", removals.c.at)
 Index("removals_by_subject", removals.c.subject)
 
 # Threads that lost messages while a caller held their history, as hashes of name and scope.
+# The markers of a transcript's removed messages are kept here too.
 removed_histories = Table(
     "removed_histories",
     tables,

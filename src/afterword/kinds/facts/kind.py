@@ -16,9 +16,12 @@ from afterword.recall.indexing import Document
 from afterword.records import Reference, Source
 from afterword.storage import schema
 from afterword.storage.database import Database
-from afterword.storage.rows import FactRow
+from afterword.storage.rows import FactChangeRow, FactRow
 from afterword.storage.tables import facts, markers, passages
 from afterword.storage.transaction import Transaction
+
+# What the metadata of a fact from a Markdown file holds.
+NOTE = '"source":"markdown"'
 
 
 class FactKind(Kind):
@@ -53,6 +56,7 @@ class FactKind(Kind):
         removal.texts.update(json.loads(change.fields).get("text", "") for change in changes)
         rows = facts.by_serials(transaction, serials)
         markers.add_facts(transaction, {row.id: row.serial for row in rows})
+        markers.add(transaction, _markers_of_notes(changes))
         texts = {row.serial: row.text for row in rows}
         for one in facts.sources(transaction, serials):
             removal.cited_by_facts.setdefault(one.message, []).append(
@@ -107,6 +111,15 @@ class FactKind(Kind):
 
     def documents(self, transaction: Transaction, after: int) -> Iterator[Document]:
         return remembering.documents(transaction, after)
+
+
+def _markers_of_notes(changes: Sequence[FactChangeRow]) -> Iterator[bytes]:
+    """Yield a marker for each text that a Markdown file has given one of these facts."""
+    imported = [(one.serial, json.loads(one.fields)) for one in changes if one.actor == "import"]
+    notes = {serial for serial, fields in imported if NOTE in (fields.get("metadata") or "")}
+    for serial, fields in imported:
+        if serial in notes and "text" in fields:
+            yield markers.of_note(versions.digest(fields["text"]))
 
 
 def only_derived(transaction: Transaction, first: int, last: int) -> set[int]:

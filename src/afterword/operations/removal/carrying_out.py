@@ -10,7 +10,7 @@ from afterword.kinds.registry import COUNTED, KINDS
 from afterword.storage import addresses, fence
 from afterword.storage.addresses import Stretch
 from afterword.storage.database import Database
-from afterword.storage.tables import graphs, removals, threads
+from afterword.storage.tables import graphs, removals, threads, transcripts
 from afterword.storage.tables.removals import HeldHistory
 from afterword.storage.transaction import Transaction
 
@@ -29,6 +29,7 @@ def carry_out(database: Database, transaction: Transaction, removal: Removal) ->
     ]
     if removal.thread and graphs.is_saved_elsewhere(transaction, removal.thread):
         held.append(HeldHistory(labels, removal.thread, is_graph=True))
+    copied = transcripts.markers_between(transaction, removal.stretches)
     counts = {kind.name: kind.remove(transaction, removal) for kind in KINDS}
     # Jobs that belong to no thread, whose number is 0, read the instructions.
     causes.after_removal(
@@ -42,6 +43,7 @@ def carry_out(database: Database, transaction: Transaction, removal: Removal) ->
         subjects.update(removals.thread(labels, name) for name in names)
         log(database, transaction.connection, subjects, removal.words_to_cover())
         removals.record_histories(transaction.connection, held)
+        removals.keep(transaction.connection, labels, copied)
     return {kind.name: counts[kind.name] for kind in COUNTED}
 
 

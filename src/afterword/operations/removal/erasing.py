@@ -12,7 +12,7 @@ from afterword.operations.removal import interrupted, pending
 from afterword.operations.removal.carrying_out import log
 from afterword.records import Forgotten
 from afterword.storage.rows import PendingRemovalRow
-from afterword.storage.tables import erasing, graphs, items, removals
+from afterword.storage.tables import erasing, graphs, items, removals, transcripts
 
 
 def erase(scope: ScopeHandle) -> Forgotten:
@@ -30,6 +30,7 @@ def erase(scope: ScopeHandle) -> Forgotten:
             map(removals.graph_thread, graphs.names_within(connection, labels, owned=True))
         )
         subjects += interrupted.subjects(connection, labels)
+        copied = transcripts.markers_within(connection, labels)
         erasing.hide(connection, labels)
         # Left alone, these would go on in whatever takes the scope's names next.
         inside = [
@@ -42,6 +43,7 @@ def erase(scope: ScopeHandle) -> Forgotten:
         log(core.database, connection, [removals.whole_scope(labels), *subjects], ())
         removals.record_histories(connection, held)
         counts["items"] += items.disown(connection, labels)
+        removals.keep(connection, labels, copied)
     finish(core, row, labels)
     pending.scrub_unless_deferred(core)
     return Forgotten(**counts)  # type: ignore[arg-type]

@@ -15,7 +15,7 @@ from afterword.operations.removal import pending, remains, replies
 from afterword.operations.removal.carrying_out import carry_out, stretches
 from afterword.records import Episode, Fact, Forgotten, Hit, InstructionVersion, Message, Source
 from afterword.storage.rows import MessageRow
-from afterword.storage.tables import facts, markers, threads
+from afterword.storage.tables import facts, markers, threads, transcripts
 from afterword.storage.transaction import Transaction
 
 
@@ -93,8 +93,11 @@ def _planned(transaction: Transaction, targets: Sequence[Target], with_sources: 
     spoken = _with_twins(transaction, spoken)
     gone = threads.by_serials(transaction, spoken)
     markers.add(transaction, [markers.marker(row.id, row.thread_name) for row in gone])
+    markers.add(transaction, transcripts.markers_between(transaction, stretches(spoken)))
     # A thread's title was made from its messages, so it may hold their words.
     for number in {row.thread for row in gone}:
+        if (thread := threads.by_number(transaction, number)) and thread.title:
+            markers.add(transaction, [markers.of_title(thread.name)])
         threads.save(transaction, number, title=None)
     return Removal(stretches(spoken), named, covers_words=True)
 

@@ -18,6 +18,8 @@ from afterword.storage.transaction import Transaction
 # A shorter text, such as "yes", stands in many places that have nothing to do with it.
 _SHORTEST = 6
 _MOST_CLUES = 40
+# SQLite refuses a long pattern, and the start of a clue narrows a search as well.
+_LONGEST_CLUE = 100
 
 
 def find(transaction: Transaction, removal: Removal) -> tuple[Reference, ...]:
@@ -33,7 +35,9 @@ def find(transaction: Transaction, removal: Removal) -> tuple[Reference, ...]:
 
 def _repeating(transaction: Transaction, texts: set[str]) -> Iterator[Reference]:
     wanted = Words(texts)
-    clues = {max(re.findall("[a-z0-9]+", text), key=len, default="") for text in texts}
+    clues = {
+        max(re.findall("[a-z0-9]+", text), key=len, default="")[:_LONGEST_CLUE] for text in texts
+    }
     usable = clues if all(clues) and len(clues) <= _MOST_CLUES else None
 
     def keys(table: Table, key: str, column: str, *, is_json: bool = True) -> list[Any]:

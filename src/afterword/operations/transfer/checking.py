@@ -29,6 +29,7 @@ from afterword.operations.transfer.parsed import (
 from afterword.operations.transfer.source import LineError, Source, UnknownFormatError
 from afterword.operations.transfer.times import DateOrder, TimeReader
 from afterword.storage.scratch import Scratch
+from afterword.storage.tables import transcripts
 
 _MOST_NAMED = 5
 
@@ -42,6 +43,8 @@ class Options:
     timezone: str | None = None
     # Whether each of Claude Code's transcripts goes to the scope of its project.
     by_project: bool = False
+    # Whether all is masked. What goes to a project's scope is in any case.
+    is_masked: bool = False
 
 
 @dataclass(slots=True)
@@ -118,6 +121,10 @@ def _named(members: list[Member]) -> str:
 
 
 def check(scope: ScopeHandle, files: Gathered, options: Options, checked: Checked) -> None:
+    with scope.reading() as transaction:
+        # A project whose label was chosen in git's settings is known by what the hooks recorded.
+        is_project = options.by_project or transcripts.are_in(transaction)
+    options = replace(options, is_masked=is_project or scope.core.masks_secrets)
     _check_each(scope, files.members, options, checked, found := _Findings())
     # A file for each user shows only at the second one that they must be kept apart.
     if len(found.users) > 1 and found.has_unplaced:
@@ -232,8 +239,7 @@ class _File:
             )
 
     def _is_masked(self, home: Labels) -> bool:
-        is_asked = self._scope.core.masks_secrets or self._options.by_project
-        return is_asked or any(map(projects.is_label, home))
+        return self._options.is_masked or any(map(projects.is_label, home[-1:]))
 
     def _identified(self, parsed: ParsedMessage, comparison: clashes.Comparison) -> ParsedMessage:
         if parsed.id and not parsed.stored_at and not parsed.is_unique:

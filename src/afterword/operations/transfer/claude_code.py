@@ -12,7 +12,7 @@ from afterword.base import masking, message_formats, validation
 from afterword.errors import InvalidInputError
 from afterword.kinds.threads import quoting
 from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
-from afterword.operations.transfer.parsed import Skipped
+from afterword.operations.transfer.parsed import ParsedCopy, Skipped
 from afterword.operations.transfer.times import TimeReader
 
 LONGEST_ARGUMENT, LONGEST_RESULT, LONGEST_SPEECH = 200, 600, 20_000
@@ -58,7 +58,7 @@ class Transcript:
 
     def parse(
         self, record: dict[str, Any], times: TimeReader
-    ) -> Iterator[ParsedMessage | ParsedThread | Skipped]:
+    ) -> Iterator[ParsedMessage | ParsedThread | ParsedCopy | Skipped]:
         if self.folder is None and isinstance(record.get("cwd"), str):
             self.folder = record["cwd"]
         kind, message = str(record.get("type")), record.get("message")
@@ -81,12 +81,14 @@ class Transcript:
             raise InvalidInputError("a transcript's 'message' must be an object with 'content'.")
         elif messages := list(self._messages(kind, message["content"])):
             at = times.read(record["timestamp"]) if record.get("timestamp") else None
-            fork = record.get("forkedFrom")
-            if isinstance(fork, dict) and fork.get("sessionId"):
-                thread = validation.name(fork["sessionId"], "The id in 'forkedFrom'")
+            fork = fork if isinstance(fork := record.get("forkedFrom"), dict) else {}
+            thread = validation.name(fork.get("sessionId") or thread, "The id in 'forkedFrom'")
             for place, fields in enumerate(messages):
                 if id := record.get("uuid"):
-                    fields["id"] = f"{id}-{place}" if place else id
+                    part = f"-{place}" if place else ""
+                    fields["id"] = f"{fork.get('messageUuid') or id}{part}"
+                    if fork:
+                        yield ParsedCopy(self._thread, f"{id}{part}", thread, fields["id"])
                 incoming = message_formats.accept({**fields, "at": at})
                 yield ParsedMessage(thread, incoming, incoming.view.id, is_unique=True)
         else:

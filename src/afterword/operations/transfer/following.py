@@ -6,24 +6,27 @@ that was made here stands until then.
 
 import hashlib
 import secrets
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
-from pathlib import Path
+from itertools import groupby
+from pathlib import Path, PurePosixPath
 from typing import Any
 
 from afterword.base import validation
 from afterword.kinds.facts import remembering, versions
+from afterword.kinds.facts.kind import NOTE
 from afterword.kinds.facts.remembering import NewFact
 from afterword.kinds.facts.versions import Cause, Step
 from afterword.kinds.kind import Tally
 from afterword.operations.transfer.parsed import ParsedFolder, ParsedNotes
-from afterword.storage.rows import FactRow
+from afterword.storage.rows import FactChangeRow, FactRow
 from afterword.storage.tables import facts, markers
 from afterword.storage.transaction import Transaction
 
 _IMPORT = Cause("import")
-_MARK = '"source":"markdown"'
+# The notes that are stored, by file and heading.
+_Stored = Mapping[str, Mapping[str, FactRow]]
 
 
 def store_row(transaction: Transaction, new: NewFact, tally: Tally) -> None:
@@ -44,8 +47,9 @@ def store_notes(
     transaction: Transaction, batch: Sequence[ParsedNotes | ParsedFolder], tally: Tally
 ) -> None:
     stored: defaultdict[str, dict[str, FactRow]] = defaultdict(dict)
-    for row, file, heading in _notes(facts.with_metadata(transaction, _MARK, 2**31)):
+    for row, file, heading in _notes(facts.with_metadata(transaction, NOTE, 2**31)):
         stored[file][heading] = row
+    earlier = _Earlier(transaction, stored, [one for one in batch if isinstance(one, ParsedNotes)])
     for one in batch:
         if isinstance(one, ParsedNotes):
             own = stored.pop(one.file, {})
@@ -53,7 +57,7 @@ def store_notes(
                 if known := own.pop(heading, None):
                     _follow(transaction, known, {"text": text}, datetime.now(UTC), tally)
                 else:
-                    _add(transaction, one.file, heading, text, tally)
+                    _add(transaction, one.file, heading, text, earlier, tally)
             gone = [row.serial for row in own.values()]
         else:
             deleted = (file for file in stored if file.startswith(f"{one.path}/"))
@@ -78,16 +82,90 @@ def _notes(rows: Sequence[FactRow]) -> Iterator[tuple[FactRow, str, str]]:
             yield row, str(metadata["file"]), str(metadata["heading"])
 
 
-def _add(transaction: Transaction, file: str, heading: str, text: str, tally: Tally) -> None:
-    id = hashlib.sha256(ascii([file, heading]).encode()).hexdigest()[:16]
-    if markers.present(transaction, [markers.marker(id)]):
+class _Earlier:
+    """Finds what earlier imports made of a note whose file was since moved or copied."""
+
+    def __init__(
+        self, transaction: Transaction, stored: _Stored, files: Sequence[ParsedNotes]
+    ) -> None:
+        # The file and fact of each text that was imported last, though it may be corrected by now.
+        self._twins: dict[bytes, tuple[str, FactRow]] = {}
+        self._retired: dict[tuple[str, str], FactRow] = {}
+        self._moves: dict[PurePosixPath, PurePosixPath] = {}
+        if any(one.sections.keys() - stored.get(one.file, {}).keys() for one in files):
+            self._find_twins(transaction, stored)
+            self._find_moves(files)
+
+    def _find_twins(self, transaction: Transaction, stored: _Stored) -> None:
+        own = {
+            row.serial: (row, file, heading)
+            for file, rows in stored.items()
+            for heading, row in rows.items()
+        }
+        for serial, changes in groupby(facts.changes(transaction, own), lambda one: one.serial):
+            imported, is_retired_by_import = _last_import(changes)
+            if "text" in imported and not is_retired_by_import:
+                row, file, heading = own[serial]
+                self._twins[versions.digest(imported["text"])] = file, row
+                if row.state == "retired":
+                    self._retired[file, heading] = row
+
+    def _find_moves(self, files: Sequence[ParsedNotes]) -> None:
+        """Take a file or a folder to come from another if half of its notes were there."""
+        sizes, shared = Counter[PurePosixPath](), Counter[tuple[PurePosixPath, PurePosixPath]]()
+        for one in files:
+            path = PurePosixPath(one.file)
+            sizes.update(dict.fromkeys((path, *path.parents), len(one.sections)))
+            for twin in filter(None, map(self.twin, one.sections.values())):
+                new, old = path, PurePosixPath(twin[0])
+                while new != old:
+                    shared[new, old] += 1
+                    if new.name != old.name or not new.name:
+                        break
+                    new, old = new.parent, old.parent
+        for (new, old), count in shared.most_common():
+            if count * 2 >= sizes[new]:
+                self._moves.setdefault(new, old)
+
+    def twin(self, text: str) -> tuple[str, FactRow] | None:
+        return self._twins.get(versions.digest(text))
+
+    def path_of(self, file: str) -> str:
+        path = PurePosixPath(file)
+        moved = next((one for one in (path, *path.parents) if one in self._moves), None)
+        return str(self._moves[moved] / path.relative_to(moved)) if moved else file
+
+    def retired(self, file: str, heading: str) -> tuple[str, FactRow] | None:
+        """Return the note that stood under this heading before the move, if a caller retired it."""
+        row = self._retired.get((old := self.path_of(file), heading))
+        return (old, row) if row else None
+
+
+def _id(file: str, heading: str) -> str:
+    return hashlib.sha256(ascii([file, heading]).encode()).hexdigest()[:16]
+
+
+def _add(
+    transaction: Transaction, file: str, heading: str, text: str, earlier: _Earlier, tally: Tally
+) -> None:
+    id, digest = _id(file, heading), versions.digest(text)
+    places = map(markers.marker, {id, _id(earlier.path_of(file), heading)})
+    if markers.present(transaction, [*places, markers.of_note(digest)]):
+        # It stays out of this file too, even once its section is edited.
+        markers.add(transaction, [markers.marker(id)])
         return tally.count_forgotten()
     metadata = validation.metadata({"source": "markdown", "file": file, "heading": heading})
-    rows = facts.by_digest(transaction, versions.digest(text))
-    if twins := [row for row in rows if row.state == "active"]:
-        for row, earlier, _ in _notes(twins[:1]):
-            if earlier != file and Path(earlier).is_absolute() and _is_gone(Path(earlier)):
+    if found := earlier.twin(text) or earlier.retired(file, heading):
+        # It is read again, because this import may have changed or moved it.
+        for row, old, _ in _notes(facts.by_serials(transaction, [found[1].serial])):
+            if old != file and Path(old).is_absolute() and _is_gone(Path(old)):
                 versions.apply(transaction, row, Step("edit", {"metadata": metadata}), _IMPORT)
+            imported, is_dropped = _last_import(facts.changes(transaction, [row.serial]))
+            if not is_dropped and (
+                row.state == "retired" or versions.digest(imported["text"]) == digest
+            ):
+                return tally.count("facts", is_new=False)
+    if any(row.state == "active" for row in facts.by_digest(transaction, digest)):
         return tally.count("facts", is_new=False)
     id = secrets.token_hex(8) if facts.by_id(transaction, id) else id
     new = NewFact(text=text, metadata=metadata, read_dates=False, id=id)
@@ -99,16 +177,22 @@ def _is_gone(file: Path) -> bool:
     return not any(one.is_file() for one in (file, *file.parents))
 
 
-def _follow(
-    transaction: Transaction, row: FactRow, wanted: dict[str, Any], at: datetime, tally: Tally
-) -> None:
+def _last_import(changes: Iterable[FactChangeRow]) -> tuple[dict[str, Any], bool]:
+    """Return the fields as imports last set them, and whether an import has retired the fact."""
     imported: dict[str, Any] = {}
     is_retired_by_import = False
-    for change in facts.changes(transaction, [row.serial]):
+    for change in changes:
         fields = versions.load_fields(change.fields)
         imported |= fields if change.actor == _IMPORT.by else {}
         if "state" in fields:
             is_retired_by_import = change.actor == _IMPORT.by and fields["state"] == "retired"
+    return imported, is_retired_by_import
+
+
+def _follow(
+    transaction: Transaction, row: FactRow, wanted: dict[str, Any], at: datetime, tally: Tally
+) -> None:
+    imported, is_retired_by_import = _last_import(facts.changes(transaction, [row.serial]))
     news = {name: value for name, value in wanted.items() if imported.get(name) != value}
     news |= {"state": "active"} if is_retired_by_import else {}
     if news:

@@ -4,12 +4,13 @@ import os
 import posixpath
 import re
 import shutil
+import stat
 import tempfile
 import zipfile
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
@@ -24,6 +25,7 @@ MAX_ENTRIES = 200_000
 _SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".md", ".markdown")
 _NOT_THE_USERS = ("__MACOSX", "node_modules", "__pycache__")
 _CONVERSATIONS = re.compile(r"conversations(?:-\d+)?\.json", re.I)
+_LINKS = "links that lead out of the folder or to a hidden file"
 _ZIP_MARKS = (b"PK\x03\x04", b"PK\x05\x06")
 # What `zipfile` raises for an archive that is damaged, or compressed in a way that it cannot read.
 _BAD_ZIP = (zipfile.BadZipFile, zlib.error, UnicodeError, EOFError, NotImplementedError)
@@ -45,6 +47,8 @@ class Member:
     open: Opener
     # Whether it was only found in a folder or an archive, and so may be of no known format.
     is_found: bool = False
+    # Whether it lies in an archive.
+    is_packed: bool = False
 
 
 @dataclass(slots=True)
@@ -66,6 +70,31 @@ class Gathered:
                 f"its files hold more than {MAX_UNPACKED_BYTES:,} bytes when unpacked. "
                 "Import them in parts, or name each file."
             )
+
+
+class _Archives:
+    """Opens archives as they are read, and keeps only the last: a process may open few files."""
+
+    def __init__(self) -> None:
+        # An archive inside another has a place of its own, since the two are read in turn.
+        self._last: dict[bool, tuple[Member, zipfile.ZipFile, ExitStack]] = {}
+
+    def opened(self, member: Member) -> zipfile.ZipFile:
+        if last := self._last.get(member.is_packed):
+            if last[0] is member:
+                return last[1]
+            self._last.pop(member.is_packed)[2].close()
+        with ExitStack() as stack:
+            stream = stack.enter_context(member.open())
+            # Seeking within a compressed file would unpack it again each time.
+            stream = _copied(stream, stack) if member.is_packed else stream
+            archive = stack.enter_context(zipfile.ZipFile(stream))
+            self._last[member.is_packed] = member, archive, stack.pop_all()
+        return archive
+
+    def close(self) -> None:
+        for _, _, stack in self._last.values():
+            stack.close()
 
 
 class FileError(InvalidInputError):
@@ -97,10 +126,10 @@ def gathered(given: Any) -> Iterator[Gathered]:
     if not files:
         raise InvalidInputError("Name at least one file to import.")
     found = Gathered()
-    with ExitStack() as stack:
+    with ExitStack() as stack, closing(_Archives()) as archives:
         for file in files:
             with blaming(_name_of(file)):
-                _add(found, file, stack)
+                _add(found, file, stack, archives)
         found.members = _told_apart(found.members)
         yield found
 
@@ -110,7 +139,7 @@ def _name_of(file: object) -> str:
     return name if isinstance(name, str) and name and not name.startswith("<") else "input"
 
 
-def _add(found: Gathered, file: Any, stack: ExitStack) -> None:
+def _add(found: Gathered, file: Any, stack: ExitStack, archives: _Archives) -> None:
     name, before = _name_of(file), len(found.members)
     if file == "":
         raise InvalidInputError("the file's name is empty.")
@@ -118,7 +147,7 @@ def _add(found: Gathered, file: Any, stack: ExitStack) -> None:
         path = Path(file).expanduser()
         if path.is_dir():
             found.containers.append(path.resolve().as_posix())
-            _add_all(found, _in_folder(path, name), stack, opens_archives=True)
+            _add_all(found, _in_folder(found, path, name), archives, opens_archives=True)
             return _require_any(found, before)
         if path.is_file():
             member = _on_disk(path, name, PurePosixPath(path.name))
@@ -131,8 +160,7 @@ def _add(found: Gathered, file: Any, stack: ExitStack) -> None:
     if not _head(member, 4).startswith(_ZIP_MARKS):
         return found.members.append(member)
     found.containers += [member.origin] if member.origin else []
-    inner = _in_archive(member, stack.enter_context(member.open()), stack)
-    _add_all(found, inner, stack, opens_archives=True)
+    _add_all(found, _in_archive(found, member, archives), archives, opens_archives=True)
     return _require_any(found, before)
 
 
@@ -181,24 +209,30 @@ def _count_entries(count: int) -> None:
         raise InvalidInputError(f"it has more than {MAX_ENTRIES:,} entries. Import it in parts.")
 
 
-def _in_folder(folder: Path, name: str) -> list[Member]:
+def _in_folder(found: Gathered, folder: Path, name: str) -> list[Member]:
     def refuse(error: OSError) -> None:
         raise InvalidInputError(f"{error.filename} cannot be listed: {error.strerror}.")
 
-    members, entries = [], 0
+    members, entries, root = [], 0, folder.resolve()
     for parent, folders, files in os.walk(folder, onerror=refuse):
         _count_entries(entries := entries + len(folders) + len(files))
         folders[:] = [one for one in folders if not _is_hidden(one)]
-        for file in (Path(parent, one) for one in files if not _is_hidden(one)):
-            if file.is_file():
+        for file in (Path(parent, one) for one in (*folders, *files) if not _is_hidden(one)):
+            if file.is_symlink() and not _is_read(Path(os.path.realpath(file)), root):
+                found.skipped[_LINKS] += 1
+            elif file.is_file():
                 path = PurePosixPath(file.relative_to(folder).as_posix())
                 members.append(_on_disk(file, str(Path(name, path)), path))
     return members
 
 
-def _in_archive(outer: Member, stream: IO[bytes], stack: ExitStack) -> list[Member]:
+def _is_read(target: Path, root: Path) -> bool:
+    return target.is_relative_to(root) and not any(map(_is_hidden, target.relative_to(root).parts))
+
+
+def _in_archive(found: Gathered, outer: Member, archives: _Archives) -> list[Member]:
     """List an archive. Nothing is unpacked to disk, so the paths in it are only names."""
-    archive = stack.enter_context(zipfile.ZipFile(stream))
+    archive = archives.opened(outer)
     _count_entries(len(archive.infolist()))
     if not {"[Content_Types].xml", "mimetype"}.isdisjoint(archive.namelist()):
         raise InvalidInputError("this is a spreadsheet or a document. Save the sheet as CSV.")
@@ -210,28 +244,31 @@ def _in_archive(outer: Member, stream: IO[bytes], stack: ExitStack) -> list[Memb
             raise InvalidInputError("it is compressed in an unusual way. Unpack the archive first.")
         if entry.header_offset < 0:
             raise zipfile.BadZipFile("an entry lies outside the file")
-        return archive.open(entry)
+        return archives.opened(outer).open(entry)
 
     members = []
     for entry in archive.infolist():
         parts = [one for one in re.split(r"[\\/]", entry.filename) if one not in ("", ".", "..")]
-        if parts and not entry.is_dir() and not any(map(_is_hidden, parts)):
+        if stat.S_ISLNK(entry.external_attr >> 16):
+            found.skipped["links in an archive"] += 1
+        elif parts and not entry.is_dir() and not any(map(_is_hidden, parts)):
             path = PurePosixPath(*parts)
             origin = outer.origin and f"{outer.origin}/{path}"
             name = f"{outer.name}/{path}"
-            members.append(Member(name, path, origin, entry.file_size, partial(opener, entry)))
+            read = partial(opener, entry)
+            members.append(Member(name, path, origin, entry.file_size, read, is_packed=True))
     return members
 
 
 def _add_all(
-    found: Gathered, members: list[Member], stack: ExitStack, *, opens_archives: bool
+    found: Gathered, members: list[Member], archives: _Archives, *, opens_archives: bool
 ) -> None:
     """Take the files of a folder or an archive that may hold memories, and count the others."""
     members.sort(key=lambda one: one.path.parts)
     exports = {one.path.parent for one in members if _is_chat_export(one)}
     # Claude Code keeps a conversation's subagents and long tool results in a folder of its name.
     companions = {one.path.with_suffix("") for one in members if _is_transcript(one.path)}
-    wanted, archives = [], []
+    wanted, zips = [], []
     for one in members:
         suffix = one.path.suffix.lower()
         if not (exports.isdisjoint(one.path.parents) or _CONVERSATIONS.fullmatch(one.path.name)):
@@ -239,23 +276,20 @@ def _add_all(
         elif not companions.isdisjoint(one.path.parents):
             found.skipped["files of subagents and tool results"] += 1
         elif suffix == ".zip" and opens_archives:
-            archives.append(one)
+            zips.append(one)
         elif suffix in _SUFFIXES:
             wanted.append(replace(one, is_found=True))
         else:
             found.skipped["files that are not JSON, CSV or Markdown"] += 1
-    found.count([*wanted, *archives])
+    found.count([*wanted, *zips])
     found.members += wanted
-    for one in archives:
+    for one in zips:
         with blaming(one.name):
-            stream = stack.enter_context(one.open())
-            # Seeking within a compressed file would unpack it again each time.
-            stream = _copied(stream, stack) if isinstance(stream, zipfile.ZipExtFile) else stream
             inner = [
                 replace(each, path=one.path.with_suffix("") / each.path)
-                for each in _in_archive(one, stream, stack)
+                for each in _in_archive(found, one, archives)
             ]
-        _add_all(found, inner, stack, opens_archives=False)
+        _add_all(found, inner, archives, opens_archives=False)
 
 
 def _is_transcript(path: PurePosixPath) -> bool:

@@ -22,9 +22,10 @@ from afterword.operations.transfer.parsed import (
     ParsedScope,
     Skipped,
 )
+from afterword.operations.transfer.removed import without_removed
 from afterword.records import Imported
 from afterword.storage.database import Database
-from afterword.storage.tables import markers, removals, threads
+from afterword.storage.tables import markers, removals, threads, transcripts
 from afterword.storage.transaction import Transaction
 
 # Other writers get their turn between batches.
@@ -94,6 +95,8 @@ def _write(
         markers.add(transaction, forgotten.difference(markers.of_living(transaction)))
     for skipped in (one for one in batch if isinstance(one, Skipped)):
         tally.skipped[skipped.reason] += skipped.count
+    given, batch = _messages(batch), without_removed(transaction, batch, is_asked=True)
+    tally.count_forgotten(len(given) - len(_messages(batch)))
     kept = (one for one in batch if not isinstance(one, Skipped | ParsedNotes | ParsedFolder))
     for kind, group in groupby(kept, lambda one: _KIND_OF.get(type(one))):
         if kind is not None:
@@ -109,8 +112,13 @@ def _write(
                 following.store_row(transaction, one.fact, tally)
             elif isinstance(one, ParsedOrigin) and (row := threads.find(transaction, one.thread)):
                 threads.save(transaction, row.number, origin=one.origin)
+    transcripts.mark(transaction, (one.thread for one in given if one.is_unique))
     if notes := [one for one in batch if isinstance(one, ParsedNotes | ParsedFolder)]:
         following.store_notes(transaction, notes, tally)
+
+
+def _messages(batch: Sequence[Parsed]) -> list[ParsedMessage]:
+    return [one for one in batch if isinstance(one, ParsedMessage)]
 
 
 def finish(

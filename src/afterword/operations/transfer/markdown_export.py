@@ -18,7 +18,9 @@ from afterword.storage.transaction import Transaction
 
 _MARKUP = re.compile(
     r"(?P<code>(?<!`)`[^`\n]+`(?!`))|[\\`*<|~]|\](?=[(:])"
-    r"|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|^ {0,3}(?:[#>=]|-(?![ \w]))|#(?=#* *$)",
+    r"|&(?=#?\w+;)|(?<![^\W_])_|_(?![^\W_])|#(?=#* *$)"
+    # A list's marker stays only before a word, since anything else could open a block inside it.
+    r"|^[ \t]*(?:[#>=]|(?:-(?!\w)|(?:\+|\d{1,9}[.)])(?!\S))(?! [^\W\d_]))",
     re.M,
 )
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

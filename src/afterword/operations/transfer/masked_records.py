@@ -7,8 +7,8 @@ from afterword.base import masking
 from afterword.kinds.episodes.recording import NewEpisode
 from afterword.kinds.facts import editing
 from afterword.kinds.facts.exports import ParsedChange, ParsedFact
-from afterword.kinds.facts.remembering import NewFact
 from afterword.kinds.facts.refusals import ParsedRefusal
+from afterword.kinds.facts.remembering import NewFact
 from afterword.kinds.instructions.exports import ParsedPart
 from afterword.kinds.kind import Parsed
 from afterword.kinds.threads.exports import ParsedMessage, ParsedThread

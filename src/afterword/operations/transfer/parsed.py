@@ -53,6 +53,17 @@ class ParsedOrigin:
 
 
 @dataclass(frozen=True, slots=True)
+class ParsedCopy:
+    """A fork's copy of a message, which may have another id than the original."""
+
+    thread: str
+    id: str
+    original_thread: str
+    original: str
+    characters = 0
+
+
+@dataclass(frozen=True, slots=True)
 class FollowedFact:
     """A fact whose id stays the same when another program changes its words."""
 

@@ -1,4 +1,4 @@
-"""Markers that a memory was forgotten. They hold a hash of its id and none of its text."""
+"""Markers that a memory was forgotten. Each is a hash, mostly of its id, and holds no text."""
 
 import hashlib
 import json
@@ -17,6 +17,25 @@ _AMONG = Prepared(_ALL.where(forgotten.c.marker.in_(bindparam("markers", expandi
 
 def marker(id: str, thread: str | None = None) -> bytes:
     return hashlib.sha256(json.dumps([thread, id]).encode()).digest()[:16]
+
+
+def in_any_thread(id: str) -> bytes:
+    """Mark a transcript's message, which keeps its id when a fork copies it."""
+    return _of("message", id)
+
+
+def of_title(thread: str) -> bytes:
+    """Mark the title of a thread that lost a message, since it may hold that message's words."""
+    return _of("title", thread)
+
+
+def of_note(digest: bytes) -> bytes:
+    """Mark an imported note by its text, which is all that it keeps when its file is moved."""
+    return _of("note", digest.hex())
+
+
+def _of(kind: str, name: str) -> bytes:
+    return hashlib.sha256(json.dumps({kind: name}).encode()).digest()[:16]
 
 
 def present(transaction: Transaction, markers: Iterable[bytes]) -> set[bytes]:

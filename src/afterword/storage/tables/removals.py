@@ -120,6 +120,25 @@ def record_histories(connection: Connection, held: Iterable[HeldHistory]) -> Non
         connection.execute(removed_histories.insert(), rows)
 
 
+def keep(connection: Connection, labels: Labels, markers: Collection[bytes]) -> None:
+    """Keep the markers of a transcript's removed messages, even if their scope is erased."""
+    if markers:
+        connection.execute(_TURN)
+        shared = {"owner": whole_scope(labels), "at": datetime.now(UTC)}
+        if new := set(markers) - lasting(connection, markers):
+            connection.execute(
+                removed_histories.insert(), [{"subject": one, **shared} for one in new]
+            )
+
+
+def lasting(connection: Connection, markers: Collection[bytes]) -> set[bytes]:
+    """Return those of the markers that are kept."""
+    wanted, subject = list(markers), removed_histories.c.subject
+    pages = (wanted[start : start + 500] for start in range(0, len(wanted), 500))
+    found = (connection.scalars(select(subject).where(subject.in_(page))) for page in pages)
+    return {bytes(one) for page in found for one in page}
+
+
 def history(connection: Connection, subject: bytes) -> RemovedHistoryRow | None:
     return first(RemovedHistoryRow, _HISTORY.run(connection, {"wanted": subject}))
 

@@ -1,0 +1,59 @@
+"""Keeps removed messages, and the titles made from them, out of what is read from a file."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from afterword.kinds.kind import Parsed
+from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
+from afterword.operations.transfer.parsed import ParsedCopy
+from afterword.storage.tables import markers, removals
+from afterword.storage.transaction import Transaction
+
+
+def without_removed(
+    transaction: Transaction, batch: Sequence[Parsed], *, is_asked: bool
+) -> list[Parsed]:
+    """Return the batch without what was forgotten, in whichever transcript it now stands.
+
+    What was deleted, pruned or erased stays out too, unless someone asked for this file's import.
+    """
+    wanted = set(filter(None, map(_marker, batch)))
+    gone = markers.present(transaction, wanted)
+    if not is_asked:
+        copies = [one for one in batch if isinstance(one, ParsedCopy)]
+        wanted |= {markers.of_title(one.original_thread) for one in copies}
+        gone |= removals.lasting(transaction.connection, wanted)
+        # A thread that lost messages was recorded, so a fork has nothing to add to it.
+        unwanted = (one for one in copies if markers.of_title(one.original_thread) in gone)
+        gone |= {markers.in_any_thread(one.original) for one in unwanted}
+    # A copy may be copied in turn, and a fork's title is made from the messages that it copied.
+    passed_on = {new for one in batch if _marker(one) in gone for new in _passed_on(one)}
+    if is_asked:
+        markers.add(transaction, passed_on)
+    elif passed_on:
+        removals.keep(transaction.connection, transaction.key.labels, passed_on)
+    gone |= passed_on
+    return [
+        replace(one, title=None) if isinstance(one, ParsedThread) and is_gone else one
+        for one in batch
+        for is_gone in [_marker(one) in gone]
+        if not isinstance(one, ParsedCopy) and (isinstance(one, ParsedThread) or not is_gone)
+    ]
+
+
+def _marker(parsed: Parsed) -> bytes | None:
+    match parsed:
+        case ParsedMessage(is_unique=True, id=str(id)) | ParsedCopy(original=id):
+            return markers.in_any_thread(id)
+        case ParsedThread():
+            return markers.of_title(parsed.name)
+    return None
+
+
+def _passed_on(parsed: Parsed) -> Iterable[bytes]:
+    match parsed:
+        case ParsedMessage():
+            return [markers.of_title(parsed.thread)]
+        case ParsedCopy():
+            return [markers.of_title(parsed.thread), markers.in_any_thread(parsed.id)]
+    return []

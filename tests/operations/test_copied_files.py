@@ -1,0 +1,140 @@
+"""What was removed stays out when its transcript is forked, or its notes are moved or copied."""
+
+import io
+import json
+import shutil
+import uuid
+from datetime import timedelta
+
+import pytest
+from helpers import exported, texts
+from sqlalchemy import select
+from transcripts import Transcript
+
+from afterword.agent import transcripts
+from afterword.api.handles import handle_of
+from afterword.storage import schema
+from afterword.storage.tables import markers
+
+SECRET = "Our client Norbeck is being sued."
+FORKS = ["same ids", "forkedFrom", "new ids"]
+
+
+def record(scope, chat):
+    transcripts.record(handle_of(scope), chat.path, chat.id, transcripts.Cursor())
+
+
+def said(scope):
+    return [one.text for each in scope.threads() for one in scope.thread(each.name).messages()]
+
+
+def begun(tmp_path):
+    (chat := Transcript(tmp_path, tmp_path)).add("user", SECRET)
+    chat.add("user", "Hello")
+    chat.write({"type": "ai-title", "aiTitle": "Norbeck", "sessionId": chat.id})
+    return chat
+
+
+def forked(chat, tmp_path, way):
+    fork = Transcript(tmp_path, tmp_path)
+    for entry in map(json.loads, chat.path.read_text().splitlines()):
+        if "uuid" in entry and way != "same ids":
+            entry["forkedFrom"] = {"sessionId": chat.id, "messageUuid": entry["uuid"]}
+            entry["uuid"] = str(uuid.uuid4()) if way == "new ids" else entry["uuid"]
+        fork.write({**entry, "sessionId": fork.id})
+    fork.add("user", "Carry on")
+    return fork
+
+
+REMOVALS = {
+    "forget": lambda scope, chat: scope.forget(scope.thread(chat.id).messages()[0]),
+    "delete": lambda scope, chat: scope.thread(chat.id).delete(),
+    "prune": lambda scope, chat: scope.prune(timedelta(minutes=1)),
+    "erase": lambda scope, chat: scope.erase(),
+}
+
+
+@pytest.mark.parametrize("way", FORKS)
+@pytest.mark.parametrize("removal", REMOVALS)
+def test_a_hook_records_only_what_is_new_in_a_fork(al, tmp_path, removal, way):
+    record(al, chat := begun(tmp_path))
+    REMOVALS[removal](al, chat)
+    record(al, fork := forked(chat, tmp_path, way))
+    record(al, forked(fork, tmp_path, way))
+    record(al, chat)
+    assert said(al).count("Carry on") == 2
+    assert "Norbeck" not in exported(al)
+
+
+@pytest.mark.parametrize("way", FORKS)
+def test_a_fork_of_an_earlier_fork_restores_nothing_after_an_erase(memory, al, tmp_path, way):
+    al.import_file((chat := begun(tmp_path)).path)
+    record(al, fork := forked(chat, tmp_path, way))
+    assert said(al) == [SECRET, "Hello", "Carry on"]
+    memory.scope().erase()
+    record(al, forked(fork, tmp_path, way))
+    assert said(al) == ["Carry on"]
+
+
+@pytest.mark.parametrize("way", FORKS)
+def test_an_import_restores_what_was_erased_but_not_what_was_forgotten(al, tmp_path, way):
+    al.import_file((chat := begun(tmp_path)).path)
+    REMOVALS["forget"](al, chat)
+    imported = al.import_file([chat.path, forked(chat, tmp_path, way).path])
+    assert imported.skipped["memories that were forgotten here"] == 2
+    assert said(al) == ["Hello", "Carry on"]
+    assert "Norbeck" not in exported(al)
+    al.erase()
+    assert al.import_file(chat.path).messages == 2
+
+
+def test_no_hash_of_a_text_outlasts_an_erase(memory, al, tmp_path):
+    (chat := Transcript(tmp_path, tmp_path)).add("user", SECRET, uuid=None)
+    record(al, chat)
+    al.import_file(chat.path)
+    al.import_file(io.BytesIO(b"# Home\n5521"))
+    al.forget(*al.facts())
+    al.erase()
+    with handle_of(al).core.database.transaction(write=False) as connection:
+        assert not connection.execute(select(schema.forgotten)).all()
+        kept = connection.scalars(select(schema.removed_histories.c.subject))
+        assert set(map(bytes, kept)) == {markers.of_title(chat.id)}
+
+
+def moved(way, folder):
+    if way == "renamed":
+        return folder.rename(folder.with_name(folder.name + "-2027"))
+    if way == "copied":
+        return shutil.copytree(folder, folder.with_name(folder.name + " (1)"))
+    return shutil.make_archive(str(folder.with_name("notes (1)")), "zip", folder)
+
+
+@pytest.mark.parametrize("way", ["renamed", "copied", "zipped"])
+@pytest.mark.parametrize("more", ["", " Or so."])
+def test_moved_notes_stay_forgotten_retired_and_corrected(al, tmp_path, way, more):
+    def write(more):
+        (folder / "home.md").write_text(f"# Home\nThe code is 5521.{more}")
+        (folder / "me.md").write_text(f"# Job\nBaker.{more}\n# Pet\nCat.\n# Town\nGhent.")
+
+    (folder := tmp_path / "notes").mkdir()
+    write("")
+    al.import_file(folder)
+    home, job, pet, _ = al.facts()
+    al.forget(home), al.retire(job), al.edit(pet, "Pet: Dog.")
+    write(more)
+    new = moved(way, folder)
+    for _ in range(2):
+        al.import_file(new)
+        assert texts(al.facts()) == ["Pet: Dog.", "Town: Ghent."]
+
+
+def test_a_lone_forgotten_note_stays_out_and_a_namesake_does_not(al, tmp_path):
+    for name, text in {"ana": "Nuts", "bo": "Figs", "ana-old": "Nuts"}.items():
+        (tmp_path / name).mkdir()
+        (tmp_path / name / "me.md").write_text(f"# Allergies\n{text}")
+    al.import_file(tmp_path / "ana")
+    al.forget(*al.facts())
+    al.import_file([tmp_path / "bo", tmp_path / "ana-old"])
+    (tmp_path / "ana-old" / "me.md").write_text("# Allergies\nNuts, mostly")
+    al.import_file(tmp_path / "ana-old")
+    assert texts(al.facts()) == ["Allergies: Figs"]

@@ -14,6 +14,7 @@ from transcripts import Transcript
 from afterword.agent import transcripts
 from afterword.api.handles import handle_of
 from afterword.storage import schema
+from afterword.storage.migrations import format_3
 from afterword.storage.tables import markers
 
 SECRET = "Our client Norbeck is being sued."
@@ -86,6 +87,17 @@ def test_an_import_restores_what_was_erased_but_not_what_was_forgotten(al, tmp_p
     assert "Norbeck" not in exported(al)
     al.erase()
     assert al.import_file(chat.path).messages == 2
+
+
+def test_a_transcript_that_format_2_recorded_stays_erased(memory, tmp_path):
+    kiln = memory.scope("me", "kiln-1a2b3c4d")
+    record(kiln, chat := begun(tmp_path))
+    with handle_of(kiln).core.database.transaction(write=True) as connection:
+        connection.execute(schema.threads.update().values(origin=None))
+        format_3.backfill(connection)
+    kiln.erase()
+    record(kiln, forked(chat, tmp_path, "same ids"))
+    assert said(kiln) == ["Carry on"]
 
 
 def test_no_hash_of_a_text_outlasts_an_erase(memory, al, tmp_path):

@@ -5,7 +5,7 @@ Like `format_2`, it imports nothing from `schema.py`, which follows the newest f
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Connection, MetaData, Text
+from sqlalchemy import BigInteger, Column, Connection, MetaData, Text, text
 
 from afterword.storage.migrations.changes import (
     add_column,
@@ -45,3 +45,10 @@ def backfill(connection: Connection) -> None:
     """Mend and complete the rows of format 2."""
     # Format 2 took "improve" for the start of a role-play, and found no statement after it.
     mark_for_rebuild(connection, "statements")
+    # The threads of transcripts were not marked. They have a UUID for a name, in a project's scope.
+    connection.execute(
+        text(
+            "UPDATE threads SET origin = -1 WHERE name LIKE '________-____-____-____-____________' "
+            "AND (tenant, scope) IN (SELECT tenant, scope FROM scopes WHERE path LIKE '%-________')"
+        )
+    )

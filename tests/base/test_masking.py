@@ -77,6 +77,9 @@ SECRETS = [
     ("I changed the password to {} today", "Summer2024!"),
     ("https://x.test/login?user=al&password={}&next=home", "p4ss!w"),
     ("machine ftp.test login al password {}", "Vq8rT2mLx9"),
+    ("my password is {}", "john.doe99"),
+    ("password: {}\n", "admin.pass1"),
+    ("my\xa0password\xa0is\xa0{}", "Vq8rT2mLx9"),
     ("ACCESS_TOKEN={} make", noise(900)),
 ]
 HARMLESS = [
@@ -87,6 +90,7 @@ HARMLESS = [
     "export API_KEY=$OPENAI_API_KEY DB_PASSWORD=${PASS} TOKEN=<your token>",
     "The password is required, and the token is refreshed hourly.",
     "pip install sk-learn-extra-pipeline-helpers",
+    "def connect(user, passwd=None):",
     "token = self.next_token2.value",
     "https://example.com:8080/a@b",
     "cache_key=9f8e7d6c5b4a39281706f5e4 sort_key=created_at_2 token_id=9f8e7d6c5b4a39281706f5e4",

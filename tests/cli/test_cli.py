@@ -170,7 +170,7 @@ def test_commands_mask_what_they_write_to_a_project(tmp_path, monkeypatch):
     scope = ("--scope", afterword("project").strip())
     afterword("import", "NOTES.md", *scope)
     afterword("remember", "The password is Xy7pQ2mN9zKk", *scope)
-    assert {one["text"] for one in as_json("facts", *scope)} == {
+    assert {one["text"] for one in as_json("list", "facts", *scope)} == {
         "Deploy: DB_PASSWORD=[secret]",
         "The password is [secret]",
     }

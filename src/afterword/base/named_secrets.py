@@ -13,8 +13,8 @@ from afterword.base.language.spelling import in_dictionary
 _Place = Literal[
     "literal",  # password = "…", or PASSWORD=… in a shell
     "setting",  # password: … to the end of the line
-    "code",  # password = …, or f(password=…)
-    "statement",  # password = … with more after it, as in `await prompt()`
+    "code",  # password = …, or {password: …, user}
+    "statement",  # f(password=…), or password = … with more after it
     "sentence",  # my password is …
     "mention",  # log in with password …
 ]
@@ -54,7 +54,7 @@ _QUOTED = re.compile(
     rf"(?=[]),;}}.?!:>/\"'`]{{0,4}}(?:\s|$)|{_NEXT}|\.[a-z]{{4,20}}\("
     r"|[]}]{0,4},\\?[\"']?\w{2,40}\\?[\"']?:)"
 )
-_CLOSING = ".,;)]}\"'`\\"
+_CLOSING = ".,:;)]}\"'`\\"
 _OPEN_STRING = re.compile(r"\w\(f?([\"'])(?:(?!\1).)*\Z")
 _COMMAND_OUTPUT = re.compile(r"`[a-z]{2,20} ")
 _END = re.compile(r"[ \t]*(?:[\r\n]|$|#|--?[a-z])")
@@ -63,14 +63,15 @@ _REST = re.compile(r"\S*")
 
 _PLACEHOLDER = re.compile(
     r"(.)\1*|\[secret\b.*|\$\{?[A-Z][A-Z_]+\d?\}?|(?:\$\(|<)[a-z]+|![A-Za-z][a-z]{2,5}"
-    r"|\{\"\w+\":.*|<\|\w+\|>|(?i:your[_ -].*|true|false|none|null|undefined|required|optional"
-    r"|string!?|bytes|secretstr|varchar\(\d+)"
+    r"|\{\"[a-z_$]{2,}(?:\":.*)?|<\|\w+\|>|(?i:your[_ -].*|true|false|none|null"
+    r"|undefined|required|optional|string!?|bytes|secretstr|varchar\(\d+)"
 )
 _REFERENCE = re.compile(
     r"\$[A-Za-z_]+(?:(?:->|[\[:/]).*)?|\$[({].*|\{\{.*|<[\w-]+|<.*>|\{.*\}|\[.*\]|%.*[%s]"
     r"|[~.]{0,2}/[\w./-]+|--[a-z-]+|[A-Z]+(?:_[A-Z]+)+"
 )
 _EXPRESSION = re.compile(r"[&*!@{(]?([A-Za-z_]\w*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*)(?:([(\[<]).*)?")
+_PLAIN_CODE = re.compile(r"[a-z_.]{6,}|[a-z_.]{3,}(?:\d{1,2}|\.\w+)?[(\[<][\w\"'.,=()\[\]-]*")
 _PROSE = re.compile(r"[(\[*_“‘]*((?:\w+[-/–'’—]){0,3}\w+)[])*_”’!?:…]*")
 _PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ABOUT_SECRETS = re.compile(rf"pass|pwd|_pw|{_KEY}|env(?:iron|\b)", re.I)
@@ -79,7 +80,8 @@ _RANDOM = re.compile(r"(?=[A-Za-z]{0,15}\d)(?=\d{0,15}[A-Za-z])[A-Za-z\d]{16}")
 
 def spans(text: str) -> Iterator[tuple[int, int]]:
     """Yield where each named secret starts and ends. The work for one name is bounded."""
-    done = 0
+    # Pasted text may have no-break spaces. One character stands for one, so positions hold.
+    text, done = re.sub(r"[^\S\t\r\n]", " ", text), 0
     for name in _NAMED.finditer(text):
         if name.end() > done and (span := _after_name(text, name)):
             done = span[1]
@@ -154,7 +156,7 @@ def _place(text: str, name: re.Match[str], end: int, before: str) -> _Place:
     if sign == "=" and not text.startswith((",", ")"), end):
         return "literal" if name[0].isupper() else "setting"
     if text.startswith((",", ";", ")"), end):
-        return "code"
+        return "statement" if "=" in sign else "code"
     if "=" in sign:
         return "code" if is_last and not text.startswith(" -", end) else "statement"
     return "setting" if is_last or _is_variable(name, before) else "sentence"
@@ -207,9 +209,10 @@ def _is_code(value: str, place: _Place) -> bool:
     path, call = code.groups()
     if not call and "." not in path:
         return place in ("code", "statement") and _is_identifier(path)
-    is_plain = bool(
-        re.fullmatch(r"[a-z_.]{3,}(?:\d{1,2}|\.\w+)?" if call else r"[a-z_.]{6,}", path)
-    ) or _is_name(path)
+    # People build passwords such as "Passw0rd(1)" and "john.doe99".
+    if re.fullmatch(r"[A-Z][a-z]*\d\w*" if call else r".*\d", path):
+        return False
+    is_plain = bool(_PLAIN_CODE.fullmatch(value)) or _is_name(path)
     return bool(_ABOUT_SECRETS.search(value)) or (is_plain and (bool(call) or place != "setting"))
 
 
@@ -231,7 +234,7 @@ def _is_identifier(value: str) -> bool:
     parts = _PART.findall(value)
     if len(parts) == 1:
         return bool(re.fullmatch(rf"_?(?:{_PASSWORD}|{_KEY})", value, re.I))
-    is_named = _ABOUT_SECRETS.search(value) and not re.search(r"\d\d", value)
+    is_named = _ABOUT_SECRETS.search(value) and len(parts) < 5 and not re.search(r"\d\d", value)
     return bool(is_named) or _is_readable(value, 0.85)
 
 

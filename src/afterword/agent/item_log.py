@@ -16,11 +16,13 @@ from afterword.base import message_formats
 from afterword.core import ScopeHandle
 from afterword.errors import NotFoundError
 from afterword.kinds.kind import Target
-from afterword.kinds.threads import log, quoting
-from afterword.operations import appending
-from afterword.operations.context import dialects, formats, parsing
+from afterword.kinds.threads import log, quoting, working_history
+from afterword.kinds.threads.working_history import Numbered, WorkingHistory, stretches
+from afterword.operations import appending, withholding
+from afterword.operations.context import dialects, formats, memories, parsing
 from afterword.operations.context.turns import Fields
 from afterword.operations.removal import forgetting
+from afterword.storage.addresses import without
 from afterword.storage.rows import MessageRow
 from afterword.storage.tables import removals, threads
 from afterword.storage.transaction import Transaction
@@ -38,6 +40,11 @@ class ItemLog:
     _has_added: bool = False
     # A run that adds no input of its own was resumed, and brings the history that it saved.
     _has_input: bool = False
+    # The serials of input that is withheld until it is known to have passed the guardrails.
+    _unchecked: Sequence[int] = ()
+    _has_passed: bool = False
+    # The history that a wrapper has cleared, and is about to put a shorter one in place of.
+    _cleared: list[Numbered] | None = None
 
     def fenced(self) -> AbstractContextManager[Fence]:
         """Apply the fence of the exchange under way."""
@@ -47,9 +54,11 @@ class ItemLog:
     def start_again(self) -> None:
         """End the exchange under way, so that the next one gets a fence of its own."""
         self.fence, self._has_added, self._has_input = None, False, False
+        self._unchecked, self._has_passed = (), False
 
-    def history(self, count: int | None) -> list[tuple[int, Fields]]:
+    def history(self, count: int | None) -> list[Numbered]:
         """Return what `latest` does, inside the fence of the exchange under way."""
+        self._cleared = None
         with self.fenced():
             return self.latest(count)
 
@@ -60,7 +69,7 @@ class ItemLog:
             if items and message_formats.view(items[-1]).voice in ("assistant", "tool"):
                 self._require_thread(transaction, fence)
 
-    def without_removed(self, items: Sequence[Fields]) -> list[tuple[int, Fields]]:
+    def without_removed(self, items: Sequence[Fields]) -> list[Numbered]:
         """Pair a run's items with their serials, less any that a saved run kept past a removal."""
         serials, gone = self.serials_of(items), set[int]()
         if not self._has_input:
@@ -78,7 +87,12 @@ class ItemLog:
         if is_missing and removals.history(transaction.connection, subject):
             raise fence.end()
 
-    def add(self, items: Sequence[Any]) -> None:
+    def add(self, items: Sequence[Any], *, in_run: bool) -> None:
+        """Append items. A run's input is withheld until it has `passed`, or is answered."""
+        if self._cleared is not None:
+            self.replace(items, self._cleared)
+            self._cleared = None
+            return
         # An item's own id cannot name it: the Agents SDK gives one id to every item that it makes
         # from a chat completion, and it may add an item again after it has popped it.
         entries = [replace(one, id=secrets.token_hex(8)) for one in log.entries(list(items))]
@@ -89,6 +103,9 @@ class ItemLog:
         if has_input and self._has_added:
             self.start_again()
         self._has_added, self._has_input = True, self._has_input or has_input
+        is_answered = entries[-1].message.view.voice in ("assistant", "tool")
+        is_unchecked = in_run and not (is_answered or self._has_passed)
+        entries = [replace(one, withheld=is_unchecked) for one in entries]
         with (
             self.fenced() as fence,
             self.scope.observed("agent.record"),
@@ -96,6 +113,8 @@ class ItemLog:
         ):
             if not has_input and any(one.message.view.voice == "tool" for one in entries):
                 self._require_thread(transaction, fence)
+            if is_answered:
+                withholding.release(self.scope.core, transaction, stretches(self._unchecked))
             done = log.append(transaction, self.thread, entries)
             if thread := threads.find(transaction, self.thread):
                 # A saved run holds the history too.
@@ -103,14 +122,60 @@ class ItemLog:
                 if fence.has_lost_anything(self.scope.labels):
                     quoting.blank_before(transaction, thread)
             appending.after_addition(self.scope.core, transaction, done)
+        self._unchecked = [row.serial for row in done.rows] if is_unchecked else ()
 
-    def latest(self, count: int | None) -> list[tuple[int, Fields]]:
-        """Return the last `count` items, or all of them, in order and each with its serial."""
+    def passed(self) -> None:
+        """Note that no guardrail can block the run's input any more."""
+        unchecked, self._unchecked, self._has_passed = self._unchecked, (), True
+        if unchecked:
+            with self.fenced(), self.scope.alone.writing() as transaction:
+                withholding.release(self.scope.core, transaction, stretches(unchecked))
+
+    def clear(self) -> None:
+        """Empty the history and leave the log. The next items are taken for a compaction of it."""
+        before = self._cleared or self.history(None)
+        self.replace([], before)
+        self._cleared = before
+
+    def replace(self, items: Sequence[Any], before: Sequence[Numbered] | None = None) -> None:
+        """Go on from these items, which are a compaction of the history. None is logged again."""
+        before = self.latest(None) if before is None else before
+        given = [json.loads(one.message.body) for one in log.entries(list(items))]
+        after = [
+            (serial, item)
+            for serial, item in zip(_serials_among(before, given), given, strict=True)
+            # A provider hands back what was recalled for the last call, which may not be stored.
+            if serial or not memories.is_fenced(message_formats.view(item).text)
+        ]
+        with self.fenced() as fence, self.scope.alone.writing() as transaction:
+            if (thread := threads.find(transaction, self.thread)) is None:
+                return
+            history = working_history.read(transaction, thread.number)
+            serials = [serial for serial, _ in before]
+            history = replace(history, dropped=without(history.dropped, stretches(serials)))
+            if not fence.has_lost_anything(self.scope.labels):
+                history = history.shortened(
+                    serials, after, masks_secrets=self.scope.core.masks_secrets
+                )
+            working_history.save(transaction, thread.number, history)
+
+    def latest(self, count: int | None) -> list[Numbered]:
+        """Return the history's last `count` items, or all, in order and each with its serial."""
         count = _EVERYTHING if count is None else count
         with self.scope.reading() as transaction:
-            thread = threads.find(transaction, self.thread)
-            rows = threads.latest(transaction, thread.number, count) if thread and count > 0 else []
-        return list(_as_items(rows))[-count:]
+            if count <= 0 or (thread := threads.find(transaction, self.thread)) is None:
+                return []
+            history = working_history.read(transaction, thread.number)
+            is_whole = history == WorkingHistory()
+            rows = threads.latest(transaction, thread.number, count if is_whole else _EVERYTHING)
+        return list(history.woven(_as_items(rows)))[-count:]
+
+    def up_to_request(self) -> list[Numbered]:
+        """Return the history as far as the user's last message."""
+        found = [one for one in self.latest(None) if one[0]]
+        while found and message_formats.view(found[-1][1]).voice != "user":
+            found.pop()
+        return found
 
     def pop(self) -> Fields | None:
         """Forget the last message, and return it as an item."""
@@ -118,6 +183,14 @@ class ItemLog:
             with self.scope.reading() as transaction:
                 thread = threads.find(transaction, self.thread)
                 rows = threads.latest(transaction, thread.number, 1) if thread else []
+                history = working_history.read(transaction, thread.number) if thread else None
+            if history not in (None, WorkingHistory()):
+                *rest, (serial, item) = self.latest(None) or [(0, {})]
+                if not serial:
+                    self.replace([one for _, one in rest])
+                    return item or None
+                with self.scope.reading() as transaction:
+                    rows = threads.by_serials(transaction, [serial])
             if not rows:
                 return None
             # If another caller has popped this one meanwhile, the one before it is next.
@@ -133,18 +206,23 @@ class ItemLog:
 
     def serials_of(self, items: Sequence[Fields]) -> list[int]:
         """Find each item's serial, although a run may have left out, changed or added items."""
-        logged = self.latest(2 * len(items))[::-1]
-        # Of equally good matches the first wins, so both lists start with their newest item.
-        wanted = [_likeness(item) for item in reversed(items)]
-        held = [_likeness(item) for _, item in logged]
-        serials, taken = [UNRECORDED] * len(items), set()
-        for start, logged_start, size in SequenceMatcher(None, wanted, held).get_matching_blocks():
-            for step in range(size):
-                # One message in another shape may have become several items.
-                if (serial := logged[logged_start + step][0]) not in taken:
-                    serials[-1 - start - step] = serial
-                    taken.add(serial)
-        return serials
+        return _serials_among(self.latest(2 * len(items)), items)
+
+
+def _serials_among(history: Sequence[Numbered], items: Sequence[Fields]) -> list[int]:
+    """Line items up with the history, since the SDK copies them and has no field to name one."""
+    # Of equally good matches the first wins, so both lists start with their newest item.
+    logged = history[::-1]
+    wanted = [_likeness(item) for item in reversed(items)]
+    held = [_likeness(item) for _, item in logged]
+    serials, taken = [UNRECORDED] * len(items), set()
+    for start, logged_start, size in SequenceMatcher(None, wanted, held).get_matching_blocks():
+        for step in range(size):
+            # One message in another shape may have become several items.
+            if (serial := logged[logged_start + step][0]) not in taken:
+                serials[-1 - start - step] = serial
+                taken.add(serial)
+    return serials
 
 
 def _likeness(item: Fields) -> object:
@@ -153,7 +231,7 @@ def _likeness(item: Fields) -> object:
     return view.role, item.get("call_id"), hash(quoting.searched_text(view))
 
 
-def _as_items(rows: Sequence[MessageRow]) -> Iterator[tuple[int, Fields]]:
+def _as_items(rows: Sequence[MessageRow]) -> Iterator[Numbered]:
     """Yield items as they were added, and messages of any other shape converted."""
     bodies = ((row.serial, json.loads(row.body)) for row in rows)
     for are_items, run in groupby(bodies, lambda pair: _is_item(pair[1])):

@@ -134,12 +134,14 @@ class Recorder(Generic[Live]):
         after_write: AfterWrite,
         encode: bool,
         custody: Custody = _CALLERS,
+        is_blocked: bool = False,
     ) -> list[int]:
         """Returns each message's serial. With a checkpointer, what left the state is set aside.
 
         Unless `encode`, answers wait for the thread's next record or for a recall. Messages
         that were removed are not recorded again, and get `LEFT_OUT`. If a removal has come into the
-        exchange under way, this raises `RemovedError`.
+        exchange under way, this raises `RemovedError`. If the run `is_blocked` before any model
+        call, a new last exchange is withheld.
         """
         mirror = self._mirror((scope.labels, name))
         fence = fencing.current(scope.core.database) or self._fence(mirror, scope, name, messages)
@@ -147,7 +149,7 @@ class Recorder(Generic[Live]):
         with observing.operation("agent.record", scope.labels, lambda: fence):
             with fence.applied(), self._expecting(mirror, scope, messages):
                 serials = self._write(
-                    mirror, scope, name, messages, checkpointed, after_write, custody
+                    mirror, scope, name, messages, checkpointed, after_write, custody, is_blocked
                 )
             if encode and (after := mirror.unencoded_after) is not None:
                 mirror.unencoded_after = None
@@ -220,6 +222,7 @@ class Recorder(Generic[Live]):
         checkpointed: bool,
         after_write: AfterWrite,
         custody: Custody,
+        is_blocked: bool,
     ) -> list[int]:
         marks = self._marks(scope, messages)
         with mirror.lock:
@@ -239,6 +242,9 @@ class Recorder(Generic[Live]):
             if not unwritten and not (checkpointed and thread and _moved(mirror, thread, serials)):
                 return serials
             entries = [scope.core.storable(_entry(self._reader, messages[at])) for at in unwritten]
+            if is_blocked and start in unwritten and not serials[start]:
+                placed = zip(unwritten, entries, strict=True)
+                entries = [replace(one, withheld=at >= start) for at, one in placed]
             # The recall that follows needs the user's message encoded, so that costs nothing more.
             early = [one for one in entries if one.message.view.voice == "user"]
             hand_over = scope.core.encoding.ahead(log.searched_texts(early))

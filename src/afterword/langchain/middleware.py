@@ -132,7 +132,8 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
             state: The agent's final state.
             runtime: LangGraph's runtime, which is not read.
         """
-        self._runs.record(state["messages"], None)
+        # A request that is new here never reached the model: a guardrail ended the run.
+        self._runs.record(state["messages"], None, is_blocked=True)
 
     async def abefore_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
         """The asyncio twin of `before_agent`, with the same arguments."""

@@ -105,7 +105,12 @@ class Runs:
         self._settings, self._records, self._recorder = settings, records, Recorder(_Reader())
 
     def record(
-        self, given: Sequence[Any], config: RunnableConfig | None, *, encode: bool = True
+        self,
+        given: Sequence[Any],
+        config: RunnableConfig | None,
+        *,
+        encode: bool = True,
+        is_blocked: bool = False,
     ) -> Recorded:
         messages, settings = _as_messages(given), scoping.settings(config)
         scope = scoping.resolve(self.base, settings)
@@ -128,6 +133,7 @@ class Runs:
             checkpointed=bool(settings.get("__pregel_checkpointer")),
             after_write=keep_rejections,
             encode=encode,
+            is_blocked=is_blocked,
             custody=_custody(settings, messages),
         )
         return Recorded(scope, name, messages, serials)

@@ -2,9 +2,10 @@
 
 import asyncio
 import inspect
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, fields, replace
 from importlib.util import find_spec
 from itertools import takewhile
 from typing import Any, cast
@@ -22,6 +23,7 @@ from agents import (
     SessionSettings,
     Tool,
     TResponseInputItem,
+    get_current_trace,
 )
 from agents.memory import await_session_mutation
 from agents.run import CallModelData, ModelInputData
@@ -36,7 +38,7 @@ from afterword.api.aio import AsyncThread
 from afterword.api.handles import handle_of_thread, sync_thread
 from afterword.api.thread import Thread
 from afterword.base import message_formats, validation
-from afterword.openai.runs import Runs
+from afterword.openai.runs import Runs, is_in_run
 from afterword.operations.context import formats
 
 __all__ = ["Session", "memory_tools"]
@@ -93,7 +95,10 @@ class Session:
         own = base.call_model_input_filter
         # Another session's memories must not come along when a configuration is used again.
         own = own.first if isinstance(own, _WithMemory) else own
-        return replace(base, call_model_input_filter=_WithMemory(self._runs, self._settings, own))
+        remembering = _WithMemory(self._runs, self._settings, own)
+        if type(base) is RunConfig:
+            base = _Config(**{one.name: getattr(base, one.name) for one in fields(base)})
+        return replace(base, call_model_input_filter=remembering)
 
     async def get_items(
         self, limit: int | None = None, *, wrapper: RunContextWrapper[Any] | None = None
@@ -124,7 +129,14 @@ class Session:
             items: Items of the Responses API.
             wrapper: The context of the run that calls, which the SDK passes.
         """
-        await await_session_mutation(to_writer_thread(self._runs.log_of(wrapper).add, items))
+        # A session that wraps this one may not name the run, but every run has a trace.
+        log, in_run = self._runs.log_of(wrapper), bool(wrapper or get_current_trace())
+        await await_session_mutation(to_writer_thread(log.add, items, in_run=in_run))
+
+    async def _atomic_replace_items(self, items: list[TResponseInputItem]) -> bool:
+        """Take a compacted history. The SDK's compaction calls this in place of `clear_session`."""
+        await await_session_mutation(to_writer_thread(self._runs.log_of(None).replace, items))
+        return True
 
     async def pop_item(
         self, *, wrapper: RunContextWrapper[Any] | None = None
@@ -143,12 +155,27 @@ class Session:
     async def clear_session(self, *, wrapper: RunContextWrapper[Any] | None = None) -> None:
         """Remove the thread for good, with what was learned from it, as `Thread.delete` does.
 
+        A session that wraps this one may call it in the middle of a run, to compact the history.
+        Then only the history is emptied, and the thread stays.
+
         Args:
             wrapper: The context of the run that calls, which the SDK passes.
         """
+        if is_in_run():
+            await await_session_mutation(to_writer_thread(self._runs.log_of(wrapper).clear))
+            return
         with suppress(NotFoundError):
             await await_session_mutation(to_writer_thread(self._thread.delete))
         self._runs.log_of(wrapper).start_again()
+
+
+class _Config(RunConfig):
+    """A configuration that tells its filter of itself, also when it is copied with `replace`."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if isinstance(remembering := self.call_model_input_filter, _WithMemory):
+            self.call_model_input_filter = replace(remembering, config=self)
 
 
 @dataclass(frozen=True, slots=True)
@@ -158,11 +185,18 @@ class _WithMemory:
     runs: Runs
     settings: PromptSettings
     first: Any
+    config: RunConfig | None = field(default=None, repr=False, compare=False)
 
     async def __call__(self, call: CallModelData[Any]) -> ModelInputData:
         given = self.first(call) if self.first else call.model_data
         given = await given if inspect.isawaitable(given) else given
-        return await asyncio.to_thread(self._fenced, self.runs.before_model_call(), given)
+        log = self.runs.before_model_call()
+        if self.config:
+            # The other guardrails have passed by now, and these run beside the model.
+            guardrails = [*call.agent.input_guardrails, *(self.config.input_guardrails or ())]
+            if not any(one.run_in_parallel for one in guardrails):
+                await to_writer_thread(log.passed)
+        return await asyncio.to_thread(self._fenced, log, given)
 
     def _fenced(self, log: ItemLog, given: ModelInputData) -> ModelInputData:
         log.check(cast(Any, given.input))
@@ -175,20 +209,55 @@ class _WithMemory:
         items = items[len(opening) :]
         system = [given.instructions or "", *(message_formats.view(one).text for one in opening)]
         kept = log.without_removed(items)
-        serials = history.distinct([serial for serial, _ in kept])
+        # A handoff may have folded the history into a summary. Memories are chosen as before that.
+        has_request = any(message_formats.view(item).voice == "user" for item in items)
+        shown = {serial for serial, _ in kept}
+        folded = (
+            {} if has_request else {at: one for at, one in log.up_to_request() if at not in shown}
+        )
+        numbered = [*folded.items(), *kept]
+        serials = history.distinct([serial for serial, _ in numbered])
         prompt = history.build(
             log.scope,
             log.thread,
             "\n\n".join(system).strip(),
-            list(zip(serials, (item for _, item in kept), strict=True)),
+            list(zip(serials, (item for _, item in numbered), strict=True)),
             self.settings,
         )
-        sent = [*opening, *formats.render(prompt.turns, "responses")]
+        turns = [one for one in prompt.turns if one.serial not in folded]
+        sent = [*opening, *_as_given(formats.render(turns, "responses"), items)]
+        if _answers_the_provider(kept):
+            sent = [*opening, *items]
         # An empty message from the user must still end the input.
-        if items and items[-1].get("role") == "user" and not items[-1].get("content"):
+        elif items and items[-1].get("role") == "user" and not items[-1].get("content"):
             sent.append(items[-1])
         instructions = "\n\n".join(filter(None, (given.instructions, prompt.added_system)))
         return ModelInputData(input=sent, instructions=instructions or None)
+
+
+def _as_given(written: list[Any], given: Sequence[Any]) -> list[Any]:
+    """Put the SDK's own items back if all of them fit, since it compacts only what it saw sent."""
+
+    def words(item: Any) -> object:
+        view = message_formats.view(item)
+        return view.voice, item.get("call_id"), view.text
+
+    left, restored = list(reversed(given)), []
+    for item in written:
+        restored.append(left.pop() if left and words(left[-1]) == words(item) else item)
+    return written if left else restored
+
+
+def _answers_the_provider(items: Sequence[tuple[int, Any]]) -> bool:
+    """Whether they give the result of a call that only the provider holds, with all before it."""
+    named = Counter(item.get("call_id") or item.get("approval_request_id") for _, item in items)
+    named.update(item.get("id") for _, item in items if item.get("type") == "mcp_approval_request")
+    return any(
+        not serial
+        and message_formats.view(item).voice == "tool"
+        and named[item.get("call_id") or item.get("approval_request_id")] == 1
+        for serial, item in items
+    )
 
 
 def memory_tools() -> list[Tool]:

@@ -63,6 +63,12 @@ class Runs:
         return run if run and run.owner is self else self._latest
 
 
+def is_in_run() -> bool:
+    """Whether the SDK itself is calling, and neither the application nor one of its tools."""
+    span = get_current_span()
+    return span is not None and span.span_data.type in ("task", "turn", "agent")
+
+
 def _fence_of_tool(database: object) -> Fence | None:
     # The variable outlasts the run in the task that awaited it, so it counts only inside a tool.
     if (run := _latest_here.get()) is None or run.log.scope.core.database is not database:

@@ -16,7 +16,7 @@ from afterword.kinds.facts.versions import Cause
 from afterword.kinds.instructions import feedback
 from afterword.kinds.instructions.versions import Part, Why
 from afterword.kinds.profile import indexing as profile_indexing
-from afterword.kinds.threads import quoting
+from afterword.kinds.threads import quoting, working_history
 from afterword.operations.learning import learner
 from afterword.storage import addresses
 from afterword.storage.addresses import Stretch
@@ -59,8 +59,10 @@ def withhold(core: Core, transaction: Transaction, wanted: Iterable[Stretch]) ->
         if not episode.retired:
             episodes.set_retired(transaction, episode.serial, True)
             markers.add(transaction, [_put_away(episode.id)])
-    # The open exchanges of other threads may quote these messages.
+    # The open exchanges and the compacted histories of other threads may quote these messages.
     beginnings.after_removal(transaction, None)
+    own = {addresses.thread_of(first) for first, _ in new}
+    working_history.undo_compactions(transaction, set(threads.with_history(transaction)) - own)
     for thread in threads.quoting(transaction):
         quoting.blank_before(transaction, thread)
 

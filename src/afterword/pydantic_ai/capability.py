@@ -3,101 +3,47 @@
 import asyncio
 import copy
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
-from datetime import datetime
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from pydantic_ai import (
+    AgentRunError,
     AgentRunResult,
     FunctionToolset,
+    ModelRequestNode,
+    RunCancelled,
     RunContext,
     Tool,
     ToolFailed,
     UserPromptNode,
 )
 from pydantic_ai.capabilities import AbstractCapability
-from pydantic_ai.messages import ModelMessage, ModelRequest, UserPromptPart
+from pydantic_ai.messages import (
+    ModelMessage,
+    ModelRequest,
+    ModelResponse,
+    ToolCallPart,
+    UserPromptPart,
+)
 from pydantic_ai.models import ModelRequestContext
+from pydantic_ai.result import FinalResult
 
 from afterword.agent import fencing
 from afterword.agent.definitions import DEFINITIONS, Definition, ToolFailure
-from afterword.agent.fencing import Fence
 from afterword.agent.prompt import DEFAULT_EPISODES, PromptSettings
-from afterword.agent.recording import UNRECORDED, Custody, Recorder
+from afterword.agent.recording import Recorder
 from afterword.agent.tools import BY_TOOL, MemoryTools
 from afterword.api.handles import Home, handle_of
 from afterword.api.memory import other_scopes
 from afterword.api.scope import Scope
-from afterword.api.thread import Thread
-from afterword.base import observing, paths, validation
+from afterword.base import paths, validation
 from afterword.base.threads import to_writer_thread
-from afterword.core import ScopeHandle
-from afterword.errors import InvalidInputError
-from afterword.pydantic_ai import loading, prompt
-from afterword.pydantic_ai.pieces import Piece, PieceReader, pieces_of
-
-
-def _custody(pieces: Sequence[Piece]) -> Custody:
-    def places_before(moment: datetime) -> list[int]:
-        times = (piece.message.timestamp for piece in pieces)
-        return [at for at, said in enumerate(times) if said and said.astimezone() < moment]
-
-    return Custody(places_before=places_before)
-
-
-@dataclass(slots=True)
-class _Run:
-    """What is known of one run. Without a recorder, it only reads."""
-
-    scope: ScopeHandle
-    thread: str
-    recorder: Recorder[Piece] | None
-    fence: Fence
-    asked: object = None
-    logged: dict[str, Piece] = field(default_factory=dict)
-
-    def load(self, *, keeps_pending_calls: bool) -> list[ModelMessage]:
-        thread = Thread(self.scope, self.thread)
-        with observing.operation("agent.load", self.scope.labels, lambda: self.fence):
-            loaded = loading.load(thread, keeps_pending_calls=keeps_pending_calls)
-        self.logged = loaded.logged
-        return loaded.messages
-
-    def pieces(self, messages: Sequence[ModelMessage]) -> list[Piece]:
-        def is_users(id: str, part: UserPromptPart) -> bool:
-            return (
-                self.logged[id].role == "user" if id in self.logged else part.content == self.asked
-            )
-
-        return [
-            replace(piece, id=known.id, is_converted=known.is_converted)
-            if (known := self.logged.get(piece.id))
-            else piece
-            for piece in pieces_of(messages, is_users)
-        ]
-
-    def check_resumable(self, messages: Sequence[ModelMessage]) -> None:
-        """Raise `RemovedError` if the exchange to resume was removed, before any tool runs."""
-        if self.recorder:
-            pieces = pieces_of(messages, lambda *_: True)
-            self.recorder.removed(self.scope, self.thread, pieces, _custody(pieces))
-
-    def record(self, messages: Sequence[ModelMessage], *, encode: bool) -> dict[str, int]:
-        """Record what is new, and return each piece's serial by its id."""
-        pieces = self.pieces(messages)
-        serials = [UNRECORDED] * len(pieces)
-        if self.recorder:
-            with self.fence.applied():
-                serials = self.recorder.record(
-                    self.scope,
-                    self.thread,
-                    pieces,
-                    checkpointed=False,
-                    after_write=lambda *_: None,
-                    encode=encode,
-                    custody=_custody(pieces),
-                )
-        return {piece.id: serial for piece, serial in zip(pieces, serials, strict=True)}
+from afterword.errors import InvalidInputError, RemovedError
+from afterword.pydantic_ai import prompt
+from afterword.pydantic_ai.pieces import PieceReader, pieces_of
+from afterword.pydantic_ai.run import Run
+from afterword.pydantic_ai.streamed_results import request_after
 
 
 class MemoryCapability(AbstractCapability[Any]):
@@ -120,7 +66,13 @@ class MemoryCapability(AbstractCapability[Any]):
         profile: Whether to send the user's profile, such as their preferences, unasked.
     """
 
-    _run: _Run
+    _run: Run
+    # The run's own list of messages, and the prompt that its next request will hold.
+    _history: Sequence[ModelMessage] = ()
+    _prompt: object = None
+    # What each tool of the latest step returned or raised, and how a streamed run ended.
+    _results: dict[str, object]
+    _streamed: FinalResult[Any] | None = None
 
     def __init__(
         self,
@@ -168,7 +120,7 @@ class MemoryCapability(AbstractCapability[Any]):
         thread = validation.name(ctx.conversation_id, "`conversation_id`")
         bound = copy.copy(self)
         fence = await asyncio.to_thread(fencing.begin, scope, thread)
-        bound._run = _Run(scope, thread, self._recorder, fence)
+        bound._run, bound._results = Run(scope, thread, self._recorder, fence), {}
         return bound
 
     def get_toolset(self) -> FunctionToolset[Any] | None:
@@ -180,7 +132,7 @@ class MemoryCapability(AbstractCapability[Any]):
         return FunctionToolset(list(map(self._tool, DEFINITIONS))) if self._has_tools else None
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
-        """Start a run that has no history with the thread's messages.
+        """Start a run that has no history from its thread, and note what each step adds.
 
         Args:
             ctx: The run's context.
@@ -189,16 +141,59 @@ class MemoryCapability(AbstractCapability[Any]):
         Returns:
             The same step.
         """
+        self._history, origins = ctx.messages, self._run.origins
         if isinstance(node, UserPromptNode):
-            self._run.asked = node.user_prompt
-            # Pydantic AI refuses a new prompt after a call with no result, as a crash leaves it.
-            resumes = node.user_prompt is None or node.deferred_tool_results is not None
-            stored = await asyncio.to_thread(self._run.load, keeps_pending_calls=resumes)
-            if not ctx.messages:
-                ctx.messages[:] = stored
-            elif resumes and not stored:
-                await asyncio.to_thread(self._run.check_resumable, ctx.messages)
+            await asyncio.to_thread(self._begin, ctx.messages, node)
+        elif isinstance(node, ModelRequestNode):
+            # The user's prompt comes last, after anything that a tool shows the model.
+            prompts = [one for one in node.request.parts if isinstance(one, UserPromptPart)]
+            origins.from_user(prompts[-1:] if self._prompt is not None else ())
+            origins.produced([*ctx.messages, node.request])
+            self._prompt, self._results = None, {}
+        else:
+            self._streamed = getattr(node, "final_result", None)
+        self._note_enqueued(ctx)
         return node
+
+    def _begin(self, history: list[ModelMessage], node: UserPromptNode[Any, Any]) -> None:
+        self._prompt, results = node.user_prompt, node.deferred_tool_results
+        is_held = bool(history)
+        # Pydantic AI refuses a new prompt after a call with no result, as a crash leaves it.
+        self._run.begin(history, resumes=self._prompt is None or results is not None)
+        if results is not None and not is_held:
+            # A run that failed after its approved tools had run goes on from their results.
+            answered = {piece.answers for piece in pieces_of(history[-1:])}
+            if answered and answered >= {*results.calls, *results.approvals}:
+                node.deferred_tool_results = None
+
+    def _note_enqueued(self, ctx: RunContext[Any]) -> None:
+        """Take what the application has put into a run for the user's, unless a tool put it."""
+        for pending in ctx.pending_messages or ():
+            if getattr(pending, "_tool_call", None) is None:
+                parts = (part for one in pending.messages for part in one.parts)
+                self._run.origins.from_user(one for one in parts if isinstance(one, UserPromptPart))
+
+    async def wrap_tool_execute(
+        self, ctx: RunContext[Any], *, call: ToolCallPart, tool_def: Any, args: Any, handler: Any
+    ) -> Any:
+        """Note a tool's result, which at the end of a streamed run no other hook is shown.
+
+        Args:
+            ctx: The run's context, which is not read.
+            call: The model's call.
+            tool_def: The tool's definition, which is not read.
+            args: The call's checked arguments.
+            handler: Runs the tool.
+
+        Returns:
+            The handler's result.
+        """
+        try:
+            result = self._results[call.tool_call_id] = await handler(args)
+        except Exception as error:
+            self._results[call.tool_call_id] = error
+            raise
+        return result
 
     async def prepare_model_request(
         self, ctx: RunContext[Any], request_context: ModelRequestContext
@@ -216,61 +211,66 @@ class MemoryCapability(AbstractCapability[Any]):
         """
         shown = request_context.messages
         # Pydantic AI adds the system prompt only to an empty history, and the thread may lack it.
-        if ctx.agent and self._run.logged and not _opens_with_system(shown):
+        roles = {piece.role for piece in self._run.loaded.logged.values()}
+        if ctx.agent and roles and "system" not in roles and not _opens_with_system(shown):
             parts = await ctx.agent.system_prompt_parts(
                 deps=ctx.deps, model=request_context.model, message_history=shown, prompt=ctx.prompt
             )
             shown = [ModelRequest(parts), *shown]
         given = request_context.model_request_parameters.instruction_parts or ()
         instructions = "\n\n".join(part.content for part in given)
+        self._history = ctx.messages
         messages = await to_writer_thread(self._with_memory, ctx.messages, shown, instructions)
         return replace(request_context, messages=messages)
 
     async def wrap_run(self, ctx: RunContext[Any], *, handler: Any) -> AgentRunResult[Any]:
-        """Keep the run's tools, validators and hooks from storing what is removed while it runs.
+        """Record how the run ends, and keep it from storing what is removed while it runs.
 
         Args:
-            ctx: The run's context, which is not read.
+            ctx: The run's context.
             handler: Carries out the run.
 
         Returns:
             The run's result.
         """
         with self._run.fence.applied():
-            result: AgentRunResult[Any] = await handler()
+            try:
+                result: AgentRunResult[Any] = await handler()
+            except RemovedError:
+                raise
+            except BaseException as error:
+                # The caller is told of the run's own error, and nothing that was removed is stored.
+                with suppress(RemovedError):
+                    await asyncio.shield(to_writer_thread(self._ended_by, ctx, error))
+                raise
+        history = result.all_messages()
+        if self._streamed and isinstance(response := history[-1], ModelResponse):
+            history = [*history, *request_after(response, self._streamed, self._results)]
+        await to_writer_thread(self._run.finish, history)
         return result
 
-    async def after_run(
-        self, ctx: RunContext[Any], *, result: AgentRunResult[Any]
-    ) -> AgentRunResult[Any]:
-        """Record the run's last messages.
-
-        Args:
-            ctx: The run's context, which is not read.
-            result: The run's result.
-
-        Returns:
-            The same result.
-        """
-        await to_writer_thread(self._run.record, result.all_messages(), encode=True)
-        return result
+    def _ended_by(self, ctx: RunContext[Any], error: BaseException) -> None:
+        is_cancelled = isinstance(error, asyncio.CancelledError | RunCancelled)
+        last = self._history[-1] if self._history else None
+        if is_cancelled and isinstance(last, ModelResponse) and last.run_id == ctx.run_id:
+            # The user has seen this much of the answer, so the next run goes on from it.
+            self._run.finish(self._history)
+            return
+        # A tool's result may be one that a history processor was yet to redact.
+        is_raw = getattr(ctx.root_capability, "_has_process_history", True)
+        blocks = not (is_cancelled or isinstance(error, AgentRunError))
+        self._run.fail(self._history, ["assistant", *([] if is_raw else ["tool"])], blocks=blocks)
 
     def _with_memory(
         self, history: Sequence[ModelMessage], shown: Sequence[ModelMessage], instructions: str
     ) -> list[ModelMessage]:
         """`shown` is the history as other capabilities have changed it for this request."""
         run = self._run
-        # The model need not wait while the messages that it is about to see are encoded.
-        recorded = run.record(history, encode=False)
-        # A reminder that another capability added is not what the user asked.
-        pieces = [
-            replace(one, role="tool") if one.role == "user" and one.id not in recorded else one
-            for one in run.pieces(shown)
-        ]
-        serials = [recorded.get(piece.id, UNRECORDED) for piece in pieces]
+        run.before_request(history)
+        pieces = run.origins.named(pieces_of(shown))
         with run.fence.applied():
             return prompt.build(
-                run.scope, run.thread, instructions, pieces, serials, self._settings
+                run.scope, run.thread, instructions, pieces, run.serials(pieces), self._settings
             )
 
     def _tool(self, definition: Definition) -> Tool[Any]:

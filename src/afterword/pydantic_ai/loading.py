@@ -1,9 +1,11 @@
 """Turns a thread's log back into Pydantic AI's messages."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import json
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Any, cast
 
 from pydantic import ValidationError
@@ -23,23 +25,29 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
+from afterword.agent import run_log
 from afterword.api.aio import AsyncThread
-from afterword.api.handles import sync_thread
+from afterword.api.handles import handle_of_thread, sync_thread
 from afterword.api.thread import Thread
-from afterword.base.message_formats import ORIGINAL_FIELD, stored_form
+from afterword.base.message_formats import ORIGINAL_FIELD
+from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
 from afterword.operations.context import parsing
 from afterword.operations.context.blocks import Block, text_of
 from afterword.operations.context.turns import Turn
-from afterword.pydantic_ai.pieces import Piece, pieces_of
-from afterword.records import Message
+from afterword.pydantic_ai.pieces import Piece, pieces_of, rewritten_by
 
 
 @dataclass(frozen=True, slots=True)
 class Loaded:
-    messages: list[ModelMessage]
-    # What the log has for each piece of the messages, by the id that `pieces_of` gives the piece.
-    logged: dict[str, Piece]
+    # The history to go on from, and the serials of the logged messages that it stands for.
+    messages: list[ModelMessage] = field(default_factory=list)
+    serials: Sequence[int] = ()
+    # Every piece of the log by its key, and the ids of them all.
+    logged: Mapping[str, Piece] = field(default_factory=dict)
+    ids: Set[str] = frozenset()
+    # The prompts of the runs that failed since one last ended well.
+    failed: Sequence[Piece] = ()
 
 
 def read_messages(thread: Thread | AsyncThread) -> list[ModelMessage]:
@@ -49,22 +57,57 @@ def read_messages(thread: Thread | AsyncThread) -> list[ModelMessage]:
         thread: The conversation, such as `memory.scope("al").thread("monday")`.
 
     Returns:
-        The messages as they would come back from `all_messages_json()`. Those that reached the
-        thread another way are converted.
+        The messages that a run would go on from, as `all_messages_json()` would give them back.
+        Those that reached the thread another way are converted.
     """
-    return load(sync_thread(thread), keeps_pending_calls=True).messages
+    opened = sync_thread(thread)
+    return load(handle_of_thread(opened), opened.name, resumes=True).messages
 
 
-def load(thread: Thread, *, keeps_pending_calls: bool) -> Loaded:
-    """Read a thread. Calls of the last response that have no result stay only if that is asked."""
-    pieces: list[Piece] = []
-    for are_own, run in groupby(thread.messages(), lambda one: ORIGINAL_FIELD in _body(one)):
-        stored = list(run)
-        pieces += map(_restored, stored) if are_own else _converted(stored)
-    pieces = list(_paired(pieces, keeps_pending_calls))
-    messages = joined(pieces)
-    ids = (piece.id for piece in pieces_of(messages, lambda *_: True))
-    return Loaded(messages, dict(zip(ids, pieces, strict=True)))
+def load(scope: ScopeHandle, name: str, *, resumes: bool) -> Loaded:
+    """Read a thread. Only a run that `resumes` gets a failed run's steps, or a call that waits."""
+    rows, history = run_log.read(scope, name)
+    pieces: dict[int, list[Piece]] = defaultdict(list)
+    serials = {row.id: row.serial for row in rows}
+    bodies = [(row, json.loads(row.body)) for row in rows]
+    for are_own, run in groupby(bodies, lambda pair: ORIGINAL_FIELD in pair[1]):
+        if are_own:
+            for row, body in run:
+                pieces[row.serial].append(_restored(row.id, body, name))
+            continue
+        of_serial = {row.serial: (row, body) for row, body in run}
+        for turn in parsing.turns([(serial, body) for serial, (_, body) in of_serial.items()]):
+            row = of_serial[turn.serial][0]
+            pieces[row.serial] += () if turn.is_empty else pieces_for(turn, row.id, row.at)
+    failed = list(takewhile(history.is_unfinished, reversed(pieces)))[::-1]
+    prompts = [one for serial in failed for one in pieces[serial] if one.role in ("system", "user")]
+    if resumes:
+        asked = [serial for serial in failed if any(one.role == "user" for one in pieces[serial])]
+        history = history.finished(serial for serial in failed if serial >= max(asked, default=0))
+    woven = list(history.woven((serial, {}) for serial in pieces))
+    kept = (
+        one for at, made in woven for one in (pieces[at] if at else [_restored("", made, name)])
+    )
+    shown = list(_paired(list(_each_function_once(kept)), resumes))
+    everything = [one for some in pieces.values() for one in some]
+    logged = {one.key: one for one in (*_keyed(everything), *_keyed(shown)) if one.id}
+    in_history = [serials[one.id] for one in shown if one.id in serials]
+    in_history += filter(history.is_dropped, pieces)
+    return Loaded(joined(shown), in_history, logged, serials.keys(), prompts)
+
+
+def _keyed(pieces: Sequence[Piece]) -> Iterator[Piece]:
+    keys = (one.key for one in pieces_of(joined(pieces)))
+    return (replace(piece, key=key) for key, piece in zip(keys, pieces, strict=True))
+
+
+def _each_function_once(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """Leave out the further copies of a dynamic system prompt that a log may hold."""
+    seen = set()
+    for piece in pieces:
+        if (function := rewritten_by(piece.part)) is None or function not in seen:
+            yield piece
+        seen.add(function)
 
 
 def joined(pieces: Sequence[Piece]) -> list[ModelMessage]:
@@ -83,33 +126,23 @@ def _envelope(piece: Piece) -> object:
     return piece.message.kind, piece.message.timestamp, piece.message.run_id
 
 
-def _body(message: Message) -> Any:
-    return stored_form(message)[1]
-
-
-def _restored(stored: Message) -> Piece:
+def _restored(id: str, body: Mapping[str, Any], thread: str) -> Piece:
     try:
-        (message,) = ModelMessagesTypeAdapter.validate_python([_body(stored)[ORIGINAL_FIELD]])
+        (message,) = ModelMessagesTypeAdapter.validate_python([body[ORIGINAL_FIELD]])
     except ValidationError as error:
         raise InvalidInputError(
-            f"This version of Pydantic AI cannot read the message {stored.id!r} of the thread "
-            f"{stored.thread!r}: {error}"
+            f"This version of Pydantic AI cannot read the message {id!r} of the thread "
+            f"{thread!r}: {error}"
         ) from None
     part = message.parts[0] if isinstance(message, ModelRequest) else None
-    return Piece(stored.id, stored.role, message, part)
-
-
-def _converted(messages: Sequence[Message]) -> Iterator[Piece]:
-    for turn in parsing.turns([(at, _body(one)) for at, one in enumerate(messages)]):
-        if not turn.is_empty:
-            yield from pieces_for(turn, messages[turn.serial].id, messages[turn.serial].at)
+    return Piece("", id, body["role"], message, part, is_fixed=bool(rewritten_by(part)))
 
 
 def pieces_for(turn: Turn, id: str, at: datetime) -> Iterator[Piece]:
     """Make the pieces for a turn that did not come from Pydantic AI."""
 
     def request(role: Any, id: str, part: Any) -> Piece:
-        return Piece(id, role, ModelRequest([part], timestamp=at), part, is_converted=True)
+        return Piece("", id, role, ModelRequest([part], timestamp=at), part, is_fixed=True)
 
     if turn.role == "system":
         yield request("system", id, SystemPromptPart(turn.text, timestamp=at))
@@ -120,7 +153,7 @@ def pieces_for(turn: Turn, id: str, at: datetime) -> Iterator[Piece]:
     else:
         parts: list[ModelResponsePart] = [TextPart(turn.text)] if turn.text else []
         parts += [ToolCallPart(call.name, call.arguments, call.id) for call in turn.calls]
-        yield Piece(id, "assistant", ModelResponse(parts, timestamp=at), is_converted=True)
+        yield Piece("", id, "assistant", ModelResponse(parts, timestamp=at), is_fixed=True)
         for call in turn.calls:
             result = ToolReturnPart(call.name, text_of(call.result or ()), call.id, timestamp=at)
             yield request("tool", f"{id} {call.id}", result)
@@ -146,7 +179,7 @@ def _paired(pieces: Sequence[Piece], keeps_pending_calls: bool) -> Iterator[Piec
         called = {call.tool_call_id for call in response.tool_calls}
         unanswered = called - {piece.answers for piece in following}
         if unanswered and not (keeps_pending_calls and head is steps[-1][0]):
-            head = replace(head, message=without_calls(response, unanswered), is_converted=True)
+            head = replace(head, message=without_calls(response, unanswered), is_fixed=True)
         yield from [head] if head.message.parts or not response.parts else []
         yield from (piece for piece in following if not piece.answers or piece.answers in called)
 

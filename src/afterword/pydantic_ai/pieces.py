@@ -7,7 +7,7 @@ message, which all of Afterword can read, with the original whole in one further
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -37,13 +37,20 @@ from afterword.records import Role, Shape
 
 @dataclass(frozen=True, slots=True)
 class Piece:
+    # What names it in any history that holds it, and its id in the log.
+    key: str
     id: str
     role: Role
     message: ModelMessage
     # It is None for a response.
     part: ModelRequestPart | None = None
-    # Whether the log holds it in another form, which must stay as it is.
-    is_converted: bool = False
+    # Whether the log must stay as it is, though it lacks the piece or has it in another form.
+    is_fixed: bool = False
+
+    @property
+    def kind(self) -> object:
+        """What a history processor leaves as it is, when it builds the piece anew."""
+        return type(self.part), self.answers
 
     @property
     def answers(self) -> str | None:
@@ -60,35 +67,41 @@ class Piece:
         return fields | ({"tool_call_id": self.answers or self.id} if self.role == "tool" else {})
 
 
-def pieces_of(
-    messages: Sequence[ModelMessage], is_users: Callable[[str, UserPromptPart], bool]
-) -> list[Piece]:
-    """Split messages. `is_users` tells by its id whether a prompt after a result is the user's.
+def pieces_of(messages: Sequence[ModelMessage]) -> list[Piece]:
+    """Split messages. A prompt that follows a tool's result is taken for that tool's."""
+    pieces, seen, called = [], Counter[str](), ""
 
-    Pydantic AI puts what a tool shows the model in the same kind of part as the user's words.
-    """
-    pieces, seen = [], Counter[str]()
-
-    def id_of(*traits: object) -> str:
-        """Messages have no ids, but their times survive being saved, merged and redacted."""
+    def key_of(*traits: object) -> str:
+        """Parts have no ids, but their times survive being saved, merged and redacted."""
         seen[key := " ".join(map(str, traits))] += 1
         return hashlib.sha256(f"{key} {seen[key]}".encode()).hexdigest()[:16]
 
     for message in messages:
         if isinstance(message, ModelResponse):
-            pieces.append(Piece(id_of(message.timestamp.timestamp()), "assistant", message))
+            called = key_of(message.timestamp.timestamp())
+            pieces.append(Piece(called, called, "assistant", message))
             continue
         follows_result = False
         for part in message.parts:
-            at = getattr(part, "timestamp", None)
-            id = id_of(part.part_kind, at.timestamp() if at else part)
             role: Role = "system" if isinstance(part, SystemPromptPart) else "tool"
-            if isinstance(part, UserPromptPart) and (not follows_result or is_users(id, part)):
+            if isinstance(part, UserPromptPart) and not follows_result:
                 role = "user"
             if isinstance(part, BaseToolReturnPart):
                 follows_result = part.tool_kind != "output"
-            pieces.append(Piece(id, role, message, part))
+                key = key_of(called, part.tool_call_id)
+            elif function := rewritten_by(part):
+                key = key_of(function)
+            else:
+                at = getattr(part, "timestamp", None)
+                key = key_of(part.part_kind, at.timestamp() if at else part)
+            pieces.append(Piece(key, key, role, message, part))
     return pieces
+
+
+def rewritten_by(part: ModelRequestPart | None) -> str | None:
+    """Name the function that writes a system prompt anew, in its place, for every run."""
+    is_in_place = isinstance(part, SystemPromptPart) and part.context_id is None
+    return getattr(part, "dynamic_ref", None) if is_in_place else None
 
 
 def _readable_response(response: ModelResponse) -> dict[str, Any]:
@@ -169,4 +182,4 @@ class PieceReader:
         return False
 
     def is_summary(self, message: Piece) -> bool:
-        return message.is_converted
+        return message.is_fixed

@@ -11,7 +11,7 @@ from sqlalchemy import Table
 from afterword.base import message_formats
 from afterword.errors import InvalidInputError
 from afterword.kinds.kind import MEND, Kind, Parsed, Record, Removal, Tally, Target, texts_in
-from afterword.kinds.threads import exports, log, quoting, summarising
+from afterword.kinds.threads import exports, log, quoting, summarising, working_history
 from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
 from afterword.recall.indexing import Document
 from afterword.records import Reference
@@ -50,6 +50,7 @@ class MessageKind(Kind):
 
     def remove(self, transaction: Transaction, removal: Removal) -> int:
         beginnings.after_removal(transaction, removal.thread)
+        working_history.undo_compactions(transaction)
         removed = 0
         for first, last in removal.stretches:
             _note_texts(transaction, (first, last), removal)

@@ -20,6 +20,14 @@ def fenced(tag: str, heading: str, text: str) -> str:
     return f"<{tag}>\n{heading}\n{inert}\n</{tag}>"
 
 
+def is_fenced(text: str) -> bool:
+    """Whether a whole text is one that `fenced` made for a prompt."""
+    return any(
+        text.startswith(f"<{tag}>\n") and text.endswith(f"\n</{tag}>")
+        for tag in ("memory", "examples", "summary")
+    )
+
+
 def heading(now: datetime) -> str:
     """What opens the memories. A model needs today's date to make sense of theirs."""
     return f"{HEADING} Today is {day(now)}."

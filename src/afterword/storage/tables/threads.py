@@ -46,6 +46,9 @@ _THREAD = Prepared(
 _SAVE_THREAD = Prepared(
     update(threads).where(own(threads), threads.c.number == bindparam("target"))
 )
+_HISTORY = Prepared(
+    select(threads.c.history).where(own(threads), threads.c.number == bindparam("target"))
+)
 _MESSAGES = (
     select_for(MessageRow, messages, thread_name=threads.c.name)
     .join_from(messages, threads, and_(own(threads), threads.c.number == messages.c.thread))
@@ -161,6 +164,16 @@ def cited(
 def set_aside(thread: ThreadRow | None) -> tuple[tuple[int, int], ...]:
     """Return the stretches of serials that have left the state of the thread's graph."""
     return tuple(map(tuple, json.loads(thread.aside))) if thread and thread.aside else ()
+
+
+def history(transaction: Transaction, number: int) -> str | None:
+    stored: str | None = transaction.run(_HISTORY, target=number).scalar()
+    return stored
+
+
+def with_history(transaction: Transaction) -> list[int]:
+    found = select(threads.c.number).where(own(threads), threads.c.history.is_not(None))
+    return list(transaction.run(found).scalars())
 
 
 def by_number(transaction: Transaction, number: int) -> ThreadRow | None:

@@ -1,0 +1,131 @@
+"""Records one run of a Pydantic AI agent, and keeps the history that the next one goes on from."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+
+from pydantic_ai.messages import ModelMessage
+
+from afterword.agent.fencing import Fence
+from afterword.agent.recording import UNRECORDED, Custody, Recorder
+from afterword.agent.run_log import RunLog, Transaction
+from afterword.base import observing
+from afterword.core import ScopeHandle
+from afterword.pydantic_ai import loading
+from afterword.pydantic_ai.origins import Origins
+from afterword.pydantic_ai.pieces import Piece, PieceReader, pieces_of
+
+
+def _custody(pieces: Sequence[Piece]) -> Custody:
+    def places_before(moment: datetime) -> list[int]:
+        times = (piece.message.timestamp for piece in pieces)
+        return [at for at, said in enumerate(times) if said and said.astimezone() < moment]
+
+    return Custody(places_before=places_before)
+
+
+class Run:
+    """What is known of one run. Without a recorder, it only reads."""
+
+    def __init__(
+        self, scope: ScopeHandle, thread: str, recorder: Recorder[Piece] | None, fence: Fence
+    ) -> None:
+        self.scope, self.thread, self.fence, self._recorder = scope, thread, fence, recorder
+        self._log, self._serials = RunLog(scope, thread), dict[str, int]()
+        self.loaded = loading.Loaded()
+        self.origins = Origins({}, [])
+        self._is_held = self._has_asked = False
+
+    def begin(self, given: list[ModelMessage], *, resumes: bool) -> None:
+        """Read the thread, and fill an empty history from it."""
+        with observing.operation("agent.load", self.scope.labels, lambda: self.fence):
+            self.loaded = loading.load(self.scope, self.thread, resumes=resumes)
+        self._is_held = bool(given)
+        if not given:
+            given[:] = self.loaded.messages
+        elif resumes and not self.loaded.logged and self._recorder:
+            # This raises if the exchange to resume was removed, before any of its tools runs.
+            pieces = pieces_of(given)
+            self._recorder.removed(self.scope, self.thread, pieces, _custody(pieces))
+        self.origins = Origins(self.loaded.logged, given)
+        if self._is_held:
+            self.origins.adopt()
+
+    def before_request(self, history: Sequence[ModelMessage]) -> None:
+        """Record what the model is about to be sent, now that every processor has had its turn."""
+        self.origins.processed(history)
+        if not self._has_asked:
+            self.origins.retried(self.loaded.failed)
+        self._has_asked = True
+        # The model need not wait while the messages that it is about to see are encoded.
+        self._record(self.origins.to_record(), self._log.under_way, encode=False)
+
+    def serials(self, pieces: Sequence[Piece]) -> list[int]:
+        return [self._serials.get(piece.id, UNRECORDED) for piece in pieces]
+
+    def finish(self, history: Sequence[ModelMessage]) -> None:
+        """Record the run's end, and have the next run go on from this history."""
+        self.origins.produced(history)
+        pieces, reader = self.origins.named(pieces_of(history)), PieceReader()
+
+        def finished(transaction: Transaction, new: Sequence[int]) -> None:
+            kept = [
+                (serial, {} if one.id else reader.fields(one))
+                for one, serial in zip(pieces, self.serials(pieces), strict=True)
+                if serial > 0 or not one.id
+            ]
+            # A caller that holds the history keeps its summaries, and a removal outdates them.
+            is_stale = self._is_held or self.fence.has_lost_anything(self.scope.labels)
+            before = None if is_stale else self.loaded.serials
+            self._log.finished(transaction, new, kept, before)
+
+        self._record(self.origins.to_record(), finished, is_last=True)
+
+    def fail(self, history: Sequence[ModelMessage], roles: Sequence[str], *, blocks: bool) -> None:
+        """Record the last pieces of these roles. The next run starts where this one did.
+
+        If the error `blocks` the prompt, as a guardrail's does, that is withheld.
+        """
+        self.origins.produced(history)
+        if pieces := self.origins.to_record(roles=roles) if self._has_asked else []:
+            self._record(pieces, self._log.under_way)
+            if blocks and self._recorder and pieces[-1].role == "user":
+                with self.fence.applied():
+                    self._log.withhold(self.serials(pieces[-1:]))
+
+    def _record(
+        self,
+        pieces: Sequence[Piece],
+        then: Callable[[Transaction, Sequence[int]], None],
+        *,
+        encode: bool = True,
+        is_last: bool = False,
+    ) -> None:
+        """Record pieces, and in the same transaction call `then` with the new ones' serials."""
+        if self._recorder is None:
+            return
+        was_called = False
+
+        def after_write(
+            transaction: Transaction, serials: Sequence[int], new: Sequence[int]
+        ) -> None:
+            nonlocal was_called
+            self._serials.update(zip((one.id for one in pieces), serials, strict=True))
+            then(transaction, [serials[at] for at in new if pieces[at].id not in self.loaded.ids])
+            was_called = True
+
+        with self.fence.applied():
+            serials = self._recorder.record(
+                self.scope,
+                self.thread,
+                pieces,
+                checkpointed=False,
+                after_write=after_write,
+                encode=encode,
+                custody=_custody(pieces),
+                # A capability that answers in the model's place has blocked the prompt.
+                is_blocked=not self._has_asked,
+            )
+            self._serials.update(zip((one.id for one in pieces), serials, strict=True))
+            if is_last and not was_called:
+                with self.scope.writing() as transaction:
+                    then(transaction, ())

@@ -10,11 +10,13 @@ from pathlib import Path
 
 import httpx
 import pytest
-from helpers import ROOT
+from helpers import ROOT, eventually
 from servers import free_port, running
+from typer.testing import CliRunner
 
 from afterword import Memory
 from afterword.api import access
+from afterword.cli import app
 
 PAGE = (ROOT / "docs" / "how-to" / "production.md").read_text()
 
@@ -46,3 +48,22 @@ def test_two_units_share_a_database_and_need_no_download(location):
         assert [one.patch(path, json={"pinned": True}).status_code for one in clients] == [200, 409]
         assert [one.get("/health").json() for one in clients] == [{"status": "ok"}] * 2
     assert [one.returncode for one in processes] == [0, 0]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_journal", [True, False])
+def test_the_owners_link_stays_out_of_the_journal(tmp_path, is_journal):
+    log, port = tmp_path / "log", free_port()
+    with log.open("w") as output:
+        stream = (log if is_journal else tmp_path).stat()
+        settings = os.environ | {"JOURNAL_STREAM": f"{stream.st_dev}:{stream.st_ino}"}
+        with subprocess.Popen(command("ExecStart", port), stdout=output, env=settings) as unit:
+            try:
+                eventually(lambda: "as the owner" in log.read_text())
+            finally:
+                unit.terminate()
+    assert ("/login?code=" in log.read_text()) != is_journal
+    if is_journal:
+        advised = log.read_text().partition("run: afterword")[2].split()
+        done = CliRunner().invoke(app, advised)
+        assert f"http://127.0.0.1:{port}/login?code=" in done.stdout

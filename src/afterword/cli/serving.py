@@ -1,6 +1,8 @@
 """Commands that serve the memory, and manage the tokens for its clients."""
 
+import io
 import logging
+import os
 import signal
 import sys
 from collections.abc import Iterator
@@ -136,8 +138,22 @@ def _announce(memory: "Memory", url: str) -> None:
     output.say(f"Serving {url}, with MCP at /mcp and the API under /v1.")
     root = memory.scope()
     if not any(not one.scope for one in access.listed(root, links=False)):
-        output.say(f"Sign in as the owner, once: {_link(root, 'erase', url)}")
+        if _prints_to_journal():
+            output.say("To sign in as the owner, run: afterword token link --scope /")
+        else:
+            output.say(f"Sign in as the owner, once: {_link(root, 'erase', url)}")
     sys.stdout.flush()
+
+
+def _prints_to_journal() -> bool:
+    """Whether standard output goes to systemd's journal, which other people may read."""
+    if not (journal := os.environ.get("JOURNAL_STREAM")):
+        return False
+    try:
+        stream = os.fstat(sys.stdout.fileno())
+    except io.UnsupportedOperation:  # it is no file at all
+        return False
+    return journal == f"{stream.st_dev}:{stream.st_ino}"
 
 
 def _link(scope: "Scope", level: str, url: str) -> str:

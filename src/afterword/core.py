@@ -70,12 +70,12 @@ class Core:
         If the scope is erased meanwhile, the usage is dropped, so that it cannot recreate the
         scope.
         """
-        labels, epoch = seen.key.labels, seen.state.epoch
+        labels, life = seen.key.labels, seen.state.life
         existed = any(one.key == seen.key for one in seen.visible())
 
         def record(model: str, input_tokens: int, output_tokens: int) -> None:
             with suppress(SupersededError), self.database.writing(labels) as transaction:
-                if existed and transaction.state.epoch != epoch:
+                if existed and transaction.state.life != life:
                     raise SupersededError
                 jobs.add_usage(transaction, model, input_tokens, output_tokens)
 

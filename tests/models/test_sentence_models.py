@@ -1,20 +1,24 @@
 """A model's own settings and external weights, on a tiny model that looks its vectors up."""
 
-import hashlib
 import json
+import os
 import runpy
+from pathlib import Path
 
+import huggingface_hub
 import numpy as np
 import onnx
 import pytest
 from helpers import ROOT, texts
+from old_releases import OldProcess
 from onnx import TensorProto, helper, numpy_helper
 
 from afterword import EncoderError, EncoderMismatchError, Memory
+from afterword.api import administration
 from afterword.models import calibration, model_files
-from afterword.models.encoder import unit_length
+from afterword.models.encoder import quantised, unit_length
 from afterword.models.onnx import OnnxEncoder
-from afterword.storage.tables import settings
+from afterword.storage.tables import passages, settings
 
 POOLING, PROMPTS = "1_Pooling/config.json", "config_sentence_transformers.json"
 PREFIXES = {"prompts": {"query": "query: ", "passage": "passage: "}}
@@ -100,31 +104,113 @@ def test_external_weights_are_required_and_in_the_fingerprint(tmp_path, file):
         OnnxEncoder(third).fingerprint()
 
 
-def test_a_hub_models_settings_and_external_weights_are_fetched(tmp_path, monkeypatch):
-    import huggingface_hub
-
-    remote, cache, commit = tmp_path / "remote", tmp_path / "hub" / "models--acme--tiny", "a" * 40
-    local = OnnxEncoder(make_model(remote, {PROMPTS: PREFIXES}, weights="model.onnx_data"))
-
-    def download(name, file, revision):
-        """Lay a file out as the real cache does: as a link to a blob."""
-        if not (remote / file).exists():
-            raise huggingface_hub.errors.LocalEntryNotFoundError(file) from Missing()
-        blob, link = cache / "blobs" / f"of-{file}", cache / "snapshots" / commit / file
-        for path in (blob, link):
-            path.parent.mkdir(parents=True, exist_ok=True)
-        blob.write_bytes((remote / file).read_bytes())
-        link.symlink_to(f"../../blobs/{blob.name}")
-        return str(link)
+class Hub:
+    """Stands in for Hugging Face, and lays files out in a cache as its client does."""
 
     class Missing(Exception):
         response = type("Response", (), {"status_code": 404})
 
-    monkeypatch.setattr(huggingface_hub, "hf_hub_download", download)
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
+    def __init__(self, folder, monkeypatch):
+        self._folder, self._patch, self.main = folder, monkeypatch, None
+        monkeypatch.setattr(huggingface_hub, "hf_hub_download", self.download)
+        self.go_to_machine("first")
+
+    def publish(self, commit, *arguments, **options):
+        self.main = commit * 40
+        return Path(make_model(self._folder / "remote" / self.main, *arguments, **options))
+
+    def go_to_machine(self, name, offline=False):
+        self._cache = self._folder / name / "models--acme--tiny"
+        self._patch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(self._cache.parent))
+        self._patch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", offline)
+
+    def download(self, name, file, revision=None):
+        assert not huggingface_hub.constants.HF_HUB_OFFLINE
+        commit = revision or self.main
+        if not (remote := self._folder / "remote" / commit / file).exists():
+            raise huggingface_hub.errors.LocalEntryNotFoundError(file) from self.Missing()
+        blob = self._cache / "blobs" / f"{commit}-{remote.name}"
+        link, branch = self._cache / "snapshots" / commit / file, self._cache / "refs" / "main"
+        for path in (blob, link, branch):
+            path.parent.mkdir(parents=True, exist_ok=True)
+        blob.write_bytes(remote.read_bytes())
+        link.symlink_to(os.path.relpath(blob, link.parent))
+        if revision is None:
+            branch.write_text(commit)
+        return str(link)
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    return Hub(tmp_path, monkeypatch)
+
+
+def test_a_hub_models_settings_and_external_weights_are_fetched(hub):
+    local = OnnxEncoder(str(hub.publish("a", {PROMPTS: PREFIXES}, weights="model.onnx_data")))
     fetched = OnnxEncoder("acme/tiny")
     assert fetched.fingerprint() == local.fingerprint()
     assert is_along(fetched.encode(["car"])[0].vector, local.encode(["car"])[0].vector)
+
+
+def add_quantised(folder):
+    """Give a model a second file, which is preferred to its first and has another checksum."""
+    model = onnx.load(folder / "model.onnx")
+    model.doc_string = "smaller"
+    onnx.save(model, folder / "model_quantized.onnx")
+
+
+def assert_recalls_by_meaning(location, choice=None):
+    with Memory(location, encoder=choice) as memory:
+        memory.scope().remember("blue bus")
+        assert memory.scope().recall("red car", explain=True)[0].explanation["meaning"] > 0
+        assert memory.scope().stats().unencoded == 0
+
+
+def test_machines_choose_the_same_file_whatever_they_have_cached(hub):
+    add_quantised(hub.publish("a"))
+    clean = OnnxEncoder("acme/tiny").fingerprint()
+    hub.go_to_machine("second")
+    for file in ("model.onnx", "tokenizer.json"):
+        hub.download("acme/tiny", file)
+    assert OnnxEncoder("acme/tiny").fingerprint() == clean
+
+
+@pytest.mark.parametrize("choice", [None, "acme/tiny"])
+def test_the_database_keeps_its_encoders_revision_and_file(hub, location, choice):
+    first = hub.publish("a")
+    with Memory(location, encoder="acme/tiny") as memory:
+        memory.scope().remember("red car")
+    add_quantised(first)
+    hub.publish("b", {PROMPTS: PREFIXES})
+    for file in ("model.onnx", "tokenizer.json"):
+        hub.download("acme/tiny", file)
+    hub.go_to_machine("first", offline=True)
+    assert_recalls_by_meaning(location, choice)
+    hub.go_to_machine("second")
+    with Memory(location, encoder=False) as memory:
+        assert administration.fetch_encoder(None, memory)[0] == "acme/tiny"
+    hub.go_to_machine("second", offline=True)
+    assert_recalls_by_meaning(location, choice)
+    hub.go_to_machine("third")
+    assert_recalls_by_meaning(location, choice)
+
+
+def test_an_upgraded_database_finds_the_files_that_it_was_encoded_with_and_keeps_them(
+    hub, location
+):
+    first = hub.publish("a")
+    with Memory(location, encoder="acme/tiny") as memory:
+        memory.scope().remember("red car")
+        with memory._core.database.transaction(write=True) as connection:
+            upgraded = settings.read(connection, "encoder") | {"kept": None}
+            settings.write(connection, "encoder", upgraded)
+    add_quantised(first)
+    hub.publish("b", {PROMPTS: PREFIXES})
+    for file in ("model.onnx", "tokenizer.json", PROMPTS):
+        hub.download("acme/tiny", file)
+    assert_recalls_by_meaning(location)
+    hub.go_to_machine("second")
+    assert_recalls_by_meaning(location)
 
 
 def test_changed_settings_are_a_change_of_encoder(tmp_path, location):
@@ -136,27 +222,37 @@ def test_changed_settings_are_a_change_of_encoder(tmp_path, location):
         memory.scope().recall("car")
 
 
-def test_a_released_database_is_read_as_it_was_written_until_a_reindex(tmp_path, location):
-    folder = make_model(tmp_path / "m", {PROMPTS: PREFIXES}, weights="weights.bin")
-    checksum = hashlib.sha256((tmp_path / "m/model.onnx").read_bytes() + TOKENIZER).hexdigest()
-    with Memory(location, encoder=OnnxEncoder(folder, configured=False)) as memory:
-        memory.scope().remember("red car")
-        with memory._core.database.transaction(write=True) as connection:
-            as_released = {"name": folder, "fingerprint": checksum, "reopens": True}
-            settings.write(connection, "encoder", as_released)
-
-    def reads_as(memory, tokens):
-        assert texts(memory.scope().recall("car")) == ["red car"]
-        return is_along(memory._core.encoding.question(["car"]).vector, rows(tokens).sum(axis=0))
-
+@pytest.mark.slow
+@pytest.mark.parametrize("releases", [(1,), (1, 2)])
+def test_vectors_that_ignored_a_models_settings_are_made_again(tmp_path, location, releases):
+    folder = make_model(tmp_path / "m", {PROMPTS: PREFIXES})
+    for number in releases:
+        with OldProcess(number, location, tmp_path, encoder=folder) as old:
+            old.run(
+                "m.scope('al').remember('red car'); m.scope('bo').thread('t').add('I am vegan')"
+            )
+    with Memory(location, encoder=False) as memory:
+        assert texts(memory.scope("al").recall("car")) == ["red car"]
+        assert memory.doctor(repair=False) == []
     for choice in (None, folder):
         with Memory(location, encoder=choice) as memory:
-            memory.reindex()
-            assert reads_as(memory, "[CLS] car [SEP]")
-    with Memory(location) as memory:
-        memory.reindex(folder)
-    with Memory(location) as memory:
-        assert reads_as(memory, "[CLS] query : car [SEP]")
+            assert texts(memory.scope("al").recall("car")) == ["red car"]
+            assert texts(memory.scope("bo").recall("vegan", limit=1)) == ["I am vegan"]
+            assert memory.scope().stats().unencoded == 0 and memory.doctor(repair=False) == []
+            with memory._core.database.reading(("al",)) as transaction:
+                [stored] = passages.candidates(transaction, passages.every_address(transaction))
+            wanted = unit_length(rows("[CLS] passage : red car [SEP]").sum(axis=0))
+            assert stored.vector == quantised(wanted)
+
+
+@pytest.mark.slow
+def test_vectors_that_followed_a_models_settings_are_kept(tmp_path, location):
+    folder = make_model(tmp_path / "m", {PROMPTS: PREFIXES})
+    with OldProcess(2, location, tmp_path, encoder=folder) as old:
+        old.run("m.scope().remember('red car')")
+    with Memory(location, encoder=False) as memory:
+        assert memory.scope().stats().unencoded == 0
+    assert_recalls_by_meaning(location)
 
 
 def test_the_default_encoder_has_its_recorded_fingerprint_and_levels():

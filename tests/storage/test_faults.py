@@ -1,6 +1,7 @@
 """Kills, a full disk, and files that are read-only or damaged."""
 
 import json
+import os
 import sqlite3
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from graphs import counting_chat, run, says
 from helpers import ROOT, exported, finish, start_python, texts, user
 from typer.testing import CliRunner
 
-from afterword import Memory, StorageError
+from afterword import Memory, StorageError, UnavailableError
 from afterword.cli import app
 from afterword.langchain import Checkpointer, Store
 from afterword.storage.sqlite import database as sqlite
@@ -71,6 +72,34 @@ def test_a_read_only_file_is_read_and_refuses_writes():
     """
     read, refused = finish(start_python(code)).splitlines()
     assert read == "Likes tea" and "read-only" in refused
+
+
+def test_a_file_in_a_read_only_folder_is_read_as_it_is_after_each_write(tmp_path, monkeypatch):
+    path, allows = tmp_path / "m.db", os.access
+    with Memory(path, encoder=False) as writer:
+        fact = writer.scope().remember("Likes tea")
+
+    def as_reader(read):
+        """Read as an account that may not write to the folder, even if the tests run as root."""
+        with monkeypatch.context() as patch:
+            patch.setattr(
+                os, "access", lambda one, mode, **_: mode != os.W_OK and allows(one, mode)
+            )
+            return read()
+
+    with as_reader(lambda: Memory(path, encoder=False)) as reader:
+        assert texts(as_reader(reader.scope().facts)) == ["Likes tea"]
+
+        def forget_during_a_read():
+            with reader._core.database.reading(()):
+                finish(start_python(f"Memory(sys.argv[1]).scope().forget({fact.id!r})", path))
+
+        with pytest.raises(UnavailableError, match="changed while it was read"):
+            as_reader(forget_during_a_read)
+        assert as_reader(reader.scope().facts) == []
+        with Memory(path, encoder=False) as writer:
+            writer.scope().remember("Likes milk")
+            assert texts(as_reader(reader.scope().facts)) == ["Likes milk"]
 
 
 def fill(memory):
@@ -215,7 +244,7 @@ def test_a_file_with_nothing_to_save_leaves_no_new_one(tmp_path):
 
 
 def test_sqlite_s_own_report_of_a_full_disk_is_explained(tmp_path, monkeypatch):
-    monkeypatch.setattr(sqlite, "_PRAGMAS", (*sqlite._PRAGMAS, "max_page_count = 100"))
+    monkeypatch.setattr(sqlite, "_PRAGMAS", (*sqlite._PRAGMAS, "max_page_count = 120"))
     with Memory(tmp_path / "m.db", encoder=False) as memory:
         with pytest.raises(StorageError, match="the disk is full"):
             memory.scope("al").thread("t").add(["word " * 10_000] * 20)

@@ -180,12 +180,10 @@ def test_missing_rights_are_named_with_their_remedy(own_postgres):
         StorageError, match="superuser run this in that database: CREATE EXTENSION vector"
     ):
         Memory(url)
-    sql(
-        admin,
-        "CREATE SCHEMA extensions",
-        "GRANT USAGE ON SCHEMA extensions TO PUBLIC",
-        "CREATE EXTENSION vector SCHEMA extensions",
-    )
+    sql(admin, "CREATE SCHEMA extensions", "CREATE EXTENSION vector SCHEMA extensions")
+    with pytest.raises(StorageError, match="GRANT USAGE ON SCHEMA extensions TO"):
+        Memory(url)
+    sql(admin, "GRANT USAGE ON SCHEMA extensions TO PUBLIC")
     with pytest.raises(StorageError, match="CREATE SCHEMA afterword AUTHORIZATION"):
         Memory(url)
     Memory(admin).close()
@@ -200,6 +198,14 @@ def test_missing_rights_are_named_with_their_remedy(own_postgres):
         memory.scope().remember("apple")
         assert texts(memory.scope().recall("apple")) == ["apple"]
     assert sql(admin, "SELECT DISTINCT schemaname FROM pg_stat_user_tables") == [("afterword",)]
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", "localhost"])
+def test_a_missing_database_is_named_with_its_remedy(own_postgres, host):
+    url = own_postgres.url.removesuffix("postgres").replace("127.0.0.1", host)
+    with pytest.raises(StorageError, match='CREATE DATABASE "absent"') as caught:
+        Memory(f"{url}absent")
+    assert not isinstance(caught.value, UnavailableError)
 
 
 def test_a_foreign_schema_is_refused(own_postgres):

@@ -134,19 +134,6 @@ def test_an_older_snapshot_does_not_get_passages_from_a_newer_one(memory, al):
     assert Candidates.from_rows(rows, 0).columns["stop"].tolist() == [len("apple")]
 
 
-def test_a_database_that_went_back_in_time_is_loaded_again(tmp_path):
-    with Memory(tmp_path / "now.db", encoder=FakeEncoder()) as now:
-        now.scope().thread("t").add("apple")
-        now.backup(tmp_path / "then.db")
-        now.scope().thread("t").add("apple pie")
-        assert len(now.scope().recall("apple")) == 2
-        with Memory(tmp_path / "then.db", encoder=FakeEncoder()) as then:
-            then._core.database.indexes = now._core.database.indexes
-            assert texts(then.scope().recall("apple")) == ["apple"]
-            then.scope().thread("t").add("pear")
-            assert texts(then.scope().recall("pear"))[0] == "pear"
-
-
 def test_postgresql_searches_a_large_scope_itself_until_loading_pays(postgres, monkeypatch):
     monkeypatch.setattr(cache, "LOADED_FOR_A_SEARCH", 10)
     used = []

@@ -10,6 +10,7 @@ from afterword.api.scope import Scope
 from afterword.errors import InvalidInputError
 from afterword.models import model_files
 from afterword.models.choice import choose_encoder
+from afterword.models.encoder import TRIAL
 from afterword.models.model_files import DEFAULT_MODEL
 from afterword.operations import rebuilding
 from afterword.operations.doctor import health
@@ -51,6 +52,7 @@ def concerns(memory: Memory, *, thorough: bool = False) -> dict[str, str]:
 
 def fetch_encoder(name: str | None, memory: Memory | None) -> tuple[str, Path]:
     """Download an encoder, by default the database's, and try it. Returns its name and place."""
+    recorded = None
     if name is None and memory is not None:
         with handle_of(memory).core.database.transaction(write=False) as connection:
             recorded = settings.read(connection, "encoder")
@@ -61,7 +63,9 @@ def fetch_encoder(name: str | None, memory: Memory | None) -> tuple[str, Path]:
             )
         name = recorded and recorded["name"]
     encoder = choose_encoder(DEFAULT_MODEL if name is None else name)
-    encoder.encode(["A trial."])
+    if recorded:
+        encoder.keep_to(recorded["fingerprint"], recorded["kept"] or {})
+    encoder.encode([TRIAL])
     return encoder.name, model_files.place_of(encoder.name)
 
 

@@ -119,6 +119,8 @@ class Memory:
                 masks_secrets=bool(mask_secrets),
             )
             _finish_removals(core)
+            if core.encoding.may_be_outdated:
+                reindexing.queue_outdated(core)
         except BaseException:
             opened.close()
             raise

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from afterword.models import batches
 from afterword.models.encoder import Encoded, EncodedQuestion, Encoder, Rescaling, Scale
 
 # Each question is related to its own answer and to no other.
@@ -61,7 +62,7 @@ def measure(encoder: Encoder) -> Scale:
 def levels(encoder: Encoder) -> tuple[Levels, Levels | None]:
     """The encoder's levels for sentence vectors, and for tokens if it gives them."""
     questions = [encoder.encode_question(text.split()) for text in _SAMPLES]
-    answers = encoder.encode(list(_SAMPLES.values()))
+    answers = batches.whole(encoder, list(_SAMPLES.values()))
     sentences = _levels(
         [[float(one.vector @ other.vector) for other in answers] for one in questions]
     )

@@ -1,14 +1,30 @@
 """A user's own encoder, such as a LangChain `Embeddings`. It gives sentence vectors only."""
 
-from collections.abc import Callable, Sequence
+import base64
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+
+import numpy as np
 
 from afterword import protocols
 from afterword.base import observing
 from afterword.errors import EncoderError
-from afterword.models.encoder import Encoded, EncodedQuestion, Encoder, encodable, unit_length
+from afterword.models.encoder import (
+    Encoded,
+    EncodedQuestion,
+    Encoder,
+    Floats,
+    encodable,
+    quantised,
+    unit_length,
+)
 
 # The attributes in which integrations keep what decides their vectors.
 _IDENTIFYING = ("model", "model_name", "model_id", "deployment", "dimensions", "size")
+# Databases keep this text's vector, so it never changes.
+_SAMPLE = "In March my sister and I took the night train to Porto, for 84 euros."
+# One model's vectors differ a little between machines and runs, and two models' far more.
+_SAME_WITHIN = 0.2
 
 
 Embed = Callable[[list[str]], Sequence[Sequence[float]]]
@@ -20,9 +36,45 @@ class EmbeddingsEncoder(Encoder):
         settings = {key: getattr(embeddings, key, None) for key in _IDENTIFYING}
         known = [f"{key}={value}" for key, value in settings.items() if type(value) in (str, int)]
         self.name = f"{type(embeddings).__name__}({', '.join(known)})"
+        self._recorded: tuple[str | None, str | None] = None, None
+        self._sample: bytes | None = None
+        self._fingerprint: str | None = None
+
+    def keep_to(self, fingerprint: str | None, kept: Mapping[str, str]) -> None:
+        self._recorded, self._fingerprint = (fingerprint, kept.get("sample")), None
+
+    def kept(self) -> dict[str, str]:
+        return {"sample": base64.b64encode(self._sampled()).decode()}
 
     def fingerprint(self) -> str:
+        """Its name, unless a sample's vector shows that this now stands for another model."""
+        if self._fingerprint is None:
+            sample, own, (recorded, kept) = self._sampled(), self._identity(), self._recorded
+            if recorded and kept and recorded.startswith(own):
+                differs = not _alike(sample, base64.b64decode(kept))
+                # One that disagrees with itself, as a random stand-in does, cannot be judged.
+                is_other = differs and _alike(sample, self._ask())
+                own = f"{own} {hashlib.sha256(sample).hexdigest()[:12]}" if is_other else recorded
+            self._fingerprint = own
+        return self._fingerprint
+
+    def _identity(self) -> str:
         return self.name
+
+    def _ask(self) -> bytes:
+        return quantised(self.encode_question([_SAMPLE]).vector)
+
+    def _sampled(self) -> bytes:
+        self._sample = self._sample or self._ask()
+        return self._sample
+
+    def _checked(self, values: Sequence[float]) -> Floats:
+        vector = unit_length(values)
+        if self._sample and len(vector) != len(self._sample):
+            raise EncoderError(
+                f"Its vectors had {len(self._sample)} numbers, and now {len(vector)}."
+            )
+        return vector
 
     def _call(self) -> observing.Work:
         model = getattr(self._embeddings, "model", None)
@@ -33,7 +85,9 @@ class EmbeddingsEncoder(Encoder):
         try:
             with self._call():
                 vectors = self._embeddings.embed_documents([encodable(text) for text in texts])
-            return [Encoded(unit_length(vector)) for vector, _ in zip(vectors, texts, strict=True)]
+            return [
+                Encoded(self._checked(vector)) for vector, _ in zip(vectors, texts, strict=True)
+            ]
         except Exception as error:
             raise EncoderError(f"The encoder {self.name} failed: {error}") from error
 
@@ -41,7 +95,7 @@ class EmbeddingsEncoder(Encoder):
         try:
             with self._call():
                 vector = self._embeddings.embed_query(encodable(" ".join(pieces)))
-            return EncodedQuestion(unit_length(vector))
+            return EncodedQuestion(self._checked(vector))
         except Exception as error:
             raise EncoderError(f"The encoder {self.name} failed: {error}") from error
 
@@ -64,6 +118,11 @@ class FunctionEncoder(EmbeddingsEncoder):
         super().__init__(_FunctionAsEmbeddings(embed))
         self.name = getattr(embed, "__name__", type(embed).__name__)
 
-    def fingerprint(self) -> str:
+    def _identity(self) -> str:
         # A name such as "embed" says little, so the length of its vectors counts too.
-        return f"{self.name}:{len(self.encode_question(['size']).vector)}"
+        return f"{self.name}:{len(self._sampled())}"
+
+
+def _alike(one: bytes, other: bytes) -> bool:
+    first, second = (unit_length(np.frombuffer(each, np.int8)) for each in (one, other))
+    return len(one) == len(other) and bool(np.linalg.norm(first - second) < _SAME_WITHIN)

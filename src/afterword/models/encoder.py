@@ -2,7 +2,7 @@
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,6 +13,8 @@ from afterword.errors import EncoderError
 
 Floats = NDArray[np.float32]
 Bits = NDArray[np.uint64]
+# Any working encoder takes this text.
+TRIAL = "A trial."
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +63,13 @@ class Encoder(ABC):
     @abstractmethod
     def fingerprint(self) -> str:
         """Equal for encoders whose vectors can be compared. Loads the encoder."""
+
+    def kept(self) -> dict[str, str]:
+        """What a database keeps, so that this very encoder is found or recognised again."""
+        return {}
+
+    def keep_to(self, fingerprint: str | None, kept: Mapping[str, str]) -> None:  # noqa: B027
+        """Take note of what a database has kept of an encoder of this name."""
 
     def has_default_scale(self) -> bool:
         """Whether its similarities are known to need no rescaling."""

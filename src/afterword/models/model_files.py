@@ -3,6 +3,7 @@
 import os
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
 from pathlib import Path, PureWindowsPath
 
 from afterword.errors import EncoderError
@@ -29,6 +30,8 @@ class Source(ABC):
     """The place that holds one model's files. Files are named by their path within it."""
 
     name: str
+    # The model's file is the first of these that is there.
+    model_files: tuple[str, ...] = _MODEL_FILES
 
     @abstractmethod
     def find(self, *files: str) -> Path | None:
@@ -40,20 +43,26 @@ class Source(ABC):
         raise EncoderError(f"{self.name} has no {' or '.join(files)}.")
 
     def model_and_tokenizer(self) -> tuple[Path, Path]:
-        model = self.find(*_MODEL_FILES)
+        model = self.find(*self.model_files)
         if model is None or (tokenizer := self.find(_TOKENIZER_FILE)) is None:
             raise EncoderError(
-                f"{self.name} must hold {_TOKENIZER_FILE} and one of {', '.join(_MODEL_FILES)}."
+                f"{self.name} must hold {_TOKENIZER_FILE} and one of {', '.join(self.model_files)}."
             )
         return model, tokenizer
 
     def is_local(self) -> bool:
-        return bool(self._local(_TOKENIZER_FILE)) and any(map(self._local, _MODEL_FILES))
+        return bool(self._local(_TOKENIZER_FILE)) and any(map(self._local, self.model_files))
+
+    def pin(self, model: Path) -> dict[str, str]:
+        """What it takes, besides the name, to find the same files anywhere and at any time."""
+        return {}
+
+    def _file_of(self, model: Path) -> str:
+        return next(one for one in self.model_files if self._local(one) == model)
 
     def external_weights(self, model: Path) -> list[Path]:
         """The files beside a model in which it keeps weights."""
-        file = next(one for one in _MODEL_FILES if self._local(one) == model)
-        beside = file.removesuffix(model.name)
+        beside = self._file_of(model).removesuffix(model.name)
         return [self.require(beside + one) for one in _external_locations(model.read_bytes())]
 
     @abstractmethod
@@ -83,19 +92,22 @@ class _Folder(Source):
 
 
 class _Repository(Source):
-    """A model on Hugging Face. All files come from the commit of the first that was found."""
+    """A model on Hugging Face. With no revision, the first file that is found settles that."""
 
-    def __init__(self, name: str) -> None:
-        self.name = name
-        self._revision: str | None = None
+    def __init__(self, name: str, revision: str | None = None, file: str | None = None) -> None:
+        self.name, self._revision = name, revision
+        self.model_files = (file,) if file else _MODEL_FILES
 
     def find(self, *files: str) -> Path | None:
-        for get in (self._local, self._download):
-            for file in files:
-                if path := get(file):
-                    self._revision = path.parents[len(Path(file).parts) - 1].name
-                    return path
+        # A later file that happens to be cached must not win, or machines would choose differently.
+        for file in files:
+            if path := self._local(file) or self._download(file):
+                self._revision = path.parents[len(Path(file).parts) - 1].name
+                return path
         return None
+
+    def pin(self, model: Path) -> dict[str, str]:
+        return {"revision": str(self._revision), "file": self._file_of(model)}
 
     def _cached(self, file: str) -> object:
         """A path; None if the cache knows nothing; or its mark for a file that does not exist."""
@@ -125,20 +137,32 @@ class _Repository(Source):
             raise
 
 
-def source_of(name: str) -> Source:
-    """The files of a model, which is named by an absolute path or as on Hugging Face."""
+def source_of(name: str, pin: Mapping[str, str] | None = None) -> Source:
+    """The files of a model, which is named by an absolute path or as on Hugging Face.
+
+    With no pin, a revision that is on this computer is preferred to a download.
+    """
     if Path(name).is_absolute():
         return _Folder(Path(name))
     _without_telemetry()
-    return _Repository(name)
+    if pin:
+        return _Repository(name, pin["revision"], pin["file"])
+    cached = (_Repository(name, revision) for revision in _cached_revisions(name))
+    return next((one for one in cached if one.is_local()), _Repository(name))
+
+
+def cached_sources(name: str) -> Iterator[Source]:
+    """Each revision and model file of a model on Hugging Face that is on this computer."""
+    for revision in () if Path(name).is_absolute() else _cached_revisions(name):
+        every = (_Repository(name, revision, file) for file in _MODEL_FILES)
+        yield from (one for one in every if one.is_local())
 
 
 def find(name: str) -> tuple[Path, Path]:
     """The paths of the model and of its tokenizer."""
     if name != DEFAULT_MODEL:
         return source_of(name).model_and_tokenizer()
-    _without_telemetry()
-    if cached := _pinned_snapshot(name, _DEFAULT_REVISION):
+    if cached := _default_snapshot():
         return cached
     from huggingface_hub import hf_hub_download
 
@@ -149,12 +173,12 @@ def find(name: str) -> tuple[Path, Path]:
     return model, tokenizer
 
 
-def is_local(name: str) -> bool:
+def is_local(name: str, pin: Mapping[str, str] | None = None) -> bool:
     """Whether a model and its tokenizer are on this computer. It asks no server."""
     if name == DEFAULT_MODEL:
-        _without_telemetry()
-        return _pinned_snapshot(name, _DEFAULT_REVISION) is not None
-    return (not Path(name).is_absolute() or Path(name).is_dir()) and source_of(name).is_local()
+        return _default_snapshot() is not None
+    is_there = not Path(name).is_absolute() or Path(name).is_dir()
+    return is_there and source_of(name, pin).is_local()
 
 
 def place_of(name: str) -> Path:
@@ -176,14 +200,30 @@ def _external_locations(graph: bytes) -> list[str]:
 
 
 def _without_telemetry() -> None:
-    # The library reads this once, when it is first imported.
-    os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+    if "HF_HUB_DISABLE_TELEMETRY" not in os.environ:
+        os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+        from huggingface_hub import constants
+
+        # The library reads the variable once, and the program may have imported it already.
+        constants.HF_HUB_DISABLE_TELEMETRY = True
 
 
-def _pinned_snapshot(name: str, revision: str) -> tuple[Path, Path] | None:
+def _cache_of(name: str) -> Path:
+    return place_of(name) / f"models--{name.replace('/', '--')}"
+
+
+def _cached_revisions(name: str) -> list[str]:
+    """The model's revisions in the cache: that of its main branch, and then the newest first."""
+    branch = _cache_of(name) / "refs" / "main"
+    main = branch.read_text() if branch.is_file() else None
+    found = _cache_of(name).glob("snapshots/*")
+    return [
+        one.name for one in sorted(found, key=lambda one: (one.name != main, -one.stat().st_mtime))
+    ]
+
+
+def _default_snapshot() -> tuple[Path, Path] | None:
     """Look in the cache without importing the download client, which is slow to load."""
-    from huggingface_hub.constants import HF_HUB_CACHE
-
-    folder = Path(HF_HUB_CACHE, "models--" + name.replace("/", "--"), "snapshots", revision)
+    folder = _cache_of(DEFAULT_MODEL) / "snapshots" / _DEFAULT_REVISION
     model, tokenizer = folder / _MODEL_FILES[0], folder / _TOKENIZER_FILE
     return (model, tokenizer) if model.is_file() and tokenizer.is_file() else None

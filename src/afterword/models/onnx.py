@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from functools import partial
@@ -159,20 +159,30 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_unlock_in_child)
 
 
-def _load(name: str, configured: bool) -> _Model:
-    weights: list[Path] = []
-    config = SentenceConfig()
-    if configured and name != model_files.DEFAULT_MODEL:
-        source = model_files.source_of(name)
-        model, tokenizer = source.model_and_tokenizer()
-        config = sentence_config.read(source.find)
-        weights = source.external_weights(model)
+_Files = tuple[Path, Path, Sequence[Path], SentenceConfig]
+
+
+def _files(source: model_files.Source) -> _Files:
+    model, tokenizer = source.model_and_tokenizer()
+    return model, tokenizer, source.external_weights(model), sentence_config.read(source.find)
+
+
+def _load(name: str, pin: Mapping[str, str], wanted: str | None) -> tuple[_Model, dict[str, str]]:
+    """Load a model, and return its pin too. With no pin, files with the `wanted` checksum win."""
+    files: _Files
+    if name == model_files.DEFAULT_MODEL:
+        files, found = (*model_files.find(name), [], SentenceConfig()), {}
     else:
-        model, tokenizer = model_files.find(name)
+        cached = model_files.cached_sources(name) if wanted and not pin else ()
+        same = (one for one in cached if _checksum(*_files(one)) == wanted)
+        source = next(same, None) or model_files.source_of(name, pin)
+        files = _files(source)
+        found = source.pin(files[0])
+    model, tokenizer, weights, config = files
     key = (config, *((path, path.stat().st_mtime_ns) for path in (model, tokenizer, *weights)))
     if key not in _models:
-        _models[key] = _Model(model, tokenizer, weights, config)
-    return _models[key]
+        _models[key] = _Model(*files)
+    return _models[key], found
 
 
 class OnnxEncoder(Encoder):
@@ -180,25 +190,33 @@ class OnnxEncoder(Encoder):
 
     Args:
         name: An absolute path, or the model's name.
-        configured: False ignores the model's own settings and keeps its external weights out of
-            the checksum, as the databases of version 0.1.0 need.
     """
 
     reopens = True
 
-    def __init__(self, name: str, *, configured: bool = True) -> None:
+    def __init__(self, name: str) -> None:
         self.name = name
-        self.configured = configured
         self._loaded: _Model | None = None
+        self._pin: dict[str, str] = {}
+        self._wanted: str | None = None
         # A user's message is encoded as a question and as a passage. The first run serves both.
         self._awaiting_other_use: dict[tuple[bool, bytes], tuple[Floats, Bits]] = {}
         self._expected: tuple[bytes, Call | None] = b"", None
+
+    def keep_to(self, fingerprint: str | None, kept: Mapping[str, str]) -> None:
+        if not self.is_loaded():
+            self._wanted, self._pin = fingerprint, dict(kept)
+
+    def kept(self) -> dict[str, str]:
+        self._model()
+        return self._pin
 
     def _model(self) -> _Model:
         if self._loaded is None:
             try:
                 with _loading:
-                    self._loaded = _load(self.name, self.configured)
+                    loaded, self._pin = _load(self.name, self._pin, self._wanted)
+                    self._loaded = loaded
             except Exception as error:
                 raise EncoderError(f"The encoder {self.name} cannot be loaded: {error}") from error
         return self._loaded
@@ -208,7 +226,7 @@ class OnnxEncoder(Encoder):
 
     def is_at_hand(self) -> bool:
         """Whether it is loaded, or can be without a download."""
-        return self.is_loaded() or model_files.is_local(self.name)
+        return self.is_loaded() or model_files.is_local(self.name, self._pin)
 
     def fingerprint(self) -> str:
         return self._model().checksum

@@ -1,14 +1,18 @@
 """Rebuilds and encodes whole scopes."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
 from afterword.base.paths import Labels
 from afterword.core import Core, Progress, ScopeHandle
 from afterword.errors import EncoderError
+from afterword.jobs.queue import SupersededError
 from afterword.kinds.profile import indexing as profile_indexing
 from afterword.kinds.registry import KINDS
+from afterword.recall.encoding import OUTDATED
 from afterword.recall.indexing import Document, index
 from afterword.storage.tables import passages, rebuilds
+from afterword.storage.tables.scopes import encoded_with
 from afterword.storage.transaction import Transaction
 
 
@@ -24,13 +28,31 @@ def rebuild(core: Core, scopes: list[Labels], progress: Progress | None) -> None
     """
     for done, labels in enumerate(scopes, 1):
         with core.database.writing(labels) as transaction:
-            passages.remove_all(transaction)
-            index(transaction, documents(transaction))
-            rebuilds.unmark(transaction, rebuilds.PASSAGES)
-            for kind in KINDS:
-                kind.rebuild(transaction)
+            _index_anew(transaction)
         if progress:
             progress("indexing", done, len(scopes))
+
+
+def queue_outdated(core: Core) -> None:
+    """Drop the vectors that an upgrade marked as outdated, and queue their texts for the encoder.
+
+    Recall works by words meanwhile, and encodes the queue as it does any other.
+    """
+    with core.database.transaction(write=False) as connection:
+        outdated = encoded_with(connection, OUTDATED)
+    for labels in outdated:
+        with suppress(SupersededError), core.database.writing(labels) as transaction:
+            if transaction.state.encoder != OUTDATED:
+                raise SupersededError  # Another process came first, or erased the scope.
+            _index_anew(transaction)
+
+
+def _index_anew(transaction: Transaction) -> None:
+    passages.remove_all(transaction)
+    index(transaction, documents(transaction))
+    rebuilds.unmark(transaction, rebuilds.PASSAGES)
+    for kind in KINDS:
+        kind.rebuild(transaction)
 
 
 def encode(core: Core, scopes: Iterable[Labels], progress: Progress | None) -> int:

@@ -19,9 +19,17 @@ from afterword.errors import (
     UnavailableError,
     warn,
 )
-from afterword.models import calibration
+from afterword.models import batches, calibration
 from afterword.models.choice import choose_encoder
-from afterword.models.encoder import Encoded, EncodedQuestion, Encoder, Scale, quantised, sign_bits
+from afterword.models.encoder import (
+    TRIAL,
+    Encoded,
+    EncodedQuestion,
+    Encoder,
+    Scale,
+    quantised,
+    sign_bits,
+)
 from afterword.models.model_files import DEFAULT_MODEL
 from afterword.models.onnx import OnnxEncoder
 from afterword.recall.recap_questions import Examples
@@ -35,10 +43,9 @@ Result = TypeVar("Result")
 _BATCH, _MOST_AHEAD = 256, 4
 # A model that failed to load is left alone for this long, since each try may wait on a network.
 _RELOAD_SECONDS = 60
-# After this many failures in a row, a harmless text shows whether to go on.
-_FAILURES_IN_A_ROW = 4
 _READERS_PATIENCE, _LEFT_ALONE_SECONDS = 0.2, 2
-_TRIAL = "A trial."
+# What an upgrade puts in place of the fingerprint of vectors that must be made again.
+OUTDATED = "outdated"
 
 
 class Encoding:
@@ -60,16 +67,18 @@ class Encoding:
             self.encoder = OnnxEncoder(recorded["name"] if reopens else DEFAULT_MODEL)
         elif choice is not False:
             self.encoder = choose_encoder(choice)
-        if recorded and isinstance(self.encoder, OnnxEncoder) and _ignores_settings(recorded):
-            self.encoder = OnnxEncoder(self.encoder.name, configured=False)
-        if self.encoder and recorded and recorded["name"] != self.encoder.name:
+        # Until the first vector is made again, the record has no fingerprint.
+        self.may_be_outdated = bool(recorded) and recorded["fingerprint"] is None
+        if self.encoder and recorded and recorded["name"] == self.encoder.name:
+            self.encoder.keep_to(recorded["fingerprint"], recorded["kept"] or {})
+        elif self.encoder and recorded:
             self._refuse_unless_same_model(self.encoder, recorded)
 
     def _refuse_unless_same_model(self, encoder: Encoder, recorded: dict[str, Any]) -> None:
         # The same files may be named twice, as a model on the hub and as a folder.
         if recorded["reopens"] and encoder.reopens:
             try:
-                if encoder.fingerprint() == recorded["fingerprint"]:
+                if recorded["fingerprint"] in (None, encoder.fingerprint()):
                     return
             except EncoderError as error:
                 raise self._mismatch(recorded["name"], encoder) from error
@@ -78,7 +87,7 @@ class Encoding:
     def _mismatch(self, recorded: str, encoder: Encoder) -> EncoderMismatchError:
         other = f"{recorded}, not {encoder.name}"
         if recorded == encoder.name:
-            other = f"other files or settings than {recorded} has now"
+            other = f"another model, or other settings, than {recorded} has now"
         return EncoderMismatchError(
             f"{self._database.name} was encoded with {other}. Open it with its own encoder, or "
             "change that with `afterword reindex --encoder NAME` or "
@@ -95,9 +104,15 @@ class Encoding:
     def adopt(self, choice: object) -> None:
         """Make an encoder the database's. The caller then rebuilds every scope."""
         encoder = self.require() if choice is None else choose_encoder(choice)
-        encoder.encode([_TRIAL])  # so that a broken encoder replaces nothing
+        with self._database.transaction(write=False) as connection:
+            recorded = settings.read(connection, "encoder")
+        if recorded and recorded["name"] == encoder.name and not encoder.reopens:
+            # Another model under the same name needs a fingerprint that other processes notice.
+            encoder.keep_to(recorded["fingerprint"], recorded["kept"] or {})
+        encoder.encode([TRIAL])  # so that a broken encoder replaces nothing
+        description = _description(encoder)
         with self._database.transaction(write=True) as connection:
-            settings.write(connection, "encoder", _description(encoder))
+            settings.write(connection, "encoder", description)
         self.encoder, self._load_failure = encoder, None
 
     def _fingerprint(self, encoder: Encoder) -> str:
@@ -106,7 +121,7 @@ class Encoding:
         try:
             fingerprint = encoder.fingerprint()
         except EncoderError as error:
-            self._load_failure = (time.monotonic() + _RELOAD_SECONDS, error)
+            self._load_failure = (time.monotonic() + _RELOAD_SECONDS * encoder.reopens, error)
             raise
         self._load_failure = None
         return fingerprint
@@ -185,7 +200,7 @@ class Encoding:
 
     def texts(self, texts: Sequence[str]) -> list[Encoded]:
         """For comparison with what is stored; none if there is no working encoder."""
-        return self._or_warn(lambda encoder: encoder.encode(texts)) or []
+        return self._or_warn(lambda encoder: batches.whole(encoder, texts)) or []
 
     def after_write(self, labels: Labels, after: int) -> None:
         """The write is committed, so a failure here must not look like its failure."""
@@ -261,12 +276,11 @@ class Encoding:
 
     def _claim(self, transaction: Transaction, encoder: Encoder) -> None:
         """Note that a scope has this encoder's vectors, or raise if it must have another's."""
-        recorded = settings.read_or_set(
-            transaction.connection,
-            self._database.insert_if_absent,
-            "encoder",
-            _description(encoder),
-        )
+        connection, own = transaction.connection, _description(encoder)
+        recorded = settings.read_or_set(connection, self._database.insert_if_absent, "encoder", own)
+        if recorded["kept"] is None and recorded["fingerprint"] in (None, own["fingerprint"]):
+            # An upgraded database's record is completed by the first encoder that fits it.
+            recorded = settings.replace(connection, "encoder", recorded, own)
         if recorded["fingerprint"] != encoder.fingerprint():
             raise self._mismatch(recorded["name"], encoder)
         self.check(transaction)
@@ -312,34 +326,14 @@ def _description(encoder: Encoder) -> dict[str, Any]:
         "name": encoder.name,
         "fingerprint": encoder.fingerprint(),
         "reopens": encoder.reopens,
-        "configured": isinstance(encoder, OnnxEncoder) and encoder.configured,
+        "kept": encoder.kept(),
     }
-
-
-def _ignores_settings(recorded: dict[str, Any]) -> bool:
-    """Whether the stored vectors were made without the model's own pooling, prefixes and length.
-
-    Version 0.1.0 made them so. Questions and new text must then be encoded in the same way, until
-    a reindex names the encoder again.
-    """
-    return bool(recorded["reopens"]) and not recorded.get("configured")
 
 
 def _encode(
     encoder: Encoder, batch: Sequence[UnencodedRow], failures: list[EncoderError]
 ) -> list[tuple[UnencodedRow, Encoded]]:
-    """Encode what can be encoded, so that one bad text does not hold up the rest."""
-    try:
-        return list(zip(batch, encoder.encode([row.text for row in batch]), strict=True))
-    except EncoderError as error:
-        if len(batch) == 1:
-            failures.append(error)
-            return []
-    done, in_a_row = [], 0
-    for row in batch:
-        encoded = _encode(encoder, [row], failures)
-        done += encoded
-        in_a_row = 0 if encoded else in_a_row + 1
-        if in_a_row == _FAILURES_IN_A_ROW:
-            encoder.encode([_TRIAL])  # raises if it is the encoder that is down
-    return done
+    """Encode what can be encoded, and note the errors of the rest."""
+    outcomes = list(zip(batch, batches.each(encoder, [row.text for row in batch]), strict=True))
+    failures += [one for _, one in outcomes if isinstance(one, EncoderError)]
+    return [(row, one) for row, one in outcomes if isinstance(one, Encoded)]

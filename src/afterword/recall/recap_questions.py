@@ -15,6 +15,7 @@ import numpy as np
 
 from afterword.base.language import words
 from afterword.base.language.dates import find_phrases, mentions_past, vocabulary
+from afterword.models import batches
 from afterword.models.encoder import Bits, EncodedQuestion, Encoder, Floats
 
 Span = Literal["last", "first", "several"]
@@ -144,7 +145,7 @@ class Examples:
         split = len(_EXAMPLES)
         if not with_tokens:
             # Such an encoder may be remote, so it gets one batch.
-            vectors = np.array([one.vector for one in encoder.encode(texts)])
+            vectors = np.array([one.vector for one in batches.whole(encoder, texts)])
             return cls(vectors[:split], vectors[split:], None)
         read = [encoder.encode_question(text.split()) for text in texts]
         talk = [_tokens(one, range(_MOST_PIECES)) for one in read[:split]]

@@ -14,7 +14,7 @@ from sqlalchemy.exc import TimeoutError as PoolTimeoutError
 
 from afterword.base.paths import Labels
 from afterword.errors import StorageError, UnavailableError
-from afterword.storage import fence
+from afterword.storage import epochs, fence
 from afterword.storage.finder import Finder
 from afterword.storage.resident.cache import IndexCache
 from afterword.storage.tables import erasing, removals
@@ -33,11 +33,13 @@ class Database(ABC):
     name: str
     # Whether deleted rows leave traces in its files that `scrub` can clear.
     keeps_traces = False
+    # False until the database has been brought to the current format.
+    _is_prepared = False
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
         self._closed = False
-        self.indexes = IndexCache()
+        self.indexes, self._epochs = IndexCache(), epochs.Epochs()
         _open.add(self)
 
     @contextmanager
@@ -45,8 +47,11 @@ class Database(ABC):
         """Open a transaction. A read sees one snapshot, and a write commits when the block ends."""
         if self._closed:
             raise StorageError(f"{self.name} was closed. Open a new Memory.")
+        view = epochs.View(self._epochs)
         with self._translated(), self._begin(write) as connection:
+            view.attach(connection)
             yield connection
+        view.committed()
 
     @contextmanager
     def reading(self, labels: Labels, also: Iterable[Labels] = ()) -> Iterator[Transaction]:
@@ -133,11 +138,13 @@ class Database(ABC):
     def after_fork(self) -> None:
         """Leave the parent's connections to it, since a child shares their sockets."""
         self._engine.dispose(close=False)
-        # The fork may have copied a held lock or a half-made index.
-        self.indexes = IndexCache()
+        # The fork may have copied a held lock or a half-made index, and two processes must not
+        # sign with one epoch.
+        self.indexes, self._epochs = IndexCache(), epochs.Epochs()
 
     @abstractmethod
-    def _begin(self, write: bool) -> AbstractContextManager[Connection]: ...
+    def _begin(self, write: bool) -> AbstractContextManager[Connection]:
+        """Begin a transaction. Once the database is open, a write checks its format first."""
 
     @abstractmethod
     def _explain(self, error: BaseException) -> StorageError: ...

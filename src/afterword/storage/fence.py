@@ -87,8 +87,7 @@ class Fence:
         """Raise `RemovedError` if a removal has touched what the work read."""
         if self._outer:
             self._outer.check(connection)
-        after = self._stamp
-        entries = removals.since(connection, after)
+        entries = removals.since(connection, self._stamp)
         with self._lock:
             for stamp, subject in entries:
                 self._removed.add(subject)
@@ -96,10 +95,9 @@ class Fence:
                     self._removed_by_others.add(subject)
                 self._stamp = max(self._stamp, stamp)
             # Entries that have left the log cannot be checked, so they count against the work.
-            has_gap = bool(entries) and min(entries)[0] > after + 1
             if (
                 self._ended_as
-                or has_gap
+                or removals.EXPIRED in self._removed
                 or not self._home.isdisjoint(self._removed)
                 or not self._read.isdisjoint(self._removed_by_others)
             ):

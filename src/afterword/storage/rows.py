@@ -320,6 +320,7 @@ class OwnerRow(NamedTuple):
     path: str
     bound: bool
     stamp: int
+    writers: str
 
 
 class PartRow(NamedTuple):

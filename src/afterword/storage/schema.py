@@ -31,6 +31,16 @@ def _serial(stored_as: str = "item", key: str = "serial") -> Column[Any]:
     return Column(stored_as, BigInteger, key=key, nullable=False, autoincrement=False)
 
 
+def _renamed(stored_as: str, formerly: str, kind: Any, key: str | None = None) -> Column[Any]:
+    """A column that format 3 renamed. Unless it has a `key`, the code knows it by its old name."""
+    return Column(stored_as, kind, key=key or formerly, nullable=False, info={"formerly": formerly})
+
+
+def _writers() -> Column[Any]:
+    """A row's latest writers, which `storage.epochs` explains."""
+    return Column("writers", Text, nullable=False, server_default="0:0")
+
+
 def _scoped(name: str, key: list[str], *columns: Column[Any], clustered: bool = False) -> Table:
     """Every key starts with `tenant`, a hash of the first label, so rows can be sharded by it."""
     return Table(
@@ -62,8 +72,8 @@ scopes = _scoped(
     _required("path", Text),
     Column("timezone", Text),
     Column("learning", Text),
-    # Random, and drawn again when all of the scope's passages are replaced.
-    _required("epoch", BigInteger),
+    # Random, so it tells the scope from an erased one that had the same names.
+    _renamed("life", "epoch", BigInteger, key="life"),
     # The fingerprint of the encoder that made this scope's vectors.
     Column("encoder", Text),
     _required("last_thread", BigInteger),
@@ -85,6 +95,7 @@ scopes = _scoped(
     Column("erasing", Boolean, nullable=False, server_default=false()),
     # Counts changes to what is withheld, so that a scope with none need not look.
     Column("withholdings", BigInteger, nullable=False, server_default="0"),
+    _writers(),
 )
 
 threads = _scoped(
@@ -272,7 +283,8 @@ instructions = _scoped(
 )
 
 # Feedback that waits for a job.
-feedback = _scoped("feedback", ["serial"], _serial(), _required("body", AnyText))
+feedback = _scoped("waiting_feedback", ["serial"], _serial(), _required("body", AnyText))
+feedback.info["formerly"] = "feedback"
 
 summaries = _scoped("summaries", ["serial"], _serial(), _required("text", AnyText))
 
@@ -332,7 +344,7 @@ tokens = _scoped(
     _required("id", Text),
     _required("digest", LargeBinary),
     _required("name", AnyText),
-    _required("access", Text),
+    _renamed("access_level", "access", Text),
     # A sign-in link's token is only good for getting another.
     _required("is_link", Boolean),
     _required("created_at", Moment),
@@ -371,9 +383,10 @@ graph_threads = _scoped(
     _required("thread", BigInteger),
     _required("name", AnyText),
     _required("path", Text),
-    _required("bound", Boolean),
+    _renamed("is_bound", "bound", Boolean),
     # A random number, drawn again whenever one of the thread's parts is changed or deleted.
     Column("stamp", BigInteger, nullable=False, server_default="0"),
+    _writers(),
 )
 Index("graph_threads_by_thread", graph_threads.c.thread, unique=True)
 
@@ -470,13 +483,14 @@ removed_histories = Table(
 pending_removals = Table(
     "pending_removals",
     tables,
-    Column("id", Text, primary_key=True),
+    _renamed("removal", "id", Text),
     _required("step", Text),
     Column("path", Text),
     # A deleted thread's last serial, or the moment before which messages are pruned.
     Column("bound", BigInteger),
     _required("holder", Text),
     _required("touched_at", Moment),
+    PrimaryKeyConstraint("id"),
 )
 
 # The tables below are derived from those above, and `reindex` rebuilds them.

@@ -1,7 +1,6 @@
 """A transaction as seen from one scope. Every statement run through it is bound to that scope."""
 
 import secrets
-import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import UTC, tzinfo
@@ -24,6 +23,7 @@ from afterword.base import paths, validation
 from afterword.base.hashing import fingerprint
 from afterword.base.paths import Labels
 from afterword.errors import StorageError
+from afterword.storage import epochs
 from afterword.storage.columns import among
 from afterword.storage.prepared import Prepared, Rows
 from afterword.storage.resident.facts import KnownFacts
@@ -50,7 +50,7 @@ class ScopeState:
 
     timezone: str | None = None
     learning: str | None = None
-    epoch: int = field(default_factory=lambda: secrets.randbits(62))
+    life: int = field(default_factory=lambda: secrets.randbits(62))
     encoder: str | None = None
     last_thread: int = 0
     last_serial: int = 0
@@ -65,6 +65,13 @@ class ScopeState:
     fact_writes: int = 0
     erasing: bool = False
     withholdings: int = 0
+    writers: str = field(default_factory=epochs.new_writers)
+    # Not stored. While it stays the same, the counters above only go on: see `storage.epochs`.
+    epoch: int = field(default_factory=epochs.new_epoch)
+
+    def start_again(self) -> None:
+        """Make every process drop what it holds of the scope."""
+        self.writers, self.epoch = epochs.new_writers(), epochs.new_epoch()
 
     def next_version(self) -> int:
         self.version += 1
@@ -92,7 +99,7 @@ def own(table: Table) -> ColumnElement[bool]:
     return and_(table.c.tenant == bindparam("own_tenant"), table.c.scope == bindparam("own_scope"))
 
 
-_STATE_NAMES = tuple(one.name for one in fields(ScopeState))
+_STATE_NAMES = tuple(one.name for one in fields(ScopeState) if one.name != "epoch")
 _SCOPES = select(*scopes.c["tenant", "scope", "path", *_STATE_NAMES])
 _STATES = Prepared(
     _SCOPES.where(among(scopes.c.tenant, "tenants"), among(scopes.c.scope, "numbers"))
@@ -112,14 +119,11 @@ class Transaction:
         connection: Connection,
         key: ScopeKey,
         states: dict[Labels, ScopeState],
-        began: float = 0,
         known_facts: "Callable[[Transaction], KnownFacts] | None" = None,
     ) -> None:
         self.connection = connection
         self.key = key
         self._states = states
-        # A reading of `time.monotonic` from before its snapshot was taken.
-        self.began = began
         # Only a read has this, since what a write sees may be rolled back.
         self.known_facts = known_facts
         # By its text, the vector columns of each new passage that was encoded beforehand.
@@ -140,7 +144,7 @@ class Transaction:
 
     def visible(self) -> list["Transaction"]:
         """Return this transaction in each scope that it reads and that exists, nearest first."""
-        shared = self._states, self.began, self.known_facts
+        shared = self._states, self.known_facts
         return [Transaction(self.connection, key_of(one), *shared) for one in self._states]
 
     @overload
@@ -171,17 +175,21 @@ class Transaction:
         key = self.key = key_of(self.key.labels)
         # SQLite has one lock for all scopes, so what this transaction has read cannot change.
         if self.connection.dialect.name == "sqlite" and key.labels in self._states:
-            return self.state
+            state = self.state
+            state.epoch = epochs.view(self.connection).epoch(key, state.writers, is_locked=True)
+            return state
         while (row := self.run(_LOCK).first()) is None:
             identity = {"tenant": key.tenant, "scope": key.number, "path": key.path}
             self.connection.execute(insert_if_absent(scopes), {**identity, **ScopeState().as_row()})
-        state = _state(row, key)
+        state = _state(self.connection, row, key, is_locked=True)
         others = {labels: one for labels, one in self._states.items() if labels != key.labels}
         self._states = {key.labels: state, **others}
         return state
 
     def save_state(self) -> None:
-        self.run(_SAVE, **self.state.as_row())
+        state = self.state
+        state.writers = epochs.view(self.connection).sign(self.key, state.epoch, state.writers)
+        self.run(_SAVE, **state.as_row())
 
 
 def keys_read_by(labels: Labels, also: Iterable[Labels]) -> list[ScopeKey]:
@@ -191,11 +199,13 @@ def keys_read_by(labels: Labels, also: Iterable[Labels]) -> list[ScopeKey]:
 
 def open_scope(connection: Connection, labels: Labels, also: Iterable[Labels] = ()) -> Transaction:
     """Read the states of a scope and of those that it reads, as a transaction's first statement."""
-    keys, began = keys_read_by(labels, also), time.monotonic()
+    keys = keys_read_by(labels, also)
     wanted = {"tenants": {key.tenant for key in keys}, "numbers": {key.number for key in keys}}
     rows = {row[:2]: row for row in _STATES.run(connection, wanted)}
     states = {
-        key.labels: _state(row, key) for key in keys if (row := rows.get((key.tenant, key.number)))
+        key.labels: _state(connection, row, key)
+        for key in keys
+        if (row := rows.get((key.tenant, key.number)))
     }
     key = keys[0]
     for hidden in [one for one, state in states.items() if state.erasing]:
@@ -203,11 +213,15 @@ def open_scope(connection: Connection, labels: Labels, also: Iterable[Labels] = 
         if hidden == labels:
             # No row has a negative number, so the rows that are still to be deleted go unseen.
             key = replace(key, number=~key.number)
-    return Transaction(connection, key, states, began)
+    return Transaction(connection, key, states)
 
 
-def _state(row: Sequence[Any], key: ScopeKey) -> ScopeState:
+def _state(
+    connection: Connection, row: Sequence[Any], key: ScopeKey, *, is_locked: bool = False
+) -> ScopeState:
     _, _, path, *values = row
     if path != key.path:
         raise StorageError(f"The scope '{key.path}' has the same hash as another. Rename it.")
-    return ScopeState(*values)
+    state = ScopeState(*values)
+    state.epoch = epochs.view(connection).epoch(key, state.writers, is_locked=is_locked)
+    return state

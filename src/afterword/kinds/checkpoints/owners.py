@@ -17,7 +17,7 @@ from afterword.base.hashing import fingerprint
 from afterword.base.paths import Labels
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError, NotFoundError, RemovedError, StorageError
-from afterword.storage import fence, schema
+from afterword.storage import epochs, fence, schema
 from afterword.storage.database import Database
 from afterword.storage.fence import Fence
 from afterword.storage.rows import OwnerRow
@@ -68,9 +68,10 @@ def _not_theirs(name: str) -> InvalidInputError:
     )
 
 
-def graph_of(connection: Connection, row: OwnerRow) -> Graph:
+def graph_of(connection: Connection, row: OwnerRow, *, is_locked: bool = True) -> Graph:
     transaction = Transaction(connection, key_of(paths.from_path(row.path)), {})
-    return Graph(transaction, row.name, stamp=row.stamp)
+    epoch = epochs.view(connection).epoch(row.name, row.writers, is_locked=is_locked)
+    return Graph(transaction, row.name, opened=row, epoch=epoch)
 
 
 def create(database: Database, transaction: Transaction, name: str, *, bound: bool) -> bool:
@@ -91,7 +92,7 @@ def create(database: Database, transaction: Transaction, name: str, *, bound: bo
 def reading(database: Database, name: str, caller: Caller) -> Iterator[Graph | None]:
     with database.transaction(write=False) as connection:
         row = find(connection, name, caller)
-        yield None if row is None else graph_of(connection, row)
+        yield None if row is None else graph_of(connection, row, is_locked=False)
 
 
 def _locked(connection: Connection, names: Iterable[str], base: Labels) -> list[Graph]:

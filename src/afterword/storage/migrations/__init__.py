@@ -30,6 +30,19 @@ def stored_format(connection: Connection, name: str) -> int:
     return stored
 
 
+def require_current(stored: object, name: str) -> None:
+    """Refuse a write to a database whose format has changed since it was opened."""
+    if stored == FORMAT:
+        return
+    remedy = "Open it again."
+    if isinstance(stored, int) and stored > FORMAT:
+        remedy = "A newer Afterword has upgraded it, so upgrade this one and restart it."
+    raise StorageError(
+        f"{name} had format {FORMAT} when it was opened, and now has "
+        f"{f'format {stored}' if stored else 'none'}. Nothing was written. {remedy}"
+    )
+
+
 def upgrade(connection: Connection, current: int) -> None:
     """Apply each format after `current`, which is 0 for an empty database.
 

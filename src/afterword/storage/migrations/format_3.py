@@ -1,18 +1,16 @@
-"""Format 3: withheld messages, shortened histories, and the writers of a store's items.
+"""Format 3: withheld messages, shortened histories, lists of writers, and an end to older writers.
 
 Like `format_2`, it imports nothing from `schema.py`, which follows the newest format.
 """
 
+import json
+import secrets
 from typing import Any
 
 from sqlalchemy import BigInteger, Column, Connection, MetaData, Text, text
 
-from afterword.storage.migrations.changes import (
-    add_column,
-    mark_for_rebuild,
-    required,
-    scoped_table,
-)
+from afterword.storage.migrations import format_2
+from afterword.storage.migrations.changes import add_column, required, scoped_table
 
 tables = MetaData()
 
@@ -29,22 +27,64 @@ _COLUMNS: list[tuple[str, Column[Any]]] = [
     ("scopes", Column("withholdings", BigInteger, nullable=False, server_default="0")),
     ("threads", Column("history", Text)),
     ("items", Column("writer", Text)),
+    ("scopes", Column("writers", Text, nullable=False, server_default="0:0")),
+    ("graph_threads", Column("writers", Text, nullable=False, server_default="0:0")),
 ]
+
+# Formats 1 and 2 check the format only at opening. Each of their write transactions names one of
+# these, so a process that is still running now fails. Triggers would stop administrators too.
+_RENAMED = [
+    "scopes RENAME COLUMN epoch TO life",  # every read and write of a scope
+    "graph_threads RENAME COLUMN bound TO is_bound",  # checkpoints, which lock no scope
+    "tokens RENAME COLUMN access TO access_level",
+    "pending_removals RENAME COLUMN id TO removal",  # each step of format 2's long removals
+    "feedback RENAME TO waiting_feedback",  # format 1's erase, which names only tables and keys
+]
+# Their one other write is the choice of encoder, which a reindex makes before it reads a scope.
+_ONLY_FROM_FORMAT_3 = (
+    """CONSTRAINT needs_a_newer_afterword CHECK (name <> 'encoder' OR value LIKE '%"kept"%')"""
+)
+
+_DEFAULT_ENCODER = "Xenova/all-MiniLM-L6-v2"
 
 
 def upgrade(connection: Connection) -> None:
     """Turn a database of format 2 into one of format 3."""
+    # These come first, because on PostgreSQL they wait for the writes that are under way.
+    for change in _RENAMED:
+        connection.exec_driver_sql(f"ALTER TABLE {change}")
     tables.create_all(connection, checkfirst=False)
     for table, column in _COLUMNS:
         add_column(connection, table, column)
     connection.exec_driver_sql("CREATE INDEX items_by_writer ON items (writer)")
     backfill(connection)
+    _guard_the_encoder(connection)
+
+
+def _guard_the_encoder(connection: Connection) -> None:
+    statements = [f"ALTER TABLE settings ADD {_ONLY_FROM_FORMAT_3}"]
+    if connection.dialect.name == "sqlite":  # which cannot add a constraint to a table
+        statements = [
+            "ALTER TABLE settings RENAME TO old_settings",
+            "CREATE TABLE settings (name TEXT NOT NULL, value TEXT NOT NULL, PRIMARY KEY (name), "
+            f"{_ONLY_FROM_FORMAT_3})",
+            "INSERT INTO settings SELECT name, value FROM old_settings",
+            "DROP TABLE old_settings",
+        ]
+    for statement in statements:
+        connection.execute(text(statement))
 
 
 def backfill(connection: Connection) -> None:
     """Mend and complete the rows of format 2."""
-    # Format 2 took "improve" for the start of a role-play, and found no statement after it.
-    mark_for_rebuild(connection, "statements")
+    for table in ("scopes", "graph_threads"):
+        first = {"first": f"{secrets.token_hex(6)}:0"}
+        connection.execute(text(f"UPDATE {table} SET writers = :first"), first)
+    _remove_what_format_1_missed(connection)
+    # This derives what format 1's writes left out. The statements are found again in any case,
+    # since format 2 took "improve" for the start of a role-play, and found none after it.
+    format_2.backfill(connection)
+    _describe_the_encoder(connection)
     # The threads of transcripts were not marked. They have a UUID for a name, in a project's scope.
     connection.execute(
         text(
@@ -52,3 +92,63 @@ def backfill(connection: Connection) -> None:
             "AND (tenant, scope) IN (SELECT tenant, scope FROM scopes WHERE path LIKE '%-________')"
         )
     )
+
+
+def _of_scope(table: str, other: str) -> str:
+    return f"FROM {table} WHERE {table}.tenant = {other}.tenant AND {table}.scope = {other}.scope"
+
+
+def _remove_what_format_1_missed(connection: Connection) -> None:
+    """A process of format 1 could go on writing to format 2, and its removals missed new tables.
+
+    If a scope's name was used again, such rows now point at someone else's messages.
+    """
+
+    def delete(rows: str) -> int:
+        return connection.execute(text(f"DELETE FROM {rows}")).rowcount
+
+    # Nothing tells what a beginning quotes. The next prompt makes its own.
+    delete("beginnings")
+    delete("beginning_sources")
+    delete(f"rebuilds WHERE NOT EXISTS (SELECT 1 {_of_scope('scopes', 'rebuilds')})")
+    source = f"SELECT 1 {_of_scope('messages', 'statements')} AND messages.item = statements.item"
+    left = delete(f"statements WHERE NOT EXISTS ({source} AND messages.at = statements.at)")
+    # This also takes a sentence that JSON spells otherwise, which the rebuild then finds again.
+    is_said = "replace(body, statements.text, '') <> body"
+    delete(f"statements WHERE text <> '' AND NOT EXISTS ({source} AND {is_said})")
+    # A refusal stays if each message that its model read is there, and was there at the time.
+    was_there = (
+        "messages.stored_at <= refusals.stored_at OR EXISTS ("
+        f"SELECT 1 {_of_scope('revisions', 'messages')} AND revisions.item = messages.item "
+        "AND revisions.stored_at <= refusals.stored_at)"
+    )
+    left += delete(
+        "refusals WHERE last_read - first_read + 1 <> ("
+        f"SELECT count(*) {_of_scope('messages', 'refusals')} "
+        f"AND messages.item BETWEEN first_read AND last_read AND ({was_there}))"
+    )
+    if left and connection.dialect.name == "sqlite":
+        # As a removal that was abandoned before its scrub, which the opening then finishes.
+        connection.execute(
+            text(
+                "INSERT INTO pending_removals (removal, step, holder, touched_at) "
+                "VALUES ('format 3', 'scrub', '', 0)"
+            )
+        )
+
+
+def _describe_the_encoder(connection: Connection) -> None:
+    """Give the encoder's record its new shape, and have format 1's vectors made again.
+
+    Format 1 ignored a model's own pooling, prefixes and length. The default model has none.
+    """
+    stored = connection.scalar(text("SELECT value FROM settings WHERE name = 'encoder'"))
+    if stored is None:
+        return
+    encoder = json.loads(stored) | {"kept": None}
+    is_configured = encoder.pop("configured", False)
+    if encoder["reopens"] and not is_configured and encoder["name"] != _DEFAULT_ENCODER:
+        encoder["fingerprint"] = None
+        connection.execute(text("UPDATE scopes SET encoder = 'outdated' WHERE encoder IS NOT NULL"))
+    change = text("UPDATE settings SET value = :value WHERE name = 'encoder'")
+    connection.execute(change, {"value": json.dumps(encoder)})

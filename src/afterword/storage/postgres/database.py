@@ -1,11 +1,12 @@
 """PostgreSQL with pgvector. It keeps no state in a session, so poolers in any mode work."""
 
+import json
 import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 from weakref import WeakValueDictionary
 
 import psycopg
@@ -33,6 +34,8 @@ _REFUSALS = re.compile(
     r"authentication failed|no password supplied|does not exist|pg_hba\.conf|permission denied"
     r"|not permitted to log in|invalid .*value|certificate|does not support SSL"
 )
+# The server's words, and PgBouncer's.
+_NO_DATABASE = re.compile(r'database "(.*)" does not exist|no such database: (.*)')
 _FROM_TABLES = (
     "FROM pg_class JOIN pg_namespace ON relnamespace = pg_namespace.oid "
     "WHERE nspname = :schema AND relkind IN ('r', 'p')"
@@ -44,11 +47,23 @@ def _first_line(error: BaseException | None) -> str:
     return (str(error).splitlines() or [type(error).__name__])[0].rstrip(".")
 
 
+class _Cursor(psycopg.Cursor[Any]):
+    """Gives the result of the last of several statements, where psycopg gives the first's."""
+
+    def execute(self, *arguments: Any, **options: Any) -> Self:
+        super().execute(*arguments, **options)
+        while self.nextset():
+            pass
+        return self
+
+
 def _engine(parameters: Mapping[str, Any]) -> Engine:
     return create_engine(
         "postgresql+psycopg://",
         # `_begin` opens each transaction itself, and finds a lost connection in doing so.
-        creator=lambda: psycopg.connect(prepare_threshold=None, autocommit=True, **parameters),
+        creator=lambda: psycopg.connect(
+            prepare_threshold=None, autocommit=True, cursor_factory=_Cursor, **parameters
+        ),
         pool_size=5,
         max_overflow=3,
         pool_timeout=WAIT_SECONDS,
@@ -79,6 +94,7 @@ class PostgresDatabase(Database):
         except BaseException:
             self.close()
             raise
+        self._is_prepared = True
 
     def _prepare(self) -> None:
         # A database that is up to date needs no lock, and no right to create anything.
@@ -121,7 +137,8 @@ class PostgresDatabase(Database):
 
     def _find_pgvector(self, connection: Connection) -> bool:
         found = connection.exec_driver_sql(
-            "SELECT extversion, quote_ident(nspname) FROM pg_extension "
+            "SELECT extversion, quote_ident(nspname), "
+            "has_schema_privilege(pg_namespace.oid, 'USAGE') FROM pg_extension "
             "JOIN pg_namespace ON extnamespace = pg_namespace.oid WHERE extname = 'vector'"
         ).first()
         if found is None:
@@ -130,6 +147,11 @@ class PostgresDatabase(Database):
             raise StorageError(
                 f"{self.name} has pgvector {found[0]}, and Afterword needs 0.8 or later. "
                 "Install that on the server, then run: ALTER EXTENSION vector UPDATE;"
+            )
+        if not found[2]:  # the search path would pass over the schema in silence
+            raise StorageError(
+                f"pgvector is in the schema {found[1]} of {self.name}, which this role may not "
+                f"use. Have its owner run: GRANT USAGE ON SCHEMA {found[1]} TO <role>;"
             )
         self._search_path = f'"{self._schema}", {found[1]}'.replace("%", "%%")
         connection.exec_driver_sql(f"SET LOCAL search_path TO {self._search_path}")
@@ -178,17 +200,23 @@ class PostgresDatabase(Database):
             f"BEGIN ISOLATION LEVEL {mode}; SET LOCAL search_path TO {self._search_path}; "
             f"SET LOCAL lock_timeout = '{round(1000 * patience.get())}ms'; SET LOCAL jit = off"
         )
+        checks_format = write and self._is_prepared
+        if checks_format:
+            # This costs no round trip, and an upgrade that locks the table waits for the write.
+            opening += "; SELECT value FROM settings WHERE name = 'format'"
         engine = self._writers_engine if write else self._engine
         for is_last_try in (False, True):
             with engine.connect() as connection, connection.begin():
                 try:
-                    connection.exec_driver_sql(opening)
+                    opened = connection.exec_driver_sql(opening)
                 except DBAPIError as error:
                     # An idle connection was lost. The pool now replaces all that are as old.
                     if is_last_try or not error.connection_invalidated:
                         raise
                     connection.rollback()
                     continue
+                if checks_format:
+                    migrations.require_current(json.loads(opened.scalar() or "null"), self.name)
                 try:
                     yield connection
                 except (KeyboardInterrupt, SystemExit):
@@ -226,6 +254,12 @@ class PostgresDatabase(Database):
         if state == "42501":
             return self._lacks_privilege(cause)
         lost = isinstance(error, psycopg.OperationalError | psycopg.InterfaceError) and not state
+        if lost and (missing := _NO_DATABASE.search(str(error))):
+            name = f'"{missing[1] or missing[2]}"'
+            return StorageError(
+                f"The server of {self.name} has no database {name}. Check the URL and any pooler's "
+                f"list of databases, or have a superuser run: CREATE DATABASE {name} OWNER <role>;"
+            )
         if state.startswith(_RETRYABLE_STATES) or (lost and not _REFUSALS.search(str(error))):
             return UnavailableError(f"{self.name} is unavailable ({cause}). Try again.")
         if lost:

@@ -1,7 +1,6 @@
 """One scope's searchable columns, held in RAM and kept in step with the database."""
 
 import json
-import time
 from collections.abc import Sequence
 from typing import Any
 
@@ -81,7 +80,6 @@ class RamIndex:
         self.size = 0
         self._version = 0
         self._removals = 0
-        self._caught_up_at = 0.0
         types = {**_COLUMNS, "alive": np.bool_, "encoded": np.bool_}
         self._columns: dict[str, NDArray[Any]] = {
             name: np.zeros(0, kind) for name, kind in types.items()
@@ -114,10 +112,8 @@ class RamIndex:
     def can_follow(self, transaction: Transaction) -> bool:
         """Whether to catch up with a transaction, and not to load the scope anew."""
         state = transaction.state
-        # An older snapshot may be behind. A newer one is only if the database went back in time.
-        went_back = self._is_ahead_of(transaction) and transaction.began > self._caught_up_at
         is_mostly_dead = self.size > 3 * state.passages + 10_000
-        return state.epoch == self.epoch and not (went_back or is_mostly_dead)
+        return state.epoch == self.epoch and not is_mostly_dead
 
     def catch_up(self, transaction: Transaction) -> None:
         """Read only what changed since the last call, by whichever process."""
@@ -142,7 +138,6 @@ class RamIndex:
                 self._bury(np.isin(addresses[:earlier], addresses[earlier:], kind="sort"))
         self._in_order = None
         self._version, self._removals = state.version, state.removals
-        self._caught_up_at = time.monotonic()
 
     def _bury(self, is_gone: NDArray[np.bool_]) -> None:
         rows = np.flatnonzero(is_gone)

@@ -22,6 +22,7 @@ from afterword.storage.database import WAIT_SECONDS, Database, patience
 from afterword.storage.files import whole_file
 from afterword.storage.prepared import Prepared
 from afterword.storage.sqlite import forking
+from afterword.storage.tables import settings
 
 # The oldest release that `.ci/run` tests.
 LEAST_VERSION = (3, 30)
@@ -69,6 +70,14 @@ def _is_frozen(path: Path) -> bool:
     return allows(path, os.F_OK) and not has_log and not allows(path.parent, os.W_OK)
 
 
+def _version_of(path: Path) -> tuple[int, int, int]:
+    try:
+        found = path.stat()
+    except OSError as error:
+        raise StorageError(f"{path} cannot be read: {error.strerror}.") from error
+    return found.st_ino, found.st_size, found.st_mtime_ns
+
+
 def _remove_folder(folder: str, owner: int) -> None:
     if os.getpid() == owner:  # a forked child leaves it to its parent
         shutil.rmtree(folder, ignore_errors=True)
@@ -105,6 +114,8 @@ class SqliteDatabase(Database):
         self._file = self.path if "\0" in location else Path(os.path.realpath(self.path))
         self.name = str(self.path)
         self._is_frozen = _is_frozen(self._file)
+        # Only for a file that was frozen at opening: the version that the connections have read.
+        self._version = _version_of(self._file) if self._is_frozen else None
         self._writer = threading.Lock()
         super().__init__(
             create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
@@ -114,6 +125,7 @@ class SqliteDatabase(Database):
         except BaseException:
             self.close()
             raise
+        self._is_prepared = True
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
@@ -191,13 +203,27 @@ class SqliteDatabase(Database):
     @contextmanager
     def _connection(self, *, in_turn: bool = False) -> Iterator[Connection]:
         with forking.using(self._engine, self._file), self._turn() if in_turn else nullcontext():
+            frozen_at = self._follow_the_file() if self._version else None
             pool = self._engine.pool
             try:
                 with self._engine.connect() as connection:
                     yield connection
+                if frozen_at and frozen_at != _version_of(self._file):
+                    raise UnavailableError(f"{self.name} changed while it was read. Try again.")
             finally:
                 if pool is not self._engine.pool:
                     pool.dispose()  # it was closed meanwhile, without this connection
+
+    def _follow_the_file(self) -> object:
+        """Reconnect if another account has written, and return the file's version if it is frozen.
+
+        SQLite takes no lock on a frozen file, and never looks whether it has changed.
+        """
+        now = _is_frozen(self._file), _version_of(self._file)
+        if now != (self._is_frozen, self._version):
+            self._is_frozen, self._version = now
+            self._engine.dispose()
+        return now[1] if now[0] else None
 
     def _outside_transaction(self, statement: str, *values: str) -> tuple[object, ...]:
         with self._translated(), self._connection() as connection:
@@ -209,6 +235,8 @@ class SqliteDatabase(Database):
         with self._connection(in_turn=write) as connection, connection.begin():
             if write:
                 self._take_the_lock(connection)
+                if self._is_prepared:
+                    migrations.require_current(settings.read(connection, "format"), self.name)
             else:
                 _BEGIN.run(connection, {})
             yield connection

@@ -4,7 +4,6 @@ import json
 import sqlite3
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing, suppress
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -30,10 +29,13 @@ class _Reader:
 
     def __init__(self, source: sqlite3.Connection, table: Table) -> None:
         self._source, self._table = source, table
-        # A file of an older format lacks the tables and columns that came later.
-        stored = {row[1] for row in source.execute(f"PRAGMA table_info({table.name})")}
-        self.columns = [one for one in table.c if one.name in stored]
-        self._columns = ", ".join(f'"{one.name}"' for one in self.columns)
+        # A file of an older format lacks the tables, columns and names that came later.
+        is_there = source.execute(f"PRAGMA table_info({table.name})").fetchall()
+        self._name = table.name if is_there else table.info.get("formerly", table.name)
+        stored = {row[1] for row in source.execute(f"PRAGMA table_info({self._name})")}
+        names = {one: stored & {one.name, one.info.get("formerly")} for one in table.c}
+        self.columns = [one for one in table.c if names[one]]
+        self._columns = ", ".join(f'"{min(names[one])}"' for one in self.columns)
         self.is_whole = True
 
     def rows(self) -> Iterator[tuple[Any, ...]]:
@@ -49,7 +51,7 @@ class _Reader:
             yield from self._by_key(keys, "DESC")
 
     def _by_number(self) -> Iterator[tuple[Any, ...]]:
-        onward = f"SELECT rowid, {self._columns} FROM {self._table.name} WHERE rowid > ?"
+        onward = f"SELECT rowid, {self._columns} FROM {self._name} WHERE rowid > ?"
         last, tries = 0, 0
         while tries < _MOST_TRIES:
             # The driver reads a row ahead, so the one before a bad page comes only singly.
@@ -68,7 +70,7 @@ class _Reader:
     def _by_key(self, keys: list[str], direction: str) -> Iterator[tuple[Any, ...]]:
         """Yield a table's rows in key order from one end, until a damaged page stops the read."""
         named, marks = ", ".join(keys), ", ".join("?" * len(keys))
-        start = f"SELECT {named}, {self._columns} FROM {self._table.name}"
+        start = f"SELECT {named}, {self._columns} FROM {self._name}"
         beyond = f"WHERE ({named}) {'>' if direction == 'ASC' else '<'} ({marks})"
         order = f"ORDER BY {', '.join(f'{key} {direction}' for key in keys)} LIMIT 1"
         seen: set[tuple[Any, ...]] = set()
@@ -138,8 +140,8 @@ def _copy_settings(source: sqlite3.Connection, writer: Connection, file: Path) -
         raise StorageError(
             f"{file} has format {stored['format']}. Save it with the release that wrote it."
         )
-    with suppress(KeyError, ValueError):  # the index is rebuilt, so any encoder will do
-        settings.write(writer, "encoder", json.loads(stored["encoder"]))
+    with suppress(KeyError, TypeError, ValueError):  # the index is rebuilt, so any encoder will do
+        settings.write(writer, "encoder", {"kept": None} | json.loads(stored["encoder"]))
     return int(stored["format"])
 
 
@@ -174,7 +176,7 @@ def _rehome_ownerless(writer: Connection) -> None:
     for tenant, number in lost:
         key = key_of((RECOVERED, str(number)))
         owner = {"tenant": key.tenant, "scope": key.number}
-        writer.execute(schema.scopes.insert(), {**owner, "path": key.path, **asdict(ScopeState())})
+        writer.execute(schema.scopes.insert(), {**owner, "path": key.path, **ScopeState().as_row()})
         for table in schema.SCOPED_TABLES[1:]:
             moved = update(table).where(table.c.tenant == tenant, table.c.scope == number)
             writer.execute(moved.values(owner | ({"path": key.path} if "path" in table.c else {})))

@@ -24,6 +24,7 @@ from sqlalchemy import (
 
 from afterword.base.hashing import fingerprint
 from afterword.base.paths import Labels
+from afterword.storage import epochs
 from afterword.storage.columns import among
 from afterword.storage.fence import Fence
 from afterword.storage.prepared import Prepared
@@ -59,6 +60,7 @@ TABLE_OF: dict[Any, Table] = {
 }
 
 _OF_NAME = select_for(OwnerRow, graph_threads).where(graph_threads.c.thread == bindparam("graph"))
+_SIGN = Prepared(update(graph_threads).where(graph_threads.c.thread == bindparam("graph")))
 _OWNER, _LOCKED_OWNER = Prepared(_OF_NAME), Prepared(_OF_NAME.with_for_update())
 
 
@@ -185,7 +187,7 @@ _WRITES = Prepared(
 class KnownParts:
     """Committed parts of a thread, by number, and their numbers by digest."""
 
-    stamp: int | None
+    stamp: object
     rows: dict[int, PartRow] = field(default_factory=dict)
     numbers: dict[int, int] = field(default_factory=dict)
     nbytes: int = 0
@@ -204,8 +206,9 @@ class Graph:
     name: str
     # The fence of the run that is writing, once it has been checked.
     fence: Fence | None = None
-    # The thread's stamp when it was opened, and what is known of its parts under that stamp.
-    stamp: int | None = None
+    # The thread's row and epoch when it was opened, and what is known of its parts under those.
+    opened: OwnerRow | None = None
+    epoch: int = 0
     known: KnownParts | None = None
     numbers: Mapping[int, int] = field(default_factory=dict)
 
@@ -217,6 +220,11 @@ class Graph:
     def owner(self) -> Labels:
         return self.transaction.key.labels
 
+    @property
+    def stamp(self) -> object:
+        """A value that changes unless the thread's parts have only been added to."""
+        return self.opened and (self.epoch, self.opened.stamp)
+
     def _run(self, statement: Any, **values: Any) -> Any:
         return self.transaction.run(statement, graph=self.number, **values)
 
@@ -225,6 +233,14 @@ class Graph:
 
     def _restamp(self) -> None:
         self._run(update(graph_threads).where(_of(graph_threads)).values(stamp=new_stamp()))
+
+    def _sign(self) -> None:
+        """Note that parts were added, so that a process that holds them notices their loss."""
+        if self.opened is None:
+            self._restamp()
+        else:
+            view = epochs.view(self.transaction.connection)
+            self._run(_SIGN, writers=view.sign(self.name, self.epoch, self.opened.writers))
 
     def rows(self, kind: type[AnyRow], **key: Any) -> list[AnyRow]:
         """Return the thread's rows of one type whose columns have the values in `key`."""
@@ -236,6 +252,8 @@ class Graph:
 
     def add(self, kind: type[GraphRow], rows: Iterable[Mapping[str, Any]]) -> None:
         self.transaction.insert(TABLE_OF[kind], [{**row, "thread": self.number} for row in rows])
+        if kind is PartRow:
+            self._sign()
 
     def change(self, kind: type[GraphRow], values: Mapping[str, Any], **key: Any) -> None:
         self._run(update(table := TABLE_OF[kind]).where(self._where(table, key)).values(values))

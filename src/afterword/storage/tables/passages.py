@@ -1,7 +1,6 @@
 """Passages, their vectors, and the queue of those that wait for the encoder."""
 
 import json
-import secrets
 import struct
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
@@ -116,7 +115,8 @@ def remove_all(transaction: Transaction) -> None:
     for table in DERIVED_TABLES:
         transaction.run(delete(table).where(own(table)))
     state = transaction.state
-    state.epoch, state.encoder = secrets.randbits(62), None
+    state.start_again()
+    state.encoder = None
     state.passages = state.unencoded = 0
 
 

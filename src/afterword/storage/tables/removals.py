@@ -9,11 +9,14 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from afterword.base.paths import Labels
+from afterword.storage.columns import microseconds
 from afterword.storage.prepared import Prepared
 from afterword.storage.rows import PendingRemovalRow, RemovedHistoryRow, every, first, select_for
 from afterword.storage.schema import pending_removals, removals, removed_histories, settings
 
 KEPT_FOR = timedelta(days=7)
+# The subject that stands in for entries that have left the log, under the last of their stamps.
+EXPIRED = b"expired"
 
 _CLOCK = Prepared(select(func.max(removals.c.stamp)))
 _SINCE = Prepared(
@@ -87,12 +90,17 @@ def hold_off(connection: Connection) -> None:
 def record(connection: Connection, subjects: Collection[bytes]) -> int:
     """Log a removal, and return its stamp. Call this last in its transaction.
 
-    Removals take turns from here until they commit, so stamps rise by one in commit order.
+    Removals take turns from here until they commit, so stamps rise in commit order. A stamp is a
+    time in microseconds, so that they go on rising after a backup is restored.
     """
     connection.execute(_TURN)
-    stamp, now = clock(connection) + 1, datetime.now(UTC)
-    connection.execute(delete(removals).where(removals.c.at < now - KEPT_FOR))
+    now = datetime.now(UTC)
+    stamp = max(clock(connection) + 1, microseconds(now))
     rows = [{"stamp": stamp, "subject": one, "at": now} for one in set(subjects)]
+    is_old = removals.c.at < now - KEPT_FOR
+    if (last := connection.scalar(select(func.max(removals.c.stamp)).where(is_old))) is not None:
+        connection.execute(delete(removals).where(is_old))
+        rows.append({"stamp": last, "subject": EXPIRED, "at": now})
     connection.execute(removals.insert(), rows)
     return stamp
 

@@ -39,6 +39,11 @@ def subtree(connection: Connection, labels: Labels) -> list[Labels]:
     )
 
 
+def encoded_with(connection: Connection, fingerprint: str) -> list[Labels]:
+    found = select(scopes.c.path).where(within(()), scopes.c.encoder == fingerprint)
+    return list(map(paths.from_path, connection.scalars(found)))
+
+
 def page(
     connection: Connection, labels: Labels, after: Labels | None, most: int | None
 ) -> list[Labels]:

@@ -22,6 +22,13 @@ def write(connection: Connection, name: str, value: object) -> None:
         connection.execute(settings.insert().values(name=name, value=json.dumps(value)))
 
 
+def replace(connection: Connection, name: str, old: object, new: object) -> Any:
+    """Return a setting, after storing `new` as that setting if it is still `old`."""
+    is_old = (settings.c.name == name, settings.c.value == json.dumps(old))
+    connection.execute(settings.update().where(*is_old).values(value=json.dumps(new)))
+    return read(connection, name)
+
+
 def read_or_set(connection: Connection, insert_if_absent: Any, name: str, value: object) -> Any:
     """Return a setting, after storing `value` as that setting if no process has set it."""
     if (stored := read(connection, name)) is not None:

@@ -7,8 +7,20 @@ import re
 from typing import Protocol
 
 import pytest
-from test_surface import HANDED_OUT, INTERNAL, MODULES
 
+MODULES = ["afterword"] + [
+    f"afterword.{name}"
+    for name in (
+        "anthropic", "langchain", "langchain.classic", "openai", "openai.agents", "pydantic_ai",
+        "testing",
+    )
+]  # fmt: skip
+# A user gets these from a method, and never calls their constructors.
+HANDED_OUT = re.compile(r"(Async)?(Scope|Thread|Episodes|Instructions|Values)|Recalled")
+# What a stand-in owes to the classes that it stands in for.
+INTERNAL = re.compile(
+    r"FakeEncoder( is a|\.(encode|fingerprint|has_default_scale))|ScriptedModel\.bind_tools"
+)
 QUALIFIED = {
     f"{module.__name__}.{name}": getattr(module, name)
     for module in map(importlib.import_module, MODULES)

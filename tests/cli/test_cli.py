@@ -258,3 +258,14 @@ def test_the_root_of_a_database_with_users_is_written_only_when_named(tmp_path, 
         assert [one.path for one in memory.scopes()] == ["al"]
         afterword("remember", "Open on weekdays", *db, "--scope", "/")
         assert len(memory.scope("al").facts()) == 2
+
+
+def test_withhold_and_release(tmp_path):
+    at = ("--db", tmp_path / "m.db", "--scope", "al")
+    afterword("import", CHAT, *at)
+    thread = as_json("recall", "peanuts", *at)[0]["thread"]
+    afterword("withhold", thread, *at)
+    assert thread not in [one["thread"] for one in as_json("recall", "peanuts", *at)]
+    afterword("release", thread, *at)
+    assert as_json("recall", "peanuts", *at)[0]["thread"] == thread
+    assert "no thread" in afterword("withhold", "missing", *at, status=1)

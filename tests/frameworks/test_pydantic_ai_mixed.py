@@ -267,3 +267,16 @@ def test_a_streamed_run_that_waits_for_approval_keeps_the_other_tools_results(al
     asyncio.run(run("Pay it"))
     asyncio.run(run(deferred_tool_results=DeferredToolResults(approvals={"pay": True})))
     assert texts(al.thread("t").messages())[2:] == ["Seen", "Paid", "Fine."]
+
+
+def test_an_agent_that_a_tool_runs_remembers_and_records_nothing(al):
+    al.remember("Is deaf", pinned=True)
+    prompts = []
+    inner = Agent(replying(prompts=prompts), capabilities=[MemoryCapability(al)])
+
+    async def expert() -> str:
+        return (await inner.run("I am a vegan chef.")).output
+
+    model = replying(ToolCallPart("expert", {}, "c"))
+    Agent(model, tools=[expert], capabilities=[MemoryCapability(al)]).run_sync("Ask")
+    assert "Is deaf" in prompts[0] and len(al.threads()) == 1 and not al.recall("vegan chef")

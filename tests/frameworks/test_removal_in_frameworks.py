@@ -9,6 +9,7 @@ from datetime import timedelta
 import agents
 import pydantic_ai
 import pytest
+from agents.testing import ScriptedModel, assistant_message
 from helpers import texts
 from langchain_core.messages import AIMessage, HumanMessage
 from model_server import Reply
@@ -273,3 +274,29 @@ def test_forget_names_the_request_whose_instructions_quote_the_fact(al):
     agent = pydantic_ai.Agent(model, instructions=fact.text, capabilities=[MemoryCapability(al)])
     asyncio.run(agent.run("Hi", conversation_id="t"))
     assert [one.id for one in al.forget(fact).remaining] == [al.thread("t").messages()[0].id]
+
+
+@pytest.mark.parametrize("where", ["guardrail", "hook"])
+def test_a_guardrail_and_a_hook_of_the_agents_sdk_are_inside_the_fence(
+    memory, location, al, remove, where
+):
+    def note(*_):
+        remove("erase")
+        al.remember(SECRET)
+
+    class Hooks(agents.RunHooks):
+        async def on_llm_end(self, *_):
+            note()
+
+    agents.set_tracing_disabled(True)
+    guardrails = [agents.OutputGuardrail(note)] * (where == "guardrail")
+    model = ScriptedModel([[assistant_message("Done.")]])
+    agent, session = (
+        agents.Agent("A", model=model, output_guardrails=guardrails),
+        Session(al.thread("t")),
+    )
+    with pytest.raises(RemovedError):
+        agents.Runner.run_sync(
+            agent, SECRET, session=session, hooks=Hooks() if where == "hook" else None
+        )
+    assert traces(memory, location) == set()

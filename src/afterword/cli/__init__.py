@@ -62,6 +62,8 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "worker": learning.worker,
     },
     "Removal for good": {
+        "withhold": removal.withhold,
+        "release": removal.release,
         "forget": removal.forget,
         "erase": removal.erase,
         "prune": removal.prune,

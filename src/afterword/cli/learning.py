@@ -64,7 +64,8 @@ def settings(
     given = {"focus": focus, "review": review, "roles": roles, "trust": trust}
     given["profile"] = json_option(profile, "--profile")
     changes = {name: value for name, value in given.items() if value is not None}
-    with open_scope(db, scope, create=bool(reset or changes)) as opened:
+    # A setting is nobody's memory, so the root need not be named for it.
+    with open_scope(db, scope or "/", create=bool(reset or changes)) as opened:
         if reset or changes:
             from afterword.api import administration
 

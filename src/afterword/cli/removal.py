@@ -1,4 +1,4 @@
-"""Commands that remove memories for good."""
+"""Commands that remove memories for good, or withhold them."""
 
 import sys
 from datetime import timedelta
@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from afterword import Forgotten, InvalidInputError, Reference
+from afterword import Forgotten, InvalidInputError, NotFoundError, Reference
 from afterword.base import paths
 from afterword.cli import output
 from afterword.cli.options import Db, Json, ScopePath, named_scope, open_memory, open_scope
@@ -125,3 +125,26 @@ def scrub(db: Db = None, as_json: Json = False) -> None:
         output.as_json({"removals": count})
     else:
         output.say(f"Cleared the traces of {output.counted(count, 'removal')}.")
+
+
+Messages = Annotated[
+    list[str] | None, Argument(help="Ids of messages. By default, the whole thread.")
+]
+
+
+def withhold(thread: str, ids: Messages = None, db: Db = None, scope: ScopePath = "") -> None:
+    """Keep messages in their thread, and never bring them up in another."""
+    with open_scope(db, scope) as opened:
+        if not opened.thread(thread).messages(last=1):
+            raise NotFoundError(
+                f"There is no thread {thread!r} in {paths.describe(opened.labels)}."
+            )
+        opened.thread(thread).withhold(ids or None)
+    output.say("Withheld. `afterword release` undoes that.")
+
+
+def release(thread: str, ids: Messages = None, db: Db = None, scope: ScopePath = "") -> None:
+    """Let withheld messages be brought up again."""
+    with open_scope(db, scope) as opened:
+        opened.thread(thread).release(ids or None)
+    output.say("Released.")

@@ -8,7 +8,7 @@ import weakref
 from contextvars import ContextVar
 from dataclasses import dataclass
 
-from agents import FunctionSpanData, RunContextWrapper, get_current_span, get_current_trace
+from agents import RunContextWrapper, get_current_span, get_current_trace
 
 from afterword.agent import fencing
 from afterword.agent.fencing import Fence
@@ -20,7 +20,7 @@ from afterword.core import ScopeHandle
 class _Run:
     owner: "Runs"
     log: ItemLog
-    # The trace in which it last called its model. There is one even when tracing is off.
+    # The trace in which it was last seen. There is one even when tracing is off.
     trace: object = None
 
 
@@ -44,7 +44,7 @@ class Runs:
             log = ItemLog(self._unnamed.log.scope, self._unnamed.log.thread)
             run = self._by_wrapper[id(wrapper)] = _Run(self, log)
             weakref.finalize(wrapper, self._by_wrapper.pop, id(wrapper))
-        self._latest = run
+        self._latest, run.trace = run, get_current_trace()
         _latest_here.set(run)
         return run.log
 
@@ -69,13 +69,14 @@ def is_in_run() -> bool:
     return span is not None and span.span_data.type in ("task", "turn", "agent")
 
 
-def _fence_of_tool(database: object) -> Fence | None:
-    # The variable outlasts the run in the task that awaited it, so it counts only inside a tool.
+def _fence_of_run(database: object) -> Fence | None:
+    """Return the fence for a tool, a guardrail or a hook."""
     if (run := _latest_here.get()) is None or run.log.scope.core.database is not database:
         return None
+    # The variable outlasts the run in the task that awaited it, so it counts only in its spans.
     span = get_current_span()
-    is_in_tool = span is not None and isinstance(span.span_data, FunctionSpanData)
-    return run.log.fence if is_in_tool and run.trace is get_current_trace() else None
+    is_inside = span is not None and span.span_data.type != "custom"
+    return run.log.fence if is_inside and run.trace is get_current_trace() else None
 
 
-fencing.find_with(_fence_of_tool)
+fencing.find_with(_fence_of_run)

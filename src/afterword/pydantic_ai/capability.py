@@ -4,6 +4,7 @@ import asyncio
 import copy
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
@@ -45,6 +46,9 @@ from afterword.pydantic_ai.pieces import PieceReader, pieces_of
 from afterword.pydantic_ai.run import Run
 from afterword.pydantic_ai.streamed_results import request_after
 
+# Whether a tool of a remembered run is at work. An agent that it starts is spoken to by a model.
+_is_in_tool: ContextVar[bool] = ContextVar("afterword_pydantic_ai_tool", default=False)
+
 
 class MemoryCapability(AbstractCapability[Any]):
     """Memory for a Pydantic AI agent: it records the thread and builds each request's context.
@@ -62,6 +66,7 @@ class MemoryCapability(AbstractCapability[Any]):
         instructions: The names of the parts that join the system prompt; by default, all.
         also: Further scopes to read, such as the agent's own.
         record: With False it only reads, as an agent should whose "user" is another model.
+            In a tool of an agent that has this capability, it always is.
         tools: Give the agent the memory tools too, which are those of `Toolbox`.
         profile: Whether to send the user's profile, such as their preferences, unasked.
     """
@@ -118,9 +123,9 @@ class MemoryCapability(AbstractCapability[Any]):
         labels = (*self._base.labels, *([] if ctx.user_id is None else [ctx.user_id]))
         scope = replace(self._base, labels=paths.check_labels(labels))
         thread = validation.name(ctx.conversation_id, "`conversation_id`")
-        bound = copy.copy(self)
+        bound, recorder = copy.copy(self), None if _is_in_tool.get() else self._recorder
         fence = await asyncio.to_thread(fencing.begin, scope, thread)
-        bound._run, bound._results = Run(scope, thread, self._recorder, fence), {}
+        bound._run, bound._results = Run(scope, thread, recorder, fence), {}
         return bound
 
     def get_toolset(self) -> FunctionToolset[Any] | None:
@@ -188,11 +193,14 @@ class MemoryCapability(AbstractCapability[Any]):
         Returns:
             The handler's result.
         """
+        token = _is_in_tool.set(True)
         try:
             result = self._results[call.tool_call_id] = await handler(args)
         except Exception as error:
             self._results[call.tool_call_id] = error
             raise
+        finally:
+            _is_in_tool.reset(token)
         return result
 
     async def prepare_model_request(

@@ -93,7 +93,7 @@ scopes = _scoped(
     Column("fact_writes", BigInteger, nullable=False, server_default="0"),
     # An erased scope reads as empty at once, and keeps this row until all of its others are gone.
     Column("erasing", Boolean, nullable=False, server_default=false()),
-    # Counts changes to what is withheld, so that a scope with none need not look.
+    # How many stretches are withheld, so that a scope with none need not look.
     Column("withholdings", BigInteger, nullable=False, server_default="0"),
     _writers(),
 )
@@ -116,7 +116,7 @@ threads = _scoped(
     Column("held_up_to", BigInteger),
     # A hash of the path of the file whose row numbers are its messages' ids; -1 for a transcript.
     Column("origin", BigInteger),
-    # JSON: which messages a framework has kept in its history, if it has ever shortened that.
+    # JSON: how the history that a framework goes on from differs from the log.
     Column("history", Text),
 )
 _index(threads, "name", unique=True)

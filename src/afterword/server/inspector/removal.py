@@ -59,6 +59,10 @@ def _tally(verb: str, gone: Forgotten, facts: Sequence[NamedFact]) -> str:
     parts = [f"{verb} {_amount(gone)} for good.", among and f"Of the facts: {among}."]
     if gone.remaining:
         parts.append(f"The words still stand in {counted(len(gone.remaining), 'other place')}.")
+    if gone.withheld:
+        parts.append(
+            f"{counted(len(gone.withheld), 'reply', 'replies')} will not be brought up again."
+        )
     return " ".join(filter(None, parts))
 
 

@@ -19,7 +19,8 @@ MODULES = ["afterword"] + [
 HANDED_OUT = re.compile(r"(Async)?(Scope|Thread|Episodes|Instructions|Values)|Recalled")
 # What a stand-in owes to the classes that it stands in for.
 INTERNAL = re.compile(
-    r"FakeEncoder( is a|\.(encode|fingerprint|has_default_scale|keep_to|kept))|ScriptedModel\.bind_tools"
+    r"FakeEncoder( is a|\.(encode|fingerprint|has_default_scale|keep_to|kept))"
+    r"|ScriptedModel\.bind_tools"
 )
 QUALIFIED = {
     f"{module.__name__}.{name}": getattr(module, name)

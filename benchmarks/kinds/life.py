@@ -1,6 +1,5 @@
 """How many of a person's everyday requests get what they need, after three months of chats."""
 
-import json
 from collections import defaultdict
 from pathlib import Path
 
@@ -12,6 +11,7 @@ from afterword.models.encoder import Encoder
 from afterword.testing import ScriptedModel
 from benchmarks import corpus, datasets
 from benchmarks.kinds import profile_data
+from benchmarks.prompts import lives
 
 
 def last_prompt(memory: Memory, turns: list[str]) -> str:
@@ -39,21 +39,12 @@ def main(encoder: Encoder) -> None:
         if options.second
         else options.data / "life" / "dev.json"
     )
-    life = json.loads(file.read_text(encoding="utf-8"))
-    threads = [
-        (
-            thread["days_ago"],
-            [
-                {"role": role, "content": text}
-                for pair in thread["exchanges"]
-                for role, text in zip(("user", "assistant"), pair, strict=True)
-            ],
-        )
-        for thread in life["threads"]
-    ]
+    life = lives.read(file)
     results = defaultdict(list)
     with Memory(":memory:", encoder=encoder) as memory:
-        profile_data.fill(memory.scope("user"), profile_data.chatter(options.data) + threads)
+        profile_data.fill(
+            memory.scope("user"), profile_data.chatter(options.data) + lives.threads_of(life)
+        )
         for request in life["requests"]:
             prompt = last_prompt(memory, request["turns"])
             missing = [need for need in request["needs"] if need not in prompt]

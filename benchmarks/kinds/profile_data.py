@@ -2,6 +2,7 @@
 
 import json
 import lzma
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -31,9 +32,13 @@ def fill(scope: Scope, threads: list[tuple[float, list[dict[str, Any]]]]) -> Non
         scope.thread(f"t{place}").add(dated)
 
 
-def lines_of(file: Path) -> list[dict[str, Any]]:
+def each_line(file: Path) -> Iterator[dict[str, Any]]:
     with (lzma.open if file.suffix == ".xz" else open)(file, "rt", encoding="utf-8") as lines:
-        return list(map(json.loads, lines))
+        yield from map(json.loads, lines)
+
+
+def lines_of(file: Path) -> list[dict[str, Any]]:
+    return list(each_line(file))
 
 
 def spaced(text: str) -> str:

@@ -1,56 +1,64 @@
-"""How many statements are lasting and about their speaker, and how many such sentences are found.
+"""How many of the profile's sentences are true of the user, and how many such sentences it finds.
 
-The sentences are from LongMemEval's and LoCoMo's user turns. The model-labelled files beside this
-one hold only their places.
+The threads are real people's, from ShareGPT by way of LongMemEval, and the labels are model-labelled.
 """
 
-import json
-from typing import Any
+from collections import Counter
 
 from afterword import Memory
-from afterword.models.encoder import Encoder
 from benchmarks import corpus, datasets
 from benchmarks.kinds import profile_data
+from benchmarks.prompts import lives
+
+READ_MESSAGES, READ_CHARACTERS = 4, 900
 
 
-def main(encoder: Encoder) -> None:
+def main() -> None:
     parser = datasets.arguments(__doc__)
     parser.add_argument(
-        "--tuning", action="store_true", help="use the other sample, and show its errors"
+        "--tuning", action="store_true", help="use the other half, and show its errors"
     )
     options = parser.parse_args()
-    name = "sentence_labels_tuning.json" if options.tuning else "sentence_labels.json"
-    labels = json.loads((profile_data.FOLDER / name).read_text())
-    haystacks = profile_data.lines_of(options.data / "longmemeval" / "dev.jsonl.xz")
-    chats = json.loads((options.data / "locomo" / "locomo10.json").read_text(encoding="utf-8"))
-
-    def message(label: dict[str, Any]) -> str:
-        if label["set"] == "longmemeval":
-            return haystacks[label["line"]]["haystack_sessions"][label["session"]][label["turn"]][
-                "content"
+    labelled = profile_data.lines_of(options.data / "statements" / "labels.jsonl")
+    half = sorted(labelled, key=lambda one: one["thread"])[not options.tuning :: 2]
+    threads, counts = dict(lives.sessions(options.data)), Counter[str]()
+    with Memory(":memory:", encoder=corpus.CachingEncoder()) as memory:
+        for entry in half:
+            turns = threads[entry["thread"]]
+            said = [
+                one["content"] for one in turns if one["role"] == "user" and one["content"].strip()
             ]
-        session = chats[label["conversation"]]["conversation"][
-            f"session_{label['id'][1:].split(':')[0]}"
-        ]
-        return next(turn["text"] for turn in session if turn["dia_id"] == label["id"])
-
-    pairs = []
-    with Memory(":memory:", encoder=encoder) as memory:
-        for number, label in enumerate(labels):
-            text, scope = message(label), memory.scope(str(number))
-            sentence = text[label["start"] : label["stop"]].strip()
-            scope.thread("t").add(text)
-            is_found = any(one.text in sentence or sentence in one.text for one in scope.profile())
-            pairs.append((is_found, label["lasting"]))
-            if options.tuning and is_found != label["lasting"]:
-                print("not lasting:" if is_found else "missed:", sentence)
-    right, found, lasting = (
-        sum(one == (True, True) for one in pairs),
-        *map(sum, zip(*pairs, strict=True)),
+            said = [text[:READ_CHARACTERS] for text in said[:READ_MESSAGES]]
+            scope = memory.scope(entry["thread"])
+            scope.thread("t").add(
+                [{"role": "user", "content": text, "id": str(at)} for at, text in enumerate(said)]
+            )
+            found = set()
+            for one in scope.profile():
+                message = int(one.source.id)
+                start = said[message].find(one.text)
+                overlapping = [
+                    (place, label["topic"])
+                    for place, label in enumerate(entry["statements"])
+                    if label["message"] == message
+                    and label["start"] < start + len(one.text)
+                    and start < label["end"]
+                ]
+                sure = [place for place, topic in overlapping if topic != "unsure"]
+                found.update(sure)
+                counts["right" if sure else "unsure" if overlapping else "wrong"] += 1
+                if options.tuning and not overlapping:
+                    print("not true of the user:", one.text)
+            counts["found"] += len(found)
+            counts["lasting"] += sum(one["topic"] != "unsure" for one in entry["statements"])
+    listed = counts["right"] + counts["wrong"]
+    print(
+        f"in {len(half)} threads, {counts['right']} of {listed} statements are true of the user ({counts['right'] / listed:.0%})"
     )
-    print(f"{right} of {found} statements are lasting ({right / found:.0%})")
-    print(f"{right} of {lasting} lasting sentences are found ({right / lasting:.0%})")
+    print(
+        f"{counts['found']} of {counts['lasting']} such sentences are found ({counts['found'] / counts['lasting']:.0%})"
+    )
 
 
 if __name__ == "__main__":
-    main(corpus.CachingEncoder())
+    main()

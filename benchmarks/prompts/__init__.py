@@ -1,0 +1,1 @@
+"""What whole prompts hold, what they should not, and what they cost."""

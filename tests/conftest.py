@@ -15,7 +15,7 @@ from afterword.testing import FakeEncoder
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     # These layers write no SQL of their own, so their second database can wait for the slow run.
-    layers = ("frameworks", "langchain", "mail", "operations", "server")
+    layers = ("frameworks", "langchain", "mail", "operations", "prompt", "server")
     for item in items:
         location = getattr(item, "callspec", None) and item.callspec.params.get("location")
         if location == "postgres" and item.path.parent.name in layers:

@@ -152,7 +152,7 @@ def test_a_turn_of_the_agents_sdk_is_one_trace(lite, watcher, model_server):
 
 def test_a_fenced_block_is_one_trace(lite, watcher):
     with (al := lite.scope("al")).fenced():
-        al.thread("t").add("Hello")
+        al.thread("t").add("Where is my kayak?")
         al.thread("t").context()
     assert {"afterword.thread.add", "afterword.recall"} <= watcher.one_trace()
 

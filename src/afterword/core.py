@@ -18,9 +18,10 @@ from afterword.recall.inquiry import Results
 from afterword.recall.packing import TokenCounter
 from afterword.recall.request import Request
 from afterword.recall.search import Searcher
-from afterword.records import Episode, Fact, Hit, Recalled, Source
+from afterword.records import Recalled
 from afterword.storage import fence
 from afterword.storage.database import Database
+from afterword.storage.rows import BeginningRow
 from afterword.storage.tables import jobs, removals
 from afterword.storage.transaction import Transaction
 
@@ -30,6 +31,11 @@ Progress = Callable[[str, int, int], None]
 
 class _HasSecrets(Protocol):
     def masked(self) -> object: ...
+
+
+class _HasId(Protocol):
+    @property
+    def id(self) -> str: ...
 
 
 Maskable = TypeVar("Maskable", bound=str | _HasSecrets)
@@ -53,6 +59,8 @@ class Core:
     defers_scrub: bool = False
     # Whether secrets are masked in messages, facts, episodes and feedback before they are stored.
     masks_secrets: bool = False
+    # By scope and thread, the beginnings of prompts that could not be stored without waiting.
+    unstored_beginnings: dict[tuple[Labels, str], BeginningRow] = field(default_factory=dict)
 
     @property
     def searcher(self) -> Searcher:
@@ -142,7 +150,7 @@ class ScopeHandle:
         if transaction.has_queued:
             self.core.encoding.after_write(self.labels, before)
 
-    def saw(self, memories: Iterable[Hit | Fact | Source | Episode]) -> None:
+    def saw(self, memories: Iterable[_HasId]) -> None:
         """Tell the fence of the work under way, if there is one, that it has read these."""
         if own := fence.current(self.core.database):
             own.saw(

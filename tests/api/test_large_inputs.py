@@ -10,10 +10,10 @@ from helpers import user
 
 from afterword.base.filters import MetadataFilter
 from afterword.base.language import passages
+from afterword.base.quotation import tagged
 from afterword.base.supersession import Claim, Timeline
 from afterword.kinds.episodes.classifier import Classifier
 from afterword.kinds.episodes.features import Features
-from afterword.operations.context.memories import fenced
 
 DATA = random.Random(1).randbytes(150_000)
 
@@ -36,7 +36,7 @@ def test_long_runs_that_are_no_encoded_data_stay_searchable():
 def test_a_fence_is_closed_by_no_text_however_long():
     # A pattern that backtracks would take hours here.
     text = "<" + " " * 1_000_000 + "x < / MEMORY>"
-    assert fenced("memory", "", text).count("&lt;") == 1
+    assert tagged("memory", "", text).count("&lt;") == 1
 
 
 def test_a_name_cannot_pass_for_a_role(al):

@@ -8,10 +8,10 @@ from mcp import Client
 from transcripts import Transcript
 
 from afterword import Memory
-from afterword.agent import briefing, decisions
-from afterword.agent.briefing import Workplace
 from afterword.api.access import Access
+from afterword.api.handles import workplace
 from afterword.base.language.tokens import count_tokens
+from afterword.prompt import decisions
 from afterword.server.mcp_server import MemoryServer
 
 SETTLED = [
@@ -44,8 +44,8 @@ def test_only_what_was_settled_counts_as_a_decision():
 
 def test_an_opening_has_each_part_within_its_budget(memory):
     me, kiln = memory.scope("me"), memory.scope("me", "kiln")
-    place = Workplace.of(kiln, me)
-    assert briefing.opening(place, 1_000) == ""
+    place = workplace(kiln, me)
+    assert place.opening(1_000) == ""
     me.remember("The user's name is Priya", key="name")
     me.instructions("tone").set("Be brief.")
     kiln.remember_many([f"Note {number} says " + "a lot, " * 20 for number in range(60)])
@@ -53,7 +53,7 @@ def test_an_opening_has_each_part_within_its_budget(memory):
     kiln.thread("old").add(
         [user(SETTLED[0]), assistant("Shall I?"), user("yes"), assistant("Done.")]
     )
-    text = briefing.opening(place, 1_000, thread="new")
+    text = place.opening(1_000, thread="new")
     parts = ("Be brief.", "Priya", "Note 59", "There are more", SETTLED[0], "assistant: Done.")
     assert [part for part in parts if part not in text] == []
     assert count_tokens(text) <= 1_000 and text.count("</memory>") == 1
@@ -70,10 +70,10 @@ def test_a_prompt_gets_what_bears_on_it_and_nothing_else(tmp_path):
     with Memory(tmp_path / "memory.db") as memory:
         (shop := memory.scope("me", "shop")).import_file(chat.path)
         shop.remember("Deploys go out through Argo")
-        place = Workplace.of(shop, memory.scope("me"))
+        place = workplace(shop, memory.scope("me"))
 
         def given(prompt):
-            text, _ = briefing.for_request(place, prompt, 600, thread="t", hidden_after=0, told=())
+            text, _ = place.for_request(prompt, 600, thread="t", hidden_after=0, told=())
             return [line.partition("] ")[2] for line in text.splitlines()[2:-1]]
 
         assert given("test_refund is flaky now") == [
@@ -147,10 +147,10 @@ def test_a_broad_question_gets_the_notes_however_it_is_put(memory):
     kiln = memory.scope("me", "kiln-1a2b3c4d")
     kiln.remember_many([f"Module {number} has its own tests" for number in range(19)])
     kiln.thread("t").add("The architecture is hexagonal.")
-    place = Workplace.of(kiln, memory.scope("me"))
+    place = workplace(kiln, memory.scope("me"))
 
     def given(question):
-        return texts(briefing.overview(place, question, 50, 1_500, list(kiln.recall(question))))
+        return texts(place.overview(question, 50, 1_500, list(kiln.recall(question))))
 
     assert len(given("What do you remember?")) == 19 <= len(given("Notes on the kiln repo"))
     assert len(given("project context, coding conventions, past decisions")) == 19

@@ -20,6 +20,7 @@ from afterword.api import access, inspection
 from afterword.langchain import Checkpointer, MemoryMiddleware
 from afterword.mail import review
 from afterword.mail.cases import Case, Decision, Draft
+from afterword.operations.context import formats
 from afterword.recall.ranker import WEIGHTS
 from afterword.server.app import create_app
 from afterword.server.inspector import forms, mail_words, prompt, recall
@@ -209,11 +210,13 @@ def test_the_previewed_prompt_is_the_one_that_the_request_then_gets(al, exchange
     assert exported(al) == before
     al.thread("t").add("Order me a pizza")
     real = al.thread("t").context(budget)
-    assert shown.messages == real
-    assert "".join(one.text for one in shown.pieces) == "".join(one["content"] for one in real)
-    parts = {one.part: one.text for one in shown.pieces}
-    assert "peanuts" in parts["Pinned facts"] and "vegetarian" in parts["Profile"]
-    assert sum(one.tokens for one in shown.pieces) <= shown.budget
+    assert formats.render(shown.turns, "openai") == real
+    parts = list(prompt.parts(shown, len))
+    assert "".join(one.text for one in parts) == "".join(one["content"] for one in real)
+    lines = {line.words: line for one in parts for line in one.lines}
+    assert lines["Is allergic to peanuts"].section == "pinned"
+    assert lines["I'm vegetarian."].source.id == al.thread("earlier").messages()[0].id
+    assert all(line.why for line in lines.values())
 
 
 def test_the_words_for_a_signal_fit_its_sign():
@@ -291,8 +294,9 @@ def test_the_previewed_prompt_is_the_one_that_an_agent_then_sends(memory, al):
     agent.invoke(says("Hi there"), run("t"))
     shown = prompt.preview(al, "t", "Order me a pizza", None, for_agent=True)
     agent.invoke(says("Order me a pizza"), run("t"))
-    assert [one["content"] for one in shown.messages] == [one.text for one in model.calls[-1]]
-    assert (shown.pieces[0].part, shown.pieces[0].text) == ("Instructions", "Be warm.")
+    sent = [one["content"] for one in formats.render(shown.turns, "openai")]
+    assert sent == [one.text for one in model.calls[-1]]
+    assert (shown.lines[0].section, shown.lines[0].words) == ("instructions", "Be warm.")
 
 
 APPROVED = Decision(action="approve", round=0, before={})

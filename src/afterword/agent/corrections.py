@@ -13,12 +13,12 @@ from afterword.errors import InvalidInputError
 from afterword.kinds.episodes import recording
 from afterword.kinds.instructions import edits, feedback
 from afterword.operations.learning import policy
+from afterword.prompt.options import CORRECTIONS
 from afterword.records import Source
 from afterword.storage.addresses import is_within
 from afterword.storage.tables import episodes, markers, threads, withheld
 from afterword.storage.transaction import Transaction
 
-EPISODES = "corrections"
 _REQUEST_CHARACTERS = 2_000
 
 
@@ -99,7 +99,7 @@ def keep(
         "outcome": f"The user {'edited' if edited else 'rejected'} the call.",
         "feedback": correction.reason,
     }
-    case = recording.checked(EPISODES, fields, None, {"tool": call["name"]}, id)
+    case = recording.checked(CORRECTIONS, fields, None, {"tool": call["name"]}, id)
     cited = [Source(thread=thread, id=row.id) for row in threads.by_serials(transaction, about)]
     recording.add(transaction, replace(core.storable(case), sources=tuple(cited)))
     # With no model to draw a rule from it, a bare change would become a rule word for word.

@@ -1,7 +1,6 @@
 """Assembles a prompt from a framework's history, given as dicts that a thread could hold."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from afterword.agent.prompt import Conversation, PromptSettings, assemble
@@ -11,17 +10,10 @@ from afterword.core import ScopeHandle
 from afterword.kinds.threads import quoting
 from afterword.operations.context import parsing
 from afterword.operations.context.reading import Ends, Enough
-from afterword.operations.context.turns import Fields, Turn
+from afterword.operations.context.turns import Fields
+from afterword.prompt.conversation import Prompt
 
 _FIRST_PAGE = 32
-
-
-@dataclass(frozen=True, slots=True)
-class Prompt:
-    # The instructions and pinned facts, to follow the agent's own system text.
-    added_system: str
-    # A turn that is no message of the history, such as the recalled memories, has the serial 0.
-    turns: list[Turn]
 
 
 def distinct(serials: Sequence[int]) -> list[int]:
@@ -40,10 +32,7 @@ def build(
     places = reversed(range(len(messages)))
     asking = next((at for at in places if message_formats.view(messages[at][1]).voice == "user"), 0)
     conversation = Conversation(thread, system=[system], read=partial(_read, messages, asking))
-    turns = assemble(scope, conversation, settings)
-    if turns and turns[0].role == "system" and not turns[0].serial:
-        return Prompt(turns[0].text.strip().removeprefix(system.strip()).strip(), turns[1:])
-    return Prompt("", turns)
+    return assemble(scope, conversation, settings)
 
 
 def _read(messages: Sequence[tuple[int, Fields]], asking: int, enough: Enough) -> Ends:

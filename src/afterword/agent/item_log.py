@@ -12,14 +12,14 @@ from typing import Any
 from afterword.agent import fencing
 from afterword.agent.fencing import Fence
 from afterword.agent.recording import UNRECORDED
-from afterword.base import message_formats
+from afterword.base import message_formats, quotation
 from afterword.core import ScopeHandle
 from afterword.errors import NotFoundError
 from afterword.kinds.kind import Target
 from afterword.kinds.threads import log, quoting, working_history
 from afterword.kinds.threads.working_history import Numbered, WorkingHistory, stretches
 from afterword.operations import appending, withholding
-from afterword.operations.context import dialects, formats, memories, parsing
+from afterword.operations.context import dialects, formats, parsing
 from afterword.operations.context.turns import Fields
 from afterword.operations.removal import forgetting
 from afterword.storage.addresses import without
@@ -145,7 +145,7 @@ class ItemLog:
             (serial, item)
             for serial, item in zip(_serials_among(before, given), given, strict=True)
             # A provider hands back what was recalled for the last call, which may not be stored.
-            if serial or not memories.is_fenced(message_formats.view(item).text)
+            if serial or not quotation.is_tagged(message_formats.view(item).text)
         ]
         with self.fenced() as fence, self.scope.alone.writing() as transaction:
             if (thread := threads.find(transaction, self.thread)) is None:

@@ -1,18 +1,16 @@
 """Assembles what an agent's model is sent: instructions, memories and the turns that fit."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 
-from afterword.agent import corrections
 from afterword.base import validation
 from afterword.core import ScopeHandle
-from afterword.operations.context.building import Builder
 from afterword.operations.context.reading import Ends, Enough
-from afterword.operations.context.turns import Turn
-from afterword.operations.context.wanted import Wanted, names
+from afterword.prompt import options
+from afterword.prompt.conversation import Builder, Prompt
+from afterword.prompt.options import names
 
-DEFAULT_BUDGET = 16_000
-DEFAULT_EPISODES = (corrections.EPISODES,)
+DEFAULT_EPISODES = options.AGENTS_EPISODES
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,27 +51,7 @@ class Conversation:
     read: Callable[[Enough], Ends]
 
 
-def assemble(
-    scope: ScopeHandle, conversation: Conversation, settings: PromptSettings
-) -> list[Turn]:
-    """The turns to send. The system message comes first, if there is one."""
-    wanted = wanted_by(settings, conversation.system)
-    return Builder(scope, wanted).build(conversation.thread, conversation.read)
-
-
-def wanted_by(settings: PromptSettings, system: Sequence[str] | None) -> Wanted:
-    """What an agent asks of a context. With no `system`, the thread's own opens it."""
-    return Wanted(
-        strategy="auto",
-        budget=settings.budget or DEFAULT_BUDGET,
-        # Nobody asked for a limit, so a long prompt or message must not be refused for it.
-        may_stretch=settings.budget is None,
-        exchanges=1,
-        system=None if system is None else "\n\n".join(part for part in system if part.strip()),
-        query=None,
-        at=None,
-        instructions=settings.instructions,
-        episodes=settings.episodes,
-        most_recalled=settings.recall_budget,
-        profile=settings.profile,
-    )
+def assemble(scope: ScopeHandle, conversation: Conversation, settings: PromptSettings) -> Prompt:
+    system = "\n\n".join(part for part in conversation.system if part.strip())
+    chosen = options.for_agent(system, **asdict(settings))
+    return Builder(scope, chosen).build(conversation.thread, conversation.read)

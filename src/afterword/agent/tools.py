@@ -12,14 +12,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from afterword.agent import browsing
-from afterword.base import message_formats, validation
+from afterword.base import message_formats, quotation, validation
 from afterword.base.filters import MetadataFilter
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
 from afterword.kinds.facts import editing, remembering
 from afterword.kinds.facts.versions import Cause
 from afterword.kinds.threads import quoting
-from afterword.operations.context import memories
 from afterword.operations.learning import policy
 from afterword.operations.removal import interrupted
 from afterword.recall import packing
@@ -195,4 +194,4 @@ def _address(id: str, thread: str | None = None) -> str:
 
 
 def _quoted(lines: list[str]) -> str:
-    return memories.fenced(quoting.TAG, quoting.HEADING, "\n".join(lines))
+    return quotation.tagged(quoting.TAG, quotation.HEADING, "\n".join(lines))

@@ -7,6 +7,7 @@ from afterword.api.thread import Thread
 from afterword.base import validation
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
+from afterword.prompt.briefing import Workplace
 
 # What an adapter can be given. A Memory stands for its root scope.
 Home = Memory | Scope | AsyncMemory | AsyncScope
@@ -31,3 +32,7 @@ def sync_thread(thread: object) -> Thread:
 
 def handle_of_thread(thread: Thread) -> ScopeHandle:
     return thread._scope
+
+
+def workplace(scope: Scope, person: Scope | None) -> Workplace:
+    return Workplace(handle_of(scope), None if person is None else handle_of(person))

@@ -31,6 +31,7 @@ from afterword.operations.learning.profile_reading import Model
 from afterword.operations.removal import erasing, forgetting, pruning
 from afterword.operations.removal.forgetting import StoreItem
 from afterword.operations.transfer import checking, exporting, importing
+from afterword.prompt import briefing
 from afterword.recall import request
 from afterword.records import (
     Episode,
@@ -655,7 +656,7 @@ class Scope:
         Raises:
             InvalidInputError: An argument is not of the kind described.
         """
-        return profile.profile(
+        return briefing.profile(
             self._scope,
             None if request is None else validation.text(request, "The request"),
             None if budget is None else validation.count(budget, "`budget`"),

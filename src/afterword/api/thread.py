@@ -15,17 +15,17 @@ from afterword.kinds.profile.indexing import encode_waiting as encode_statements
 from afterword.kinds.threads import log
 from afterword.operations import appending, withholding
 from afterword.operations.context import formats
-from afterword.operations.context.building import Builder
 from afterword.operations.context.formats import Format
-from afterword.operations.context.wanted import UNLIMITED, Strategy, Wanted, names
 from afterword.operations.learning import learner
 from afterword.operations.removal import forgetting, interrupted, pruning
+from afterword.prompt import limits
+from afterword.prompt.conversation import Builder
+from afterword.prompt.options import UNLIMITED, Options, Strategy, names
 from afterword.records import FactVersion, Forgotten, Hit, Message
 from afterword.storage import addresses, fence
 from afterword.storage.tables import threads, withheld
 from afterword.storage.transaction import Transaction
 
-DEFAULT_BUDGET = 4_000
 Named = str | Message | Hit | Iterable[str | Message | Hit]
 
 
@@ -151,8 +151,9 @@ class Thread:
         the same until its final answer, unless something is removed.
 
         Args:
-            budget: The most tokens that the result may take. By default it is 4,000, or unlimited
-                for `"buffer"` and `"window"`.
+            budget: The most tokens that the result may take. By default it is 4,000, or more if
+                the system message and the user's message need it. For `"buffer"` and `"window"`
+                it is unlimited.
             strategy: `"auto"` sends the parts above, `"buffer"` the whole thread, `"window"` the
                 last `exchanges`, `"tokens"` the latest exchanges that fit, and `"summary"` the
                 summary with the last `exchanges`.
@@ -173,8 +174,8 @@ class Thread:
             `"gemini"` one with `system_instruction` and `contents`.
 
         Raises:
-            InvalidInputError: The budget cannot hold the system message, the pinned facts and the
-                current message. The error gives the size needed.
+            InvalidInputError: A given budget cannot hold the system message, the pinned facts and
+                the current message. The error gives the size needed.
         """
         validation.one_of(strategy, get_args(Strategy), "strategy")
         validation.one_of(format, get_args(Format), "format")
@@ -183,12 +184,12 @@ class Thread:
         sets = names(episodes, "episodes")
         if sets and strategy != "auto":
             raise InvalidInputError('Only the strategy "auto" has room for `episodes`.')
-        if budget is None:
-            budget = UNLIMITED if strategy in ("buffer", "window") else DEFAULT_BUDGET
+        usual = UNLIMITED if strategy in ("buffer", "window") else limits.BUDGET
         parts = None if instructions is True else names(instructions or (), "instructions")
-        wanted = Wanted(
+        options = Options(
             strategy=strategy,
-            budget=validation.count(budget, "`budget`"),
+            budget=usual if budget is None else validation.count(budget, "`budget`"),
+            may_stretch=budget is None,
             exchanges=validation.count(exchanges, "`exchanges`", least=1),
             system=system,
             query=None if query is None else validation.text(query, "`query`"),
@@ -202,7 +203,7 @@ class Thread:
         self._fence = None if fence.current(database) else database.new_fence()
         with self._fence.applied() if self._fence else nullcontext():
             self._scope.saw_thread(self._name)
-            return formats.render(Builder(self._scope, wanted).build(self._name), format)
+            return formats.render(Builder(self._scope, options).build(self._name).turns, format)
 
     def withhold(self, messages: Named | None = None) -> None:
         """Keep messages in this thread, and never bring them up in another. `release` undoes it.

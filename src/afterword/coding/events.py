@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 from afterword import InvalidInputError, Memory
-from afterword.agent import briefing, transcripts
-from afterword.agent.briefing import Workplace
+from afterword.agent import transcripts
+from afterword.api.handles import workplace
 from afterword.base import masking, paths, projects, validation
 from afterword.coding import sessions
 from afterword.coding.learners import Learners
 from afterword.coding.sessions import Session
+from afterword.prompt.briefing import Workplace
 
 OPENING_BUDGET, PROMPT_BUDGET = 1_800, 600
 # The client takes 10,000 characters from a hook, and a token here is at most four.
@@ -72,7 +73,7 @@ class Events:
             project = call.memory.scope(*call.person, session.project)
             if call.environment is not None:
                 self._learners.note(project.labels, call.options, call.environment)
-            yield session, Workplace.of(project, call.memory.scope(*call.person))
+            yield session, workplace(project, call.memory.scope(*call.person))
 
     def _start(self, call: _Call) -> tuple[str, Afterwards]:
         source = call.event.get("source")
@@ -81,7 +82,7 @@ class Events:
             if source == "compact":
                 session.compacted = transcripts.length(place.scope, call.thread)
         is_new = source not in ("resume", "compact", "fork")
-        text = briefing.opening(place, OPENING_BUDGET, thread=call.thread, with_last=is_new)
+        text = place.opening(OPENING_BUDGET, thread=call.thread, with_last=is_new)
 
         def warm_up() -> None:
             call.memory.scope(*place.scope.labels).recall("What did we decide last time?")
@@ -96,8 +97,7 @@ class Events:
             # A prompt that is sent again was taken back, together with what it was given.
             own = sessions.digest(call.key, prompt)[:8]
             earlier = [one for one in session.told if one[0] != own]
-            text, ids = briefing.for_request(
-                place,
+            text, ids = place.for_request(
                 prompt,
                 budget,
                 thread=call.thread,

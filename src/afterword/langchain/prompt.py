@@ -97,10 +97,8 @@ def build(
     prompts = [*([system] if system else []), *messages[:opening]]
     conversation = Conversation(thread, system=[one.text for one in prompts], read=reader.read)
     built = assemble(scope, conversation, settings)
-    head: list[BaseMessage] = []
-    if built and built[0].role == "system" and not built[0].serial:
-        head, built = [_system_message(prompts, built[0].text)], built[1:]
-    shown = [message for turn in built for message in reader.messages_of(turn)]
+    head = [_system_message(prompts, built.added_system)] if built.system else []
+    shown = [message for turn in built.conversation for message in reader.messages_of(turn)]
     # An empty or forgotten message from the user must still end the context.
     if (
         messages
@@ -115,20 +113,16 @@ def build(
     return head + shown
 
 
-def _system_message(given: Sequence[BaseMessage], text: str) -> BaseMessage:
-    """Return one system message with `text` as its words, which begin with those of `given`.
-
-    Their blocks stay as they are, since these may carry marks for a prompt cache.
-    """
+def _system_message(given: Sequence[BaseMessage], added: str) -> BaseMessage:
+    """Join system messages and what is added to them. Blocks stay, for their cache marks' sake."""
     first = given[0] if given else SystemMessage("")
     if all(isinstance(one.content, str) for one in given):
-        return first.model_copy(update={"content": text})
+        texts = (*(one.text for one in given), added)
+        return first.model_copy(update={"content": "\n\n".join(filter(str.strip, texts))})
     blocks: list[Any] = []
     for one in given:
-        is_text = isinstance(one.content, str)
-        blocks += _as_blocks(one.text) if is_text else one.content
-        text = text.strip().removeprefix(one.text.strip())
-    return first.model_copy(update={"content": [*blocks, *_as_blocks(text.strip())]})
+        blocks += _as_blocks(one.text) if isinstance(one.content, str) else one.content
+    return first.model_copy(update={"content": [*blocks, *_as_blocks(added)]})
 
 
 def _as_blocks(text: str) -> list[dict[str, str]]:

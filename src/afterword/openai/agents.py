@@ -224,7 +224,7 @@ class _WithMemory:
             list(zip(serials, (item for _, item in numbered), strict=True)),
             self.settings,
         )
-        turns = [one for one in prompt.turns if one.serial not in folded]
+        turns = [one for one in prompt.conversation if one.serial not in folded]
         sent = [*opening, *_as_given(formats.render(turns, "responses"), items)]
         if _answers_the_provider(kept):
             sent = [*opening, *items]

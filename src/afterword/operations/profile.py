@@ -1,8 +1,7 @@
 """Reads a scope's profile, and lets a person dismiss an entry or turn it into a fact."""
 
-import math
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime, tzinfo
 from functools import partial
 
@@ -13,22 +12,18 @@ from afterword.errors import InvalidInputError, NotFoundError, StorageError, war
 from afterword.kinds.facts import editing, remembering
 from afterword.kinds.facts.versions import Cause
 from afterword.kinds.profile import choosing, entries, indexing, overlap
-from afterword.kinds.profile.choosing import Selection
 from afterword.kinds.profile.classifier import CORE_TOPICS
 from afterword.kinds.profile.entries import CORE_MARK, Entries, Entry
 from afterword.models.encoder import Floats, Scale
 from afterword.operations import rebuilding
-from afterword.operations.context import memories
-from afterword.recall.question import split_question
-from afterword.records import Fact, Profile, ProfileEntry, Source
+from afterword.records import Fact, ProfileEntry, Source
+from afterword.storage.addresses import Stretch, is_within
 from afterword.storage.rows import StatementRow
 from afterword.storage.tables import facts, rebuilds, statements, threads
 from afterword.storage.transaction import Transaction
 
-HEADING = "About the user. Where two lines disagree, the later one holds."
 # How much of a rebuild, and how many statements' encoding, a reader stops for.
 _CATCH_UP_BATCHES, _CATCH_UP_STATEMENTS = 25, 1_024
-MOST_CORE_TOKENS = 400
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,10 +34,17 @@ class Known:
     places: list[int]
     moment: datetime
     zone: tzinfo
+    labels: Labels
 
     @property
     def holding(self) -> list[Entry]:
         return [self.entries.all[place] for place in self.places]
+
+    def outside(self, shown: Sequence[Stretch]) -> "Known":
+        """Leave out the statements that were made in these messages."""
+        each = ((place, self.entries.all[place]) for place in self.places)
+        places = [at for at, one in each if one.fact or not is_within(one.message or 0, shown)]
+        return replace(self, places=places)
 
     def for_request(self, request: str, vector: Floats | None, scale: Scale) -> list[Entry]:
         return choosing.for_request(self.entries, self.places, request, vector, scale)
@@ -70,7 +72,7 @@ def _read(scope: ScopeHandle, at: object) -> tuple[Known, bool]:
         for place, one in enumerate(found.all)
         if one.fact or (not one.has_ended(moment) and (at is None or one.at <= moment))
     ]
-    return Known(found, places, moment, zone), is_unbuilt
+    return Known(found, places, moment, zone, scope.labels), is_unbuilt
 
 
 def _finish_building(scope: ScopeHandle) -> None:
@@ -83,49 +85,18 @@ def _finish_building(scope: ScopeHandle) -> None:
         warn(f"The profile lacks what was said before the upgrade. {advice} {error}")
 
 
-def profile(scope: ScopeHandle, request: str | None, budget: int | None, at: object) -> Profile:
-    found, count = known(scope, at), scope.core.count_tokens
-    heading = f"{memories.heading(found.moment)}\n{HEADING}"
-    room = (
-        math.inf if budget is None else budget - count(memories.fenced("memory", heading, "")) - 1
-    )
-    selection = Selection(found.zone, count)
-    selection.fill(choosing.core_in_order(found.holding, ()), min(room, MOST_CORE_TOKENS))
-    core = set(selection.lines)
-    if request is None:
-        selection.fill(choosing.in_general(found.holding), room)
-    else:
-        encoded = scope.core.encoding.question(split_question(request))
-        vector = encoded.vector if encoded else None
-        selection.fill(found.for_request(request, vector, scope.core.encoding.scale()), room)
+def described(scope: ScopeHandle, found: Known, chosen: Mapping[Entry, bool]) -> list[ProfileEntry]:
+    """Describe entries, each of which is given with whether it is in the core."""
     with scope.reading() as transaction:
-        rows = threads.by_serials(
-            transaction, {one.message for one in selection.lines if one.message}
-        )
+        rows = threads.by_serials(transaction, {one.message for one in chosen if one.message})
     sources = {row.serial: Source(thread=row.thread_name, id=row.id) for row in rows}
-    # A statement whose message was removed a moment ago is left out.
-    lines = {
-        one: text for one, text in selection.lines.items() if one.fact or one.message in sources
-    }
-    while lines and budget is not None and count(_prompt(heading, lines)) > budget:
-        lines.popitem()
-    result = Profile(
-        _public(one, one in core, sources.get(one.message or 0), scope.labels, found.zone)
-        for one in lines
-    )
-    scope.saw(one.fact for one in lines if one.fact)
-    scope.saw(sources.values())
-    result._prompt = _prompt(heading, lines) if lines else ""
-    return result
-
-
-def _prompt(heading: str, lines: Mapping[Entry, str]) -> str:
-    return memories.fenced("memory", heading, "\n".join(in_order(lines)))
-
-
-def in_order(lines: Mapping[Entry, str]) -> list[str]:
-    """The lines in the order in which they were said, so that a model reads the latest last."""
-    return [lines[one] for one in sorted(lines, key=lambda one: (one.at, one.message or 0))]
+    scope.saw([*sources.values(), *(one.fact for one in chosen if one.fact)])
+    return [
+        _public(one, is_core, sources.get(one.message or 0), scope.labels, found.zone)
+        for one, is_core in chosen.items()
+        # A statement whose message was removed a moment ago is left out.
+        if one.fact or one.message in sources
+    ]
 
 
 def _public(

@@ -22,7 +22,6 @@ from afterword.storage import addresses
 from afterword.storage.addresses import Stretch
 from afterword.storage.rows import InstructionRow
 from afterword.storage.tables import (
-    beginnings,
     episodes,
     facts,
     instructions,
@@ -59,8 +58,7 @@ def withhold(core: Core, transaction: Transaction, wanted: Iterable[Stretch]) ->
         if not episode.retired:
             episodes.set_retired(transaction, episode.serial, True)
             markers.add(transaction, [_put_away(episode.id)])
-    # The open exchanges and the compacted histories of other threads may quote these messages.
-    beginnings.after_removal(transaction, None)
+    # The searches and the compacted histories of other threads may quote these messages.
     own = {addresses.thread_of(first) for first, _ in new}
     working_history.undo_compactions(transaction, set(threads.with_history(transaction)) - own)
     for thread in threads.quoting(transaction):

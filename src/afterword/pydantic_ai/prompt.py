@@ -59,7 +59,7 @@ def build(
             calling = group if piece.role == "assistant" else calling
         (calling if piece.answers else group).append(piece)
     sent = [*opening, *(_added(said("system", prompt.added_system)) if prompt.added_system else ())]
-    for turn in prompt.turns:
+    for turn in prompt.conversation:
         sent += _fitted(turn, groups[turn.serial]) if turn.serial in groups else _added(turn)
     return joined(sent)
 

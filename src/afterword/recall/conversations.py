@@ -1,6 +1,6 @@
 """Lists a scope's conversations. One is a stretch of a thread with no long pause in it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import islice
@@ -30,6 +30,7 @@ class Conversation:
     last_serial: int
     # The start of the user's first message that says something, on one line. It may be empty.
     opening: str
+    opening_serial: int | None
     # Those of all its messages, in order.
     serials: tuple[int, ...] = field(repr=False)
 
@@ -72,23 +73,27 @@ def _described(transaction: Transaction, run: Sequence[Said]) -> Conversation:
     zone, serials = transaction.zone, tuple(said.serial for said in run)
     rows = threads.by_serials(transaction, serials[:_OPENING_MESSAGES])
     rows.sort(key=lambda row: row.serial)
+    serial, opening = _opening({row.serial: threads.to_message(row, zone) for row in rows})
     return Conversation(
         thread=rows[0].thread_name,
         first_at=min(run).at.astimezone(zone),
         last_at=max(run).at.astimezone(zone),
         first_serial=serials[0],
         last_serial=serials[-1],
-        opening=_opening([threads.to_message(row, zone) for row in rows]),
+        opening=opening,
+        opening_serial=serial,
         serials=serials,
     )
 
 
-def _opening(messages: Sequence[Message]) -> str:
+def _opening(messages: Mapping[int, Message]) -> tuple[int | None, str]:
     said = [
-        " ".join(one.text.lstrip()[: 2 * _OPENING_CHARACTERS].split())
-        for one in messages
+        (serial, " ".join(one.text.lstrip()[: 2 * _OPENING_CHARACTERS].split()))
+        for serial, one in messages.items()
         if one.role == "user"
     ]
-    telling = (text for text in said if len(text.split()) >= FEWEST_TELLING_WORDS)
-    text = next(telling, max(said, key=len, default=""))
-    return text if len(text) <= _OPENING_CHARACTERS else text[: _OPENING_CHARACTERS - 1] + "…"
+    telling = (one for one in said if len(one[1].split()) >= FEWEST_TELLING_WORDS)
+    serial, text = next(telling, max(said, key=lambda one: len(one[1]), default=(None, "")))
+    return serial, text if len(text) <= _OPENING_CHARACTERS else text[
+        : _OPENING_CHARACTERS - 1
+    ] + "…"

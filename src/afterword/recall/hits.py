@@ -66,7 +66,7 @@ def with_partners(
             and partner.view.text.strip()
         ):
             opening = slice(*next(passages.split(partner.view.text)))
-            hit = _of_message(partner, messages, one.hit.score, None)
+            hit = of_message(partner, messages, one.hit.score, None)
             joined.setdefault(wanted[one.serial], Ranked(hit, opening, wanted[one.serial]))
     return list(joined.values())
 
@@ -112,10 +112,10 @@ def _read(page: Sequence[Scored], messages: Messages) -> Iterator[Hit]:
         if one.fact is not None:
             yield of_fact(one.fact, one.score, one.explanation)
         else:
-            yield _of_message(spoken[one.serial], messages, one.score, one.explanation)
+            yield of_message(spoken[one.serial], messages, one.score, one.explanation)
 
 
-def _of_message(
+def of_message(
     said: Said, messages: Messages, score: float, explanation: dict[str, float] | None
 ) -> Hit:
     row, view = said

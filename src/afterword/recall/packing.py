@@ -39,16 +39,23 @@ def notes(
     return found + ([_edge(valid_until, is_end=True)] if valid_until else [])
 
 
-def line(hit: Hit, *, is_played: bool = False) -> str:
+def line(hit: Hit) -> str:
+    return label(hit) + indented(hit.text)
+
+
+def label(hit: Hit, *, is_played: bool = False) -> str:
     # The role comes first, so that no name can make a line pass for a fact or for another role.
-    label = " ".join([hit.role or hit.kind, *(hit.name or "").split()])
+    who = " ".join([hit.role or hit.kind, *(hit.name or "").split()])
     remarks = notes(hit.status, hit.valid_from, hit.valid_until) + ["excerpt"] * hit.excerpt
     remarks += ["perhaps outdated"] if hit.perhaps_replaced_by else []
     remarks += ["in a role-play"] if is_played else []
-    label += f" ({', '.join(remarks)})" if remarks else ""
-    # Later lines are indented, so that a memory's text cannot pass for another memory.
-    text = "\n  ".join(hit.text.strip().splitlines())
-    return f"[{day(hit.at)}] {label}: {text}"
+    who += f" ({', '.join(remarks)})" if remarks else ""
+    return f"[{day(hit.at)}] {who}: "
+
+
+def indented(text: str) -> str:
+    """Indent a text's later lines, so that none can pass for another memory."""
+    return "\n  ".join(text.strip().splitlines())
 
 
 def without_entries(text: str) -> str:

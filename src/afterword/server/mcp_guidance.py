@@ -8,9 +8,8 @@ from mcp.server.mcpserver import Context, MCPServer
 from pydantic import Field
 
 from afterword import AfterwordError
-from afterword.agent import briefing
-from afterword.agent.briefing import Workplace
 from afterword.agent.tools import MemoryTools, describe_found
+from afterword.prompt.briefing import Workplace
 from afterword.server.replies import refusal_for, sendable
 
 GUIDANCE = """\
@@ -31,7 +30,7 @@ replace a fact that has changed. Then list what you kept."""
 
 def greeting(place: Workplace) -> str:
     """Return the server's instructions, with the user's own and their profile."""
-    known = briefing.opening(place, _GREETING_BUDGET, with_last=False)
+    known = place.opening(_GREETING_BUDGET, with_last=False)
     return str(sendable(f"{GUIDANCE}\n\n{known}".strip()))
 
 
@@ -45,7 +44,7 @@ def add_prompts(server: MCPServer[Any], place_for: Callable[[Any], Workplace]) -
     @server.prompt()
     def catch_up(context: Context[Any, Any]) -> str:
         """Bring in the instructions, the profile, the notes and the last conversation."""
-        known = read(context, lambda place: briefing.opening(place, _PROMPT_BUDGET))
+        known = read(context, lambda place: place.opening(_PROMPT_BUDGET))
         return f"{known or 'Nothing is remembered yet.'}\n\nTell me briefly where things stand."
 
     @server.prompt()

@@ -11,9 +11,10 @@ from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ResourceError, ResourceNotFoundError, ToolError
 
 from afterword import AfterwordError, NotFoundError, Scope, __version__
-from afterword.agent.briefing import Workplace
 from afterword.api.access import Access, Level
+from afterword.api.handles import workplace
 from afterword.base import paths, validation
+from afterword.prompt.briefing import Workplace
 from afterword.server import mcp_guidance, mcp_spans, resources
 from afterword.server.mcp_tools import add_tools
 from afterword.server.notices import Notices
@@ -60,7 +61,7 @@ class MemoryServer(MCPServer[Any]):
 
     def _place(self, context: Any) -> Workplace:
         scope = self._reach(context, "read")[1]
-        return Workplace.of(scope, self._person)
+        return workplace(scope, self._person)
 
     async def _greet(self, ctx: Any, call_next: Any) -> Any:
         """Add the caller's own instructions and profile to what a new client is told."""

@@ -11,12 +11,11 @@ from mcp.types import ToolAnnotations
 from pydantic import BaseModel, Field
 
 from afterword import AfterwordError, Episode, Fact, Hit, ProfileEntry, Scope
-from afterword.agent import briefing, browsing
-from afterword.agent.briefing import Workplace
+from afterword.agent import browsing
 from afterword.agent.definitions import LIST, READ, Definition
 from afterword.agent.tools import CORE_DESCRIPTION, MemoryTools
 from afterword.api.access import Level
-from afterword.api.handles import handle_of
+from afterword.api.handles import handle_of, workplace
 from afterword.base.serialization import to_jsonable
 from afterword.server.replies import page, refusal_for, sendable
 from afterword.server.schemas import public
@@ -217,10 +216,8 @@ def add_tools(
             found = _tools(scope).search(
                 question, limit=limit or 8, budget=budget, metadata=metadata
             )
-            place, most = Workplace.of(scope, person), limit or 50
-            notes = (
-                [] if metadata else briefing.overview(place, question, most, budget, list(found))
-            )
+            place, most = workplace(scope, person), limit or 50
+            notes = [] if metadata else place.overview(question, most, budget, list(found))
             return Found(**_result({"hits": notes or list(found), "pinned": found.pinned}))
 
     @server.tool(annotations=_READS)
@@ -236,9 +233,7 @@ def add_tools(
         """
         with opened(context, "read") as scope:
             asked = request if request and request.strip() else None
-            return Known(
-                entries=_result(Workplace.of(scope, person).profile(asked, _PROFILE_BUDGET))
-            )
+            return Known(entries=_result(workplace(scope, person).profile(asked, _PROFILE_BUDGET)))
 
     @server.tool(annotations=_READS)
     def list_facts(context: Context[Any, Any], after: str | None = None) -> Facts:

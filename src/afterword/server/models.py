@@ -7,7 +7,7 @@ from pydantic import BaseModel, ConfigDict, Field, create_model
 
 from afterword import Hit, Learning, ProfileEntry, Rule, Scope
 from afterword.api.access import Access, Level
-from afterword.operations.context.wanted import Strategy
+from afterword.prompt.options import Strategy
 from afterword.records import Kind, Role
 
 Time = Annotated[

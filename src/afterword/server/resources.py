@@ -5,7 +5,7 @@ from typing import Any
 from urllib.parse import parse_qs, quote, unquote, urlsplit
 
 from afterword import NotFoundError, Scope
-from afterword.agent.briefing import Workplace
+from afterword.api.handles import workplace
 from afterword.base.serialization import json_text, to_jsonable
 from afterword.server.replies import page, page_of_all
 
@@ -55,7 +55,7 @@ def uri_of(path: str) -> str:
 
 def _listed(scope: Scope, kind: str, after: str | None, person: Scope | None) -> dict[str, Any]:
     if kind == "profile":
-        entries = Workplace.of(scope, person).profile(None, 10**9)
+        entries = workplace(scope, person).profile(None, 10**9)
         return page_of_all(entries, after, _PAGE, _id)
     if kind == "facts":
         return page(scope.facts(after=after, limit=_PAGE + 1), _PAGE, _id)

@@ -298,14 +298,10 @@ beginnings = _scoped(
     # The serial of the user's message, or 0 if that is not in the log.
     _required("exchange", BigInteger),
     _required("stored_at", Moment),
-    # JSON, or null after a removal.
+    # JSON: references to the memories that it shows, and none of their words.
     Column("body", AnyText),
 )
 _index(beginnings, "exchange", "stored_at")
-
-# The other scopes that a scope's beginnings have read, so that a removal there can find them.
-beginning_sources = _scoped("beginning_sources", ["source"], _required("source", BigInteger))
-Index("beginning_sources_by_source", beginning_sources.c.source)
 
 # A job names its thread and holds no text. It is deleted when it is done.
 jobs = _scoped(

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
@@ -29,12 +29,25 @@ class Why:
 class Part:
     """One named part as a scope sees it, within a transaction."""
 
-    def __init__(self, transaction: Transaction, name: str, default: str) -> None:
+    def __init__(
+        self,
+        transaction: Transaction,
+        name: str,
+        default: str,
+        versions: Mapping[str, int] | None = None,
+    ) -> None:
+        """With `versions`, it is the part as it was when each scope's path had that version."""
         self._transaction, self._name, self._default = transaction, name, default
         self._above: list[tuple[Labels, Layer]] = []
         self.layer, self.version = Layer(), 0
+        self.versions: dict[str, int] = {}
         for source in reversed(transaction.visible()):
-            if row := instructions.latest(source, name, applied=True):
+            if versions is None:
+                row = instructions.latest(source, name, applied=True)
+            else:
+                row = instructions.by_number(source, name, versions.get(source.key.path, 0))
+            if row:
+                self.versions[source.key.path] = row.version
                 if source.key == transaction.key:
                     self.layer, self.version = Layer.loads(row.layer), row.version
                 else:

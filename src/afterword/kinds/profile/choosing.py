@@ -3,19 +3,18 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field
 from datetime import tzinfo
 from itertools import islice
 
 import numpy as np
 
 from afterword.base.language.claims import content
+from afterword.base.paths import Labels
 from afterword.kinds.profile import overlap
 from afterword.kinds.profile.classifier import CORE_TOPICS
 from afterword.kinds.profile.entries import Entries, Entry
 from afterword.models.encoder import Floats, Scale
-from afterword.recall import hits, packing
-from afterword.recall.packing import TokenCounter
+from afterword.recall import hits
 from afterword.records import Hit
 
 # A statement is listed from the first confidence, and may be in the core from the second.
@@ -45,27 +44,24 @@ _TERSE_TO_WORDY = (50, 80)
 _COST_OF_DOUBT, _WORTH_SENDING = (0.2, 0.8), (0.25, 0.5)
 # In the order for room, an entry loses this much each time that its length doubles from that one.
 _COST_OF_LENGTH, _SHORTEST_COUNTED = 0.08, 40
-_LONGEST_LINE, _LONGEST_REPEAT, _SHORTEST_LINE_TOKENS = 600, 120, 16
+LONGEST_LINE, _LONGEST_REPEAT = 600, 120
 
 
-def line(entry: Entry, zone: tzinfo) -> str:
+def as_hit(entry: Entry, scope: Labels, zone: tzinfo) -> Hit:
     """An entry as a prompt shows it, which is the way that recalled memories are shown."""
     if entry.fact:
-        return packing.line(hits.of_fact(entry.fact, 0.0))
-    start, end = (one and one.astimezone(zone) for one in (entry.valid_from, entry.valid_until))
-    return packing.line(
-        Hit(
-            kind="message",
-            id=entry.id,
-            text=entry.text,
-            at=entry.at.astimezone(zone),
-            score=0.0,
-            scope=(),
-            role="user",
-            name=entry.speaker,
-            valid_from=start,
-            valid_until=end,
-        )
+        return hits.of_fact(entry.fact, 0.0)
+    return Hit(
+        kind="message",
+        id=entry.id,
+        text=entry.text,
+        at=entry.at.astimezone(zone),
+        score=0.0,
+        scope=scope,
+        role="user",
+        name=entry.speaker,
+        valid_from=entry.valid_from and entry.valid_from.astimezone(zone),
+        valid_until=entry.valid_until and entry.valid_until.astimezone(zone),
     )
 
 
@@ -173,19 +169,21 @@ def in_general(entries: Iterable[Entry]) -> list[Entry]:
     )
 
 
-@dataclass(slots=True)
-class Selection:
-    """The entries chosen so far, with their lines."""
+class Repeats:
+    """Knows the entries that a prompt has, so that nothing is said again."""
 
-    zone: tzinfo
-    count: TokenCounter
-    # Entries that the prompt shows elsewhere, and that must not be said again.
-    shown: list[Entry] = field(default_factory=list)
-    lines: dict[Entry, str] = field(default_factory=dict)
-    tokens: int = 0
+    def __init__(self) -> None:
+        self._by_term: dict[int, list[Entry]] = defaultdict(list)
+
+    def add(self, entry: Entry) -> None:
+        for term in entry.terms or (0,):
+            self._by_term[term].append(entry)
+
+    def has(self, entry: Entry) -> bool:
+        return _is_repeat(entry, self._with_all_of(entry.claim.terms or entry.terms or {0}))
 
     def says(self, text: str, speaker: str | None) -> bool:
-        """Whether a short text has no word to add to one lasting entry that is in the prompt."""
+        """Whether a short text has no word to add to one lasting entry."""
         if len(text) > _LONGEST_REPEAT or not (terms := overlap.telling_terms(text)):
             return False
         return any(
@@ -193,29 +191,9 @@ class Selection:
             and (one.speaker == speaker or one.fact)
             and not (one.valid_from or one.valid_until)
             and overlap.repeats(overlap.claim_of(text), one.claim)
-            for one in (*self.shown, *self.lines)
+            for one in self._with_all_of(terms)
         )
 
-    def fill(self, candidates: Iterable[Entry], up_to: float) -> None:
-        """Add the candidates that say something new, as long as the total stays within `up_to`."""
-        by_term: dict[int, list[Entry]] = defaultdict(list)
-        for entry in (*self.shown, *self.lines):
-            for term in entry.terms or (0,):
-                by_term[term].append(entry)
-        for entry in candidates:
-            if up_to - self.tokens < _SHORTEST_LINE_TOKENS:
-                return
-            if entry in self.lines or (len(entry.text) > _LONGEST_LINE and not entry.is_marked):
-                continue
-            text = line(entry, self.zone)
-            if self.tokens + (cost := self.count(text) + 1) > up_to:
-                continue
-            # An entry can only repeat one that has all of its words, the rarest among them.
-            rivals = min(
-                (by_term[term] for term in entry.claim.terms or entry.terms or (0,)), key=len
-            )
-            if not _is_repeat(entry, rivals):
-                self.lines[entry] = text
-                self.tokens += cost
-                for term in entry.terms or (0,):
-                    by_term[term].append(entry)
+    def _with_all_of(self, terms: Iterable[int]) -> list[Entry]:
+        """Return the entries that may have all of these terms, since they have the rarest."""
+        return min((self._by_term.get(term, []) for term in terms), key=len)

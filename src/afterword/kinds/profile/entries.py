@@ -74,6 +74,8 @@ class Entry:
     speaker: str | None = None
     fact: Fact | None = None
     is_marked: bool = False
+    # Where a statement begins in its message's text.
+    start: int = 0
 
     def has_ended(self, moment: datetime) -> bool:
         is_passing = self.topic == "situation" and not self.valid_until
@@ -254,6 +256,7 @@ def _of_statement(row: StatementRow) -> Entry:
         row.valid_until,
         row.serial,
         row.speaker,
+        start=row.start,
     )
 
 

@@ -32,7 +32,6 @@ class MessageKind(Kind):
         schema.withheld: (),
         schema.summaries: (),
         schema.beginnings: ("body",),
-        schema.beginning_sources: (),
     }
     has_chosen_ids = True
     record_types = ("thread", "message")
@@ -49,7 +48,8 @@ class MessageKind(Kind):
         return rows[0] if rows else None
 
     def remove(self, transaction: Transaction, removal: Removal) -> int:
-        beginnings.after_removal(transaction, removal.thread)
+        if removal.thread is not None:
+            beginnings.remove(transaction, removal.thread)
         working_history.undo_compactions(transaction)
         removed = 0
         for first, last in removal.stretches:

@@ -142,17 +142,3 @@ def latest_within(
             break
         kept.append(exchange)
     return kept[::-1]
-
-
-def stable_start(fitting: Sequence[list[Turn]], serial_before: int) -> int:
-    """Where to begin among the exchanges that fit, so that the start moves in blocks.
-
-    Of the older half, it takes the exchange whose number passes the roundest binary number.
-    The same one wins turn after turn, with nothing stored, until it no longer fits.
-    """
-    serials = [serial_before, *(exchange[0].serial for exchange in fitting)]
-    return max(
-        range((len(fitting) + 1) // 2),
-        key=lambda place: (serials[place] ^ serials[place + 1]).bit_length(),
-        default=0,
-    )

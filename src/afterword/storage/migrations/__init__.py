@@ -71,7 +71,7 @@ def tables_after(older: int) -> set[str]:
 
 def format_with(table_names: Set[str]) -> int:
     """Tell a file's format by its tables, for when its own record of that is damaged."""
-    present = (number for number, one in _MODULES.items() if set(one.tables.tables) <= table_names)
+    present = (number for number, one in _MODULES.items() if table_names & set(one.tables.tables))
     return max(present, default=1)
 
 

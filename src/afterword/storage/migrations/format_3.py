@@ -57,6 +57,7 @@ def upgrade(connection: Connection) -> None:
     for table, column in _COLUMNS:
         add_column(connection, table, column)
     connection.exec_driver_sql("CREATE INDEX items_by_writer ON items (writer)")
+    connection.exec_driver_sql("DROP TABLE beginning_sources")
     backfill(connection)
     _guard_the_encoder(connection)
 
@@ -107,9 +108,8 @@ def _remove_what_format_1_missed(connection: Connection) -> None:
     def delete(rows: str) -> int:
         return connection.execute(text(f"DELETE FROM {rows}")).rowcount
 
-    # Nothing tells what a beginning quotes. The next prompt makes its own.
+    # A beginning of format 2 holds copies of words. The next prompt makes its own.
     delete("beginnings")
-    delete("beginning_sources")
     delete(f"rebuilds WHERE NOT EXISTS (SELECT 1 {_of_scope('scopes', 'rebuilds')})")
     source = f"SELECT 1 {_of_scope('messages', 'statements')} AND messages.item = statements.item"
     left = delete(f"statements WHERE NOT EXISTS ({source} AND messages.at = statements.at)")

@@ -1,15 +1,13 @@
-"""The beginnings of the prompts of open exchanges. `operations.context.beginnings` says why."""
+"""The beginnings of the prompts of open exchanges. `prompt.beginnings` says why."""
 
-from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import Connection, Select, and_, bindparam, delete, or_, select, tuple_, update
+from sqlalchemy import and_, bindparam, delete, or_, select
 
 from afterword.base.hashing import fingerprint
-from afterword.storage.columns import among
 from afterword.storage.prepared import Prepared
 from afterword.storage.rows import BeginningRow, every, select_for
-from afterword.storage.schema import beginning_sources, beginnings
+from afterword.storage.schema import beginnings
 from afterword.storage.transaction import Transaction, own
 
 _MOST_FOR_A_THREAD = 32
@@ -37,7 +35,6 @@ _MAKE_WAY = Prepared(
 _EXPIRE = delete(beginnings).where(
     own(beginnings), beginnings.c.exchange == 0, beginnings.c.stored_at < bindparam("before")
 )
-_SOURCES = Prepared(select(beginning_sources.c.source).where(own(beginning_sources)))
 
 
 def of_thread(transaction: Transaction, thread: str) -> list[BeginningRow]:
@@ -51,26 +48,7 @@ def put(transaction: Transaction, thread: str, row: BeginningRow) -> None:
     if not row.exchange:
         transaction.run(_EXPIRE, before=now - _UNRECORDED_LIFETIME)
     transaction.insert(beginnings, [{**row._asdict(), "thread": number, "stored_at": now}])
-    if others := {one.key.number for one in transaction.visible()} - {transaction.key.number}:
-        others -= set(transaction.run(_SOURCES).scalars())
-        transaction.insert(beginning_sources, [{"source": one} for one in others])
 
 
-def after_removal(transaction: Transaction, thread: str | None) -> None:
-    """Blank each beginning that may quote this scope, and delete those of a deleted thread."""
-    if thread is not None:
-        transaction.run(delete(beginnings).where(_IN_THREAD), wanted=fingerprint(thread))
-    filled = update(beginnings).where(own(beginnings), beginnings.c.body.is_not(None))
-    transaction.run(filled.values(body=None))
-    blank_readers_of(transaction.connection, [transaction.key.number])
-
-
-def blank_readers_of(connection: Connection, scopes: Sequence[int] | Select[int]) -> None:
-    """Blank the beginnings of the other scopes that have read the scopes with these numbers."""
-    source = beginning_sources.c.source
-    is_read = source.in_(scopes) if isinstance(scopes, Select) else among(source, scopes)
-    readers = select(beginning_sources.c.tenant, beginning_sources.c.scope).where(is_read)
-    theirs = tuple_(beginnings.c.tenant, beginnings.c.scope).in_(readers)
-    connection.execute(
-        update(beginnings).where(theirs, beginnings.c.body.is_not(None)).values(body=None)
-    )
+def remove(transaction: Transaction, thread: str) -> None:
+    transaction.run(delete(beginnings).where(_IN_THREAD), wanted=fingerprint(thread))

@@ -10,7 +10,6 @@ from afterword.base.paths import Labels
 from afterword.storage import addresses, schema
 from afterword.storage.columns import among
 from afterword.storage.schema import checkpoints, graph_threads, messages, scopes, threads
-from afterword.storage.tables import beginnings
 from afterword.storage.tables.removals import HeldHistory
 from afterword.storage.tables.scopes import at_or_below, in_scope, within
 
@@ -73,7 +72,6 @@ def last_messages(
 def hide(connection: Connection, labels: Labels) -> None:
     """Make a scope and its descendants read as empty. The caller holds their locks."""
     inside = select(scopes.c.tenant, scopes.c.scope).where(within(labels))
-    beginnings.blank_readers_of(connection, select(scopes.c.scope).where(within(labels)))
     for table in _FOUND_ALONE:
         connection.execute(table.delete().where(tuple_(table.c.tenant, table.c.scope).in_(inside)))
     connection.execute(update(scopes).where(within(labels)).values(erasing=True))

@@ -13,7 +13,7 @@ from sqlalchemy import select
 from afterword import InvalidInputError
 from afterword.api.handles import handle_of
 from afterword.base.language.tokens import count_tokens
-from afterword.operations.context import building
+from afterword.prompt import gather
 from afterword.storage import schema
 
 ASKED = "Where is my kayak?"
@@ -155,7 +155,9 @@ def test_a_removal_reaches_each_beginning_that_quotes_it(memory, owner, how):
     fact = source.remember("The kayak is in Llanfair", sources=[said])
     thread = al.thread("t")
     thread.add(ASKED)
-    assert "Llanfair" in str(blocks(thread)) and "Llanfair" in str(stored(al))
+    first = blocks(thread)
+    assert "Llanfair" in str(first)
+    assert stored(al) and "Llanfair" not in str(stored(al))
     thread.add(step(1))
     {
         "forget": lambda: source.forget(fact, sources=True),
@@ -163,9 +165,10 @@ def test_a_removal_reaches_each_beginning_that_quotes_it(memory, owner, how):
         "prune": lambda: source.prune(timedelta(days=30)),
         "erase": source.erase,
     }[how]()
-    assert "Llanfair" not in str(stored(al))
     later = blocks(thread)
-    assert "My kayak is in Llanfair" not in str(later) and signatures(later) == []
+    assert "My kayak is in Llanfair" not in str(later)
+    # Thinking stays only while all that it was bound to is shown as it was.
+    assert (signatures(later) == []) == (later[:-3] != first)
 
 
 def test_a_deleted_thread_leaves_no_beginning(al):
@@ -178,7 +181,7 @@ def test_a_deleted_thread_leaves_no_beginning(al):
 
 
 def test_what_is_forgotten_while_a_prompt_is_built_is_neither_sent_nor_kept(al, monkeypatch):
-    waiting, recall = [al.remember("The kayak is in Llanfair")], building.remembered
+    waiting, recall = [al.remember("The kayak is in Llanfair")], gather.for_message
 
     def recall_and_forget(*arguments):
         found = recall(*arguments)
@@ -186,6 +189,6 @@ def test_what_is_forgotten_while_a_prompt_is_built_is_neither_sent_nor_kept(al, 
             al.forget(waiting.pop())
         return found
 
-    monkeypatch.setattr(building, "remembered", recall_and_forget)
+    monkeypatch.setattr(gather, "for_message", recall_and_forget)
     al.thread("t").add(ASKED)
     assert "Llanfair" not in str(al.thread("t").context()) + str(stored(al))

@@ -1,19 +1,8 @@
 """Finds the sentences in which the user settled something for a project, with no model."""
 
-import json
 import re
-from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import islice
+from collections.abc import Iterator
 
-from afterword.base import message_formats
-from afterword.records import Hit
-from afterword.storage.tables import threads, timeline
-from afterword.storage.tables.timeline import Within
-from afterword.storage.transaction import Transaction
-
-# Older decisions are left to recall.
-_LOOKED_BACK, _MOST = 4_000, 30
 _SHORTEST, _LONGEST, _LONGEST_TYPED = 12, 300, 2_000
 _CODE = re.compile(r"```.*?(?:```|\Z)|^\s*>[^\n]*", re.S | re.M)
 _SENTENCE_END = re.compile(r"(?<=[.!?])\s+|\n")
@@ -42,18 +31,6 @@ _UNSETTLED = re.compile(
 )
 
 
-def latest(transaction: Transaction) -> list[Hit]:
-    """Return the user's latest decisions and conventions, word for word and the newest first."""
-    recent = islice(timeline.by_time(transaction, Within(), backwards=True), _LOOKED_BACK)
-    found = (
-        replace(hit, text=sentence, excerpt=sentence != hit.text.strip())
-        for hit in as_hits(transaction, [one.serial for one in recent])
-        if hit.role == "user"
-        for sentence in settled_in(hit.text)
-    )
-    return list(islice(found, _MOST))
-
-
 def settled_in(text: str) -> Iterator[str]:
     # A longer prompt is mostly pasted, and what it says is not the user's own.
     typed = _CODE.sub("", text) if len(text) <= _LONGEST_TYPED else ""
@@ -62,22 +39,3 @@ def settled_in(text: str) -> Iterator[str]:
         is_sized = _SHORTEST <= len(sentence) <= _LONGEST
         if is_sized and _SETTLES.search(plain) and not _UNSETTLED.search(plain):
             yield sentence
-
-
-def as_hits(transaction: Transaction, serials: Sequence[int]) -> Iterator[Hit]:
-    """Yield these messages, the newest first. A tool's result has the role of a tool."""
-    rows = threads.by_serials(transaction, serials)
-    zone = transaction.zone
-    for row in sorted(rows, key=lambda row: (row.at, row.serial), reverse=True):
-        said = message_formats.view(json.loads(row.body))
-        yield Hit(
-            kind="message",
-            id=row.id,
-            text=said.text,
-            at=row.at.astimezone(zone),
-            score=0.0,
-            scope=transaction.key.labels,
-            thread=row.thread_name,
-            role=said.voice,
-            name=said.name,
-        )

@@ -1,0 +1,228 @@
+"""Keeps what a prompt shows before an exchange's steps, so that every step is sent the same.
+
+Providers bind a model's thinking to all that came before it, and their caches match by prefix. A
+beginning is stored, since the next step may run in another process. It holds references and no
+words, so a removal has nothing to chase: a beginning whose words have changed is built anew.
+"""
+
+import json
+import zlib
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from datetime import datetime
+from typing import Any
+
+from afterword.base import paths
+from afterword.base.hashing import fingerprint
+from afterword.core import ScopeHandle
+from afterword.errors import StorageError
+from afterword.jobs.queue import SupersededError
+from afterword.kinds.episodes.recording import to_episode
+from afterword.kinds.instructions.versions import Part
+from afterword.operations.context import fitting
+from afterword.operations.context.turns import Turn
+from afterword.prompt.history import Cut
+from afterword.prompt.lines import Line, Source
+from afterword.prompt.options import Options
+from afterword.recall.said import Messages
+from afterword.records import Examples
+from afterword.storage import addresses
+from afterword.storage.database import waiting_at_most
+from afterword.storage.rows import BeginningRow
+from afterword.storage.tables import beginnings, episodes, facts, removals, summaries, withheld
+from afterword.storage.transaction import Transaction
+
+# A prompt is a read, so it waits only for a write that is just ending.
+_PATIENCE = 0.02
+_MOST_UNSTORED = 256
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Beginning:
+    """All that was drawn from memory for a prompt, and how the thread was cut to fit beside it."""
+
+    budget: int
+    lines: Sequence[Line]
+    now: datetime
+    cut: Cut
+    # How many steps there were already, the tokens that these have, and whether their thinking
+    # was bound to another beginning.
+    steps: int
+    step_tokens: int
+    is_thinking_stale: bool
+    # Tells whether what it shows has changed since. It is too short to confirm a guess at that.
+    digest: int = 0
+
+
+def digest(turns: Sequence[Turn]) -> int:
+    def words(turn: Turn) -> object:
+        results = [block.text for call in turn.calls for block in call.result or ()]
+        return turn.role, turn.text, [call.arguments for call in turn.calls], results
+
+    return zlib.crc32(json.dumps(list(map(words, turns))).encode())
+
+
+class Slot:
+    """The place of one exchange's beginning. Each choice of options has its own."""
+
+    def __init__(
+        self,
+        scope: ScopeHandle,
+        transaction: Transaction,
+        thread: str,
+        current: Sequence[Turn],
+        options: Options,
+    ) -> None:
+        self._scope, self._thread = scope, thread
+        # The serial of the user's message, or 0 if that is not in the log.
+        self._exchange = max(current[0].serial, 0) if current else 0
+        self._key = fingerprint(repr(([(turn.serial, turn.text) for turn in current], options)))
+        self._rows = beginnings.of_thread(transaction, thread)
+        self._unstored = scope.core.unstored_beginnings.get((scope.labels, thread))
+        self._stamp = removals.clock(transaction.connection)
+        self._scopes = [one.key.labels for one in transaction.visible()]
+        # To read from a scope must not create it.
+        self.can_keep = transaction.key.labels in self._scopes
+
+    @property
+    def _known(self) -> list[BeginningRow]:
+        return [self._unstored, *self._rows] if self._unstored else self._rows
+
+    @property
+    def is_filled(self) -> bool:
+        return any(row.key == self._key for row in self._known)
+
+    def kept(self, transaction: Transaction, thread: int) -> Beginning | None:
+        """Read the beginning with its words as they are now. Returns None if any are gone."""
+        if not (body := next((row.body for row in self._known if row.key == self._key), None)):
+            return None
+        fields = json.loads(body)
+        lines = list(map(_loaded, fields["lines"]))
+        if (worded := _with_words(self._scope, transaction, thread, lines)) is None:
+            return None
+        now, cut = datetime.fromisoformat(fields["now"]), Cut(**fields["cut"])
+        return Beginning(**{**fields, "lines": worded, "now": now, "cut": cut})
+
+    def last_cut(self, budget: int) -> Cut | None:
+        """Return how the thread's latest prompt with this budget was cut."""
+        for row in sorted(self._known, key=lambda row: -row.exchange):
+            if (fields := json.loads(row.body or "{}")).get("budget") == budget:
+                return Cut(**fields["cut"])
+        return None
+
+    def had_another(self, steps: int) -> bool:
+        """Whether any of these steps was the answer to a beginning that was built earlier."""
+
+        def came_before(row: BeginningRow) -> bool:
+            if row.exchange != self._exchange:
+                # The thread has gone back, as it does when its last user message is forgotten.
+                return row.exchange > self._exchange
+            other = json.loads(row.body or "{}")
+            return bool(other.get("is_thinking_stale", True) or other["steps"] < steps)
+
+        return any(map(came_before, self._known))
+
+    def keep(self, beginning: Beginning) -> bool:
+        """Store a beginning. Returns False if a removal came since the slot was read."""
+        fields = {**asdict(replace(beginning, lines=())), "now": beginning.now.isoformat()}
+        body = json.dumps({**fields, "lines": list(map(_dumped, beginning.lines))})
+        row = BeginningRow(self._key, self._exchange, body)
+        if self.can_keep and row not in self._rows:
+            with suppress(SupersededError):
+                return self._store(row)
+            return False
+        return True
+
+    def store_if_waiting(self) -> None:
+        if self._unstored:
+            with suppress(SupersededError):
+                self._store(self._unstored)
+
+    def _store(self, row: BeginningRow) -> bool:
+        """Write a row if that can be done at once. Otherwise this process remembers it."""
+        waiting, name = self._scope.core.unstored_beginnings, (self._scope.labels, self._thread)
+        try:
+            with waiting_at_most(_PATIENCE), self._scope.writing() as transaction:
+                self._refuse_if_lost_anything(transaction)
+                beginnings.put(transaction, self._thread, row)
+        except StorageError:
+            with self._scope.reading() as transaction:
+                self._refuse_if_lost_anything(transaction)
+            if len(waiting) >= _MOST_UNSTORED:
+                waiting.clear()
+            waiting[name] = row
+        else:
+            waiting.pop(name, None)
+        return True
+
+    def _refuse_if_lost_anything(self, transaction: Transaction) -> None:
+        """Raise if a scope that was read has had a removal since, or was erased."""
+        removed = {subject for _, subject in removals.since(transaction.connection, self._stamp)}
+        if removed and any(
+            removals.anything_in(labels) in removed
+            or not removed.isdisjoint(map(removals.whole_scope, paths.lineage(labels)))
+            for labels in self._scopes
+        ):
+            raise SupersededError
+
+
+def _dumped(line: Line) -> list[object]:
+    source = {name: one for name, one in asdict(line.source).items() if one or name == "scope"}
+    if line.source.serial:
+        # A caller chose these names, so they may be a person's words too.
+        source |= {"id": "", "thread": None}
+    return [line.section, line.label, line.at and line.at.isoformat(), source]
+
+
+def _loaded(stored: Sequence[Any]) -> Line:
+    section, label, at, fields = stored
+    lists = {name: tuple(one) for name, one in fields.items() if isinstance(one, list)}
+    source, moment = Source(**{**fields, **lists}), at and datetime.fromisoformat(at)
+    return Line(section, source, "Shown since this exchange began", "", label, at=moment)
+
+
+def _with_words(
+    scope: ScopeHandle, transaction: Transaction, thread: int, lines: Iterable[Line]
+) -> list[Line] | None:
+    """Read each line's words from its source, unless that is gone or is withheld."""
+    lines, owners = list(lines), {one.key.labels: one for one in transaction.visible()}
+    hidden = withheld.stretches(transaction, but_for=[thread])
+    said = Messages(transaction).read(
+        one.source.serial for one in lines if one.source.kind == "message"
+    )
+    found = []
+    for line in lines:
+        source, words = line.source, None
+        if source.kind == "instructions":
+            default = scope.core.instructions.get(source.id, "")
+            part = Part(transaction, source.id, default, versions=dict(source.versions))
+            words = "\n".join(rule.text for rule in part.merged())
+        elif (owner := owners.get(source.scope)) is None or addresses.is_within(
+            source.serial, hidden
+        ):
+            return None
+        elif source.kind == "message" and (message := said.get(source.serial)):
+            words, source = (
+                message.view.text,
+                replace(source, id=message.row.id, thread=message.row.thread_name),
+            )
+            line = replace(line, speaker=message.view.name)
+        elif source.kind == "fact" and (fact := facts.by_id(owner, source.id)):
+            words = fact.text if fact.state == "active" else None
+        elif source.kind == "episode" and (case := episodes.by_id(owner, source.id)):
+            words = (
+                None if case.retired else str(Examples([to_episode(owner, case, transaction.zone)]))
+            )
+        elif source.kind == "summary" and (summary := summaries.covering(owner, source.serial)):
+            is_open = all(
+                addresses.thread_of(one) != addresses.thread_of(source.serial) for one, _ in hidden
+            )
+            words = summary.text if is_open else None
+        if words is None:
+            return None
+        words = words[slice(*source.span)] if source.span else words
+        if source.tokens is not None:
+            words = fitting.shortened(words, source.tokens, scope.core.count_tokens)
+        found.append(replace(line, source=source, words=words))
+    return found

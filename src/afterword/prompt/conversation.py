@@ -1,0 +1,344 @@
+"""Builds what to send to a model now, for a thread.
+
+The order is the system message with pinned facts, the summary, the recent turns, and the memories
+just before the current message. What changes least comes first, so prompt caches hit. All of that
+is the prompt's beginning, which stays the same until the model's final answer.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+
+from afterword.base import validation
+from afterword.core import ScopeHandle
+from afterword.errors import InvalidInputError
+from afterword.operations import profile
+from afterword.operations.context import fitting, reading, steps
+from afterword.operations.context.blocks import text_block
+from afterword.operations.context.formats import OPENING
+from afterword.operations.context.reading import Ends, Enough
+from afterword.operations.context.turns import FRAMING_TOKENS, Turn, said, total_cost
+from afterword.prompt import beginnings, gather, history, limits, render
+from afterword.prompt.beginnings import Beginning, Slot
+from afterword.prompt.gather import Candidate, Situation
+from afterword.prompt.history import History
+from afterword.prompt.lines import Line, Source
+from afterword.prompt.options import Options
+from afterword.prompt.pack import pack
+from afterword.prompt.understand import Understanding, understand
+from afterword.storage import addresses
+from afterword.storage.addresses import Stretch, is_message, neighbour
+from afterword.storage.tables import summaries, threads
+from afterword.storage.transaction import Transaction
+
+Read = Callable[[Enough], Ends]
+
+_ATTEMPTS = 3
+# A thread counts as new for this many exchanges.
+_NEW_THREAD_EXCHANGES = 3
+_LEAST_ROOM = 40
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Prompt:
+    """What a model is sent, in named parts. A provider's format is made from its `turns`."""
+
+    budget: int
+    # Every line that was drawn from memory, and the text that those add to the system message.
+    lines: Sequence[Line]
+    added_system: str
+    system: Sequence[Turn]
+    summary: Sequence[Turn]
+    history: Sequence[Turn]
+    memories: Sequence[Turn]
+    request: Sequence[Turn]
+    steps: Sequence[Turn] = ()
+    # Whether the memories come last, since the message that they are for is not in the thread.
+    ends_with_memories: bool = False
+
+    @property
+    def beginning(self) -> list[Turn]:
+        return [*self.system, *self.summary, *self.history, *self.memories, *self.request]
+
+    @property
+    def conversation(self) -> list[Turn]:
+        """The turns after the system message. One that was made from memories has the serial 0."""
+        if self.ends_with_memories:
+            return [*self.summary, *self.history, *self.request, *self.steps, *self.memories]
+        return [*self.summary, *self.history, *self.memories, *self.request, *self.steps]
+
+    @property
+    def turns(self) -> list[Turn]:
+        return [*self.system, *self.conversation]
+
+
+@dataclass(frozen=True, slots=True)
+class _Talk:
+    """A thread's end, as it was read."""
+
+    ends: Ends
+    # The thread's number, which is 0 if nothing of it is stored.
+    number: int
+    # Whether a framework holds its messages, and those of the log that the framework has dropped.
+    is_agents: bool
+    aside: Sequence[Stretch]
+    earlier: list[list[Turn]]
+    # The user's last message if there is one, and what followed it.
+    current: list[Turn]
+    steps: list[Turn]
+    has_summary: bool
+
+    @property
+    def opening(self) -> list[Turn]:
+        """What some formats add if the first message is not the user's."""
+        return [OPENING] if self.ends.turns and self.ends.turns[0].role != "user" else []
+
+
+@dataclass(frozen=True, slots=True)
+class Builder:
+    scope: ScopeHandle
+    options: Options
+
+    def build(self, name: str, read: Read | None = None) -> Prompt:
+        """Build a thread's next prompt. `read` gives its turns in place of its log."""
+        with self.scope.observed("context") as work:
+            work.returned((prompt := self._build(name, read)).turns)
+        self.scope.saw(one.source for one in prompt.lines if one.source.kind != "instructions")
+        return prompt
+
+    def preview(self, name: str, request: str, *, for_agent: bool) -> Prompt:
+        """Build the prompt that a message would get if it were added now, and store nothing."""
+        asked = said("user", request)
+        with self.scope.reading() as transaction:
+            thread = threads.find(transaction, name)
+
+            def read(enough: Enough) -> Ends:
+                ends = reading.read(
+                    transaction,
+                    thread.number if thread else 0,
+                    lambda turns: enough([*turns, asked]),
+                    self.options.format,
+                )
+                return replace(ends, turns=[*ends.turns, asked])
+
+            talk = self._read(transaction, name, read)
+            talk = talk if for_agent else replace(talk, is_agents=False, aside=())
+            slot = Slot(self.scope, transaction, name, talk.current, self.options)
+        return self._shown(talk, self._begin(talk, slot, is_stale=False)[0])
+
+    def _build(self, name: str, read: Read | None) -> Prompt:
+        for _ in range(_ATTEMPTS):
+            with self.scope.reading() as transaction:
+                talk, slot, kept = self._read(transaction, name, read), None, None
+                if self._is_open(talk):
+                    slot = Slot(self.scope, transaction, name, talk.current, self.options)
+                    kept = slot.kept(transaction, talk.number) if talk.steps else None
+            if slot and kept and (continued := self._continued(talk, kept)):
+                slot.store_if_waiting()
+                return continued
+            is_stale = slot is None or slot.is_filled or slot.had_another(len(talk.steps))
+            beginning, following = self._begin(talk, slot, is_stale and bool(talk.steps))
+            prompt = self._shown(talk, beginning)
+            if slot is None or slot.keep(
+                replace(beginning, digest=beginnings.digest(prompt.beginning))
+            ):
+                break
+        if slot and not slot.can_keep and beginning.lines:
+            # Nothing tells whether the earlier steps were shown the same.
+            following = steps.unsigned(following)
+        is_last = not talk.current or self._is_for_next(talk)
+        return replace(prompt, steps=following, ends_with_memories=is_last)
+
+    def _cost(self, turns: Sequence[Turn]) -> int:
+        return total_cost(turns, self.scope.core.count_tokens)
+
+    def _read(self, transaction: Transaction, name: str, read: Read | None) -> _Talk:
+        thread = threads.find(transaction, name)
+        number = thread.number if thread else 0
+        enough = partial(history.is_enough, self.options, self.scope.core.count_tokens, {})
+        ends = (
+            read(enough) if read else reading.read(transaction, number, enough, self.options.format)
+        )
+        *earlier, latest = fitting.exchanges(ends.turns) or [[]]
+        current = [turn for turn in latest[:1] if turn.role == "user"]
+        aside = threads.set_aside(thread) if read else ()
+        has_summary = bool(thread) and self.options.strategy in ("auto", "summary")
+        following = latest[len(current) :]
+        return _Talk(ends, number, bool(read), aside, earlier, current, following, has_summary)
+
+    def _is_open(self, talk: _Talk) -> bool:
+        """Whether this prompt is one of an exchange that has no final answer yet."""
+        has_begun = talk.current or ((talk.number or talk.is_agents) and not self.options.query)
+        return bool(has_begun) and steps.is_unfinished(talk.steps)
+
+    def _is_for_next(self, talk: _Talk) -> bool:
+        """A query about a finished exchange is for a message that the caller will add after it."""
+        return bool(self.options.query) and not steps.is_unfinished(talk.steps)
+
+    def _shown(self, talk: _Talk, beginning: Beginning) -> Prompt:
+        tail = beginning.cut.of(talk.earlier, self.scope.core.count_tokens)
+        added = render.system(beginning.lines)
+        return Prompt(
+            budget=beginning.budget,
+            lines=beginning.lines,
+            added_system=added,
+            system=self._system(talk.ends, added),
+            summary=[said("user", text) for text in render.summary(beginning.lines)],
+            history=[turn for exchange in tail for turn in exchange],
+            memories=[
+                said("user", text) for text in render.memories(beginning.lines, beginning.now)
+            ],
+            request=talk.current,
+        )
+
+    def _system(self, ends: Ends, added: str) -> list[Turn]:
+        if ends.system_blocks and self.options.system is None:
+            blocks = (*ends.system_blocks, *([text_block(added)] if added else []))
+            return [Turn("system", blocks, dialect=self.options.format)]
+        given = ends.system if self.options.system is None else self.options.system
+        text = "\n\n".join(part for part in (given, added) if part.strip())
+        return [said("system", text)] if text else []
+
+    def _continued(self, talk: _Talk, beginning: Beginning) -> Prompt | None:
+        """The prompt with this beginning, if its words are unchanged and the last step fits."""
+        prompt, count = self._shown(talk, beginning), self.scope.core.count_tokens
+        if beginnings.digest(prompt.beginning) != beginning.digest:
+            return None
+        known = talk.steps[: beginning.steps]
+        known = steps.unsigned(known) if beginning.is_thinking_stale else known
+        shown = steps.latest_within(known, beginning.step_tokens, count)
+        room = beginning.budget - self._cost([*prompt.beginning, *talk.opening])
+        following = steps.extended(shown, talk.steps, len(known), room, count)
+        return None if following is None else replace(prompt, steps=following)
+
+    def _begin(
+        self, talk: _Talk, slot: Slot | None, is_stale: bool
+    ) -> tuple[Beginning, list[Turn]]:
+        """Share the budget out, and return a new beginning with the steps that fit after it."""
+        options, count = self.options, self.scope.core.count_tokens
+        query = options.query or "".join(turn.text for turn in talk.current)
+        recalls = options.strategy == "auto" and bool(query.strip())
+        known = profile.known(self.scope, options.at) if recalls and options.profile else None
+        message = self._understood(talk, query, known) if recalls else None
+        with self.scope.reading() as transaction:
+            now = validation.moment_or_now(options.at, transaction.zone)
+            lines = list(gather.instructions(self.scope, transaction, options.instructions))
+            lines += gather.pinned(transaction, options.at) if options.strategy == "auto" else []
+            sets = gather.sets_with_episodes(transaction, options.episodes)
+            head = self._system(talk.ends, render.system(lines))
+            needed = self._cost([*head, *talk.opening, *talk.current])
+            budget = self._budget(needed)
+            room, spare = budget - needed, budget - self._cost(head)
+            following = steps.unsigned(talk.steps) if is_stale else talk.steps
+            step_tokens = int(room * (limits.ONE_EXCHANGE if talk.earlier else 1))
+            if not (shown := steps.latest_within(following, step_tokens, count)):
+                shown = steps.latest_within(following, step_tokens := room, count)
+            room -= self._cost(shown)
+            latest = summaries.latest(transaction, talk.number) if talk.has_summary else None
+            # A question about the past keeps its room, even if that costs one turn's cache.
+            grows = slot is not None and not (message and message.kind == "about the past")
+            past = History(
+                earlier=talk.earlier,
+                whole=talk.ends.whole,
+                covered=latest.serial if latest else None,
+                last_cut=slot.last_cut(budget) if slot and grows else None,
+                spare=spare,
+                room=room,
+                reserve=min(self._reserve(talk, spare), room // 2),
+                options=options,
+                count=count,
+            )
+            cut = past.cut()
+            tail = [turn for exchange in cut.of(talk.earlier, count) for turn in exchange]
+            room -= self._cost(tail) + past.reserve
+            first = _first_serial([*tail, *talk.current, *shown])
+            is_whole = talk.ends.whole and cut.exchanges >= len(talk.earlier)
+            if latest and first and not is_whole:
+                row = summaries.covering(transaction, neighbour(first, -1)) or latest
+                source = Source("summary", self.scope.labels, "", row.serial)
+                summary = past.summary(
+                    Line("summary", source, "The history was cut", row.text), room
+                )
+                room -= self._cost([said("user", text) for text in render.summary(summary)])
+                lines += summary
+        beginning = Beginning(
+            budget=budget,
+            lines=lines,
+            now=now,
+            cut=cut,
+            steps=len(talk.steps),
+            step_tokens=step_tokens,
+            is_thinking_stale=is_stale,
+        )
+        if message is None or (room := min(room, options.most_recalled)) < _LEAST_ROOM:
+            return beginning, shown
+        exchanges = cut.exchanges + self._is_for_next(talk) * bool(talk.current or talk.steps)
+        where = Situation(
+            thread=talk.number,
+            is_new=is_whole and exchanges < _NEW_THREAD_EXCHANGES,
+            skip=(
+                *talk.aside,
+                *([(first, addresses.thread_serials(talk.number)[1])] if first else []),
+            ),
+            at=options.at,
+            speakers=[turn.name for turn in talk.current if turn.name],
+        )
+        gathered = gather.for_message(self.scope, message, where, known, room)
+        gathered["episodes"] = gather.similar_cases(self.scope, sets, query, room // 3)
+        return self._with_memories(beginning, gathered, message, known, room), shown
+
+    def _understood(self, talk: _Talk, query: str, known: profile.Known | None) -> Understanding:
+        earlier = (
+            [*talk.earlier, [*talk.current, *talk.steps]]
+            if self._is_for_next(talk)
+            else talk.earlier
+        )
+        speakers = {one.speaker for one in known.holding if one.speaker} if known else ()
+        return understand(query, earlier, speakers, self.scope.core.encoding)
+
+    def _with_memories(
+        self,
+        beginning: Beginning,
+        gathered: gather.Gathered,
+        message: Understanding,
+        known: profile.Known | None,
+        room: int,
+    ) -> Beginning:
+        def cost_of(lines: Sequence[Line]) -> int:
+            count = self.scope.core.count_tokens
+            return sum(
+                count(text) + FRAMING_TOKENS for text in render.memories(lines, beginning.now)
+            )
+
+        entries = {one.id: one for one in known.holding if one.fact} if known else {}
+        shown = [Candidate(one, entry=entries.get(one.source.id)) for one in beginning.lines]
+        row, count = limits.TABLE[message.kind], self.scope.core.count_tokens
+        packed = pack(gathered, row, room, count, cost_of, shown)
+        return replace(beginning, lines=[*beginning.lines, *packed.lines])
+
+    def _budget(self, needed: int) -> int:
+        budget = self.options.budget
+        if self.options.may_stretch:
+            return max(budget, needed + budget // 2)
+        if needed > budget:
+            raise InvalidInputError(
+                f"A budget of {budget:,} tokens is too small. The system message, pinned "
+                f"facts and current user message need {needed:,}."
+            )
+        return budget
+
+    def _reserve(self, talk: _Talk, spare: int) -> int:
+        """The tokens to leave free, since the beginning cannot make room for tool calls later."""
+        if not self._is_open(talk):
+            return 0
+        share = int(spare * limits.FOR_TOOLS)
+        if talk.is_agents or any(turn.calls for turn in talk.ends.turns):
+            return share
+        # With a `query`, the caller is looking something up, and no tool has been in play so far.
+        if self.options.query:
+            return 0
+        return min(share, max(spare - limits.NEVER_FOR_TOOLS, 0) // 2)
+
+
+def _first_serial(turns: Sequence[Turn]) -> int | None:
+    return next((turn.serial for turn in turns if is_message(turn.serial)), None)

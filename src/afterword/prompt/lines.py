@@ -1,0 +1,83 @@
+"""The lines of which a prompt's memories are made. Each knows its source, and why it was chosen."""
+
+from dataclasses import dataclass, field, replace
+from datetime import datetime
+from typing import Literal
+
+from afterword.base.paths import Labels
+from afterword.recall import packing
+from afterword.records import Hit
+
+Section = Literal[
+    "instructions", "pinned", "summary", "examples", "last conversation", "profile", "recalled",
+    "notes", "decisions", "ending", "owner", "said", "claims",
+]  # fmt: skip
+# It stands in a label for the speaker's name, which like the words is read from the source.
+_SPEAKER = "\0"
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Where a line's words are stored."""
+
+    kind: Literal["fact", "message", "episode", "summary", "instructions"]
+    scope: Labels
+    # A memory's id, or the name of a part of the instructions.
+    id: str
+    # For a message or a summary, its serial, and for a message its thread's name.
+    serial: int = 0
+    thread: str | None = None
+    # The part of the text that is shown, and the tokens to which that is shortened.
+    span: tuple[int, int] | None = None
+    tokens: int | None = None
+    # For instructions, the version of each scope that has any, by its path.
+    versions: tuple[tuple[str, int], ...] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    section: Section
+    source: Source
+    why: str
+    words: str
+    # What goes before the words, such as "[Mon 1 Mar 2027] user: ". It holds nothing remembered.
+    label: str = ""
+    speaker: str | None = None
+    at: datetime | None = None
+    # The memory as `recall` would return it, if it is a message or a fact.
+    hit: Hit | None = field(default=None, compare=False)
+
+    @property
+    def text(self) -> str:
+        if not self.label:
+            return self.words
+        label = self.label.replace(_SPEAKER, " ".join((self.speaker or "").split()))
+        return label + packing.indented(self.words)
+
+    @property
+    def bare(self) -> "Line":
+        """The line with none of its words, and of its label only the first sentence."""
+        label = self.label.partition(". ")[0] + "." if ". " in self.label else self.label
+        return replace(self, source=replace(self.source, span=(0, 0)), words="", label=label)
+
+
+def quoting(
+    section: Section,
+    hit: Hit,
+    why: str,
+    serial: int = 0,
+    span: slice | None = None,
+    *,
+    is_played: bool = False,
+) -> Line:
+    """Make the line for a message or a fact. With a `span`, it shows that excerpt of the text."""
+    if span is not None and len(hit.text[span]) < len(hit.text.strip()):
+        hit = replace(hit, text=hit.text[span], excerpt=True)
+    else:
+        span = None
+    source = Source(
+        hit.kind, hit.scope, hit.id, serial, hit.thread, span and (span.start, span.stop)
+    )
+    named = replace(hit, name=_SPEAKER if (hit.name or "").strip() else None)
+    label = packing.label(named, is_played=is_played)
+    return Line(section, source, why, hit.text, label, hit.name, hit.at, hit)

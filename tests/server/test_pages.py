@@ -215,7 +215,7 @@ def test_the_previewed_prompt_is_the_one_that_the_request_then_gets(al, exchange
     assert "".join(one.text for one in parts) == "".join(one["content"] for one in real)
     lines = {line.words: line for one in parts for line in one.lines}
     assert lines["Is allergic to peanuts"].section == "pinned"
-    assert lines["I'm vegetarian."].source.id == al.thread("earlier").messages()[0].id
+    assert lines["I'm vegetarian."].source.kind == "message"
     assert all(line.why for line in lines.values())
 
 

@@ -7,6 +7,7 @@ import pytest
 from helpers import assistant, exported, noting, texts, user
 
 from afterword import InvalidInputError, NotFoundError, Source, Toolbox
+from afterword.api import handles
 from afterword.storage import addresses
 from afterword.testing import ScriptedModel
 
@@ -49,7 +50,7 @@ def test_a_withheld_message_stays_in_its_thread_and_comes_back_when_released(al)
     assert is_brought_up(al)
     thread.withhold(secret)
     assert not is_brought_up(al)
-    assert [one.withheld for one in thread.messages()] == [True, False]
+    assert [one.withheld for one in thread.messages()] == [True, True]
     assert SECRET in str(thread.context()) and SECRET in str(al.recall("penicillin", thread="a"))
     thread.release([secret.id, reply])
     assert SECRET in str(al.profile()) and SECRET in str(al.recall("penicillin"))
@@ -195,3 +196,58 @@ def test_the_reply_to_a_forgotten_message_is_withheld(al, reply):
     assert (answer.id in [one.id for one in done.remaining]) == ("penicillin" in reply)
     seen = elsewhere(al, "ab")
     assert reply not in seen and SECRET not in seen and later.text in seen
+
+
+def test_private_threads_that_were_opened_in_turn_are_kept_from_each_other(al):
+    al.thread("first", private=True).add("Hello")
+    al.thread("a", private=True).add(SECRET)
+    assert [one.private for one in al.threads()] == [True, True]
+    al.thread("first").add(QUESTIONS[0])
+    assert SECRET not in str(al.thread("first").context())
+    al.thread("first").release()
+    assert SECRET not in elsewhere(al)
+
+
+@pytest.mark.parametrize("is_marked_first", [True, False])
+def test_a_mark_on_a_message_outlasts_its_threads_privacy(memory, al, is_marked_first):
+    thread = al.thread("a")
+    said, _, _ = thread.add([SECRET, assistant(f"You said: {SECRET}"), "I keep a red kayak."])
+    for messages in (said, None) if is_marked_first else (None, said):
+        thread.withhold(messages)
+    assert "kayak" not in elsewhere(al)
+    thread.release()
+    assert "kayak" in elsewhere(al) and SECRET not in elsewhere(al)
+    thread.release()
+    assert SECRET in elsewhere(al)
+
+
+@pytest.mark.parametrize("what", ["message forgotten", "message withheld", "fact forgotten"])
+def test_a_late_reply_through_another_handle_is_withheld(al, what):
+    fact = al.remember(SECRET if what == "fact forgotten" else "Likes tea", pinned=True)
+    (said,) = al.thread("a").add("Any advice?" if what == "fact forgotten" else SECRET)
+    al.thread("a").context()
+    {
+        "message forgotten": lambda: al.forget(said),
+        "message withheld": lambda: al.thread("a").withhold(said),
+        "fact forgotten": lambda: al.forget(fact),
+    }[what]()
+    al.thread("a").add(assistant(f"You said: {SECRET}"))
+    assert SECRET not in elsewhere(al)
+    later = al.thread("a").add(["And lunch?", assistant("Soup.")])
+    assert not any(one.withheld for one in later)
+
+
+def test_a_removal_that_a_prompt_did_not_show_leaves_its_reply_open(al):
+    al.remember("Likes tea", pinned=True)
+    other = al.remember("The boiler was serviced in May")
+    al.thread("a").add("Which regex matches a digit?")
+    al.thread("a").context()
+    al.forget(other)
+    assert not al.thread("a").add(assistant("Use [0-9]."))[0].withheld
+
+
+def test_a_private_thread_that_is_cleared_stays_private(al):
+    al.thread("a", private=True).add("Hello")
+    handles.clear_thread(al.thread("a"))
+    al.thread("a").add(SECRET)
+    assert texts(al.thread("a").messages()) == [SECRET] and SECRET not in elsewhere(al)

@@ -7,6 +7,7 @@ from afterword.api.thread import Thread
 from afterword.base import validation
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
+from afterword.operations.removal import pruning
 from afterword.prompt.briefing import Workplace
 
 # What an adapter can be given. A Memory stands for its root scope.
@@ -36,3 +37,7 @@ def handle_of_thread(thread: Thread) -> ScopeHandle:
 
 def workplace(scope: Scope, person: Scope | None) -> Workplace:
     return Workplace(handle_of(scope), None if person is None else handle_of(person))
+
+
+def clear_thread(thread: Thread) -> None:
+    pruning.clear_thread(thread._scope.alone, thread.name)

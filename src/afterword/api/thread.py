@@ -17,8 +17,8 @@ from afterword.operations import appending, withholding
 from afterword.operations.context import formats
 from afterword.operations.context.formats import Format
 from afterword.operations.learning import learner
-from afterword.operations.removal import forgetting, interrupted, pruning
-from afterword.prompt import limits
+from afterword.operations.removal import forgetting, interrupted, pruning, replies
+from afterword.prompt import beginnings, limits
 from afterword.prompt.conversation import Builder
 from afterword.prompt.options import UNLIMITED, Options, Strategy, names
 from afterword.records import FactVersion, Forgotten, Hit, Message
@@ -79,7 +79,10 @@ class Thread:
         ):
             if is_reply:
                 interrupted.refuse_reply(transaction, self._name)
+            is_hidden = is_reply and self._answers_what_is_gone(transaction)
             done = log.append(transaction, self._name, entries)
+            if is_hidden:
+                replies.withhold(self._scope.core, transaction, replies.leading(done.rows))
             appending.after_revisions(transaction, done.reworded)
             appending.after_addition(self._scope.core, transaction, done)
             added = threads.to_messages(transaction, done.rows)
@@ -208,7 +211,8 @@ class Thread:
     def withhold(self, messages: Named | None = None) -> None:
         """Keep messages in this thread, and never bring them up in another. `release` undoes it.
 
-        They leave the profile, and what was learned from them is retired.
+        The replies to them are withheld too. All leave the profile, and what was learned from them
+        is retired.
 
         Args:
             messages: A message, a hit or an id, or a list of them. By default it is the whole
@@ -228,7 +232,7 @@ class Thread:
 
         Args:
             messages: A message, a hit or an id, or a list of them. By default it is the whole
-                thread, which is then no longer private.
+                thread. A private one is then no longer private, and keeps its marks on messages.
 
         Raises:
             NotFoundError: The thread, or one of the messages, does not exist.
@@ -248,16 +252,28 @@ class Thread:
         self._scope = scope
         encode_statements(scope)
 
+    def _answers_what_is_gone(self, transaction: Transaction) -> bool:
+        """Whether a reply may repeat words that were forgotten or withheld while it was written."""
+        if (thread := threads.find(transaction, self._name)) is None or not thread.last_place:
+            return False
+        last = addresses.message_serial(thread.number, thread.last_place)
+        return (
+            addresses.is_within(last, withheld.marked(transaction))
+            or not threads.serials_between(transaction, last, last, 1)
+            or beginnings.has_lost_words(self._scope, transaction, self._name, thread.number)
+        )
+
     def _at(self, transaction: Transaction, messages: Named) -> list[addresses.Stretch]:
+        """Return where these messages are, and the replies to them."""
         is_one = isinstance(messages, str) or not isinstance(messages, Iterable)
-        found = []
+        found = set[int]()
         for one in [messages] if is_one else cast(Iterable[object], messages):
             target = forgetting.target(one, self._name)
             if target.thread != self._name:
                 raise NotFoundError(f"The thread {self._name!r} has no message {target.id!r}.")
-            serial = log.serial_of(transaction, self._name, target.id)
-            found.append((serial, serial))
-        return found
+            found.add(log.serial_of(transaction, self._name, target.id))
+        found |= {row.serial for row in replies.following(transaction, found)}
+        return [(serial, serial) for serial in sorted(found)]
 
     def learn(self) -> list[FactVersion]:
         """Have the model note facts from the messages that are not learned yet, and wait for it.

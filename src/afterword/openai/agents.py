@@ -4,14 +4,13 @@ import asyncio
 import inspect
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, fields, replace
 from importlib.util import find_spec
 from itertools import takewhile
 from typing import Any, cast
 
 from afterword.base.threads import to_writer_thread
-from afterword.errors import InvalidInputError, MissingExtraError, NotFoundError, RemovedError
+from afterword.errors import InvalidInputError, MissingExtraError, RemovedError
 
 if not find_spec("agents"):
     raise MissingExtraError.of("openai-agents", "afterword.openai.agents")
@@ -35,7 +34,7 @@ from afterword.agent.item_log import ItemLog
 from afterword.agent.prompt import DEFAULT_EPISODES, PromptSettings
 from afterword.agent.tools import BY_TOOL, MemoryTools
 from afterword.api.aio import AsyncThread
-from afterword.api.handles import handle_of_thread, sync_thread
+from afterword.api.handles import clear_thread, handle_of_thread, sync_thread
 from afterword.api.thread import Thread
 from afterword.base import message_formats, validation
 from afterword.openai.runs import Runs, is_in_run
@@ -164,8 +163,7 @@ class Session:
         if is_in_run():
             await await_session_mutation(to_writer_thread(self._runs.log_of(wrapper).clear))
             return
-        with suppress(NotFoundError):
-            await await_session_mutation(to_writer_thread(self._thread.delete))
+        await await_session_mutation(to_writer_thread(clear_thread, self._thread))
         self._runs.log_of(wrapper).start_again()
 
 

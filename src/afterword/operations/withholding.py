@@ -66,13 +66,6 @@ def withhold(core: Core, transaction: Transaction, wanted: Iterable[Stretch]) ->
 
 
 def release(core: Core, transaction: Transaction, wanted: Iterable[Stretch]) -> None:
-    """Release these stretches. A private thread is released only as a whole."""
-    wanted = [
-        one
-        for one in wanted
-        if one == addresses.thread_serials(number := addresses.thread_of(one[0]))
-        or not withheld.is_private(transaction, number)
-    ]
     if not (freed := withheld.remove(transaction, wanted)):
         return
     still = withheld.stretches(transaction)

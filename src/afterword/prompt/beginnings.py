@@ -98,6 +98,7 @@ class Slot:
         if not (body := next((row.body for row in self._known if row.key == self._key), None)):
             return None
         fields = json.loads(body)
+        del fields["stamp"]
         lines = list(map(_loaded, fields["lines"]))
         if (worded := _with_words(self._scope, transaction, thread, lines)) is None:
             return None
@@ -126,7 +127,8 @@ class Slot:
     def keep(self, beginning: Beginning) -> bool:
         """Store a beginning. Returns False if a removal came since the slot was read."""
         fields = {**asdict(replace(beginning, lines=())), "now": beginning.now.isoformat()}
-        body = json.dumps({**fields, "lines": list(map(_dumped, beginning.lines))})
+        fields |= {"lines": list(map(_dumped, beginning.lines)), "stamp": self._stamp}
+        body = json.dumps(fields)
         row = BeginningRow(self._key, self._exchange, body)
         if self.can_keep and row not in self._rows:
             with suppress(SupersededError):
@@ -165,6 +167,20 @@ class Slot:
             for labels in self._scopes
         ):
             raise SupersededError
+
+
+def has_lost_words(scope: ScopeHandle, transaction: Transaction, name: str, thread: int) -> bool:
+    """Whether a removal has taken something that the thread's latest prompt showed."""
+    rows = beginnings.of_thread(transaction, name)
+    latest = max((row.exchange for row in rows), default=0)
+    for fields in (json.loads(row.body) for row in rows if row.exchange == latest and row.body):
+        lines = list(map(_loaded, fields["lines"]))
+        if lines and (entries := removals.since(transaction.connection, fields["stamp"])):
+            removed = {subject for _, subject in entries}
+            touched = [one for one in lines if removals.anything_in(one.source.scope) in removed]
+            if _with_words(scope, transaction, thread, touched) is None:
+                return True
+    return False
 
 
 def _dumped(line: Line) -> list[object]:

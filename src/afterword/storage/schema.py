@@ -151,7 +151,7 @@ revisions = _scoped(
     "revisions", ["serial", "revision"], _required("revision", Integer), *_message_columns()
 )
 
-# The stretches of messages that are never brought up in another thread. None overlaps another.
+# The stretches of messages that are never brought up in another thread.
 withheld = _scoped(
     "withheld",
     ["first"],

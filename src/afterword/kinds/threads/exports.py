@@ -50,7 +50,7 @@ class ParsedThread:
 
 
 def records(transaction: Transaction) -> Iterator[Record]:
-    hidden = withheld.stretches(transaction)
+    hidden, marked = withheld.stretches(transaction), withheld.marked(transaction)
     for thread in threads.with_sizes(transaction):
         private = addresses.thread_serials(thread.number) in hidden or None
         yield {"type": "thread", "name": thread.name, "title": thread.title, "private": private}
@@ -63,7 +63,7 @@ def records(transaction: Transaction) -> Iterator[Record]:
                 **identity,
                 **_message(row),
                 "learned": row.learned or None,
-                "withheld": addresses.is_within(row.serial, hidden) or None,
+                "withheld": addresses.is_within(row.serial, marked) or None,
                 "earlier": earlier.get(row.serial),
             }
 

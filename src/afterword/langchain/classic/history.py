@@ -1,17 +1,16 @@
 """A thread as a `BaseChatMessageHistory`."""
 
 from collections.abc import Sequence
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 
 from langchain_core.chat_history import BaseChatMessageHistory
 from langchain_core.messages import AIMessage, BaseMessage
 
 from afterword.agent.fencing import Turn
 from afterword.api.aio import AsyncThread
-from afterword.api.handles import handle_of_thread, sync_thread
+from afterword.api.handles import clear_thread, handle_of_thread, sync_thread
 from afterword.api.thread import Thread
 from afterword.base import message_formats, validation
-from afterword.errors import NotFoundError
 from afterword.operations.context import formats
 from afterword.operations.context.parsing import turns
 from afterword.records import Message
@@ -70,6 +69,5 @@ class ChatHistory(BaseChatMessageHistory):
 
     def clear(self) -> None:
         """Delete the thread for good, with what was learned from it."""
-        with suppress(NotFoundError):
-            self.thread.delete()
+        clear_thread(self.thread)
         self._turn.end()

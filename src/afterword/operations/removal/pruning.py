@@ -44,6 +44,19 @@ def delete_thread(scope: ScopeHandle, name: str) -> Forgotten:
     return Forgotten(**counts)  # type: ignore[arg-type]
 
 
+def clear_thread(scope: ScopeHandle, name: str) -> None:
+    """Delete a thread if it exists, for a conversation that goes on. A private one stays so."""
+    with scope.reading() as transaction:
+        thread = threads.find(transaction, name)
+        is_private = thread is not None and withheld.is_private(transaction, thread.number)
+    with suppress(NotFoundError):
+        delete_thread(scope, name)
+    if is_private:
+        with scope.writing() as transaction:
+            number = threads.find_or_create(transaction, name).number
+            withheld.add(transaction, [addresses.thread_serials(number)])
+
+
 def finish_deleting(core: Core, row: PendingRemovalRow) -> Counter[str]:
     counts, is_done = Counter[str](), False
     with suppress(SupersededError):

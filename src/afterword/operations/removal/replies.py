@@ -29,6 +29,11 @@ def following(transaction: Transaction, gone: Set[int]) -> Iterator[MessageRow]:
             yield from takewhile(lambda one: one.serial not in gone and _is_reply(one), later)
 
 
+def leading(rows: Iterable[MessageRow]) -> Iterator[MessageRow]:
+    """Yield the replies that come before the next message of the user's."""
+    return takewhile(_is_reply, rows)
+
+
 def repeating(transaction: Transaction, remaining: Iterable[Reference]) -> list[MessageRow]:
     """Return the replies among the places where forgotten words still stand."""
     said = [Source(thread=one.thread, id=one.id) for one in remaining if one.thread]

@@ -341,7 +341,8 @@ def remove_messages(transaction: Transaction, first_serial: int, last_serial: in
 
 def remove(transaction: Transaction, number: int) -> None:
     transaction.run(delete(threads).where(own(threads), threads.c.number == number))
-    withheld.remove(transaction, [addresses.thread_serials(number)])
+    for _ in range(1 + withheld.is_private(transaction, number)):  # Its privacy, then its marks.
+        withheld.remove(transaction, [addresses.thread_serials(number)])
 
 
 def not_withheld(transaction: Transaction, rows: Iterable[MessageRow]) -> list[MessageRow]:

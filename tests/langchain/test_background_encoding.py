@@ -63,8 +63,10 @@ def test_closing_finishes_it(location, held_back):
 def test_each_text_of_a_turn_is_encoded_once(real, monkeypatch):
     real.remember("Likes tea")
     real.recall("tea")
-    encoded, call = [], onnx._Model._call
-    monkeypatch.setattr(onnx._Model, "_call", lambda *a: encoded.append(tuple(a[1])) or call(*a))
+    encoded, call = [], onnx._Model._hidden_states
+    monkeypatch.setattr(
+        onnx._Model, "_hidden_states", lambda *a: encoded.append(tuple(a[1])) or call(*a)
+    )
     chat(real)
     assert real.stats().unencoded == 0 and len(encoded) == len(set(encoded)) >= 3
 

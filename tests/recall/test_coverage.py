@@ -189,8 +189,8 @@ def test_a_named_speaker_is_asked_in_their_own_words(shared, monkeypatch):
     scope.thread("t").add([user("I read Dune.", name="Ann"), user("Well done!", name="Ben")])
     encoder = type(scope._scope.core.encoding.encoder)
     scope.recall("Dune")
-    start = encoder.start_question
-    monkeypatch.setattr(encoder, "start_question", lambda *one: read.append(one[1]) or start(*one))
+    start = encoder.encode_question
+    monkeypatch.setattr(encoder, "encode_question", lambda *one: read.append(one[1]) or start(*one))
     scope.recall("Does Ann's sister read?")
     scope.recall("Does Ann know Ben?")
     assert read == [["Does", "my", "sister", "read?"], ["Does", "Ann", "know", "Ben?"]]

@@ -2,7 +2,6 @@
 
 import asyncio
 
-from afterword.base import overlapping
 from afterword.server import lanes
 
 
@@ -20,8 +19,6 @@ def test_quick_searches_run_one_after_another_though_one_gives_up(monkeypatch):
         paced, log, go = lanes.Lanes().paced, [], asyncio.Event()
         tasks = [asyncio.create_task(search(paced, log, name, go.wait)) for name in "abc"]
         await asyncio.sleep(0)
-        with overlapping.spare_core() as core:
-            assert core is None
         tasks[1].cancel()
         go.set()
         await asyncio.wait(tasks)

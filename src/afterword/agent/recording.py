@@ -7,8 +7,7 @@ import json
 import secrets
 import threading
 from collections import OrderedDict, defaultdict
-from collections.abc import Callable, Collection, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import compress, count
@@ -19,8 +18,6 @@ from afterword.agent import fencing
 from afterword.agent.fencing import Fence
 from afterword.agent.reading import Live, MessageReader, exchange_start, hash_of_request, role_of
 from afterword.base import masking, message_formats, observing, validation
-from afterword.base.language.passages import split
-from afterword.base.overlapping import spare_core
 from afterword.base.paths import Labels
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError, RemovedError, warn
@@ -147,7 +144,7 @@ class Recorder(Generic[Live]):
         fence = fencing.current(scope.core.database) or self._fence(mirror, scope, name, messages)
         fence.belongs_to(scope.labels, name)
         with observing.operation("agent.record", scope.labels, lambda: fence):
-            with fence.applied(), self._expecting(mirror, scope, messages):
+            with fence.applied():
                 serials = self._write(
                     mirror, scope, name, messages, checkpointed, after_write, custody, is_blocked
                 )
@@ -155,25 +152,6 @@ class Recorder(Generic[Live]):
                 mirror.unencoded_after = None
                 _encode(scope, after)
         return serials
-
-    @contextmanager
-    def _expecting(
-        self, mirror: _Mirror, scope: ScopeHandle, messages: Sequence[Live]
-    ) -> Iterator[None]:
-        """Have another core encode the user's new message, while the rest is compared."""
-        encoder, reader = scope.core.encoding.quick, self._reader
-        if encoder is None or not messages or role_of(reader, messages[-1]) != "user":
-            yield
-            return
-        with spare_core() as core:
-            text = reader.text(messages[-1])
-            if (
-                core
-                and reader.id(messages[-1]) not in mirror.logged
-                and (span := next(split(text), None))
-            ):
-                encoder.expect(text[slice(*span)], core)
-            yield
 
     def removed(
         self, scope: ScopeHandle, name: str, messages: Sequence[Live], custody: Custody

@@ -3,6 +3,7 @@
 import asyncio
 import contextvars
 import os
+import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cache, partial
@@ -33,3 +34,16 @@ def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))
     return os.cpu_count() or 1
+
+
+def turn_to_compute() -> threading.Lock:
+    """Return the lock to hold during many small NumPy operations, and never while waiting.
+
+    Each of them lets go of the interpreter's lock. Threads that do so at once keep waking each
+    other, which doubles the time that they take.
+    """
+    return _turns.setdefault(os.getpid(), threading.Lock())
+
+
+# A forked child may inherit a lock that is held, so each process has its own.
+_turns: dict[int, threading.Lock] = {}

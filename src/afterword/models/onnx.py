@@ -7,13 +7,11 @@ import threading
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from afterword.base.overlapping import Call, SpareCore
 from afterword.base.threads import usable_cores
 from afterword.errors import EncoderError
 from afterword.models import model_files, sentence_config
@@ -98,19 +96,12 @@ class _Model:
         token = "" if token_id in self._unknown else self._tokenizer.id_to_token(token_id) or ""
         return sum(character.isalnum() for character in token.lstrip("Ġ"))
 
-    def _call(self, ids: list[int]) -> Callable[[], Any]:
+    def _hidden_states(self, ids: list[int]) -> Any:
         row = np.array([ids], dtype=np.int64)
         feed = {"input_ids": row, "attention_mask": row * 0 + 1, "token_type_ids": row * 0}
-        return partial(self._session.run, None, {name: feed[name] for name in self._inputs})
+        return self._session.run(None, {name: feed[name] for name in self._inputs})[0]
 
-    def start(self, core: SpareCore, prefix: list[int], ids: list[int]) -> Call:
-        """Start on the first window of a text, for `run` to finish."""
-        window = ids[: self._room - len(prefix)]
-        return core.start(self._call(self._opening + prefix + window + self._closing))
-
-    def run(
-        self, prefix: list[int], ids: list[int], started: Call | None = None
-    ) -> tuple[Floats, Floats]:
+    def run(self, prefix: list[int], ids: list[int]) -> tuple[Floats, Floats]:
         """The sentence vector and a vector for each of `ids`.
 
         Long input is read in several windows, each with the prefix, so nothing is cut off.
@@ -123,7 +114,7 @@ class _Model:
         for start in range(0, max(len(ids), 1), size):
             window = ids[start : start + size]
             row = opening + window + self._closing
-            hidden = (started.result() if started and not start else self._call(row)())[0]
+            hidden = self._hidden_states(row)
             if hidden.ndim != 3:
                 raise EncoderError("The model's first output is not a vector for each token.")
             positions = np.arange(1, len(row) + 1, dtype=np.float32)
@@ -201,7 +192,6 @@ class OnnxEncoder(Encoder):
         self._wanted: str | None = None
         # A user's message is encoded as a question and as a passage. The first run serves both.
         self._awaiting_other_use: dict[tuple[bool, bytes], tuple[Floats, Bits]] = {}
-        self._expected: tuple[bytes, Call | None] = b"", None
 
     def keep_to(self, fingerprint: str | None, kept: Mapping[str, str]) -> None:
         if not self.is_loaded():
@@ -250,19 +240,7 @@ class OnnxEncoder(Encoder):
         prefix, ids = model.prefixed_ids(model.config.passage_prefix, text)
         return Encoded(*self._run(prefix, ids, is_question=False))
 
-    def expect(self, text: str, core: SpareCore) -> None:
-        """Start on the spare core to encode a text that `encode` is about to be given."""
-        model = self._model()
-        prefix, ids = model.prefixed_ids(model.config.passage_prefix, text)
-        self._expected = _digest(prefix, ids), model.start(core, prefix, ids)
-
     def encode_question(self, pieces: Sequence[str]) -> EncodedQuestion:
-        return self.start_question(pieces, None)()
-
-    def start_question(
-        self, pieces: Sequence[str], core: SpareCore | None
-    ) -> Callable[[], EncodedQuestion]:
-        """Start to encode a question on the spare core, and return what finishes that."""
         model = self._model()
         prefix, ids = model.prefixed_ids(model.config.question_prefix, "".join(pieces[:1]))
         origins = [0] * len(ids)
@@ -270,29 +248,15 @@ class OnnxEncoder(Encoder):
             piece_ids = model.token_ids(" " + piece)
             ids += piece_ids
             origins += [index] * len(piece_ids)
-        if (False, _digest(prefix, ids)) in self._awaiting_other_use:
-            core = None
-        started = model.start(core, prefix, ids) if core else None
         letters = list(map(model.letters, ids))
-        return lambda: EncodedQuestion(
-            *self._run(prefix, ids, is_question=True, started=started), origins, letters
-        )
+        return EncodedQuestion(*self._run(prefix, ids, is_question=True), origins, letters)
 
-    def _run(
-        self,
-        prefix: list[int],
-        ids: list[int],
-        *,
-        is_question: bool,
-        started: Call | None = None,
-    ) -> tuple[Floats, Bits]:
+    def _run(self, prefix: list[int], ids: list[int], *, is_question: bool) -> tuple[Floats, Bits]:
         model, waiting, digest = self._model(), self._awaiting_other_use, _digest(prefix, ids)
         if known := waiting.pop((not is_question, digest), None):
             return known
-        if (expected := self._expected)[0] == digest:
-            started, self._expected = started or expected[1], (b"", None)
         try:
-            vector, tokens = model.run(prefix, ids, started)
+            vector, tokens = model.run(prefix, ids)
         except Exception as error:
             raise EncoderError(f"The encoder {self.name} failed: {error}") from error
         if len(waiting) >= _MOST_AWAITING:

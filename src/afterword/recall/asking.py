@@ -8,10 +8,8 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 
 from afterword.base.language import words
-from afterword.base.overlapping import SpareCore
 from afterword.base.paths import Labels
 from afterword.models.encoder import EncodedQuestion
-from afterword.models.onnx import OnnxEncoder
 from afterword.recall.breadth import Breadth, read_breadth
 from afterword.recall.encoding import Encoding
 from afterword.recall.indexing import salt
@@ -54,25 +52,6 @@ class Asked:
         return replace(self, meant=replace(self.meant, aliases=meant.aliases)) if is_same else None
 
 
-@dataclass(frozen=True, slots=True)
-class HeadStart:
-    """An encoding that began before the database was read, on a guess at the question's wording."""
-
-    wording: list[str]
-    finish: Callable[[], EncodedQuestion]
-
-
-def head_start(
-    encoder: OnnxEncoder, core: SpareCore, held: Vocabularies, own: Labels, request: Request
-) -> HeadStart:
-    """Start to encode a question as if it had no typo, and the words `held` in RAM were current."""
-    pieces = split_question(request.question)
-    # Only a name with a capital is ever reworded, so the other words are not looked up.
-    names = [piece for piece in pieces if piece[0].isupper()]
-    wording = _in_first_person(pieces, _speakers(held, own, names, request))
-    return HeadStart(wording, encoder.start_question(wording, core))
-
-
 def as_meant(vocabularies: Vocabularies, own: Labels, request: Request) -> Meant:
     """Correct the question's spelling, and find the speakers that it names in its own scope."""
     skip = [address_range(*stretch) for stretch in request.skip]
@@ -104,12 +83,11 @@ def _speakers(
     return tuple(name for name in names if name ^ own_salt in used)
 
 
-def ask(encoding: Encoding, meant: Meant, begun: HeadStart | None = None) -> Asked:
+def ask(encoding: Encoding, meant: Meant) -> Asked:
     """Encode the question, and read whether it asks for a recap."""
     wording = _in_first_person(meant.pieces, meant.speakers)
     hint = None if meant.speakers else recap_hint(meant.pieces)
-    finish = begun.finish if begun and begun.wording == wording else None
-    encoded = encoding.question(wording, finish)
+    encoded = encoding.question(wording)
     with_tokens = encoded is not None and encoded.tokens is not None
     examples = partial(encoding.recap_examples, with_tokens=with_tokens)
     if hint and (recap := hint.recap(encoded, examples)):

@@ -164,14 +164,9 @@ class Encoding:
         encoder = self.encoder
         return encoder if isinstance(encoder, OnnxEncoder) and encoder.is_loaded() else None
 
-    def question(
-        self, pieces: Sequence[str], finish: Callable[[], EncodedQuestion] | None = None
-    ) -> EncodedQuestion | None:
-        """Encode a question. `finish` is what `start_question` gave, if it was started."""
-
+    def question(self, pieces: Sequence[str]) -> EncodedQuestion | None:
         def encode(encoder: Encoder) -> EncodedQuestion:
-            encoded = finish() if finish else encoder.encode_question(pieces)
-            return replace(encoded, scale=self._measured(encoder))
+            return replace(encoder.encode_question(pieces), scale=self._measured(encoder))
 
         return self._or_warn(encode)
 

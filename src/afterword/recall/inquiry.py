@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from afterword.base import validation
 from afterword.base.language import words
-from afterword.base.overlapping import turn_to_compute
+from afterword.base.threads import turn_to_compute
 from afterword.models.encoder import Floats
 from afterword.recall import candidates, coverage, hits, recap
 from afterword.recall.asking import Asked, Meant

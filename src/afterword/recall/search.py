@@ -1,17 +1,16 @@
 """Runs one recall from the question to the packed result."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
 
 from afterword.base import validation
-from afterword.base.overlapping import spare_core
 from afterword.base.paths import Labels
 from afterword.errors import EncoderError, EncoderMismatchError, StorageError, warn
 from afterword.recall import candidates
-from afterword.recall.asking import Asked, Meant, as_meant, ask, head_start
+from afterword.recall.asking import Asked, Meant, as_meant, ask
 from afterword.recall.encoding import Encoding
 from afterword.recall.indexing import salt
 from afterword.recall.inquiry import Inquiry, Results, weighed
@@ -63,34 +62,22 @@ class Searcher:
         held = self.database.indexes.vocabularies(keys_read_by(labels, also))
         is_warm = key_of(labels) in held
         asked = ask(self.encoding, as_meant(held, labels, request)) if is_slow and is_warm else None
-        encoder = None if is_slow else self.encoding.quick
-        with spare_core(wanted=encoder is not None) as core:
-            begun = head_start(encoder, core, held, labels, request) if encoder and core else None
-            with self.database.reading(labels, also) as transaction:
-                sources = [one for one in transaction.visible() if one.state.passages]
-                current = {one.key: partial(self.database.finder, one) for one in sources}
-                meant = as_meant(current, labels, request)
-                asked = asked and asked.if_meant(meant)
-                is_behind = bool(self.encoding.encoder) and _is_behind(transaction, request)
-                if not is_behind and (asked or not is_slow):
-                    return self._answer(
-                        transaction,
-                        request,
-                        meant,
-                        lambda: asked or ask(self.encoding, meant, begun),
-                    )
-            ready = asked or ask(self.encoding, meant, begun)
+        with self.database.reading(labels, also) as transaction:
+            sources = [one for one in transaction.visible() if one.state.passages]
+            current = {one.key: partial(self.database.finder, one) for one in sources}
+            meant = as_meant(current, labels, request)
+            asked = asked and asked.if_meant(meant)
+            is_behind = bool(self.encoding.encoder) and _is_behind(transaction, request)
+            if not is_behind and (asked or not is_slow):
+                return self._answer(transaction, request, asked or ask(self.encoding, meant))
+        ready = asked or ask(self.encoding, meant)
         if is_behind and ready.encoded is not None:
             self.catch_up(labels, also)
         with self.database.reading(labels, also) as transaction:
-            return self._answer(transaction, request, ready.meant, lambda: ready)
+            return self._answer(transaction, request, ready)
 
-    def _answer(
-        self, transaction: Transaction, request: Request, meant: Meant, asking: Callable[[], Asked]
-    ) -> Results:
-        inquiry = Inquiry(self.database, transaction, request, meant)
-        if (asked := asking()).meant != meant:
-            inquiry = Inquiry(self.database, transaction, request, asked.meant)
+    def _answer(self, transaction: Transaction, request: Request, asked: Asked) -> Results:
+        inquiry = Inquiry(self.database, transaction, request, asked.meant)
         for source, _ in inquiry.sources if asked.encoded is not None else ():
             self.encoding.check(source)
         return inquiry.results(asked)

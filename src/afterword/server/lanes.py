@@ -9,7 +9,6 @@ from weakref import WeakValueDictionary
 
 import anyio
 
-from afterword.base import overlapping
 from afterword.server.replies import RefusedError
 
 # More threads for readers would only wait for the interpreter, or for the pool of connections.
@@ -68,8 +67,7 @@ class Lanes:
         Threads that compute at once take longer than they would in turn. One that takes long is
         probably waiting for something, so it holds up nobody.
         """
-        with overlapping.in_line():
-            await self._running.acquire()
+        await self._running.acquire()
         held = [self._running]
 
         def let_next_start() -> None:

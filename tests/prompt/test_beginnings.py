@@ -30,7 +30,11 @@ def blocks(thread, budget=None, **settings):
     context = thread.context(budget, format="anthropic", **settings)
     return [
         context.get("system"),
-        *(one for said in context["messages"] for one in said["content"]),
+        *(
+            {name: value for name, value in one.items() if name != "cache_control"}
+            for said in context["messages"]
+            for one in said["content"]
+        ),
     ]
 
 

@@ -16,6 +16,7 @@ from afterword.agent.tools import (
 )
 from afterword.base import validation
 from afterword.errors import InvalidInputError, NotFoundError, UnavailableError
+from afterword.operations.removal import borrowed
 
 _NO_SUCH_FACT = (
     "No fact has that id. Find its id with search_memory, or use remember for a new fact."
@@ -105,6 +106,12 @@ class ToolFailure(Exception):
     """A call failed for a reason that the model can act on."""
 
 
+def _search(tools: MemoryTools, query: str) -> str:
+    found = tools.search(query)
+    borrowed.note(tools.scope, (hit.scope for hit in (*found.pinned, *found)))
+    return describe_found(found)
+
+
 _FACT_ID = Argument("id", str, "The fact's id, from search_memory.")
 _CORE = Argument("core", bool, CORE_DESCRIPTION, required=False)
 
@@ -124,7 +131,7 @@ SEARCH = Definition(
     "search_memory",
     "Search remembered facts and earlier conversations. Each hit comes with its id.",
     [Argument("query", str, "A question in plain words. It may name people and dates.")],
-    lambda tools, query: describe_found(tools.search(query)),
+    _search,
     quotes=True,
 )
 UPDATE = Definition(

@@ -1,7 +1,7 @@
 """A conversation."""
 
 from collections.abc import Iterable
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, cast, get_args
@@ -10,7 +10,7 @@ from afterword.api.observed import observed
 from afterword.base import paths, validation
 from afterword.base.validation import When
 from afterword.core import ScopeHandle
-from afterword.errors import InvalidInputError, NotFoundError
+from afterword.errors import InvalidInputError, NotFoundError, RemovedError
 from afterword.kinds.profile.indexing import encode_waiting as encode_statements
 from afterword.kinds.threads import log
 from afterword.operations import appending, withholding
@@ -203,10 +203,18 @@ class Thread:
             format=format,
         )
         database = self._scope.core.database
-        self._fence = None if fence.current(database) else database.new_fence()
-        with self._fence.applied() if self._fence else nullcontext():
-            self._scope.saw_thread(self._name)
-            return formats.render(Builder(self._scope, options).build(self._name).turns, format)
+        if fence.current(database):
+            self._fence = None
+            return self._context(options)
+        while True:
+            self._fence = database.new_fence()
+            # No model has read this prompt yet, so a removal only means that it is built again.
+            with suppress(RemovedError), self._fence.applied():
+                return self._context(options)
+
+    def _context(self, options: Options) -> Any:
+        self._scope.saw_thread(self._name)
+        return formats.render(Builder(self._scope, options).build(self._name).turns, options.format)
 
     def withhold(self, messages: Named | None = None) -> None:
         """Keep messages in this thread, and never bring them up in another. `release` undoes it.

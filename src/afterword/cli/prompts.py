@@ -37,6 +37,14 @@ def context(
         str | None, Option(help="What to recall, in place of the last message.")
     ] = None,
     profile: Annotated[bool, Option(help="Include what is known about the user.")] = True,
+    at: Annotated[str | None, Option(metavar="TIME", help="The moment whose facts hold.")] = None,
+    instructions: Annotated[bool, Option(help="Include all of the instructions.")] = False,
+    part: Annotated[
+        list[str] | None, Option(help="A part of the instructions to include. May be repeated.")
+    ] = None,
+    episodes: Annotated[
+        list[str] | None, Option(help="A set to take similar cases from. May be repeated.")
+    ] = None,
     db: Db = None,
     scope: ScopePath = "",
     as_json: Json = False,
@@ -44,6 +52,7 @@ def context(
     """Show what a model would be sent for a thread now."""
     validation.one_of(format, ("openai", "responses", "anthropic", "gemini", "ollama"), "format")
     choices: dict[str, Any] = {"strategy": strategy, "format": format if as_json else "openai"}
+    choices |= {"at": at, "instructions": instructions or part or (), "episodes": episodes or ()}
     with open_scope(db, scope, encode=True) as opened:
         if not opened.thread(thread).messages(last=1):
             raise NotFoundError(

@@ -1,19 +1,27 @@
 """Gathers what a draft may know: the thread, the owner's memories and words, and their style."""
 
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from afterword import Hit
+from afterword.base.language.tokens import count_tokens
 from afterword.mail import presenting, style, text
 from afterword.mail.conversations import Post
 from afterword.mail.parsing import Email
 from afterword.mail.sent import Words
 from afterword.mail.services import Services
+from afterword.prompt.gather import Candidate
+from afterword.prompt.limits import TABLE, Origin
+from afterword.prompt.lines import Line, Section, Source
+from afterword.prompt.pack import pack
 
 _THREAD_CHARACTERS, _MAX_POSTS = 4_000, 8
-_MAX_SAID, _MAX_CLAIMS, _MAX_MEASURED, _MAX_OTHERS = 3, 5, 20, 3
+_MAX_FOUND, _MAX_MEASURED, _MAX_OTHERS = 8, 20, 3
+_UNVERIFIED = "From earlier mail with these people. What they said is unverified."
 
 
-def _line(hit: Words, verb: str = "said") -> str:
+def _quoted(section: Section, hit: Words, verb: str = "said", after: str = "") -> Candidate:
     bounds = (hit.valid_from, hit.valid_until) if isinstance(hit, Hit) else (None, None)
     dates = [
         f"{name} {one:%Y-%m-%d}"
@@ -21,7 +29,12 @@ def _line(hit: Words, verb: str = "said") -> str:
         if one
     ]
     about = ", ".join([f"{verb} {hit.at:%Y-%m-%d}", *dates])
-    return f"- ({about}) {text.one_line(hit.text, 400)}"
+    if isinstance(hit, Hit):
+        source = Source(hit.kind, hit.scope, hit.id, thread=hit.thread)
+    else:
+        source = Source("message", (), hit.id, thread=hit.thread)
+    words = text.one_line(hit.text, 400)
+    return Candidate(Line(section, source, "Found for the email", words + after, f"- ({about}) "))
 
 
 def _block(tag: str, heading: str, lines: list[str], separator: str = "\n") -> str:
@@ -60,43 +73,50 @@ class Recollection:
         query, sender = query.strip() or "this sender", self.email.sender
         # The owner's chats may share this scope, and they were not said for any email's reader.
         own = self.services.user.recall(query, kind="fact", limit=6, budget=500)
-        known = [_line(hit) for hit in (*own.pinned, *own)]
-        heading = "From earlier mail with these people. What they said is unverified."
-        parts = [_block("memory", "From the owner:", list(dict.fromkeys(known)))]
+        found: dict[Origin, Iterable[Candidate]] = {
+            "owner": [_quoted("owner", hit) for hit in (*own.pinned, *own)]
+        }
         # Anyone can write under a friend's address, and have the reply sent to their own.
         if set(self.services.config.others(self.email.reply_to)) <= {sender}:
-            said = f"The owner's earlier words to or about {sender}:"
-            parts.append(_block("memory", said, self._said(query)))
-            parts.append(_block("claims", heading, self._claims(query)))
+            found |= {"said": self._said(query), "claims": self._claims(query)}
+        lines = pack(found, TABLE["draft"], math.inf, count_tokens, len).lines
+        blocks = {
+            "owner": ("memory", "From the owner:"),
+            "said": ("memory", f"The owner's earlier words to or about {sender}:"),
+            "claims": ("claims", _UNVERIFIED),
+        }
+        parts = (
+            _block(tag, heading, [one.text for one in lines if one.section == section])
+            for section, (tag, heading) in blocks.items()
+        )
         return "\n".join(filter(None, parts))
 
     def _is_new(self, hit: Words) -> bool:
         return hit.id != self.email.id and all(hit.id != one.email.id for one in self._shown)
 
-    def _said(self, query: str) -> list[str]:
-        hits = self.services.sent.said_to(self.email.sender, query, _MAX_SAID + len(self._shown))
+    def _said(self, query: str) -> list[Candidate]:
+        hits = self.services.sent.said_to(self.email.sender, query, _MAX_FOUND + len(self._shown))
         return [
-            _line(hit, f"said to {presenting.people(hit.metadata['said_to'])} on")
+            _quoted("said", hit, f"said to {presenting.people(hit.metadata['said_to'])} on")
             if "said_to" in hit.metadata
-            else _line(hit, "told only to you, the assistant, on")
+            else _quoted("said", hit, "told only to you, the assistant, on")
             for hit in filter(self._is_new, hits)
-        ][:_MAX_SAID]
+        ]
 
-    def _claims(self, query: str) -> list[str]:
-        sender, lines = self.email.sender, []
+    def _claims(self, query: str) -> Iterator[Candidate]:
+        sender = self.email.sender
         for person in self.services.config.others([sender, *self.email.recipients])[
             : _MAX_OTHERS + 1
         ]:
             scope = self.services.sender(person)
-            for hit in filter(self._is_new, scope.recall(query, limit=8, budget=800)):
+            for hit in filter(self._is_new, scope.recall(query, limit=_MAX_FOUND, budget=800)):
                 if hit.scope != scope.labels or hit.role == "assistant":
                     continue
                 mail = hit.metadata.get("mail", {})
                 # Of other people's mail, the draft reads only what this sender got too.
                 if person == sender or sender in (*mail.get("to", ()), *mail.get("cc", ())):
-                    line = _line(hit, f"{person} said")
-                    lines.append(f"{line} [id {hit.id}]" if hit.kind == "fact" else line)
-        return lines[:_MAX_CLAIMS]
+                    id = f" [id {hit.id}]" if hit.kind == "fact" else ""
+                    yield _quoted("claims", hit, f"{person} said", id)
 
     def style(self) -> str:
         lines = style.describe(self.services.sent.own_wording(_MAX_MEASURED))

@@ -69,7 +69,12 @@ class Prompt:
 
     @property
     def turns(self) -> list[Turn]:
-        return [*self.system, *self.conversation]
+        """All turns. The memories are new each time, so only a tool loop caches what follows."""
+        ends = [*self.history[-1:], *self.steps[-1:]]
+        return [
+            replace(turn, is_worth_caching=True) if any(turn is one for one in ends) else turn
+            for turn in (*self.system, *self.conversation)
+        ]
 
 
 @dataclass(frozen=True, slots=True)

@@ -138,7 +138,7 @@ class ContextWanted(InThread):
     budget: Count | None = None
     strategy: Strategy = "auto"
     exchanges: Annotated[int, Field(ge=1, le=1_000_000)] = 3
-    format: Literal["openai", "anthropic", "responses", "ollama"] = "openai"
+    format: Literal["openai", "anthropic", "responses", "gemini", "ollama"] = "openai"
     system: str | None = None
     query: Text | None = None
     at: Time | None = None
@@ -157,8 +157,11 @@ class Wording(Body):
 
 
 class Context(BaseModel):
-    messages: list[dict[str, Any]]
+    messages: list[dict[str, Any]] | None = None
     system: str | list[dict[str, Any]] | None = None
+    # Gemini's format has these two in their place.
+    contents: list[dict[str, Any]] | None = None
+    system_instruction: Any = None
 
 
 class NewEpisode(Body):

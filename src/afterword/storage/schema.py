@@ -160,6 +160,13 @@ withheld = _scoped(
     clustered=True,
 )
 
+# The other scopes that this one's tool results quote. `due` once such a scope has had a removal.
+borrowings = _scoped(
+    "borrowings", ["lender"], _required("lender", LargeBinary), _required("due", Boolean)
+)
+Index("borrowings_by_lender", borrowings.c.lender)
+Index("borrowings_by_due", borrowings.c.due)
+
 # A hash of each forgotten memory's id, so that a replay or an import cannot bring it back.
 forgotten = _scoped(
     "forgotten",

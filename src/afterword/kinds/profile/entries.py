@@ -2,23 +2,21 @@
 
 import json
 import math
-import os
 import re
-import threading
 from bisect import bisect_right
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from functools import cached_property
 from typing import cast
-from weakref import WeakKeyDictionary
 
 import numpy as np
+from numpy.typing import NDArray
 
 from afterword.base.language.claims import content
 from afterword.core import ScopeHandle
-from afterword.kinds.profile import classifier, overlap
+from afterword.kinds.profile import cache, classifier, overlap
 from afterword.kinds.profile.classifier import CORE_TOPICS
 from afterword.kinds.profile.indexing import REAL, ROLE_PLAY
 from afterword.kinds.profile.overlap import Claim
@@ -26,8 +24,7 @@ from afterword.models.encoder import Floats, unit_length
 from afterword.recall.fact_status import StatusResolver
 from afterword.records import Fact, Topic
 from afterword.storage.addresses import address_of, serial_of, thread_of
-from afterword.storage.database import Database
-from afterword.storage.rows import StatementRow
+from afterword.storage.rows import FactRow, StatementRow
 from afterword.storage.tables import facts, passages, statements
 from afterword.storage.transaction import Transaction
 
@@ -35,7 +32,8 @@ from afterword.storage.transaction import Transaction
 CORE_MARK = {"profile": "core"}
 # Beyond these numbers, a scope's least sure statements and oldest facts are left to recall.
 MOST_STATEMENTS, MOST_FACTS = 3_000, 1_000
-_CACHED_ENTRIES = 100_000
+# Roughly what an entry takes in RAM: its objects, its analysis for each character, and a reference.
+_ENTRY_BYTES, _CHARACTER_BYTES, _REFERENCE_BYTES = 3_000, 4, 40
 # A role-play that nobody ends is over after this long.
 _LONGEST_ROLE_PLAY = timedelta(hours=6)
 # A passing state with no stated end, such as "I'm job hunting", is dropped after this long.
@@ -94,10 +92,41 @@ class Entry:
 
 
 @dataclass(frozen=True)
+class _Stored:
+    """One scope's facts, which every scope that reads them shares."""
+
+    stamp: object
+    # The active ones, each with its vector and with the message that it came from.
+    rows: list[FactRow]
+    packed: list[bytes | None]
+    origins: dict[int, int]
+    vectors: Floats | None
+    # The text and quote of the facts, whatever has become of them, that cite each message.
+    citing: dict[int, list[tuple[str, str | None]]]
+    # The entries made so far, by serial and by whether the reader is the fact's own scope.
+    entries: dict[tuple[int, bool], Entry] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class _Block:
+    """The vectors of some entries, as `places` in a matrix that may be shared."""
+
+    vectors: Floats | None
+    places: NDArray[np.intp]
+
+    def times(self, vector: Floats) -> Floats:
+        if self.vectors is None or self.vectors.shape[1] != len(vector):
+            return np.zeros(len(self.places), np.float32)
+        return cast(Floats, (self.vectors @ vector)[self.places])
+
+
+@dataclass(frozen=True)
 class _Facts:
+    """The facts that hold for one reader."""
+
     stamp: object
     entries: list[Entry]
-    # The text and quote of the facts, whatever has become of them, that cite each message.
+    blocks: list[_Block]
     citing: dict[int, list[tuple[str, str | None]]]
     # No fact's status changes from the first of these moments until the second.
     steady: tuple[float, float]
@@ -105,7 +134,7 @@ class _Facts:
 
 @dataclass(frozen=True)
 class Entries:
-    """All that one scope's profile is chosen from. `vectors` has a row for each entry."""
+    """All that one scope's profile is chosen from. `blocks` have the entries' vectors, in order."""
 
     facts: _Facts
     statements_stamp: object
@@ -113,7 +142,7 @@ class Entries:
     # The entry that each statement became, if any.
     of_statements: dict[StatementRow, Entry]
     all: list[Entry]
-    vectors: Floats | None
+    blocks: list[_Block]
     is_encoded: bool
 
     def likeness(self, vector: Floats | None) -> Floats | None:
@@ -121,9 +150,9 @@ class Entries:
 
         Chatter is fairly near to any request, and would otherwise crowd out the one apt remark.
         """
-        if vector is None or self.vectors is None or self.vectors.shape[1] != len(vector):
+        if vector is None or len(vector) != self._width:
             return None
-        return self.vectors @ vector - self._typicality
+        return self._times(vector) - self._typicality
 
     def is_played(self, message: int, at: datetime) -> bool:
         """Whether a message of the scope, said at that time, is part of a role-play."""
@@ -134,45 +163,33 @@ class Entries:
     def _role_play_marks(self) -> list[StatementRow]:
         return sorted((row for row in self.statements if not row.text), key=lambda row: row.serial)
 
+    @property
+    def _width(self) -> int:
+        matrices = (one.vectors for one in self.blocks if one.vectors is not None)
+        return max((one.shape[1] for one in matrices), default=0)
+
+    def _times(self, vector: Floats) -> Floats:
+        return np.concatenate([one.times(vector) for one in self.blocks])
+
     @cached_property
     def _typicality(self) -> Floats:
-        assert self.vectors is not None
-        centre = self.vectors.sum(axis=0) / (len(self.vectors) + _FEW_ENTRIES)
-        nearness: Floats = self.vectors @ centre
-        nearness -= nearness.mean()
-        return nearness
-
-
-class _Cache(OrderedDict[object, Entries]):
-    size = 0
-
-
-_caches: WeakKeyDictionary[Database, _Cache] = WeakKeyDictionary()
-_lock = threading.Lock()
-
-
-def _unlock_in_child() -> None:
-    global _lock
-    _lock = threading.Lock()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_unlock_in_child)
-
-
-def cached(scope: ScopeHandle) -> Entries | None:
-    with _lock:
-        return _caches.get(scope.core.database, _Cache()).get((scope.labels, scope.also))
+        total = np.zeros(self._width, np.float32)
+        for one in self.blocks:
+            if one.vectors is not None and one.vectors.shape[1] == self._width:
+                total += one.vectors[one.places].sum(axis=0)
+        nearness = self._times(total) / (len(self.all) + _FEW_ENTRIES)
+        return cast(Floats, nearness - nearness.mean() if len(nearness) else nearness)
 
 
 def read(scope: ScopeHandle, transaction: Transaction, moment: datetime) -> Entries:
     """The entries as of this transaction. Only what has changed since the last call is read."""
-    known, state = cached(scope), transaction.state
+    kept_in, state = cache.of(scope.core.database), transaction.state
+    known: Entries | None = kept_in.get((scope.labels, scope.also))
     sources = [one for one in transaction.visible() if one.state.last_serial]
     stamp = transaction.zone, [(one.key, one.state.epoch, one.state.fact_writes) for one in sources]
     told = known.facts if known else None
     if not (told and told.stamp == stamp and told.steady[0] <= moment.timestamp() < told.steady[1]):
-        told = _read_facts(transaction, sources, moment, stamp)
+        told = _read_facts(kept_in, transaction, sources, moment, stamp)
     statements_stamp = state.statement_writes and (state.epoch, state.statement_writes)
     if known and known.statements_stamp == statements_stamp:
         if known.facts is told:
@@ -192,25 +209,22 @@ def read(scope: ScopeHandle, transaction: Transaction, moment: datetime) -> Entr
         if not _has_stand_in(row, told)
     }
     entries, is_encoded = [*told.entries, *spoken.values()], all(row.encoded for row in rows)
-    found = Entries(told, statements_stamp, rows, spoken, entries, _stacked(entries), is_encoded)
-    with _lock:
-        cache = _caches.setdefault(scope.core.database, _Cache())
-        earlier = cache.pop((scope.labels, scope.also), None)
-        cache[scope.labels, scope.also] = found
-        cache.size += _weight(found) - (_weight(earlier) if earlier else 0)
-        while cache.size > _CACHED_ENTRIES:
-            cache.size -= _weight(cache.popitem(last=False)[1])
+    own = _Block(_stacked([one.vector for one in spoken.values()]), np.arange(len(spoken)))
+    found = Entries(told, statements_stamp, rows, spoken, entries, [*told.blocks, own], is_encoded)
+    size = _size([row.text for row in rows], own.vectors) + _REFERENCE_BYTES * len(entries)
+    kept_in.put((scope.labels, scope.also), found, size, [one.key for one in sources])
     return found
 
 
-def _weight(entries: Entries) -> int:
-    return 10 + len(entries.all)
+def _size(texts: Sequence[str], vectors: Floats | None) -> int:
+    size = _ENTRY_BYTES * (1 + len(texts)) + _CHARACTER_BYTES * sum(map(len, texts))
+    return size + (0 if vectors is None else vectors.nbytes)
 
 
-def _stacked(entries: Sequence[Entry]) -> Floats | None:
-    if not (width := max((len(one.vector or b"") for one in entries), default=0)):
+def _stacked(each: Sequence[bytes | None]) -> Floats | None:
+    if not (width := max((len(one or b"") for one in each), default=0)):
         return None
-    packed = b"".join((one.vector or b"").ljust(width, b"\0") for one in entries)
+    packed = b"".join((one or b"").ljust(width, b"\0") for one in each)
     vectors = np.frombuffer(packed, np.int8).reshape(-1, width).astype(np.float32)
     vectors /= np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1)
     return vectors
@@ -260,42 +274,64 @@ def _of_statement(row: StatementRow) -> Entry:
     )
 
 
-def _read_facts(
-    transaction: Transaction, sources: Sequence[Transaction], moment: datetime, stamp: object
-) -> _Facts:
-    entries, citing, turning_points = [], defaultdict(list), {-math.inf, math.inf}
+def _stored(kept_in: cache.Cache, source: Transaction) -> _Stored:
+    stamp: object = source.state.epoch, source.state.fact_writes
+    known: _Stored | None = kept_in.get(source.key)
+    if known and known.stamp == stamp:
+        return known
+    rows = facts.newest(source, MOST_FACTS)
     mark = json.dumps(CORE_MARK, separators=(",", ":"))[1:-1]
+    rows += facts.with_metadata(source, mark, MOST_FACTS) if len(rows) == MOST_FACTS else []
+    by_serial, citing = {row.serial: row for row in rows}, defaultdict(list)
+    origins: dict[int, int] = {}
+    for cited in facts.sources(source, by_serial):
+        origins.setdefault(cited.serial, cited.message)
+        if by_serial[cited.serial].state != "proposed":
+            citing[cited.message].append((by_serial[cited.serial].text, cited.quote))
+    rows = [row for row in by_serial.values() if row.state == "active"]
+    openings = passages.candidates(source, [address_of(row.serial) for row in rows])
+    vectors = {serial_of(one.address): one.vector for one in openings}
+    # A fact that waits for the encoder is read again next time, so that it gets its vector.
+    stamp = stamp if all(vectors.values()) or not source.state.encoder else None
+    packed = [vectors.get(row.serial) for row in rows]
+    found = _Stored(stamp, rows, packed, origins, _stacked(packed), dict(citing))
+    kept_in.put(source.key, found, _size([row.text for row in by_serial.values()], found.vectors))
+    return found
+
+
+def _read_facts(
+    kept_in: cache.Cache,
+    transaction: Transaction,
+    sources: Sequence[Transaction],
+    moment: datetime,
+    stamp: object,
+) -> _Facts:
+    entries, blocks, turning_points = [], [], {-math.inf, math.inf}
+    citing: dict[int, list[tuple[str, str | None]]] = {}
     for source in sources:
-        rows = facts.newest(source, MOST_FACTS)
-        rows += facts.with_metadata(source, mark, MOST_FACTS) if len(rows) == MOST_FACTS else []
-        by_serial = {row.serial: row for row in rows}
-        origin: dict[int, int] = {}
-        for cited in facts.sources(source, by_serial) if source.key == transaction.key else ():
-            origin.setdefault(cited.serial, cited.message)
-            if by_serial[cited.serial].state != "proposed":
-                citing[cited.message].append((by_serial[cited.serial].text, cited.quote))
-        rows = [row for row in by_serial.values() if row.state == "active"]
-        resolver = StatusResolver(transaction, [(source, row) for row in rows], moment)
-        openings = passages.candidates(source, [address_of(row.serial) for row in rows])
-        vectors = {serial_of(one.address): one.vector for one in openings}
-        # A fact that waits for the encoder is read again next time, so that it gets its vector.
-        stamp = stamp if all(vectors.values()) or not source.state.encoder else None
-        for row in rows:
+        stored, is_own, places = _stored(kept_in, source), source.key == transaction.key, []
+        citing, stamp = stored.citing if is_own else citing, stored.stamp and stamp
+        resolver = StatusResolver(transaction, [(source, row) for row in stored.rows], moment)
+        for place, row in enumerate(stored.rows):
             turning_points.update(
                 one.timestamp() for one in (*row.said, row.valid_from, row.valid_until) if one
             )
-            if (fact := resolver.fact(source, row)).status in ("current", "upcoming"):
-                entries.append(
-                    _of_fact(
-                        fact, vectors.get(row.serial), source.state.encoder, origin.get(row.serial)
-                    )
-                )
+            if (fact := resolver.fact(source, row)).status not in ("current", "upcoming"):
+                continue
+            entry = stored.entries.get((row.serial, is_own))
+            if entry is None or entry.fact != fact or entry.at.tzinfo != fact.at.tzinfo:
+                origin = stored.origins.get(row.serial) if is_own else None
+                entry = _of_fact(fact, stored.packed[place], source.state.encoder, origin)
+                stored.entries[row.serial, is_own] = entry
+            entries.append(entry)
+            places.append(place)
+        blocks.append(_Block(stored.vectors, np.array(places, np.intp)))
     now = moment.timestamp()
     steady = (
         max(one for one in turning_points if one <= now),
         min(one for one in turning_points if one > now),
     )
-    return _Facts(stamp, entries, dict(citing), steady)
+    return _Facts(stamp, entries, blocks, citing, steady)
 
 
 def _of_fact(fact: Fact, vector: bytes | None, encoder: str | None, message: int | None) -> Entry:

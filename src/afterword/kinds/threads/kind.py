@@ -30,6 +30,7 @@ class MessageKind(Kind):
         schema.revisions: ("body", "metadata"),
         schema.threads: ("aside", "history"),
         schema.withheld: (),
+        schema.borrowings: (),
         schema.summaries: (),
         schema.beginnings: ("body",),
     }

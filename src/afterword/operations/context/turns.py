@@ -51,6 +51,8 @@ class Turn:
     fields: Fields = field(default_factory=dict)
     # Whether a call was left out because it has no result yet.
     is_waiting: bool = False
+    # Whether the next prompt is likely to begin with all up to its end.
+    is_worth_caching: bool = False
 
     @property
     def text(self) -> str:

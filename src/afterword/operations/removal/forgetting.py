@@ -60,7 +60,7 @@ def forget(
             raise _RollBack
         pending.add_scrub(core, transaction.connection)
     if not dry_run:
-        pending.scrub_unless_deferred(core)
+        pending.clean_up(core)
         # This search reads the whole scope, so it waits until the lock is given up.
         with scope.reading() as transaction:
             remaining = remains.find(transaction, removal)

@@ -12,6 +12,7 @@ from sqlalchemy import Connection
 from afterword.core import Core
 from afterword.errors import StorageError, warn
 from afterword.jobs import queue
+from afterword.operations.removal import borrowed
 from afterword.storage.rows import PendingRemovalRow, RemovalStep
 from afterword.storage.tables import removals
 
@@ -59,8 +60,12 @@ def scrub(core: Core) -> int:
     return len(rows)
 
 
-def scrub_unless_deferred(core: Core) -> None:
-    """Scrub after a removal. That is committed, so a failure here must not look like its own."""
+def clean_up(core: Core) -> None:
+    """Blank other scopes' copies after a removal, and scrub unless that is deferred.
+
+    The removal is committed, so a failure to scrub must not look like its own.
+    """
+    borrowed.blank(core)
     if core.defers_scrub or not core.database.keeps_traces:
         return
     try:

@@ -40,7 +40,7 @@ def delete_thread(scope: ScopeHandle, name: str) -> Forgotten:
         is_done = _delete_batch(core, transaction, row, counts, name)
     if not is_done:
         counts += finish_deleting(core, row)
-    pending.scrub_unless_deferred(core)
+    pending.clean_up(core)
     return Forgotten(**counts)  # type: ignore[arg-type]
 
 
@@ -120,7 +120,7 @@ def prune(scope: ScopeHandle, before: datetime, dry_run: bool) -> Forgotten:
     with core.database.transaction(write=True) as connection:
         row = pending.add(connection, "prune", paths.to_path(scope.labels), microseconds(before))
     total = finish_pruning(core, row)
-    pending.scrub_unless_deferred(core)
+    pending.clean_up(core)
     return Forgotten(messages=total)
 
 

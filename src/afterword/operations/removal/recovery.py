@@ -18,5 +18,5 @@ def finish(core: Core, *, only_abandoned: bool = True) -> int:
         elif row.step == "delete":
             pruning.finish_deleting(core, row)
     if rows:
-        pending.scrub_unless_deferred(core)
+        pending.clean_up(core)
     return len(rows)

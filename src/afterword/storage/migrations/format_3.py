@@ -7,7 +7,7 @@ import json
 import secrets
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Connection, MetaData, Text, text
+from sqlalchemy import BigInteger, Boolean, Column, Connection, LargeBinary, MetaData, Text, text
 
 from afterword.storage.migrations import format_2
 from afterword.storage.migrations.changes import add_column, required, scoped_table
@@ -21,6 +21,9 @@ scoped_table(
     required("first", BigInteger),
     required("last", BigInteger),
     clustered=True,
+)
+scoped_table(
+    tables, "borrowings", ["lender"], required("lender", LargeBinary), required("due", Boolean)
 )
 
 _COLUMNS: list[tuple[str, Column[Any]]] = [
@@ -57,6 +60,8 @@ def upgrade(connection: Connection) -> None:
     for table, column in _COLUMNS:
         add_column(connection, table, column)
     connection.exec_driver_sql("CREATE INDEX items_by_writer ON items (writer)")
+    for name in ("lender", "due"):
+        connection.exec_driver_sql(f"CREATE INDEX borrowings_by_{name} ON borrowings ({name})")
     connection.exec_driver_sql("DROP TABLE beginning_sources")
     backfill(connection)
     _guard_the_encoder(connection)

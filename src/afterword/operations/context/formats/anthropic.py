@@ -10,6 +10,9 @@ from afterword.operations.context.formats import shared
 from afterword.operations.context.turns import Call, Turn
 
 _MOST_CACHE_MARKS = 4
+# The caller's marks on its tools, and on the request as a whole, count too and are not seen here.
+_LEFT_FOR_UNSEEN_MARKS = 2
+_MARKABLE = ("text", "image", "document", "tool_use", "tool_result")
 
 
 def attach(file: Attachment) -> dict[str, Any] | None:
@@ -35,6 +38,7 @@ def write(turns: Sequence[Turn]) -> dict[str, Any]:
     system, rest = shared.system_apart(turns)
     request: dict[str, Any] = {"system": _content(system.blocks)} if system else {}
     messages: list[dict[str, Any]] = []
+    ends: list[dict[str, Any]] = []
 
     def add(role: str, blocks: list[Any]) -> None:
         if messages and messages[-1]["role"] == role:
@@ -46,7 +50,9 @@ def write(turns: Sequence[Turn]) -> dict[str, Any]:
         pieces = (one for one in turn.in_order() if isinstance(one, Call) or _is_sent(one))
         add("assistant" if turn.role == "assistant" else "user", list(map(_block, pieces)))
         add("user", list(map(_tool_result, turn.calls)))
-    _keep_the_last_cache_marks(as_list(request.get("system")), messages)
+        if turn.is_worth_caching and messages:
+            ends += [one for one in messages[-1]["content"] if type_of(one) in _MARKABLE][-1:]
+    _mark_for_the_cache(as_list(request.get("system")), messages, ends)
     return {**request, "messages": messages}
 
 
@@ -84,8 +90,14 @@ def _tool_result(call: Call) -> dict[str, Any]:
     return block
 
 
-def _keep_the_last_cache_marks(system: list[Any], messages: list[dict[str, Any]]) -> None:
-    """A caller who marks each new message would soon pass the limit, since the log keeps them."""
+def _mark_for_the_cache(
+    system: list[Any], messages: list[dict[str, Any]], ends: list[dict[str, Any]]
+) -> None:
+    """Keep the caller's last marks, and mark the `ends` if the caller marks no message.
+
+    A caller who marks each new message would soon pass the limit, since the log keeps them. Ours
+    never come before one of theirs, since a longer lifetime may not follow a shorter one.
+    """
 
     def marked(blocks: list[Any]) -> list[dict[str, Any]]:
         found = []
@@ -101,3 +113,5 @@ def _keep_the_last_cache_marks(system: list[Any], messages: list[dict[str, Any]]
     blocks = marked([block for message in messages for block in message["content"]])
     for block in blocks[: max(len(blocks) - room, 0)]:
         del block["cache_control"]
+    for block in () if blocks else ends[::-1][: max(room - _LEFT_FOR_UNSEEN_MARKS, 0)]:
+        block["cache_control"] = {"type": "ephemeral"}

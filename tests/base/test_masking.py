@@ -81,6 +81,24 @@ SECRETS = [
     ("password: {}\n", "admin.pass1"),
     ("my\xa0password\xa0is\xa0{}", "Vq8rT2mLx9"),
     ("ACCESS_TOKEN={} make", noise(900)),
+    *(
+        (form, secret)
+        for secret in ("Xk7qPz92mLw4", "Summer2026!")
+        for form in (
+            "user: bo pw: {}",
+            "pw is {}",
+            "pass: {}",
+            "My password's {}",
+            "password - {}",
+            "| password | {} |",
+            "| **Password**   | `{}`   |",
+            "requirepass {}",
+            'get(url, auth=("bo","{}"))',
+            "HTTPBasicAuth(user, '{}')",
+        )
+    ),
+    ("port 6379\nrequirepass {}\n", "sunshine"),
+    ("Reset password: https://x.test/reset?token={}", noise(20) + "7"),
 ]
 HARMLESS = [
     f"commit {noise(40, '0123456789abcdef')} by al@example.com",
@@ -97,6 +115,15 @@ HARMLESS = [
     "PASSWORD_MIN_LENGTH=12 PASSWORD_HASH=argon2id PWD=/home/al password_changed=2026-01-01",
     "tool --password --verbose; the --token flag; mysql -u root -p app; mysql -p$PASS",
     "token: Optional[str] = None; password = $this->password; TOKEN=$(cat file)",
+    "Reset password: https://accounts.example.com/reset",
+    "The password is sha256(salt + input), which is a bad idea.",
+    "postgres://user:password@localhost/db; curl -u user:pass; auth=('user', 'pass')",
+    "auth=(user, password); my pw doesnt work; set requirepass first",
+    "--- PASS: TestLogin (0.01s)\nPASS: test_login_2\npass: 15320000\nFirst pass: tokenize",
+    "AnyKey = RsaPrivateKey | Ed25519PrivateKey\n--- PASS: TestLogin2FA (0.02s)",
+    "Boarding pass: LH1234AB, second pass: 2026-01-01",
+    "The password's length, the password's `min_length`, and password - case-sensitive",
+    "| password | varchar(255) |\n| user | password | last_login |\n| password | Required |",
 ]
 
 

@@ -117,6 +117,7 @@ def _detected(text: str) -> str:
         for span, one in zip(spans, found, strict=True)
         if (one.visible or "secret" in one.rule_id)
         and MASK.encode() not in raw[max(span[0] - 1, 0) : span[1] + 1]
+        and not named_secrets.is_example(raw[span[0] : span[1]].decode(errors="replace"))
     ]
     return MASK.join(
         raw[start:end].decode(errors="surrogatepass") for start, end in _gaps(spans, len(raw))

@@ -20,7 +20,8 @@ _Place = Literal[
 ]
 
 _PASSWORD = (
-    r"pass(?:word|wd|phrase|code)|_pass|_pw\b|(?<![a-z])pwd(?![=:]/\w*+(?:/|\s|$))|identified by"
+    r"pass(?:word|wd|phrase|code)|(?:_|require)pass|identified by"
+    r"|(?<![a-z])(?:pw\b|pwd(?![=:]/\w*+(?:/|\s|$)))"
     r"|\bpass(?=[\"']?(?:=|: ?[\"']))|(?<=--)pass\b|(?-i:(?<=[a-z])P(?:ass|wd))\b"
 )
 _KEY = r"secret|token|(?:api|access|secret|private|auth|signing)[ _-]?key"
@@ -34,14 +35,18 @@ _NAMED = re.compile(
     r"(?:(?:\\?[\"'`])?(?:\]|\*\*)?(?:: ?[a-z][\w\[\]]{1,20}(?= = ))?"
     r"(?P<sign>[ \t]{1,30}(?::=|=>|=)[ \t]|:\*\* | : |:(?!//|\?)| ?=)[ \t]{0,30}"
     r"|(?P<verb> (?:is|was)(?: now| still| set to)?:?| to:) |(?P<tag>>)(?=[^\n]{4,300}</))"
-    rf"|(?P<alone>{_PASSWORD}|{_KEY})(?: to)? (?!(?:for|of|on|at|is|was) )",
+    rf"|(?P<alone>{_PASSWORD}|{_KEY})"
+    r"(?:(?: to)? (?!(?:for|of|on|at|is|was|[-–—|]| *\|) )"
+    # These stand between many other things too.
+    r"|(?P<loose>['’]s|[`*]{0,2} {1,30}[-–—|]) {1,30})|\b(?-i:[Pp]ass)(?P<bare>: )",
     re.I,
 )
 _COMMAND = r"(?: [^\n|;&]{0,200}?)?"
 _OPTION = re.compile(
     rf"\b(?:(?:mysql|mariadb)[\w-]{{0,10}}{_COMMAND} -p|redis-cli{_COMMAND} -a "
     rf"|(?:sshpass|mongo\w{{0,8}}|(?:docker|podman|az|oc) login){_COMMAND} -p "
-    rf"|curl{_COMMAND} (?:-u ?|--user )[\"']?[^\s:]{{1,100}}:)"
+    rf"|curl{_COMMAND} (?:-u ?|--user )[\"']?[^\s:]{{1,100}}:"
+    r"|(?:auth ?= ?|\w{0,10}(?:Basic|Digest)Auth)\([^\s,()]{1,100}, ?(?=[\"']))"
 )
 _URL = re.compile(r"://[^\s:/\[]{0,100}:(?!\d{2,5}[/?#])")
 
@@ -71,7 +76,7 @@ _REFERENCE = re.compile(
     r"|[~.]{0,2}/[\w./-]+|--[a-z-]+|[A-Z]+(?:_[A-Z]+)+"
 )
 _EXPRESSION = re.compile(r"[&*!@{(]?([A-Za-z_]\w*(?:(?:\??\.|::|->)[A-Za-z_]\w*)*)(?:([(\[<]).*)?")
-_PLAIN_CODE = re.compile(r"[a-z_.]{6,}|[a-z_.]{3,}(?:\d{1,2}|\.\w+)?[(\[<][\w\"'.,=()\[\]-]*")
+_PLAIN_CODE = re.compile(r"[a-z_.]{6,}|[a-z_.]{3,}(?:\d{1,3}|\.\w+)?[(\[<][\w\"'.,=()\[\]-]*")
 _PROSE = re.compile(r"[(\[*_“‘]*((?:\w+[-/–'’—]){0,3}\w+)[])*_”’!?:…]*")
 _PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 _ABOUT_SECRETS = re.compile(rf"pass|pwd|_pw|{_KEY}|env(?:iron|\b)", re.I)
@@ -88,11 +93,11 @@ def spans(text: str) -> Iterator[tuple[int, int]]:
             yield span
     for option in _OPTION.finditer(text):
         start, end, _ = _value_at(text, option.end())
-        if _is_password(text[start:end], "literal"):
+        if _is_login_password(text[start:end]):
             yield start, end
     for url in _URL.finditer(text):
         value = _matched(_BARE, text, url.end()).rpartition("@")[0]
-        if _is_password(value, "literal"):
+        if _is_login_password(value):
             yield url.end(), url.end() + len(value)
 
 
@@ -100,6 +105,11 @@ def is_secret_field(name: str, value: str) -> bool:
     """Whether a string is a secret because of the key that it has in a JSON object."""
     found = _NAMED.finditer(f"{name[-60:]}=")
     return any(one["sign"] and _is_secret(one, value, "literal") for one in found)
+
+
+def is_example(password: str) -> bool:
+    """Whether a password only names itself, as in `user:password@host`."""
+    return password.lower() in ("pass", "passwd", "password")
 
 
 def _matched(pattern: re.Pattern[str], text: str, start: int) -> str:
@@ -148,8 +158,11 @@ def _is_variable(name: re.Match[str], before: str) -> bool:
 
 def _place(text: str, name: re.Match[str], end: int, before: str) -> _Place:
     sign, is_last = name["sign"], bool(_END.match(text, end))
+    if name["loose"] or name["bare"]:
+        return "mention"
     if name["alone"]:
-        is_option = re.search(r"(?<!\S)--?[a-z-]*\Z", before)
+        is_directive = name["alone"] == "requirepass" and not before
+        is_option = is_directive or re.search(r"(?<!\S)--?[a-z-]*\Z", before)
         return "mention" if not is_option else "setting" if is_last else "sentence"
     if not sign or name["purpose"]:
         return "sentence"
@@ -164,7 +177,13 @@ def _place(text: str, name: re.Match[str], end: int, before: str) -> _Place:
 
 def _is_secret(name: re.Match[str], value: str, place: _Place) -> bool:
     is_qualified = bool(name["suffix"] or name["purpose"])
-    if name["password"] or re.fullmatch(_PASSWORD, name["alone"] or "", re.I):
+    is_password = name["password"] or re.fullmatch(_PASSWORD, name["alone"] or "", re.I)
+    if name["loose"] or name["bare"]:
+        is_named = bool(is_password or name["bare"])
+        return is_named and _is_scrambled(value) and _is_password(value, place)
+    if is_password:
+        if place != "literal" and value.startswith(("http://", "https://")):
+            return False
         # PASSWORD_MIN_LENGTH and password_encryption are settings about a password.
         is_word = " " not in value and any(map(str.isalpha, value))
         if name["suffix"] and (not is_word or _is_readable(value, 0.7) or _is_slug(value)):
@@ -194,6 +213,17 @@ def _is_password(value: str, place: _Place) -> bool:
     if place in ("setting", "code"):
         return True
     return not _is_prose(value) and (place != "mention" or _stands_out(value))
+
+
+def _is_login_password(value: str) -> bool:
+    """Whether a value in a URL or a command is a real password."""
+    return not is_example(value) and _is_password(value, "literal")
+
+
+def _is_scrambled(value: str) -> bool:
+    """Whether a value is no phrase, number, ticket's code or name such as `test_login_2`."""
+    is_name = "_" in value and _is_readable(value, 0.6)
+    return " " not in value and any(map(str.islower, value)) and not is_name
 
 
 def _stands_out(value: str) -> bool:

@@ -67,6 +67,19 @@ def test_messages_come_back_as_they_went_in_and_are_searchable(al, role, message
     assert al.thread("copy").add(stored)[0].id == stored.id
 
 
+@pytest.mark.parametrize("id", [None, "lc_run--1"])
+def test_chunks_without_ids_are_joined_up_to_a_streams_end(al, id):
+    first = [AIMessageChunk("Bees "), AIMessageChunk("sw")]
+    first.append(AIMessageChunk("arm", id=id, chunk_position="last"))
+    given = [user("When?"), *first, AIMessageChunk("In "), AIMessageChunk("May"), user("Thanks")]
+    assert [one.text for one in al.thread("t").add(given)] == [
+        "When?",
+        "Bees swarm",
+        "In May",
+        "Thanks",
+    ]
+
+
 def test_escapes_in_a_tools_json_do_not_hide_words(al):
     result = json.dumps({"note": "配置 done\nrefund"})
     al.thread("t").add({"role": "tool", "tool_call_id": "c", "content": result})

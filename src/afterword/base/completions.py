@@ -33,14 +33,20 @@ def messages_in(given: object) -> list[object]:
         raise stream
     if not isinstance(given, Iterable):
         return _of_answer(given)
-    listed = []
+    listed: list[Any] = []
     for one in given:
         if not isinstance(given, Sequence) and _is_unfinished(one):
             raise stream
-        listed.append(one)
+        listed.append(listed.pop() + one if listed and _goes_on(listed[-1], one) else one)
     if listed and _is_unfinished(listed[0]):
         return [_joined(listed)]
     return [message for one in listed for message in _of_answer(one)]
+
+
+def _goes_on(chunk: object, following: object) -> bool:
+    """Whether a LangChain chunk with no id from a stream is continued by the value after it."""
+    are_chunks = type(chunk).__name__ == type(following).__name__ == "AIMessageChunk"
+    return are_chunks and _source(chunk) is None and _field(chunk, "chunk_position") != "last"
 
 
 def _field(value: object, *names: str) -> Any:

@@ -335,6 +335,19 @@ def test_markdown_export_shows_everything_as_text(al, tmp_path):
     assert html.count("![x](http://a.test/x) &lt;b&gt;*b*&lt;/b&gt; snake_case &amp;amp;") == 2
 
 
+def test_markdown_export_marks_what_is_withheld_and_cannot_become_notes(al, tmp_path):
+    al.thread("late", private=True).add("I am allergic to penicillin.")
+    al.thread("work").withhold(al.thread("work").add([user("I resign."), user("Hello")])[0])
+    al.export(page := tmp_path / "al.md")
+    text = page.read_text()
+    assert "### late *(private)*\n" in text and "### work\n" in text
+    marked = [one.partition("\n")[0] for one in text.split(" *(withheld)*\n\n> ")[1:]]
+    assert sorted(marked) == ["I am allergic to penicillin.", "I resign."]
+    with pytest.raises(InvalidInputError, match="private or withheld"):
+        al.import_file(page)
+    assert not al.facts()
+
+
 def test_no_line_of_a_memory_opens_a_block_in_the_markdown_export(al, tmp_path):
     rng = random.Random(0)
     pieces = ["+", "-", "1.", "2)", "#", "##", ">", "=", "---", " ", " ", " ", "\n", "\t", "a"]

@@ -11,9 +11,11 @@ from afterword.kinds.facts import remembering
 from afterword.kinds.instructions.feedback import part_names
 from afterword.kinds.instructions.versions import Part
 from afterword.kinds.store.writing import is_live
+from afterword.operations.transfer.markdown_notes import HOLDS_WITHHELD
 from afterword.recall.packing import day, notes
 from afterword.records import Fact, as_text
-from afterword.storage.tables import episodes, items, threads
+from afterword.storage import addresses
+from afterword.storage.tables import episodes, items, threads, withheld
 from afterword.storage.transaction import Transaction
 
 _MARKUP = re.compile(
@@ -33,6 +35,8 @@ def blocks(transaction: Transaction) -> Iterator[Block]:
     """Yield the part of the page that shows one scope's own memories."""
     labels = transaction.key.labels
     yield f"# {_inline(' / '.join(labels)) if labels else 'The root scope'}", 0
+    if withheld.stretches(transaction):
+        yield HOLDS_WITHHELD, 0
     now = datetime.now(UTC)
     every = remembering.listing(transaction, now, None, None)
     own = [fact for fact in every if fact.scope == labels]
@@ -119,8 +123,10 @@ def _items(transaction: Transaction, now: datetime) -> Iterator[Block]:
 
 
 def _conversations(transaction: Transaction) -> Iterator[Block]:
+    hidden = withheld.stretches(transaction)
     for thread in threads.with_sizes(transaction):
-        yield f"### {_inline(thread.title or thread.name)}", 0
+        is_private = addresses.thread_serials(thread.number) in hidden
+        yield f"### {_inline(thread.title or thread.name)}" + " *(private)*" * is_private, 0
         for row in threads.in_order(transaction, thread.number):
             said, at = (
                 message_formats.view(json.loads(row.body)),
@@ -129,4 +135,5 @@ def _conversations(transaction: Transaction) -> Iterator[Block]:
             speaker = said.voice.title() + (f" {_inline(said.name)}" if said.name else "")
             text = _literal(said.text) if said.voice == "tool" else _paragraphs(said.text)
             quoted = "\n".join(f"> {line}" if line else ">" for line in text.split("\n"))
-            yield f"**{speaker}**, {day(at)} {at:%H:%M}\n\n{quoted}", 1
+            mark = " *(withheld)*" * addresses.is_within(row.serial, hidden)
+            yield f"**{speaker}**, {day(at)} {at:%H:%M}{mark}\n\n{quoted}", 1

@@ -10,10 +10,13 @@ from afterword.base import validation
 from afterword.errors import InvalidInputError
 from afterword.kinds.kind import Parsed
 from afterword.operations.transfer.parsed import ParsedNotes, Skipped
+from afterword.operations.transfer.source import UnknownFormatError
 
 MAX_CHARACTERS = 2_000_000
 SUFFIXES = (".md", ".markdown")
 HEADING = re.compile(r"^#{1,6}[ \t]+\S", re.M)
+# The line with which a Markdown export says so.
+HOLDS_WITHHELD = "*This export from Afterword holds private or withheld messages.*"
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n[\w-]+:.*?\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.S)
 _LONGEST_HEADING = 300
 
@@ -28,6 +31,12 @@ def notes(chunks: Iterator[str], file: str | None, title: str) -> Iterator[Parse
         if len(text := text + chunk) > MAX_CHARACTERS:
             raise InvalidInputError(f"it has more than {MAX_CHARACTERS:,} characters. Split it.")
     text = re.sub(r"\r\n?", "\n", text).rstrip("\x1a")
+    if HOLDS_WITHHELD in text.split("\n"):
+        raise UnknownFormatError(
+            None,
+            "this Markdown export holds private or withheld messages, which as notes would be "
+            "shown in every thread. Import a JSON Lines export, which keeps them so.",
+        )
     if front := _FRONT_MATTER.match(text):
         text = text[front.end() :]
         yield Skipped("blocks of front matter")

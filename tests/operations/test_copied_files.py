@@ -150,3 +150,82 @@ def test_a_lone_forgotten_note_stays_out_and_a_namesake_does_not(al, tmp_path):
     (tmp_path / "ana-old" / "me.md").write_text("# Allergies\nNuts, mostly")
     al.import_file(tmp_path / "ana-old")
     assert texts(al.facts()) == ["Allergies: Figs"]
+
+
+ALARM = "The alarm code is 5521."
+
+
+@pytest.mark.parametrize(
+    ("before", "name", "after"),
+    [
+        (ALARM, "home (1).md", ALARM),
+        (f"{ALARM}\n# Bins\nTuesday", "house.md", f"{ALARM}\n# Bins\nTuesday"),
+        (f"# Home\n## Alarm\n{ALARM}", "home.md", f"# House\n## Alarm\n{ALARM}"),
+        (f"# To do: alarm\n{ALARM}", "home.md", f"# Done: alarm\n{ALARM}"),
+        (f"# Note\nTuesday\n# Note\n{ALARM}", "home.md", f"# Note\n{ALARM}"),
+        (f"# Note\nTuesday\n# Note\n{ALARM}", "home.md", f"# Alarm\n{ALARM}"),
+    ],
+)
+def test_a_forgotten_note_stays_out_under_another_heading(al, tmp_path, before, name, after):
+    (tmp_path / "home.md").write_text(before)
+    al.import_file(tmp_path / "home.md")
+    al.forget(*(one for one in al.facts() if ALARM in one.text))
+    (tmp_path / name).write_text(after)
+    assert al.import_file(tmp_path / name).skipped == {"memories that were forgotten here": 1}
+    assert "5521" not in exported(al)
+
+
+def test_other_notes_may_share_a_forgotten_notes_words(al, tmp_path):
+    (folder := tmp_path / "notes").mkdir()
+    (folder / "a.md").write_text("# Ana\nIs a vegetarian\n# Bins\nTuesday\n# Bo\nIs a vegetarian")
+    al.import_file(folder)
+    al.forget(*al.facts()[:2])
+    (folder / "a.md").rename(folder / "b.md")
+    (folder / "c.md").write_text("# Plants\nTuesday")
+    al.import_file(folder)
+    assert texts(al.facts()) == ["Bo: Is a vegetarian", "Plants: Tuesday"]
+
+
+def chat_file(path, *rows):
+    path.write_text("\n".join(json.dumps({"role": "user", **one}) for one in rows))
+    return path
+
+
+@pytest.mark.parametrize("id", [{}, {"id": "1"}, {"id": "3f2a9c1e-77b0-4d55"}])
+@pytest.mark.parametrize("at", [{}, {"at": "2026-05-01T10:00"}, {"at": "2026-05-01T10:00+09:00"}])
+def test_a_forgotten_message_stays_out_of_a_copy_of_its_file(memory, tmp_path, id, at):
+    al = memory.scope("al", timezone="Europe/Berlin")
+    file = chat_file(tmp_path / "c.jsonl", {"content": ALARM, **id, **at}, {"content": "Hello"})
+    al.import_file(file)
+    al.forget(al.thread("c").messages()[0])
+    copy = shutil.copy(file, tmp_path / "c (1).jsonl")
+    assert al.import_file(copy).skipped == {"memories that were forgotten here": 1}
+    assert said(al) == ["Hello", "Hello"]
+    al.erase()
+    assert al.import_file(copy).messages == 2
+
+
+def test_a_corrected_message_stays_out_in_each_of_its_wordings(al, tmp_path):
+    rows = [{"id": "1", "content": one} for one in (ALARM, f"{ALARM} Or so.")]
+    for row in rows:
+        al.import_file(chat_file(tmp_path / "c.jsonl", row))
+    al.forget("1")
+    al.import_file([chat_file(tmp_path / f"{n}.jsonl", row) for n, row in enumerate(rows)])
+    assert said(al) == []
+
+
+def test_a_forgotten_messages_words_may_be_said_again(al, tmp_path):
+    first = [{"content": ALARM, "at": "2026-05-01T10:00"}, {"content": "Yes"}]
+    al.import_file(chat_file(tmp_path / "may.jsonl", *first))
+    al.forget(*al.thread("may").messages(), *al.thread("live").add(SECRET))
+    again = [{"content": ALARM, "at": "2026-06-01T10:00"}, {"content": "Yes"}, {"content": SECRET}]
+    assert al.import_file(chat_file(tmp_path / "june.jsonl", *again)).messages == 3
+
+
+def test_an_export_restores_the_copy_that_was_not_forgotten(al, tmp_path):
+    row = {"content": ALARM, "at": "2026-05-01T10:00"}
+    al.import_file([chat_file(tmp_path / f"{name}.jsonl", row) for name in "ab"])
+    al.forget(*al.thread("a").messages())
+    export = exported(al)
+    al.erase()
+    assert al.import_file(io.BytesIO(export.encode())).messages == 1

@@ -114,7 +114,8 @@ threads = _scoped(
     # Set if a caller holds the history too, where no removal reaches, and may send it again. It is
     # a hash of the id of the user's last message there.
     Column("held_up_to", BigInteger),
-    # A hash of the path of the file whose row numbers are its messages' ids; -1 for a transcript.
+    # A hash of the path of the file whose row numbers are its messages' ids; -1 for a transcript,
+    # and 0 for any other imported file.
     Column("origin", BigInteger),
     # JSON: how the history that a framework goes on from differs from the log.
     Column("history", Text),

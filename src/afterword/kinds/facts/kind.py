@@ -116,10 +116,23 @@ class FactKind(Kind):
 def _markers_of_notes(changes: Sequence[FactChangeRow]) -> Iterator[bytes]:
     """Yield a marker for each text that a Markdown file has given one of these facts."""
     imported = [(one.serial, json.loads(one.fields)) for one in changes if one.actor == "import"]
-    notes = {serial for serial, fields in imported if NOTE in (fields.get("metadata") or "")}
+    headings = {
+        serial: str(json.loads(fields["metadata"]).get("heading"))
+        for serial, fields in imported
+        if NOTE in (fields.get("metadata") or "")
+    }
     for serial, fields in imported:
-        if serial in notes and "text" in fields:
-            yield markers.of_note(versions.digest(fields["text"]))
+        if serial in headings and "text" in fields:
+            yield from markers_of_note(headings[serial], fields["text"])
+
+
+def markers_of_note(heading: str, text: str) -> list[bytes]:
+    """Return a note's marker, and that of its words under any other heading or file name."""
+    # A heading that a file repeats has a number, which its text lacks.
+    body = text.removeprefix(f"{heading}: ")
+    body = body if body != text else text.removeprefix(f"{heading.rpartition(' #')[0]}: ")
+    texts = [text, body] if len(body) >= markers.TELLING_LENGTH else [text]
+    return [markers.of_note(versions.digest(one)) for one in texts]
 
 
 def only_derived(transaction: Transaction, first: int, last: int) -> set[int]:

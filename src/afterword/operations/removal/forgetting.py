@@ -1,11 +1,12 @@
 """Forgets memories that the caller names, in one transaction."""
 
+import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any, Protocol, runtime_checkable
 
-from afterword.base import paths, validation
+from afterword.base import message_formats, paths, validation
 from afterword.core import ScopeHandle
 from afterword.errors import NotFoundError
 from afterword.kinds.kind import Kind, Removal, Target
@@ -14,7 +15,7 @@ from afterword.kinds.store.namespaces import store_path
 from afterword.operations.removal import pending, remains, replies
 from afterword.operations.removal.carrying_out import carry_out, stretches
 from afterword.records import Episode, Fact, Forgotten, Hit, InstructionVersion, Message, Source
-from afterword.storage.rows import MessageRow
+from afterword.storage.rows import MessageRow, RevisionRow
 from afterword.storage.tables import facts, markers, threads, transcripts
 from afterword.storage.transaction import Transaction
 
@@ -98,8 +99,24 @@ def _planned(transaction: Transaction, targets: Sequence[Target], with_sources: 
     for number in {row.thread for row in gone}:
         if (thread := threads.by_number(transaction, number)) and thread.title:
             markers.add(transaction, [markers.of_title(thread.name)])
+        if thread and thread.origin is not None and thread.origin >= 0:
+            imported = [row for row in gone if row.thread == number]
+            markers.add(transaction, _markers_of_imported(transaction, imported))
         threads.save(transaction, number, title=None)
     return Removal(stretches(spoken), named, covers_words=True)
+
+
+def _markers_of_imported(transaction: Transaction, rows: Sequence[MessageRow]) -> Iterator[bytes]:
+    """Yield the markers that keep these messages out of a copy of their file."""
+    for row in rows:
+        versions: list[MessageRow | RevisionRow] = [row]
+        versions += threads.revisions_of(transaction, row.serial, row.serial)
+        # A message that came with no time has that of its first storing.
+        is_timed = row.at not in {one.stored_at for one in versions}
+        for one in versions:
+            text = message_formats.view(json.loads(one.body)).text
+            if is_timed or len(text) >= markers.TELLING_LENGTH:
+                yield markers.of_imported(one.digest, one.at if is_timed else None)
 
 
 def _resolve(transaction: Transaction, wanted: Target) -> tuple[Kind, object]:

@@ -78,7 +78,7 @@ class Comparison:
                 if (thread := threads.find(transaction, name)) is None:
                     continue
                 origins = {thread.origin, self._origin}
-                if len(origins) > 1 and None not in origins:
+                if len(origins) > 1 and all(origins):
                     overlap.is_foreign, overlap.is_namesake = True, name == self._unchosen
                 for row in threads.by_ids(transaction, thread.number, messages):
                     _weigh(transaction, row, messages[row.id], overlap)

@@ -15,7 +15,7 @@ from typing import Any
 
 from afterword.base import validation
 from afterword.kinds.facts import remembering, versions
-from afterword.kinds.facts.kind import NOTE
+from afterword.kinds.facts.kind import NOTE, markers_of_note
 from afterword.kinds.facts.remembering import NewFact
 from afterword.kinds.facts.versions import Cause, Step
 from afterword.kinds.kind import Tally
@@ -54,10 +54,12 @@ def store_notes(
         if isinstance(one, ParsedNotes):
             own = stored.pop(one.file, {})
             for heading, text in one.sections.items():
-                if known := own.pop(heading, None):
-                    _follow(transaction, known, {"text": text}, datetime.now(UTC), tally)
-                else:
+                if heading not in own:
                     _add(transaction, one.file, heading, text, earlier, tally)
+                elif _would_bring_back(transaction, own[heading], heading, text):
+                    tally.count_forgotten()
+                else:
+                    _follow(transaction, own.pop(heading), {"text": text}, datetime.now(UTC), tally)
             gone = [row.serial for row in own.values()]
         else:
             deleted = (file for file in stored if file.startswith(f"{one.path}/"))
@@ -150,7 +152,9 @@ def _add(
 ) -> None:
     id, digest = _id(file, heading), versions.digest(text)
     places = map(markers.marker, {id, _id(earlier.path_of(file), heading)})
-    if markers.present(transaction, [*places, markers.of_note(digest)]):
+    # A note that is here may share its words with a forgotten one, and must still follow its file.
+    words = [markers.of_note(digest)] if earlier.twin(text) else markers_of_note(heading, text)
+    if markers.present(transaction, [*places, *words]):
         # It stays out of this file too, even once its section is edited.
         markers.add(transaction, [markers.marker(id)])
         return tally.count_forgotten()
@@ -170,6 +174,13 @@ def _add(
     id = secrets.token_hex(8) if facts.by_id(transaction, id) else id
     new = NewFact(text=text, metadata=metadata, read_dates=False, id=id)
     return tally.count("facts", remembering.remember(transaction, new, _IMPORT)[1])
+
+
+def _would_bring_back(transaction: Transaction, row: FactRow, heading: str, text: str) -> bool:
+    """Whether the words of a forgotten note have moved under the heading of this one."""
+    if text == row.text or not markers.present(transaction, markers_of_note(heading, text)):
+        return False
+    return bool(_last_import(facts.changes(transaction, [row.serial]))[0].get("text") != text)
 
 
 def _is_gone(file: Path) -> bool:

@@ -112,6 +112,7 @@ def _write(
                 following.store_row(transaction, one.fact, tally)
             elif isinstance(one, ParsedOrigin) and (row := threads.find(transaction, one.thread)):
                 threads.save(transaction, row.number, origin=one.origin)
+    threads.mark_imported(transaction, (one.thread for one in given if not one.stored_at))
     transcripts.mark(transaction, (one.thread for one in given if one.is_unique))
     if notes := [one for one in batch if isinstance(one, ParsedNotes | ParsedFolder)]:
         following.store_notes(transaction, notes, tally)

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from datetime import tzinfo
 
+from afterword.base import validation
 from afterword.kinds.kind import Parsed
 from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
 from afterword.operations.transfer.parsed import ParsedCopy
@@ -13,11 +15,12 @@ from afterword.storage.transaction import Transaction
 def without_removed(
     transaction: Transaction, batch: Sequence[Parsed], *, is_asked: bool
 ) -> list[Parsed]:
-    """Return the batch without what was forgotten, in whichever transcript it now stands.
+    """Return the batch without what was forgotten, in whichever file it now stands.
 
     What was deleted, pruned or erased stays out too, unless someone asked for this file's import.
     """
-    wanted = set(filter(None, map(_marker, batch)))
+    marked = [(one, _marker(one, transaction.zone)) for one in batch]
+    wanted = {marker for _, marker in marked if marker}
     gone = markers.present(transaction, wanted)
     if not is_asked:
         copies = [one for one in batch if isinstance(one, ParsedCopy)]
@@ -27,7 +30,7 @@ def without_removed(
         unwanted = (one for one in copies if markers.of_title(one.original_thread) in gone)
         gone |= {markers.in_any_thread(one.original) for one in unwanted}
     # A copy may be copied in turn, and a fork's title is made from the messages that it copied.
-    passed_on = {new for one in batch if _marker(one) in gone for new in _passed_on(one)}
+    passed_on = {new for one, marker in marked if marker in gone for new in _passed_on(one)}
     if is_asked:
         markers.add(transaction, passed_on)
     elif passed_on:
@@ -35,16 +38,19 @@ def without_removed(
     gone |= passed_on
     return [
         replace(one, title=None) if isinstance(one, ParsedThread) and is_gone else one
-        for one in batch
-        for is_gone in [_marker(one) in gone]
+        for one, marker in marked
+        for is_gone in [marker in gone]
         if not isinstance(one, ParsedCopy) and (isinstance(one, ParsedThread) or not is_gone)
     ]
 
 
-def _marker(parsed: Parsed) -> bytes | None:
+def _marker(parsed: Parsed, zone: tzinfo) -> bytes | None:
     match parsed:
         case ParsedMessage(is_unique=True, id=str(id)) | ParsedCopy(original=id):
             return markers.in_any_thread(id)
+        # An export names its threads, and must restore a copy that was not forgotten.
+        case ParsedMessage(stored_at=None, message=said):
+            return markers.of_imported(said.digest, said.at and validation.in_zone(said.at, zone))
         case ParsedThread():
             return markers.of_title(parsed.name)
     return None

@@ -3,6 +3,7 @@
 import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
+from datetime import UTC, datetime
 from itertools import islice
 
 from sqlalchemy import and_, bindparam, delete, select
@@ -10,6 +11,9 @@ from sqlalchemy import and_, bindparam, delete, select
 from afterword.storage.prepared import Prepared
 from afterword.storage.schema import episodes, facts, forgotten, instructions, messages, threads
 from afterword.storage.transaction import Transaction, own
+
+# A shorter text, such as "Tuesday", may well be said again about something else.
+TELLING_LENGTH = 12
 
 _ALL = select(forgotten.c.marker).where(own(forgotten))
 _AMONG = Prepared(_ALL.where(forgotten.c.marker.in_(bindparam("markers", expanding=True))))
@@ -32,6 +36,11 @@ def of_title(thread: str) -> bytes:
 def of_note(digest: bytes) -> bytes:
     """Mark an imported note by its text, which is all that it keeps when its file is moved."""
     return _of("note", digest.hex())
+
+
+def of_imported(digest: bytes, at: datetime | None) -> bytes:
+    """Mark an imported message by its words and time, which it keeps in a file of another name."""
+    return _of("imported", f"{digest.hex()} {at and at.astimezone(UTC)}")
 
 
 def _of(kind: str, name: str) -> bytes:

@@ -191,6 +191,15 @@ def quoting(transaction: Transaction) -> list[ThreadRow]:
     return every(ThreadRow, transaction.run(wanted))
 
 
+def mark_imported(transaction: Transaction, names: Iterable[str]) -> None:
+    """Give these threads the origin 0, which stands for any file, unless they have one."""
+    for name in set(names):
+        unmarked = threads.update().where(
+            own(threads), threads.c.name == name, threads.c.origin.is_(None)
+        )
+        transaction.run(unmarked.values(origin=0))
+
+
 def in_any_thread(transaction: Transaction, id: str) -> list[MessageRow]:
     return every(
         MessageRow,

@@ -87,6 +87,14 @@ def test_a_link_is_settled_and_refusals_are_listed(location, with_model):
     assert as_json("learning", "--profile", "false", *at)["profile"] is None
 
 
+def test_prune_takes_every_scope_only_if_the_root_is_named(location):
+    with Memory(location, encoder=False) as memory:
+        memory.scope("al").thread("t").add({"role": "user", "content": "Hi", "at": "2020-01-01"})
+    prune = ("prune", "--days", "1", "--db", location)
+    assert "Name the scope" in afterword(*prune, status=1)
+    assert as_json(*prune, "--scope", "/")["messages"] == 1
+
+
 def test_facts_change_and_are_removed(location):
     at = ("--db", location, "--scope", "al")
     paris = as_json("remember", "Lives in Paris", "--key", "home", "--at", "2026-01-01", *at)["id"]

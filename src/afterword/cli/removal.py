@@ -112,7 +112,7 @@ def prune(
     as_json: Json = False,
 ) -> None:
     """Remove old messages from a scope and its descendants, and keep the facts."""
-    with open_scope(db, scope) as opened:
+    with open_scope(db, named_scope(scope, "the scope to prune")) as opened:
         gone = opened.prune(timedelta(days=days), dry_run=dry_run)
     _show("Would remove" if dry_run else "Removed", gone, as_json)
 

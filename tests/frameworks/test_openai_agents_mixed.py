@@ -22,7 +22,7 @@ from helpers import texts, user
 from mixed_turns import check_log, check_prompts, check_withheld, plan, seeds
 from traces import WORD, traces
 
-from afterword.openai.agents import Session
+from afterword.openai.agents import Session, memory_tools
 
 KINDS = [
     "plain", "tool", "retry", "cancel", "handoff", "nested handoff", "guardrail",
@@ -244,3 +244,63 @@ def test_a_conversation_that_the_provider_holds_gets_its_tools_output(al, held):
     Runner.run_sync(Agent("a", model=model, tools=[look]), "Look", run_config=config, **held)
     assert [one["output"] for one in model.calls[-1].input] == ["Seen"]
     assert all("Is deaf" in call.system_instructions for call in model.calls)
+
+
+def run_to_the_end(agent, text, session, streams, base=None):
+    async def run():
+        options = {"session": session, "run_config": session.run_config(base)}
+        if not streams:
+            await Runner.run(agent, text, **options)
+            return
+        async for _ in Runner.run_streamed(agent, text, **options).stream_events():
+            pass
+
+    asyncio.run(run())
+
+
+def judging(trips, seconds):
+    async def judge(*_):
+        await asyncio.sleep(seconds)
+        return GuardrailFunctionOutput(None, trips)
+
+    return [InputGuardrail(judge)]
+
+
+@pytest.mark.parametrize("streams", [False, True])
+@pytest.mark.parametrize("trips", [False, True])
+def test_a_memory_tool_waits_for_a_parallel_guardrail(al, trips, streams):
+    call = function_call("remember", {"fact": "Keeps bees"}, call_id="c")
+    model = ScriptedModel([[call], [assistant_message("Done.")]])
+    agent = Agent("a", model=model, tools=memory_tools(), input_guardrails=judging(trips, 0.4))
+    with suppress(InputGuardrailTripwireTriggered):
+        run_to_the_end(agent, "I keep bees.", Session(al.thread("t")), streams)
+    assert texts(al.facts()) == ["Keeps bees"] * (not trips)
+    assert al.thread("t").messages()[0].withheld == trips
+
+
+@pytest.mark.parametrize("streams", [False, True])
+@pytest.mark.parametrize("trips", [False, True])
+def test_a_parallel_guardrails_verdict_holds_when_the_model_fails(al, trips, streams):
+    async def fail(_):
+        await asyncio.sleep(0.1)
+        raise ConnectionError
+
+    model = ScriptedModel([ModelStep.respond(fail)])
+    agent = Agent("a", model=model, input_guardrails=judging(trips, 0.02))
+    with pytest.raises((ConnectionError, InputGuardrailTripwireTriggered)):
+        run_to_the_end(agent, "I am vegan.", Session(al.thread("t")), streams)
+    assert [one.withheld for one in al.thread("t").messages()] == [trips]
+
+
+@pytest.mark.parametrize("streams", [False, True])
+@pytest.mark.parametrize("rewrites", [False, True])
+def test_what_an_input_callback_adds_is_in_the_history_and_not_in_the_log(al, rewrites, streams):
+    def summarise(history, new):
+        return [user("So far: I am vegan."), *history[-1:], *([user("***")] if rewrites else new)]
+
+    session, agent = Session(al.thread("t")), answering("One.", "Two.")
+    run_to_the_end(agent, "Hi", session, streams)
+    run_to_the_end(agent, "More", session, streams, RunConfig(session_input_callback=summarise))
+    asked = "***" if rewrites else "More"
+    assert texts(al.thread("t").messages()) == ["Hi", "One.", asked, "Two."] and not al.profile()
+    assert asyncio.run(session.get_items())[2:4] == [user("So far: I am vegan."), user(asked)]

@@ -15,6 +15,7 @@ from pydantic_ai import (
     ModelMessagesTypeAdapter,
     ModelRequest,
     ModelResponse,
+    ModelRetry,
     RunContext,
     TextPart,
     Tool,
@@ -280,3 +281,94 @@ def test_an_agent_that_a_tool_runs_remembers_and_records_nothing(al):
     model = replying(ToolCallPart("expert", {}, "c"))
     Agent(model, tools=[expert], capabilities=[MemoryCapability(al)]).run_sync("Ask")
     assert "Is deaf" in prompts[0] and len(al.threads()) == 1 and not al.recall("vegan chef")
+
+
+@pytest.mark.parametrize("holds", [False, True])
+def test_a_prompt_that_is_refused_twice_is_logged_and_withheld_twice(al, holds):
+    class Guard(AbstractCapability):
+        async def before_model_request(self, ctx, request_context):
+            if ctx.prompt == "Bad":
+                raise SkipModelRequest(ModelResponse([TextPart("No.")]))
+            return request_context
+
+    agent, history = Agent(replying(), capabilities=[MemoryCapability(al), Guard()]), None
+    for prompt in ("Bad", "Bad", "Hi"):
+        result = agent.run_sync(prompt, conversation_id="t", message_history=history)
+        history = result.all_messages() if holds else None
+    assert [one.withheld for one in al.thread("t").messages()] == [True] * 4 + [False] * 2
+
+
+@pytest.mark.parametrize("in_tool", [False, True], ids=["in a stream", "in a tool"])
+def test_a_prompt_that_timed_out_is_sent_and_logged_once(al, in_tool):
+    async def slow():
+        limit.reschedule(asyncio.get_running_loop().time() + 0.3)
+        await asyncio.Event().wait()
+
+    async def stream(messages, _):
+        yield "Part"
+        await slow()
+
+    async def pay():
+        return "Paid"
+
+    async def first_try():
+        nonlocal limit
+        async with asyncio.timeout(None) as limit:
+            if in_tool:
+                await agent.run("Pay rent", conversation_id="t")
+            async with agent.run_stream("Pay rent", conversation_id="t") as result:
+                await result.get_output()
+
+    limit, prompts = None, []
+    calls = ModelResponse([ToolCallPart("pay", {}, "p"), ToolCallPart("slow", {}, "s")])
+    model = FunctionModel(lambda *_: calls, stream_function=stream)
+    agent = Agent(model, tools=[pay, slow], capabilities=[MemoryCapability(al)])
+    with pytest.raises(TimeoutError):
+        asyncio.run(first_try())
+    agent.run_sync("Pay rent", conversation_id="t", model=replying(prompts=prompts))
+    steps = ["pay({})\nslow({})", "Paid"] if in_tool else ["Part"]
+    assert texts(al.thread("t").messages()) == ["Pay rent", *steps, "Fine."]
+    assert prompts[0].count("'Pay rent'") == 1
+
+
+def test_a_prompt_that_comes_with_an_approval_is_retried_as_one(al):
+    paid, prompts = [], []
+    tool = Tool(lambda: paid.append(1) or "Paid", name="pay", requires_approval=True)
+    model = replying(ToolCallPart("pay", {}, "c"), ModelHTTPError(503, "scripted"), prompts=prompts)
+    outputs = [str, DeferredToolRequests]
+    agent = Agent(model, tools=[tool], output_type=outputs, capabilities=[MemoryCapability(al)])
+    agent.run_sync("Pay it", conversation_id="t")
+    for _ in range(2):
+        with suppress(ModelHTTPError):
+            approved = DeferredToolResults(approvals={"c": True})
+            agent.run_sync("Thanks", deferred_tool_results=approved, conversation_id="t")
+    assert paid == [1] and prompts[-1].count("'Thanks'") == prompts[-1].count("'Paid'") == 1
+    assert texts(al.thread("t").messages())[2:] == ["Paid", "Thanks", "Fine."]
+
+
+@pytest.mark.parametrize("error", [ConnectionError, TimeoutError])
+def test_a_lost_connection_withholds_nothing_and_a_retry_has_one_system_prompt(al, error):
+    agent, times = Agent(replying(error()), capabilities=[MemoryCapability(al)]), iter("12")
+    agent.system_prompt(lambda: f"It is {next(times)} pm.")
+    with pytest.raises(error):
+        agent.run_sync("I am vegan.", conversation_id="t")
+    assert "vegan" in str(al.profile())
+    agent.run_sync("I am vegan.", conversation_id="t")
+    assert texts(al.thread("t").messages()) == ["It is 2 pm.", "I am vegan.", "Fine."]
+
+
+@pytest.mark.parametrize("error", [Blocked(), ModelRetry("Do not say plum.")])
+def test_output_that_a_validator_rejects_is_withheld(al, error):
+    model = replying(TextPart("The code is plum."), ToolCallPart("remember", {"fact": "Is new"}))
+    agent = Agent(model, capabilities=[MemoryCapability(al, tools=True)])
+
+    @agent.output_validator
+    def check(output):
+        if "plum" in output:
+            raise error
+        return output
+
+    with suppress(Blocked):
+        agent.run_sync("What is the code?", conversation_id="t")
+    assert all(one.withheld == ("plum" in one.text) for one in al.thread("t").messages())
+    assert texts(al.facts()) == ["Is new"] * isinstance(error, ModelRetry)

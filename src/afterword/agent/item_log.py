@@ -2,17 +2,18 @@
 
 import json
 import secrets
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
-from itertools import groupby
+from itertools import compress, groupby
 from typing import Any
 
 from afterword.agent import fencing
 from afterword.agent.fencing import Fence
 from afterword.agent.recording import UNRECORDED
-from afterword.base import message_formats, quotation
+from afterword.base import masking, message_formats, quotation
 from afterword.core import ScopeHandle
 from afterword.errors import NotFoundError
 from afterword.kinds.kind import Target
@@ -43,6 +44,10 @@ class ItemLog:
     # The serials of input that is withheld until it is known to have passed the guardrails.
     _unchecked: Sequence[int] = ()
     _has_passed: bool = False
+    # A guardrail that runs beside the model may pass while items are being added.
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+    # Items that the application put beside the run's input, such as a summary.
+    made_up: Sequence[Fields] = ()
     # The history that a wrapper has cleared, and is about to put a shorter one in place of.
     _cleared: list[Numbered] | None = None
 
@@ -58,7 +63,7 @@ class ItemLog:
 
     def history(self, count: int | None) -> list[Numbered]:
         """Return what `latest` does, inside the fence of the exchange under way."""
-        self._cleared = None
+        self._cleared, self.made_up = None, ()
         with self.fenced():
             return self.latest(count)
 
@@ -89,6 +94,10 @@ class ItemLog:
 
     def add(self, items: Sequence[Any], *, in_run: bool) -> None:
         """Append items. A run's input is withheld until it has `passed`, or is answered."""
+        with self._lock:
+            self._add(items, in_run)
+
+    def _add(self, items: Sequence[Any], in_run: bool) -> None:
         if self._cleared is not None:
             self.replace(items, self._cleared)
             self._cleared = None
@@ -96,7 +105,9 @@ class ItemLog:
         # An item's own id cannot name it: the Agents SDK gives one id to every item that it makes
         # from a chat completion, and it may add an item again after it has popped it.
         entries = [replace(one, id=secrets.token_hex(8)) for one in log.entries(list(items))]
-        entries = list(map(self.scope.core.storable, entries))
+        made_up = set(map(_likeness, self.made_up))
+        is_said = [not made_up or _likeness(item) not in made_up for item in items]
+        entries = list(map(self.scope.core.storable, compress(entries, is_said)))
         if not entries:
             return
         has_input = any(one.message.view.voice in ("user", "system") for one in entries)
@@ -121,15 +132,42 @@ class ItemLog:
                 threads.save(transaction, thread.number, held_up_to=0)
                 if fence.has_lost_anything(self.scope.labels):
                     quoting.blank_before(transaction, thread)
+                elif not all(is_said):
+                    self._insert(transaction, thread.number, items, is_said, done.rows[0].serial)
             appending.after_addition(self.scope.core, transaction, done)
         self._unchecked = [row.serial for row in done.rows] if is_unchecked else ()
 
-    def passed(self) -> None:
-        """Note that no guardrail can block the run's input any more."""
-        unchecked, self._unchecked, self._has_passed = self._unchecked, (), True
-        if unchecked:
-            with self.fenced(), self.scope.alone.writing() as transaction:
-                withholding.release(self.scope.core, transaction, stretches(unchecked))
+    def _insert(
+        self,
+        transaction: Transaction,
+        thread: int,
+        items: Sequence[Any],
+        is_said: Sequence[bool],
+        first: int,
+    ) -> None:
+        """Put the made-up items in the history, among those that were logged from `first` on."""
+        history = working_history.read(transaction, thread)
+        added = [
+            (
+                first - 1 + sum(is_said[:at]),
+                masking.masked_json(item) if self.scope.core.masks_secrets else item,
+            )
+            for at, item in enumerate(items)
+            if not is_said[at]
+        ]
+        working_history.save(
+            transaction, thread, replace(history, inserted=[*history.inserted, *added])
+        )
+
+    def passed(self, exchange: Fence | None) -> None:
+        """Note that no guardrail can block the input any more, unless that exchange has ended."""
+        with self._lock:
+            if exchange is not self.fence:
+                return
+            unchecked, self._unchecked, self._has_passed = self._unchecked, (), True
+            if unchecked:
+                with self.fenced(), self.scope.alone.writing() as transaction:
+                    withholding.release(self.scope.core, transaction, stretches(unchecked))
 
     def clear(self) -> None:
         """Empty the history and leave the log. The next items are taken for a compaction of it."""

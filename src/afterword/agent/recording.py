@@ -102,7 +102,21 @@ class Custody:
     places_before: Callable[[datetime], Collection[int]] = lambda _: ()
 
 
-_CALLERS = Custody()
+@dataclass(frozen=True, slots=True)
+class Provenance:
+    """What an adapter has seen of where a history's messages came from, by their places."""
+
+    # The run itself made these, so they are no copy of a logged message with the same words.
+    new: Collection[int] = ()
+    # Nobody said these, unless the log has them.
+    made_up: Collection[int] = ()
+    # A check turned these down, so they are logged as withheld.
+    rejected: Collection[int] = ()
+    # Whether the run ended before any model call, so that a new last exchange is withheld.
+    is_blocked: bool = False
+
+
+_CALLERS, _UNSEEN = Custody(), Provenance()
 
 
 class Recorder(Generic[Live]):
@@ -131,14 +145,13 @@ class Recorder(Generic[Live]):
         after_write: AfterWrite,
         encode: bool,
         custody: Custody = _CALLERS,
-        is_blocked: bool = False,
+        provenance: Provenance = _UNSEEN,
     ) -> list[int]:
         """Returns each message's serial. With a checkpointer, what left the state is set aside.
 
         Unless `encode`, answers wait for the thread's next record or for a recall. Messages
         that were removed are not recorded again, and get `LEFT_OUT`. If a removal has come into the
-        exchange under way, this raises `RemovedError`. If the run `is_blocked` before any model
-        call, a new last exchange is withheld.
+        exchange under way, this raises `RemovedError`.
         """
         mirror = self._mirror((scope.labels, name))
         fence = fencing.current(scope.core.database) or self._fence(mirror, scope, name, messages)
@@ -146,12 +159,19 @@ class Recorder(Generic[Live]):
         with observing.operation("agent.record", scope.labels, lambda: fence):
             with fence.applied():
                 serials = self._write(
-                    mirror, scope, name, messages, checkpointed, after_write, custody, is_blocked
+                    mirror, scope, name, messages, checkpointed, after_write, custody, provenance
                 )
             if encode and (after := mirror.unencoded_after) is not None:
                 mirror.unencoded_after = None
                 _encode(scope, after)
         return serials
+
+    def logged(self, scope: ScopeHandle, name: str) -> set[str]:
+        """Return the ids of the messages in a thread's log."""
+        mirror = self._mirror((scope.labels, name))
+        with mirror.lock, scope.reading() as transaction:
+            mirror.catch_up(transaction, threads.find(transaction, name))
+            return set(mirror.logged)
 
     def removed(
         self, scope: ScopeHandle, name: str, messages: Sequence[Live], custody: Custody
@@ -200,7 +220,7 @@ class Recorder(Generic[Live]):
         checkpointed: bool,
         after_write: AfterWrite,
         custody: Custody,
-        is_blocked: bool,
+        provenance: Provenance,
     ) -> list[int]:
         marks = self._marks(scope, messages)
         with mirror.lock:
@@ -209,7 +229,10 @@ class Recorder(Generic[Live]):
                 removal = None if custody.is_stored_here else _last_removal(transaction, name)
                 if fence := fencing.current(scope.core.database):
                     fence.check(transaction.connection)
-            serials, unwritten = _known(self._reader, mirror, messages, marks, checkpointed)
+            serials, unwritten = _known(
+                self._reader, mirror, messages, marks, checkpointed, provenance.new
+            )
+            unwritten = [at for at in unwritten if serials[at] or at not in provenance.made_up]
             start = exchange_start(self._reader, messages)
             if serials[start : start + 2] == [LEFT_OUT] * 2 and not any(map(is_message, serials)):
                 raise _request_is_gone()
@@ -220,9 +243,7 @@ class Recorder(Generic[Live]):
             if not unwritten and not (checkpointed and thread and _moved(mirror, thread, serials)):
                 return serials
             entries = [scope.core.storable(_entry(self._reader, messages[at])) for at in unwritten]
-            if is_blocked and start in unwritten and not serials[start]:
-                placed = zip(unwritten, entries, strict=True)
-                entries = [replace(one, withheld=at >= start) for at, one in placed]
+            entries = _with_marks(dict(zip(unwritten, entries, strict=True)), serials, provenance)
             # The recall that follows needs the user's message encoded, so that costs nothing more.
             early = [one for one in entries if one.message.view.voice == "user"]
             hand_over = scope.core.encoding.ahead(log.searched_texts(early))
@@ -282,12 +303,27 @@ def _encode(scope: ScopeHandle, after: int) -> None:
         encode()
 
 
+def _with_marks(
+    entries: dict[int, log.Entry], serials: Sequence[int], provenance: Provenance
+) -> list[log.Entry]:
+    """Mark what was rejected as withheld, and a blocked run's input with all that follows it."""
+    asked = {at for at in entries if entries[at].message.view.voice == "user" and not serials[at]}
+    start = max(asked) if asked and provenance.is_blocked else len(serials)
+    while provenance.is_blocked and start - 1 in asked:
+        start -= 1
+    return [
+        replace(one, withheld=at >= start or at in provenance.rejected)
+        for at, one in entries.items()
+    ]
+
+
 def _known(
     reader: MessageReader[Live],
     mirror: _Mirror,
     messages: Sequence[Live],
     marks: list[int],
     checkpointed: bool,
+    new: Collection[int] = (),
 ) -> tuple[list[int], list[int]]:
     """Each message's serial as far as the log has it, and the places of those to be written."""
     ids, logged = list(map(reader.id, messages)), mirror.logged
@@ -299,10 +335,13 @@ def _known(
         elif not reader.is_summary(messages[place]):
             unwritten.append(place)
             # With no checkpointer, a history that is sent again gets new ids each time.
-            if not serials[place] and not (ids[place] and checkpointed):
+            if not serials[place] and not (ids[place] and checkpointed) and place not in new:
                 nameless.append(place)
     if nameless:
-        matched = _by_content(mirror, exchange_start(reader, messages), marks, serials, nameless)
+        start = exchange_start(reader, messages)
+        matched = _by_content(
+            mirror, len(marks) if start in new else start, marks, serials, nameless
+        )
         serials = [matched.get(place, serial) for place, serial in enumerate(serials)]
         unwritten = [place for place in unwritten if place not in matched]
     return serials, unwritten

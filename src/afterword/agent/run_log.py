@@ -3,19 +3,21 @@
 So a run that fails, or whose process dies, leaves its words in the log and not in the next prompt.
 """
 
+import json
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from afterword.core import ScopeHandle
-from afterword.kinds.threads import working_history
+from afterword.base import message_formats
+from afterword.core import Core, ScopeHandle
+from afterword.kinds.threads import log, working_history
 from afterword.kinds.threads.working_history import Numbered, WorkingHistory, stretches
-from afterword.operations import withholding
+from afterword.operations import appending, withholding
 from afterword.storage import addresses
 from afterword.storage.rows import MessageRow
-from afterword.storage.tables import threads
+from afterword.storage.tables import threads, withheld
 from afterword.storage.transaction import Transaction
 
-__all__ = ["RunLog", "Transaction", "WorkingHistory", "read"]
+__all__ = ["RunLog", "Transaction", "WorkingHistory", "copy", "read", "withhold_replies"]
 
 
 def read(scope: ScopeHandle, name: str) -> tuple[list[MessageRow], WorkingHistory]:
@@ -26,6 +28,27 @@ def read(scope: ScopeHandle, name: str) -> tuple[list[MessageRow], WorkingHistor
             return [], WorkingHistory()
         rows = list(threads.in_order(reading, thread.number))
         return rows, working_history.read(reading, thread.number)
+
+
+def copy(core: Core, source: str, target: str, writing: Transaction) -> None:
+    """Copy a thread's log. What is withheld in it is withheld in the copy."""
+    if (thread := threads.find(writing, source)) is None:
+        return
+    if withheld.is_private(writing, thread.number):
+        withholding.make_private(core, target, writing)
+    hidden, entries = withheld.stretches(writing), []
+    for row in threads.in_order(writing, thread.number):
+        message = message_formats.accept(json.loads(row.body))
+        message = replace(message, shape=row.shape, at=row.at, metadata=row.metadata)
+        is_hidden = addresses.is_within(row.serial, hidden)
+        entries.append(log.Entry(row.id, message, learned=row.learned, withheld=is_hidden))
+    appending.after_addition(core, writing, log.append(writing, target, entries))
+
+
+def withhold_replies(core: Core, writing: Transaction, request: int, new: Iterable[int]) -> None:
+    """Withhold new replies if their request is withheld, since a refusal may quote it."""
+    if addresses.is_within(request, withheld.stretches(writing)):
+        withholding.withhold(core, writing, stretches(new))
 
 
 class RunLog:

@@ -129,12 +129,13 @@ class MemoryTools:
             interrupted.refuse_reply(transaction, self.thread)
         hidden = withheld.stretches(transaction)
         if (thread and withheld.is_private(transaction, thread.number)) or (
-            serials and addresses.is_within(serials[-1], hidden)
+            serials and addresses.is_within(serials[0], hidden)
         ):
             raise InvalidInputError(
                 "This conversation is private, so it changes nothing that is remembered."
             )
-        return serials
+        # The model's last answer may be one that a check rejected.
+        return [one for one in serials if not addresses.is_within(one, hidden)]
 
     def _exchange(self, transaction: Transaction) -> tuple[ThreadRow | None, list[int]]:
         """The recorded thread, and the serials of the user's last message and the call after it."""

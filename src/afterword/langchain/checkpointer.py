@@ -6,6 +6,7 @@ import threading
 from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -23,6 +24,7 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.constants import START
 from langgraph.types import Command
 
+from afterword.agent import run_log
 from afterword.agent.fencing import Fence
 from afterword.api.handles import Home, handle_of
 from afterword.api.persistence import Caller, Graph, PartCache, owners
@@ -371,7 +373,7 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
                 Checkpoints(graph, self.serde).remove_runs(runs)
 
     def copy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        """Copy a thread's checkpoints to a new thread in the same scope.
+        """Copy a thread's checkpoints and log to a new thread in the same scope.
 
         Args:
             source_thread_id: The id of the thread to copy.
@@ -382,7 +384,9 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
             InvalidInputError: The target exists already.
         """
         source, target = _names([source_thread_id, target_thread_id], "thread")
-        owners.copy(self._base, source, target)
+        owners.copy(
+            self._base, source, target, partial(run_log.copy, self._base.core, source, target)
+        )
 
     def get_next_version(self, current: Any, channel: None) -> Any:
         """Give a channel's next version. LangGraph calls this.

@@ -1,28 +1,56 @@
 """Memory for `create_agent`."""
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from typing import Any
+from contextlib import contextmanager, suppress
+from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import (
     AgentMiddleware,
+    AgentState,
     ModelRequest,
     ModelResponse,
     ToolCallRequest,
 )
-from langchain_core.messages import SystemMessage, ToolMessage
+from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.messages import BaseMessage, SystemMessage, ToolMessage
 from langgraph.types import Command
 
 from afterword.agent.corrections import Correction
 from afterword.agent.prompt import DEFAULT_EPISODES, PromptSettings
+from afterword.agent.run_log import RunLog
 from afterword.api.handles import Home
 from afterword.api.scope import Scope
 from afterword.base.threads import to_writer_thread
+from afterword.errors import RemovedError
 from afterword.langchain import reviews, scoping
-from afterword.langchain.runs import Runs
+from afterword.langchain.model_calls import ModelCalls
+from afterword.langchain.runs import Recorded, Runs
 from afterword.langchain.tools import current_log, tools_within
 
 ToolResult = ToolMessage | Command[Any]
+_INPUT = "afterword_input"
+
+
+class _State(AgentState[Any]):
+    # The ids of the latest run's input. They are in the state so that they outlast a failed run.
+    afterword_input: NotRequired[Annotated[list[str], PrivateStateAttr]]
+
+
+class _Request(ModelCalls):
+    """The user's input on its way to the model. After the exchange's first step, there is none."""
+
+    def __init__(self, recorded: Recorded) -> None:
+        places = recorded.unanswered()
+        super().__init__(recorded.messages[places[0]].id if places else None)
+        self._log = RunLog(recorded.scope, recorded.thread)
+        self._serials = [recorded.serials[at] for at in places]
+
+    def is_blocked_by(self, outcome: Sequence[BaseMessage] | Exception) -> bool:
+        return bool(self._serials) and self.is_refusal(outcome)
+
+    def withhold(self) -> None:
+        with suppress(RemovedError):
+            self._log.withhold(self._serials)
 
 
 @contextmanager
@@ -53,6 +81,8 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         profile: Whether to send the user's profile, such as their preferences, unasked.
     """
 
+    state_schema = _State
+
     def __init__(
         self,
         memory: Home,
@@ -71,15 +101,15 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         self.tools = tools_within(self._runs.base) if tools else []
 
     def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
-        """Check that the run names a scope that may use its thread.
+        """Check that the run names a scope that may use its thread, and note its input.
 
         Args:
             state: The agent's state.
             runtime: LangGraph's runtime, which is not read.
 
         Returns:
-            An update that takes removed messages out of the state, if another library's
-                checkpointer still holds any.
+            An update with the ids of the run's input. It also takes removed messages out of the
+                state, if another library's checkpointer still holds any.
 
         Raises:
             InvalidInputError: The run names no scope, or its thread belongs to another.
@@ -89,7 +119,8 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         is_outermost = "|" not in settings.get("checkpoint_ns", "")
         scope = scoping.resolve(self._runs.base, settings, starting=is_outermost)
         update = self._runs.without_removed(scope, state["messages"]) if is_outermost else []
-        return {"messages": update} if update else None
+        asked = self._runs.begin(scope, state["messages"], state.get(_INPUT))
+        return {_INPUT: asked} | ({"messages": update} if update else {})
 
     def wrap_model_call(
         self,
@@ -105,7 +136,17 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         Returns:
             The handler's response.
         """
-        return handler(self._with_memory(request))
+        request, asked = self._with_memory(request)
+        try:
+            with asked.watched():
+                response = handler(request)
+        except Exception as error:
+            if asked.is_blocked_by(error):
+                asked.withhold()
+            raise
+        if asked.is_blocked_by(response.result):
+            asked.withhold()
+        return response
 
     def wrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], ToolResult]
@@ -133,7 +174,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
             runtime: LangGraph's runtime, which is not read.
         """
         # A request that is new here never reached the model: a guardrail ended the run.
-        self._runs.record(state["messages"], None, is_blocked=True)
+        self._runs.record(state["messages"], None, is_blocked=True, asked=state.get(_INPUT))
 
     async def abefore_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
         """The asyncio twin of `before_agent`, with the same arguments."""
@@ -145,7 +186,17 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
         """The asyncio twin of `wrap_model_call`, with the same arguments."""
-        return await handler(await to_writer_thread(self._with_memory, request))
+        request, asked = await to_writer_thread(self._with_memory, request)
+        try:
+            with asked.watched():
+                response = await handler(request)
+        except Exception as error:
+            if asked.is_blocked_by(error):
+                await to_writer_thread(asked.withhold)
+            raise
+        if asked.is_blocked_by(response.result):
+            await to_writer_thread(asked.withhold)
+        return response
 
     async def awrap_tool_call(
         self, request: ToolCallRequest, handler: Callable[[ToolCallRequest], Awaitable[ToolResult]]
@@ -161,16 +212,17 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         """The asyncio twin of `after_agent`, with the same arguments."""
         await to_writer_thread(self.after_agent, state, runtime)
 
-    def _with_memory(self, request: ModelRequest[Any]) -> ModelRequest[Any]:
+    def _with_memory(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], _Request]:
         """Record the state, and return the request with what is remembered added to it.
 
         Every `before_model` hook has run by now, so what is recorded has already been redacted.
         """
         # The model need not wait while the messages that it is about to see are encoded.
-        recorded = self._runs.record(request.state["messages"], None, encode=False)
+        state: Any = request.state
+        recorded = self._runs.record(state["messages"], None, encode=False, asked=state.get(_INPUT))
         messages: list[Any] = self._runs.context(recorded, request.messages, request.system_message)
         system = messages.pop(0) if messages and isinstance(messages[0], SystemMessage) else None
-        return request.override(messages=messages, system_message=system)
+        return request.override(messages=messages, system_message=system), _Request(recorded)
 
     def _record_call(self, request: ToolCallRequest) -> None:
         """Record the state up to the message that makes this tool call.
@@ -179,7 +231,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         """
         messages = request.state["messages"]
         if found := reviews.call_named(messages, request.tool_call["id"]):
-            self._runs.record(messages[: found[0] + 1], None)
+            self._runs.record(messages[: found[0] + 1], None, asked=request.state.get(_INPUT))
 
     def _keep_edit(self, request: ToolCallRequest) -> None:
         messages, id = request.state["messages"], request.tool_call["id"]
@@ -190,5 +242,8 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
                 edited = answer.get("edited_action", edited)
         if edited and (found := reviews.call_named(messages, id)):
             self._runs.correct(
-                messages[: found[0] + 1], Correction.checked(found[1], edited, None), None
+                messages[: found[0] + 1],
+                Correction.checked(found[1], edited, None),
+                None,
+                request.state.get(_INPUT),
             )

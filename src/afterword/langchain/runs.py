@@ -1,18 +1,19 @@
 """Hands a run's messages to `agent`. `GraphMemory` and `MemoryMiddleware` both use this."""
 
 import operator
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from itertools import takewhile
 from typing import Any
 
 from langchain_core.messages import BaseMessage, RemoveMessage, SystemMessage, convert_to_messages
 from langchain_core.runnables import RunnableConfig
 
-from afterword.agent import corrections, recording
+from afterword.agent import corrections, recording, run_log
 from afterword.agent.corrections import Correction
 from afterword.agent.prompt import PromptSettings
-from afterword.agent.recording import UNRECORDED, Custody, Recorder
+from afterword.agent.recording import UNRECORDED, Custody, Provenance, Recorder
 from afterword.agent.tools import RECALL_REMOVED
 from afterword.api.handles import Home, handle_of
 from afterword.api.memory import other_scopes
@@ -73,6 +74,12 @@ class Recorded:
         start = max((at for at, one in enumerate(earlier) if one.type == "human"), default=0)
         return earlier[start].text if earlier else "", self.serials[start:stop]
 
+    def unanswered(self) -> list[int]:
+        """Return the places of the user's logged messages that nothing has answered yet."""
+        places = reversed(range(len(self.messages)))
+        last = takewhile(lambda at: self.messages[at].type not in ("ai", "tool"), places)
+        return [at for at in last if self.messages[at].type == "human" and self.serials[at] > 0]
+
 
 def _as_messages(given: Any) -> Sequence[BaseMessage]:
     if isinstance(given, Mapping) or not isinstance(given, list | tuple):
@@ -111,16 +118,23 @@ class Runs:
         *,
         encode: bool = True,
         is_blocked: bool = False,
+        asked: Collection[str] | None = None,
     ) -> Recorded:
+        """Record a state's messages. `asked` has the ids of the run's input, if those are known."""
         messages, settings = _as_messages(given), scoping.settings(config)
         scope = scoping.resolve(self.base, settings)
         name = scoping.log_name(settings, messages)
-        # An agent that a tool runs is spoken to by another model, not by the user.
-        outer = str(settings.get("checkpoint_ns") or "").split("|")[:-1]
-        if not self._records or any(step.startswith("tools:") for step in outer):
+        if not self._is_recorded(settings):
             return Recorded(scope, name, messages, [UNRECORDED] * len(messages))
 
-        def keep_rejections(transaction: Any, serials: Sequence[int], new: Sequence[int]) -> None:
+        def after_write(transaction: Any, serials: Sequence[int], new: Sequence[int]) -> None:
+            places = reversed(range(len(messages)))
+            start = next(
+                (at for at in places if messages[at].type == "human" and serials[at]), None
+            )
+            if start is not None:
+                replies = [serials[at] for at in new if at > start]
+                run_log.withhold_replies(scope.core, transaction, serials[start], replies)
             for place in new:
                 if found := reviews.rejection(messages, place):
                     exchange = Recorded(scope, name, messages, serials).exchange_up_to(place + 1)
@@ -131,12 +145,64 @@ class Runs:
             name,
             messages,
             checkpointed=bool(settings.get("__pregel_checkpointer")),
-            after_write=keep_rejections,
+            after_write=after_write,
             encode=encode,
-            is_blocked=is_blocked,
+            provenance=Provenance(
+                made_up=self._made_up(scope, name, messages, asked), is_blocked=is_blocked
+            ),
             custody=_custody(settings, messages),
         )
         return Recorded(scope, name, messages, serials)
+
+    def _is_recorded(self, settings: Mapping[str, Any]) -> bool:
+        # An agent that a tool runs is spoken to by another model, not by the user.
+        outer = str(settings.get("checkpoint_ns") or "").split("|")[:-1]
+        return self._records and not any(step.startswith("tools:") for step in outer)
+
+    def _made_up(
+        self,
+        scope: ScopeHandle,
+        name: str,
+        messages: Sequence[BaseMessage],
+        asked: Collection[str] | None,
+    ) -> set[int]:
+        """Return the places of the human messages that are not the run's input."""
+        if asked is None:
+            return set()
+        humans = {at: one.id for at, one in enumerate(messages) if one.type == "human" and one.id}
+        others = [at for at, id in humans.items() if id not in asked]
+        # Input that left the state before it was logged was rewritten, as the last of them.
+        if gone := set(asked).difference(humans.values()):
+            others = others[: -len(gone - self._recorder.logged(scope, name)) or None]
+        return set(others)
+
+    def begin(
+        self, scope: ScopeHandle, given: Sequence[Any], earlier: Sequence[str] | None
+    ) -> list[str]:
+        """Return the ids of a run's input: the human messages after the last one that is logged.
+
+        `earlier` has those of the run before. If the log lacks them, an error kept them from the
+        model, as a guardrail's does, and they are logged as withheld.
+        """
+        messages, settings = _as_messages(given), scoping.settings(None)
+        if not messages or not self._is_recorded(settings):
+            return []
+        logged = self._recorder.logged(scope, name := scoping.log_name(settings, messages))
+        places = reversed(range(len(messages)))
+        new = set(takewhile(lambda at: messages[at].id not in logged, places))
+        if fences.other_saver(settings):
+            new -= self._recorder.removed(scope, name, messages, _custody(settings, messages))[0]
+        if earlier is None:
+            # As a node, an agent keeps no state between runs. Any input but the last may be old.
+            is_node = "|" in settings.get("checkpoint_ns", "") and settings.get(
+                "__pregel_checkpointer"
+            )
+            last = list(takewhile(lambda one: one.type == "human", reversed(messages)))
+            earlier = [str(one.id) for one in last[1:]] if is_node else []
+        if end := max((at + 1 for at in new if messages[at].id in earlier), default=0):
+            self.record(messages[:end], None, encode=False, is_blocked=True, asked=earlier)
+        asked = (messages[at] for at in sorted(new) if at >= end)
+        return [one.id for one in asked if one.type == "human" and one.id]
 
     def without_removed(self, scope: ScopeHandle, given: Sequence[Any]) -> list[BaseMessage]:
         """Return the update that takes removed messages out of another checkpointer's state.
@@ -158,9 +224,13 @@ class Runs:
         ]
 
     def correct(
-        self, messages: Sequence[Any], correction: Correction, config: RunnableConfig | None
+        self,
+        messages: Sequence[Any],
+        correction: Correction,
+        config: RunnableConfig | None,
+        asked: Collection[str] | None = None,
     ) -> None:
-        seen = self.record(messages, config)
+        seen = self.record(messages, config, asked=asked)
         exchange = seen.exchange_up_to(len(seen.messages))
         with seen.scope.writing_text() as transaction:
             corrections.keep(transaction, seen.scope, seen.thread, *exchange, correction)

@@ -37,6 +37,7 @@ from afterword.api.aio import AsyncThread
 from afterword.api.handles import clear_thread, handle_of_thread, sync_thread
 from afterword.api.thread import Thread
 from afterword.base import message_formats, validation
+from afterword.openai import inputs
 from afterword.openai.runs import Runs, is_in_run
 from afterword.operations.context import formats
 
@@ -97,7 +98,9 @@ class Session:
         remembering = _WithMemory(self._runs, self._settings, own)
         if type(base) is RunConfig:
             base = _Config(**{one.name: getattr(base, one.name) for one in fields(base)})
-        return replace(base, call_model_input_filter=remembering)
+        config = replace(base, call_model_input_filter=remembering)
+        _note_additions(config, self._runs)
+        return config
 
     async def get_items(
         self, limit: int | None = None, *, wrapper: RunContextWrapper[Any] | None = None
@@ -174,6 +177,13 @@ class _Config(RunConfig):
         super().__post_init__()
         if isinstance(remembering := self.call_model_input_filter, _WithMemory):
             self.call_model_input_filter = replace(remembering, config=self)
+            _note_additions(self, remembering.runs)
+
+
+def _note_additions(config: RunConfig, runs: Runs) -> None:
+    if callable(own := config.session_input_callback):
+        own = own.own if isinstance(own, inputs.NotingAdditions) else own
+        config.session_input_callback = inputs.NotingAdditions(runs, own)
 
 
 @dataclass(frozen=True, slots=True)
@@ -193,7 +203,8 @@ class _WithMemory:
             # The other guardrails have passed by now, and these run beside the model.
             guardrails = [*call.agent.input_guardrails, *(self.config.input_guardrails or ())]
             if not any(one.run_in_parallel for one in guardrails):
-                await to_writer_thread(log.passed)
+                await to_writer_thread(log.passed, log.fence)
+        inputs.release_once_passed(log)
         return await asyncio.to_thread(self._fenced, log, given)
 
     def _fenced(self, log: ItemLog, given: ModelInputData) -> ModelInputData:
@@ -279,6 +290,7 @@ def _tool(definition: Definition) -> FunctionTool:
                 "Give the run run_config=session.run_config()."
             )
         log = memory.runs.under_way()
+        await inputs.wait_for_verdict(log)
         tools = MemoryTools(log.scope, BY_TOOL, log.thread)
 
         def answer() -> str:

@@ -8,9 +8,11 @@ from contextvars import ContextVar
 from dataclasses import replace
 from typing import Any
 
+from httpx2 import TransportError
 from pydantic_ai import (
     AgentRunError,
     AgentRunResult,
+    FallbackExceptionGroup,
     FunctionToolset,
     ModelRequestNode,
     RunCancelled,
@@ -44,10 +46,19 @@ from afterword.errors import InvalidInputError, RemovedError
 from afterword.pydantic_ai import prompt
 from afterword.pydantic_ai.pieces import PieceReader, pieces_of
 from afterword.pydantic_ai.run import Run
-from afterword.pydantic_ai.streamed_results import request_after
+from afterword.pydantic_ai.streamed_results import request_after, request_so_far
 
 # Whether a tool of a remembered run is at work. An agent that it starts is spoken to by a model.
 _is_in_tool: ContextVar[bool] = ContextVar("afterword_pydantic_ai_tool", default=False)
+# Any other error may be a guardrail's verdict on the prompt.
+_MISHAPS = (
+    AgentRunError,
+    FallbackExceptionGroup,
+    TransportError,
+    ConnectionError,
+    TimeoutError,
+    asyncio.CancelledError,
+)
 
 
 class MemoryCapability(AbstractCapability[Any]):
@@ -75,6 +86,8 @@ class MemoryCapability(AbstractCapability[Any]):
     # The run's own list of messages, and the prompt that its next request will hold.
     _history: Sequence[ModelMessage] = ()
     _prompt: object = None
+    # The task that drives the run.
+    _caller: asyncio.Task[Any] | None = None
     # What each tool of the latest step returned or raised, and how a streamed run ended.
     _results: dict[str, object]
     _streamed: FinalResult[Any] | None = None
@@ -148,6 +161,7 @@ class MemoryCapability(AbstractCapability[Any]):
         """
         self._history, origins = ctx.messages, self._run.origins
         if isinstance(node, UserPromptNode):
+            self._caller = asyncio.current_task()
             await asyncio.to_thread(self._begin, ctx.messages, node)
         elif isinstance(node, ModelRequestNode):
             # The user's prompt comes last, after anything that a tool shows the model.
@@ -163,12 +177,12 @@ class MemoryCapability(AbstractCapability[Any]):
     def _begin(self, history: list[ModelMessage], node: UserPromptNode[Any, Any]) -> None:
         self._prompt, results = node.user_prompt, node.deferred_tool_results
         is_held = bool(history)
-        # Pydantic AI refuses a new prompt after a call with no result, as a crash leaves it.
-        self._run.begin(history, resumes=self._prompt is None or results is not None)
+        calls = {*results.calls, *results.approvals} if results else set()
+        self._run.begin(history, has_prompt=self._prompt is not None, results=calls)
         if results is not None and not is_held:
             # A run that failed after its approved tools had run goes on from their results.
             answered = {piece.answers for piece in pieces_of(history[-1:])}
-            if answered and answered >= {*results.calls, *results.approvals}:
+            if answered and answered >= calls:
                 node.deferred_tool_results = None
 
     def _note_enqueued(self, ctx: RunContext[Any]) -> None:
@@ -201,6 +215,25 @@ class MemoryCapability(AbstractCapability[Any]):
             raise
         finally:
             _is_in_tool.reset(token)
+        return result
+
+    async def wrap_output_process(
+        self, ctx: RunContext[Any], *, output_context: Any, output: Any, handler: Any
+    ) -> Any:
+        """Note an output that a validator rejects, so that its response is withheld.
+
+        Args:
+            ctx: The run's context, which is not read.
+            output_context: The kind of output, which is not read.
+            output: The model's output.
+            handler: Runs the validators.
+
+        Returns:
+            The handler's result.
+        """
+        self._run.is_rejected = True
+        result = await handler(output)
+        self._run.is_rejected = False
         return result
 
     async def prepare_model_request(
@@ -247,9 +280,13 @@ class MemoryCapability(AbstractCapability[Any]):
             except RemovedError:
                 raise
             except BaseException as error:
+                # A timeout cancels the caller's task too, and its caller gets no history to keep.
+                is_left = isinstance(error, asyncio.CancelledError | RunCancelled) and not (
+                    isinstance(error, TimeoutError) or (self._caller and self._caller.cancelling())
+                )
                 # The caller is told of the run's own error, and nothing that was removed is stored.
                 with suppress(RemovedError):
-                    await asyncio.shield(to_writer_thread(self._ended_by, ctx, error))
+                    await asyncio.shield(to_writer_thread(self._ended_by, ctx, error, is_left))
                 raise
         history = result.all_messages()
         if self._streamed and isinstance(response := history[-1], ModelResponse):
@@ -257,17 +294,18 @@ class MemoryCapability(AbstractCapability[Any]):
         await to_writer_thread(self._run.finish, history)
         return result
 
-    def _ended_by(self, ctx: RunContext[Any], error: BaseException) -> None:
-        is_cancelled = isinstance(error, asyncio.CancelledError | RunCancelled)
-        last = self._history[-1] if self._history else None
-        if is_cancelled and isinstance(last, ModelResponse) and last.run_id == ctx.run_id:
-            # The user has seen this much of the answer, so the next run goes on from it.
-            self._run.finish(self._history)
-            return
+    def _ended_by(self, ctx: RunContext[Any], error: BaseException, is_left: bool) -> None:
+        """Record a run that an error ended, or that `is_left` by a caller who has seen enough."""
+        history = self._history
+        if history and isinstance(last := history[-1], ModelResponse) and last.run_id == ctx.run_id:
+            if is_left:
+                self._run.finish(history)
+                return
+            history = [*history, *request_so_far(last, self._results)]
         # A tool's result may be one that a history processor was yet to redact.
         is_raw = getattr(ctx.root_capability, "_has_process_history", True)
-        blocks = not (is_cancelled or isinstance(error, AgentRunError))
-        self._run.fail(self._history, ["assistant", *([] if is_raw else ["tool"])], blocks=blocks)
+        roles = ["assistant", *([] if is_raw else ["tool"])]
+        self._run.fail(history, roles, blocks=not isinstance(error, _MISHAPS))
 
     def _with_memory(
         self, history: Sequence[ModelMessage], shown: Sequence[ModelMessage], instructions: str

@@ -2,10 +2,10 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 from datetime import datetime
-from itertools import groupby, takewhile
+from itertools import dropwhile, groupby, takewhile
 from typing import Any, cast
 
 from pydantic import ValidationError
@@ -64,8 +64,11 @@ def read_messages(thread: Thread | AsyncThread) -> list[ModelMessage]:
     return load(handle_of_thread(opened), opened.name, resumes=True).messages
 
 
-def load(scope: ScopeHandle, name: str, *, resumes: bool) -> Loaded:
-    """Read a thread. Only a run that `resumes` gets a failed run's steps, or a call that waits."""
+def load(scope: ScopeHandle, name: str, *, resumes: bool, only: Collection[str] = ()) -> Loaded:
+    """Read a thread. Only a run that `resumes` gets a failed run's steps, or a call that waits.
+
+    One that has a prompt as well names calls in `only`, and gets no step but their results.
+    """
     rows, history = run_log.read(scope, name)
     pieces: dict[int, list[Piece]] = defaultdict(list)
     serials = {row.id: row.serial for row in rows}
@@ -81,7 +84,11 @@ def load(scope: ScopeHandle, name: str, *, resumes: bool) -> Loaded:
             pieces[row.serial] += () if turn.is_empty else pieces_for(turn, row.id, row.at)
     failed = list(takewhile(history.is_unfinished, reversed(pieces)))[::-1]
     prompts = [one for serial in failed for one in pieces[serial] if one.role in ("system", "user")]
-    if resumes:
+    if only:
+        later = dropwhile(lambda at: all(one.answers not in only for one in pieces[at]), failed)
+        results = takewhile(lambda at: all(one.role == "tool" for one in pieces[at]), later)
+        history = history.finished(results)
+    elif resumes:
         asked = [serial for serial in failed if any(one.role == "user" for one in pieces[serial])]
         history = history.finished(serial for serial in failed if serial >= max(asked, default=0))
     woven = list(history.woven((serial, {}) for serial in pieces))

@@ -15,7 +15,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from afterword.pydantic_ai.pieces import Piece, pieces_of
+from afterword.pydantic_ai.pieces import Piece, pieces_of, rewritten_by
 
 # Any other part that turns up in a request is one of Pydantic AI's own records of the step.
 _WORDS = (UserPromptPart, SystemPromptPart, CompactionPart)
@@ -28,6 +28,8 @@ class Origins:
         self._said = dict(logged)
         # What is not recorded yet, in order and by id.
         self._waiting: dict[str, Piece] = {}
+        # The ids of all that the run has made, recorded or not.
+        self.made: set[str] = set()
         self._last = {piece.key: piece for piece in pieces_of(history)}
         self._users: list[ModelRequestPart] = []
 
@@ -88,13 +90,25 @@ class Origins:
         if isinstance(piece.part, UserPromptPart):
             piece = replace(piece, role="user" if self._is_users(piece) else "tool")
         self._said[piece.key] = self._waiting[piece.id] = piece
+        self.made.add(piece.id)
 
     def retried(self, failed: Sequence[Piece]) -> None:
-        """Take a prompt that repeats that of a failed run for the same message, sent again."""
+        """Take a prompt that repeats that of a failed run for the same message, sent again.
+
+        A system prompt goes by its place, since the function that writes it may say something new.
+        """
+        left = [one for one in failed if not rewritten_by(one.part)]
         for piece in self.named(self._last.values()):
-            words = piece.readable()
-            earlier = next((one for one in failed if one.readable() == words), None)
-            if earlier and self._waiting.pop(piece.id, None):
+            if piece.id not in self._waiting or rewritten_by(piece.part):
+                continue
+            alike = (
+                at
+                for at, one in enumerate(left)
+                if one.role == piece.role == "system" or one.readable() == piece.readable()
+            )
+            if (place := next(alike, None)) is not None:
+                earlier = left.pop(place)
+                del self._waiting[piece.id]
                 self._said[piece.key] = earlier
                 # So it has the logged message's key in any history that the caller keeps.
                 piece.part.timestamp = earlier.part.timestamp  # type: ignore[union-attr]

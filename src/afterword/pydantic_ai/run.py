@@ -1,12 +1,12 @@
 """Records one run of a Pydantic AI agent, and keeps the history that the next one goes on from."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from datetime import datetime
 
 from pydantic_ai.messages import ModelMessage
 
 from afterword.agent.fencing import Fence
-from afterword.agent.recording import UNRECORDED, Custody, Recorder
+from afterword.agent.recording import UNRECORDED, Custody, Provenance, Recorder
 from afterword.agent.run_log import RunLog, Transaction
 from afterword.base import observing
 from afterword.core import ScopeHandle
@@ -34,11 +34,19 @@ class Run:
         self.loaded = loading.Loaded()
         self.origins = Origins({}, [])
         self._is_held = self._has_asked = False
+        # Whether a validator has turned down the response that is yet to be recorded.
+        self.is_rejected = False
 
-    def begin(self, given: list[ModelMessage], *, resumes: bool) -> None:
-        """Read the thread, and fill an empty history from it."""
+    def begin(
+        self, given: list[ModelMessage], *, has_prompt: bool, results: Collection[str]
+    ) -> None:
+        """Read the thread, and fill an empty history from it. `results` has ids of calls."""
+        # Pydantic AI refuses a new prompt after a call with no result, as a crash leaves it.
+        resumes = not has_prompt or bool(results)
         with observing.operation("agent.load", self.scope.labels, lambda: self.fence):
-            self.loaded = loading.load(self.scope, self.thread, resumes=resumes)
+            self.loaded = loading.load(
+                self.scope, self.thread, resumes=resumes, only=results if has_prompt else ()
+            )
         self._is_held = bool(given)
         if not given:
             given[:] = self.loaded.messages
@@ -104,6 +112,10 @@ class Run:
         if self._recorder is None:
             return
         was_called = False
+        new = {at for at, one in enumerate(pieces) if one.id in self.origins.made}
+        # What the model is told of a rejection may quote the output.
+        rejected = [at for at in new if self.is_rejected and pieces[at].role != "user"]
+        self.is_rejected = False
 
         def after_write(
             transaction: Transaction, serials: Sequence[int], new: Sequence[int]
@@ -123,7 +135,7 @@ class Run:
                 encode=encode,
                 custody=_custody(pieces),
                 # A capability that answers in the model's place has blocked the prompt.
-                is_blocked=not self._has_asked,
+                provenance=Provenance(new, rejected=rejected, is_blocked=not self._has_asked),
             )
             self._serials.update(zip((one.id for one in pieces), serials, strict=True))
             if is_last and not was_called:

@@ -1,10 +1,11 @@
-"""Writes the results with which a streamed run ends.
+"""Writes the results with which a streamed or interrupted run ends.
 
 `run_stream` runs the last response's tools and hands their results to its caller alone. A
 capability sees the tools run, so it puts the same request together from that.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,6 +14,7 @@ from pydantic_ai.messages import (
     ModelRequest,
     ModelRequestPart,
     ModelResponse,
+    ToolCallPart,
     ToolReturnPart,
     UserPromptPart,
 )
@@ -28,14 +30,30 @@ def request_after(
     """`results` has what each tool returned or raised, by the id of its call."""
     output = final.output
     waiting = [*output.calls, *output.approvals] if isinstance(output, DeferredToolRequests) else []
+    ids = {one.tool_call_id for one in waiting}
+    calls = [one for one in response.tool_calls if one.tool_call_id not in ids]
+    return _request(response, calls, results, final.tool_call_id)
+
+
+def request_so_far(response: ModelResponse, results: Mapping[str, object]) -> list[ModelRequest]:
+    """Return the results of the tools that had returned when the run was interrupted."""
+    returned = {id for id, result in results.items() if not isinstance(result, Exception)}
+    calls = [one for one in response.tool_calls if one.tool_call_id in returned]
+    return [replace(one, state="interrupted") for one in _request(response, calls, results, None)]
+
+
+def _request(
+    response: ModelResponse,
+    calls: Sequence[ToolCallPart],
+    results: Mapping[str, object],
+    output_call: str | None,
+) -> list[ModelRequest]:
     parts: list[ModelRequestPart] = []
     shown: list[ModelRequestPart] = []
-    for call in response.tool_calls:
-        if any(one.tool_call_id == call.tool_call_id for one in waiting):
-            continue
+    for call in calls:
         part = ToolReturnPart(call.tool_name, _SKIPPED, call.tool_call_id)
         result = results.get(call.tool_call_id, _SKIPPED)
-        if call.tool_call_id == final.tool_call_id:
+        if call.tool_call_id == output_call:
             part.content, part.tool_kind = _OUTPUT, "output"
         elif isinstance(result, Exception):
             part.content, part.outcome = str(result), "failed"

@@ -213,8 +213,11 @@ def changing_runs(base: ScopeHandle, runs: Iterable[int]) -> Iterator[list[Graph
         )
 
 
-def copy(base: ScopeHandle, source: str, target: str) -> None:
-    """Copy a thread to a new id with the same owner. A missing one is passed over."""
+def copy(base: ScopeHandle, source: str, target: str, then: Callable[[Transaction], None]) -> None:
+    """Copy a thread to a new id with the same owner, and call `then` in the same transaction.
+
+    A missing thread is passed over.
+    """
     database = base.core.database
     with database.transaction(write=False) as connection:
         row = find(connection, source, Caller(base.labels))
@@ -227,3 +230,4 @@ def copy(base: ScopeHandle, source: str, target: str) -> None:
         if not create(database, transaction, target, bound=row.bound):
             raise InvalidInputError(f"The thread {target!r} exists already. Copy to a new id.")
         found[0].copy_to(Graph(transaction, target))
+        then(transaction)

@@ -195,7 +195,7 @@ def test_sdk_objects_and_a_lone_block_are_stored_as_their_json(al):
     assert thread.context(format="anthropic")["messages"] == [
         user([text("Weather?")]),
         assistant([text("Looking"), USE]),
-        user([result]),
+        user([result | MARK]),
     ]
 
 

@@ -277,6 +277,7 @@ def test_formats_convert_calls_images_and_reasoning(al):
     ]
     thread = al.thread("t")
     thread.add(log)
+    log[-1]["content"][-1]["cache_control"] = {"type": "ephemeral"}
     assert thread.context(format="anthropic", system="Hi") == {"system": "Hi", "messages": log}
     asked, called, answered = thread.context()
     assert asked["content"][1] == {

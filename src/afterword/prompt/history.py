@@ -28,7 +28,7 @@ class Cut:
     exchanges: int
     result_tokens: int | None = None
     word_tokens: int | None = None
-    # The serial of the first turn that is shown, from which the next prompt's history grows.
+    # If any were left out, the serial of the first turn shown, from which the next history grows.
     first: int | None = None
 
     def of(self, earlier: Exchanges, count: TokenCounter) -> list[list[Turn]]:
@@ -69,7 +69,9 @@ class History:
     def cut(self) -> Cut:
         cut = self._grown() or self._anew()
         shown = self.earlier[max(len(self.earlier) - cut.exchanges, 0) :]
-        return replace(cut, first=shown[0][0].serial if shown else None)
+        # A framework may hand over a shortened history once, which is no cut of ours to keep to.
+        is_cut = shown and (len(shown) < len(self.earlier) or not self.whole)
+        return replace(cut, first=shown[0][0].serial if is_cut else None)
 
     @property
     def _most(self) -> int:
@@ -117,7 +119,8 @@ class History:
         share = int((self.spare - self.reserve) * limits.HISTORY_AFTER_CUT)
         tail = fitting.latest_within(shown, min(room, share), self.count)
         if tail or not shown:
-            return replace(cut, exchanges=len(tail))
+            before = shown[-len(tail) - 1][0].serial if len(tail) < len(shown) else 0
+            return replace(cut, exchanges=len(tail) - _stable_start(tail, before))
         # The exchange just before is the likeliest to be meant, even if it is long.
         cut, room = replace(cut, exchanges=1), int(room * limits.ONE_EXCHANGE)
         if self._cost(shown[-1:]) > room:
@@ -138,6 +141,19 @@ class History:
             words = fitting.shortened(line.words, tokens, self.count)
             line = replace(line, source=replace(line.source, tokens=tokens), words=words)
         return [line] if line.words and cost(line) <= room else []
+
+
+def _stable_start(tail: Exchanges, serial_before: int) -> int:
+    """Choose where to begin, so that a prompt which knows no last cut still moves in blocks.
+
+    Of the older half, it takes the exchange whose number passes the roundest binary number.
+    """
+    serials = [serial_before, *(exchange[0].serial for exchange in tail)]
+    return max(
+        range((len(tail) + 1) // 2),
+        key=lambda place: (serials[place] ^ serials[place + 1]).bit_length(),
+        default=0,
+    )
 
 
 def is_enough(

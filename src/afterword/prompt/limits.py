@@ -17,7 +17,7 @@ Use = Literal[
 # more room, and its every step pays for the memories again, so those have a limit of their own.
 BUDGET, AGENTS_BUDGET, AGENTS_MEMORIES = 4_000, 16_000, 1_000
 
-# Shares of what the system message leaves. The history grows to the first and is then cut to the
+# Shares of what the system message leaves. The history grows to the first and is then cut below the
 # second at once, so that the turns between two cuts extend the same beginning, which caches keep.
 MOST_HISTORY, HISTORY_AFTER_CUT = 0.75, 0.4
 SUMMARY, EACH_OLD_RESULT, ONE_EXCHANGE = 0.25, 0.15, 0.75

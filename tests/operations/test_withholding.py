@@ -251,3 +251,12 @@ def test_a_private_thread_that_is_cleared_stays_private(al):
     handles.clear_thread(al.thread("a"))
     al.thread("a").add(SECRET)
     assert texts(al.thread("a").messages()) == [SECRET] and SECRET not in elsewhere(al)
+
+
+def test_what_was_said_in_private_is_withheld_in_a_thread_that_is_open_here(memory, al):
+    al.thread("a").add("Hello")
+    memory.scope("copy").import_file(io.BytesIO(exported(al).encode()))
+    al.thread("a").withhold()
+    al.thread("a").add(SECRET)
+    memory.scope("copy").import_file(io.BytesIO(exported(al).encode()))
+    assert [one.withheld for one in memory.scope("copy").thread("a").messages()] == [False, True]

@@ -169,3 +169,58 @@ def test_a_recalled_question_comes_with_its_answer_and_a_gap_is_marked(al):
     shown = al.thread("t").context()[0]["content"].splitlines()
     asked = next(place for place, line in enumerate(shown) if "Which thermostat model is" in line)
     assert shown[asked + 1].endswith("TX-200") and "…" in shown[asked + 2 :]
+
+
+@pytest.mark.parametrize("change", ["erase also", "withhold", "private", "revise", "searched"])
+def test_a_reply_to_a_prompt_that_lost_words_is_withheld(memory, change):
+    guide, al = memory.scope("guide"), memory.scope("al", also=[("guide",)])
+    fact = guide.remember(SECRET) if change in ("erase also", "searched") else None
+    al.thread("old").add(user("Hello" if fact else SECRET, id="m"))
+    al.thread("t").add("Please tidy up" if change == "searched" else ASKED)
+    if change == "searched":
+        assert SECRET not in str(al.thread("t").context(profile=False))
+        al.thread("t").add(step(1, Toolbox(al).run("search_memory", {"query": "kayak"})))
+    assert SECRET in str(al.thread("t").context(profile=False))
+    {
+        "erase also": guide.erase,
+        "withhold": lambda: al.thread("old").withhold("m"),
+        "private": al.thread("old").withhold,
+        "revise": lambda: al.thread("old").add(user("The kayak is [redacted]!", id="m")),
+        "searched": lambda: guide.forget(fact),
+    }[change]()
+    assert al.thread("t").add(assistant(SECRET))[0].withheld
+
+
+@pytest.mark.parametrize("case", ["regenerated", "tool forgets", "speaks again", "also"])
+def test_a_reply_to_a_prompt_built_after_a_removal_is_open(memory, case):
+    al = memory.scope("al", also=[("guide",)])
+    fact, thread = al.remember(SECRET), al.thread("t")
+    memory.scope("guide").remember("A kayak needs a paddle")
+    thread.add(ASKED)
+    assert "paddle" in str(thread.context())
+    call, result = step(1)
+    (said,) = thread.add(call if case == "tool forgets" else assistant("In Wales."))
+    if case == "also":
+        thread.add("Does a kayak need anything?")
+        thread.context()
+        memory.scope("other").forget(memory.scope("other").remember("Likes tea"))
+    else:
+        al.forget(said if case == "regenerated" else fact)
+        thread.add([result] if case == "tool forgets" else [])
+        thread.context()
+    assert not thread.add(assistant("Here is something new."))[0].withheld
+
+
+def test_a_revision_reaches_another_threads_search(al):
+    al.thread("old").add(user(SECRET, id="m"))
+    al.thread("t").add([ASKED, *step(1, Toolbox(al).run("search_memory", {"query": "kayak"}))])
+    assert SECRET in al.thread("t").messages()[-1].text
+    al.thread("old").add(user("The kayak is [redacted]", id="m"))
+    assert "Llanfair" not in str(al.thread("t").context())
+
+
+def test_a_question_comes_with_the_answer_that_followed_its_tools(al):
+    asked = "When does my train to Leeds leave?"
+    al.thread("old").add([asked, *step(1), assistant("At 09:42, platform 3.")])
+    al.thread("t").add("Remind me about the train to Leeds")
+    assert "09:42" in str(al.thread("t").context())

@@ -18,7 +18,7 @@ from afterword.operations.context import formats
 from afterword.operations.context.formats import Format
 from afterword.operations.learning import learner
 from afterword.operations.removal import forgetting, interrupted, pruning, replies
-from afterword.prompt import beginnings, limits
+from afterword.prompt import late_replies, limits
 from afterword.prompt.conversation import Builder
 from afterword.prompt.options import UNLIMITED, Options, Strategy, names
 from afterword.records import FactVersion, Forgotten, Hit, Message
@@ -79,7 +79,9 @@ class Thread:
         ):
             if is_reply:
                 interrupted.refuse_reply(transaction, self._name)
-            is_hidden = is_reply and self._answers_what_is_gone(transaction)
+            is_hidden = is_reply and late_replies.may_repeat(
+                self._scope, transaction, self._name, entries[0].message.view.voice == "assistant"
+            )
             done = log.append(transaction, self._name, entries)
             if is_hidden:
                 replies.withhold(self._scope.core, transaction, replies.leading(done.rows))
@@ -259,17 +261,6 @@ class Thread:
             withholding.release(scope.core, transaction, stretches)
         self._scope = scope
         encode_statements(scope)
-
-    def _answers_what_is_gone(self, transaction: Transaction) -> bool:
-        """Whether a reply may repeat words that were forgotten or withheld while it was written."""
-        if (thread := threads.find(transaction, self._name)) is None or not thread.last_place:
-            return False
-        last = addresses.message_serial(thread.number, thread.last_place)
-        return (
-            addresses.is_within(last, withheld.marked(transaction))
-            or not threads.serials_between(transaction, last, last, 1)
-            or beginnings.has_lost_words(self._scope, transaction, self._name, thread.number)
-        )
 
     def _at(self, transaction: Transaction, messages: Named) -> list[addresses.Stretch]:
         """Return where these messages are, and the replies to them."""

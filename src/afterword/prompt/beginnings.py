@@ -98,7 +98,7 @@ class Slot:
         if not (body := next((row.body for row in self._known if row.key == self._key), None)):
             return None
         fields = json.loads(body)
-        del fields["stamp"]
+        del fields["stamp"], fields["quoted"]
         lines = list(map(_loaded, fields["lines"]))
         if (worded := _with_words(self._scope, transaction, thread, lines)) is None:
             return None
@@ -128,7 +128,7 @@ class Slot:
         """Store a beginning. Returns False if a removal came since the slot was read."""
         fields = {**asdict(replace(beginning, lines=())), "now": beginning.now.isoformat()}
         fields |= {"lines": list(map(_dumped, beginning.lines)), "stamp": self._stamp}
-        body = json.dumps(fields)
+        body = json.dumps({**fields, "quoted": _quoted(beginning.lines)})
         row = BeginningRow(self._key, self._exchange, body)
         if self.can_keep and row not in self._rows:
             with suppress(SupersededError):
@@ -136,10 +136,13 @@ class Slot:
             return False
         return True
 
-    def store_if_waiting(self) -> None:
-        if self._unstored:
+    def confirm(self) -> None:
+        """Note that the kept beginning is sent again, after all the removals so far."""
+        row = next(row for row in self._known if row.key == self._key)
+        fields = json.loads(row.body or "{}")
+        if row not in self._rows or fields["stamp"] != self._stamp:
             with suppress(SupersededError):
-                self._store(self._unstored)
+                self._store(row._replace(body=json.dumps({**fields, "stamp": self._stamp})))
 
     def _store(self, row: BeginningRow) -> bool:
         """Write a row if that can be done at once. Otherwise this process remembers it."""
@@ -169,18 +172,41 @@ class Slot:
             raise SupersededError
 
 
-def has_lost_words(scope: ScopeHandle, transaction: Transaction, name: str, thread: int) -> bool:
-    """Whether a removal has taken something that the thread's latest prompt showed."""
-    rows = beginnings.of_thread(transaction, name)
-    latest = max((row.exchange for row in rows), default=0)
-    for fields in (json.loads(row.body) for row in rows if row.exchange == latest and row.body):
-        lines = list(map(_loaded, fields["lines"]))
-        if lines and (entries := removals.since(transaction.connection, fields["stamp"])):
-            removed = {subject for _, subject in entries}
-            touched = [one for one in lines if removals.anything_in(one.source.scope) in removed]
-            if _with_words(scope, transaction, thread, touched) is None:
-                return True
-    return False
+@dataclass(frozen=True, slots=True)
+class Sent:
+    """What a thread's latest prompt drew from memory, and the removals' clock as it was built."""
+
+    stamp: int
+    lines: Sequence[Line]
+    quoted: int
+
+    def has_lost_words(self, scope: ScopeHandle, transaction: Transaction, thread: int) -> bool:
+        """Whether a message that it quotes has changed or is withheld, or any memory is gone."""
+        said = [one for one in self.lines if one.source.kind == "message"]
+        worded = _with_words(scope, transaction, thread, said) if said else []
+        if worded is None or _quoted(worded) != self.quoted:
+            return True
+        sources = [one.source for one in self.lines if one.source.kind in ("fact", "episode")]
+        removed = {subject for _, subject in removals.since(transaction.connection, self.stamp)}
+        return bool(removed) and any(
+            removals.memory(one.scope, one.id) in removed
+            or not removed.isdisjoint(map(removals.whole_scope, paths.lineage(one.scope)))
+            for one in sources
+        )
+
+
+def last_sent(transaction: Transaction, name: str) -> Sent | None:
+    rows = [row for row in beginnings.of_thread(transaction, name) if row.body]
+    kept = [(row.exchange, json.loads(row.body or "{}")) for row in rows]
+    if not kept:
+        return None
+    _, fields = max(kept, key=lambda one: (one[1]["stamp"], one[0]))
+    return Sent(fields["stamp"], list(map(_loaded, fields["lines"])), fields["quoted"])
+
+
+def _quoted(lines: Iterable[Line]) -> int:
+    words = [one.words for one in lines if one.source.kind == "message"]
+    return zlib.crc32(json.dumps(words).encode())
 
 
 def _dumped(line: Line) -> list[object]:

@@ -139,7 +139,7 @@ class Builder:
                     slot = Slot(self.scope, transaction, name, talk.current, self.options)
                     kept = slot.kept(transaction, talk.number) if talk.steps else None
             if slot and kept and (continued := self._continued(talk, kept)):
-                slot.store_if_waiting()
+                slot.confirm()
                 return continued
             is_stale = slot is None or slot.is_filled or slot.had_another(len(talk.steps))
             beginning, following = self._begin(talk, slot, is_stale and bool(talk.steps))

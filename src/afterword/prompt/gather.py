@@ -1,5 +1,6 @@
 """The second step: candidates from each source of memories, best first, with no thought of room."""
 
+import json
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, zip_longest
@@ -14,6 +15,7 @@ from afterword.kinds.profile import choosing
 from afterword.kinds.profile.entries import Entry
 from afterword.operations.context import fitting
 from afterword.operations.profile import Known
+from afterword.operations.removal import interrupted
 from afterword.prompt.limits import Origin
 from afterword.prompt.lines import Line, Source, quoting
 from afterword.prompt.understand import Understanding
@@ -22,7 +24,7 @@ from afterword.recall.hits import Ranked
 from afterword.recall.inquiry import Results
 from afterword.recall.packing import day
 from afterword.recall.request import KINDS, Request
-from afterword.recall.said import Messages
+from afterword.recall.said import Messages, Said
 from afterword.records import Examples
 from afterword.storage import addresses
 from afterword.storage.addresses import Stretch
@@ -38,6 +40,7 @@ _EXAMPLES_PER_SET, _ASKED_CHARACTERS = 3, 2_000
 _HITS_WITH_PARTNER = 2
 # A reply of at most the first length goes with its question, and one of the second needs it.
 _SHORT_REPLY, _BARE_REPLY = 200, 24
+_MOST_STEPS = 7
 _LAST_CONVERSATION_CHARACTERS = 240
 
 
@@ -215,19 +218,31 @@ def _other_halves(
         return {}
     with scope.reading() as transaction:
         skip = (*where.skip, *withheld.stretches(transaction, but_for=[where.thread]))
-        serials = [addresses.neighbour(one.serial, step) for one, step in wanted]
+        near = [
+            [addresses.neighbour(one.serial, step * far) for far in range(1, _MOST_STEPS + 1)]
+            for one, step in wanted
+        ]
         messages = Messages(transaction)
-        said = messages.read(one for one in serials if not addresses.is_within(one, skip))
+        said = messages.read(one for one in chain(*near) if not addresses.is_within(one, skip))
     found: dict[int, list[Ranked]] = {}
-    for (one, step), serial in zip(wanted, serials, strict=True):
+    for (one, step), serials in zip(wanted, near, strict=True):
+        # An answer may come after the calls of tools.
+        serial = next((at for at in serials if at not in said or not _is_step(said[at])), 0)
         half = said.get(serial)
         if half and {half.view.voice, one.hit.role} == {"user", "assistant"}:
-            length = len(half.view.text)
-            if half.view.text.strip() and (step < 0 or length <= _SHORT_REPLY):
-                ending = slice(max(length - _SHORT_REPLY, 0), length)
+            length = len(text := half.view.text)
+            if text.strip() and (step < 0 or length <= _SHORT_REPLY):
+                start = text.find(" ", length - _SHORT_REPLY) + 1 if length > _SHORT_REPLY else 0
                 hit = hits.of_message(half, messages, one.hit.score, None)
+                ending = slice(max(start, length - _SHORT_REPLY), length)
                 found.setdefault(one.serial, []).append(Ranked(hit, ending, serial))
     return found
+
+
+def _is_step(said: Said) -> bool:
+    if said.view.voice == "assistant":
+        return not interrupted.is_answer(json.loads(said.row.body))
+    return said.view.voice == "tool"
 
 
 def _last_conversation(scope: ScopeHandle, where: Situation) -> Iterator[Candidate]:

@@ -30,6 +30,8 @@ class ParsedMessage:
     # Whether its id names it in every thread, so that a fork's copy of it is no new message.
     is_unique: bool = False
     withheld: bool = False
+    # Whether it was said in a private thread, which may be an open one here.
+    private: bool = False
 
     @property
     def characters(self) -> int:
@@ -64,6 +66,7 @@ def records(transaction: Transaction) -> Iterator[Record]:
                 **_message(row),
                 "learned": row.learned or None,
                 "withheld": addresses.is_within(row.serial, marked) or None,
+                "private": private,
                 "earlier": earlier.get(row.serial),
             }
 
@@ -83,10 +86,8 @@ def read_message(record: Record) -> ParsedMessage:
     latest = _entry(id, record)
     earlier = tuple(_entry(id, one) for one in objects(record, "earlier"))
     thread = validation.name(record.get("thread"), "A thread's name")
-    learned, is_withheld = bool(record.get("learned")), bool(record.get("withheld"))
-    return ParsedMessage(
-        thread, latest.message, id, latest.stored_at, earlier, learned, withheld=is_withheld
-    )
+    marks = {name: bool(record.get(name)) for name in ("learned", "withheld", "private")}
+    return ParsedMessage(thread, latest.message, id, latest.stored_at, earlier, **marks)
 
 
 def _entry(id: str, record: Record) -> Entry:

@@ -82,9 +82,16 @@ class MessageKind(Kind):
             messages = list(group)
             unique = [one.id for one in messages if one.is_unique]
             copies = threads.ids_in_other_threads(transaction, name, unique)
+            here = threads.find(transaction, name)
+            is_open = not (here and withheld.is_private(transaction, here.number))
             entries = [
                 log.Entry(
-                    str(one.id), one.message, one.stored_at, one.earlier, one.learned, one.withheld
+                    str(one.id),
+                    one.message,
+                    one.stored_at,
+                    one.earlier,
+                    one.learned,
+                    one.withheld or (one.private and is_open),
                 )
                 for one in messages
                 if one.id not in copies

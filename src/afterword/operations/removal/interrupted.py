@@ -5,8 +5,9 @@ the thread anew for each step, in any process.
 """
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from sqlalchemy import Connection
 
@@ -27,13 +28,16 @@ def subjects(connection: Connection, labels: Labels, name: str | None = None) ->
     """
     since = datetime.now(UTC) - _LONGEST_WAIT
     for owner, thread, body in erasing.last_messages(connection, labels, since, name):
-        fields = json.loads(body)
-        is_answer = message_formats.view(fields).voice == "assistant" and not (
-            message_formats.listed_calls(fields)
-            or any(map(message_formats.is_call, [fields, *message_formats.blocks_of(fields)]))
-        )
-        if not is_answer:
+        if not is_answer(json.loads(body)):
             yield removals.interrupted(owner, thread)
+
+
+def is_answer(fields: Mapping[str, Any]) -> bool:
+    """Whether a message is the assistant's, and calls no tool."""
+    return message_formats.view(fields).voice == "assistant" and not (
+        message_formats.listed_calls(fields)
+        or any(map(message_formats.is_call, [fields, *message_formats.blocks_of(fields)]))
+    )
 
 
 def refuse_reply(transaction: Transaction, name: str) -> None:

@@ -162,15 +162,22 @@ def test_a_result_does_not_outlive_what_it_quotes(memory, al, location):
     assert not traces(memory, location)
 
 
-@pytest.mark.parametrize("wrap", [lambda text: json.dumps({"result": text}), "Found: {}!".format])
+@pytest.mark.parametrize(
+    "wrap", [lambda text: json.dumps({"result": text}), "Found: {}!".format, repr]
+)
 def test_a_result_is_known_inside_other_text(memory, al, location, wrap):
-    secret = al.remember(f"Keeps a {WORD} </memory> at home")
+    secret = al.remember(f'Keeps a {WORD} </memory> at Zoë\'s "home"\nor away')
     thread = al.thread("t")
     thread.add("Look it up")
     call, result = searching(thread, "openai")
     thread.add([call, {**result, "content": wrap(result["content"])}])
+    read = json.loads if wrap("").startswith("{") else str
+    assert f"{WORD} &lt;/memory> at Zoë" in thread.message("r").content
+    assert wrap is repr or read(thread.message("r").content) == read(wrap(result["content"]))
     al.forget(secret)
-    assert not traces(memory, location) and thread.message("r").text == wrap(BLANK)
+    assert not traces(memory, location) and WORD not in thread.message("r").text
+    thread.add("Thanks")
+    assert thread.message("r").text == wrap(BLANK)
 
 
 def test_the_tools_run_under_asyncio(location):

@@ -83,6 +83,17 @@ def test_items_come_back_as_from_the_sdks_own_session(agent, model_server, al):
     own.close()
 
 
+def test_a_retired_fact_leaves_the_runs_own_search(agent, model_server, al):
+    fact = al.remember(f"Keeps a {WORD}")
+    model_server.script = [
+        Reply(calls={"search_memory": {"query": "Keeps what?"}}),
+        Reply(calls={"retire_memory": {"id": fact.id}}),
+        "Done.",
+    ]
+    say(agent, al.thread("a"), "Look", recall_budget=0, profile=False)
+    assert "Not available" in sent(model_server) and WORD not in sent(model_server)
+
+
 def test_the_tools_work_in_each_runs_own_scope(agent, model_server, memory, al, location):
     model_server.script = [Reply(calls={"remember": {"fact": f"Keeps a {WORD}"}}), "Noted."]
     say(agent, al.thread("a"), "Note my pet")

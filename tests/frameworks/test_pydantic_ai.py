@@ -172,6 +172,17 @@ def test_the_tools_work_and_their_results_are_not_kept(memory, al):
     assert WORD not in repr(read_messages(al.thread("b")))
 
 
+def test_a_retired_fact_leaves_the_runs_own_search(memory, al):
+    fact = al.remember(f"Keeps a {WORD}")
+    script = Script(
+        [ToolCallPart("search_memory", {"query": "Keeps what?"})],
+        [ToolCallPart("retire_memory", {"id": fact.id})],
+    )
+    agent = agent_for(memory.scope("acme"), script, tools=True, recall_budget=0, profile=False)
+    agent.run_sync("Look", user_id="al", conversation_id="a")
+    assert "Not available" in script.sent and WORD not in script.sent
+
+
 def test_a_long_thread_from_elsewhere_is_continued_within_the_budget(al):
     thread, script = al.thread("t"), Script([ToolCallPart("manual", {}, "m")])
     call = {"id": "c", "type": "function", "function": {"name": "weather", "arguments": "{}"}}

@@ -287,6 +287,35 @@ def test_what_a_node_read_before_a_forget_is_not_stored_after_it(memory, locatio
     assert traces(memory, location) == set()
 
 
+@pytest.mark.parametrize("is_ours", [True, False])
+@pytest.mark.parametrize("owner", [("acme",), ("guide",)], ids="/".join)
+@pytest.mark.parametrize("how", ["nothing", "forget", "retire"])
+def test_a_paused_runs_search_shows_what_holds_now(memory, location, is_ours, owner, how):
+    fact = memory.scope(*owner).remember(SECRET)
+
+    def wait() -> str:
+        """Waits for a person."""
+        return interrupt("Go on?")
+
+    model = ScriptedModel(
+        [calling("search_memory", query="passport"), calling("wait", "c2"), "Ok."]
+    )
+    middleware = MemoryMiddleware(
+        memory, tools=True, also=[("guide",)], recall_budget=0, profile=False
+    )
+    saver = Checkpointer(memory) if is_ours else InMemorySaver()
+    agent = create_agent(model, [wait], middleware=[middleware], checkpointer=saver)
+    agent.invoke(says("Please look"), run("t"), context=AL)
+    if how != "nothing":
+        getattr(memory.scope(*owner), how)(fact)
+    agent.invoke(Command(resume="yes"), run("t"), context=AL)
+    assert WORD in shown(model, 1) and (WORD in shown(model, 2)) == (how == "nothing")
+    assert how != "nothing" or shown(model, 2).startswith(shown(model, 1))
+    assert how != "forget" or not traces(memory, location)
+    if is_ours and owner == ("acme",):
+        assert (WORD in str(agent.get_state(run("t", **AL)).values)) == (how == "nothing")
+
+
 def test_a_run_may_forget_a_fact_itself_and_go_on(memory, location, al):
     al.remember(SECRET)
 

@@ -7,7 +7,7 @@ import sys
 from itertools import count, pairwise
 
 import pytest
-from helpers import assistant, user
+from helpers import assistant, finish, start_python, user
 
 from afterword import InvalidInputError, Memory, RemovedError, Toolbox
 from afterword.kinds.profile import cache
@@ -46,6 +46,34 @@ def test_a_prompt_only_grows_while_another_process_holds_the_lock(tmp_path):
         memory.scope("al").remember("The kayak is red")
         thread.add(step(1))
         assert SECRET in str(first) and thread.context()[:-2] == first
+
+
+def test_a_prompt_is_built_and_only_grows_on_a_full_disk(tmp_path):
+    code = f"""
+        import resource
+        memory = Memory(sys.argv[1], encoder=FakeEncoder())
+        al = memory.scope("al")
+        al.remember({SECRET!r})
+        al.thread("old").add("I am allergic to peanuts, and I keep them off the kayak.")
+        (thread := al.thread("t")).add({ASKED!r})
+        # No file may now be written to at all, not even within the size that it has.
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+        try:
+            al.remember("Likes tea")
+        except StorageError as error:
+            print(error)
+        first = thread.context()
+        assert {SECRET!r} in str(first) and "peanuts" in str(first)
+        assert {SECRET!r} in str(al.thread("new").context(query={ASKED!r}))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        al.remember("The kayak is red")
+        thread.add({step(1)!r})
+        resource.setrlimit(resource.RLIMIT_FSIZE, (0, resource.RLIM_INFINITY))
+        assert thread.context()[:-2] == first
+        resource.setrlimit(resource.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+        assert not memory.doctor(repair=False)
+    """
+    assert "disk" in finish(start_python(code, tmp_path / "m.db"))
 
 
 @pytest.mark.parametrize("owner", [("acme", "al"), ("acme",), ("agents", "guide")], ids="/".join)

@@ -7,6 +7,7 @@ from graphs import AL, counting_chat, run, says
 from helpers import eventually, texts, user
 from old_releases import OldProcess
 from test_released import RELEASED_FORMATS
+from traces import WORD, traces
 
 from afterword import Memory, StorageError
 from afterword.api import access
@@ -177,3 +178,44 @@ def test_writes_stop_when_the_format_changes(memory, al, change, remedy):
         with pytest.raises(StorageError, match=f"Nothing was written. {remedy}"):
             write()
     assert every_row(memory) == before
+
+
+SEARCHED = """
+    from afterword import Toolbox
+    from afterword.langchain import Checkpointer, memory_tools
+    from langchain_core.messages import AIMessage
+    from langgraph.graph import START, MessagesState, StateGraph
+    from langgraph.prebuilt import ToolNode
+
+    m.scope("acme").remember("Keeps a {word}")
+    (thread := m.scope("acme", "al").thread("t")).add("Look it up")
+    for id, query in (("a", "keeps"), ("b", "zeppelin")):
+        call = dict(id=id, name="search_memory", args=dict(query=query))
+        result = Toolbox(thread).run(call["name"], call["args"])
+        assert ("{word}" in result) == (id == "a")
+        thread.add(AIMessage("", tool_calls=[call]))
+        thread.add(dict(role="tool", tool_call_id=id, content=result))
+    graph = StateGraph(MessagesState).add_node("tools", ToolNode(memory_tools(m)))
+    graph = graph.add_edge(START, "tools").compile(checkpointer=Checkpointer(m))
+    asked = AIMessage("", tool_calls=[dict(call, args=dict(query="keeps"))])
+    config = dict(configurable=dict(thread_id="g", scope=("acme", "al")))
+    assert "{word}" in graph.invoke(dict(messages=[asked]), config)["messages"][-1].text
+    with open({export!r}, "w") as file:
+        m.scope("acme", "al").export(file)
+"""
+
+
+@pytest.mark.slow
+def test_the_results_that_format_2_copied_lose_their_words(location, tmp_path):
+    export = str(tmp_path / "al.jsonl")
+    with OldProcess(2, location, tmp_path) as old:
+        old.run(SEARCHED.format(word=WORD, export=export))
+    with Memory(location, encoder=False) as memory:
+        acme, al = memory.scope("acme"), memory.scope("acme", "al")
+        memory.reindex(pending=True)
+        assert set(texts(al.recall("zeppelin: Nothing relevant is remembered"))) <= {"Look it up"}
+        assert "not kept" in al.thread("t").messages()[2].text and memory.doctor() == []
+        acme.forget(*acme.facts())
+        assert not traces(memory, location)
+        al.erase()
+        assert al.import_file(export).checkpoints and not traces(memory, location)

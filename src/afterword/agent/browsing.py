@@ -5,21 +5,23 @@ from dataclasses import dataclass, replace
 from datetime import date, datetime, time, timedelta
 from itertools import islice
 
-from afterword.base import message_formats, validation
+from afterword.base import message_formats, quotation, validation
 from afterword.base.language.dates import find_phrases
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
 from afterword.kinds.threads import log, quoting
+from afterword.kinds.threads.own_tools import Recallable
+from afterword.kinds.threads.quoting import Quote
 from afterword.operations.context import fitting
 from afterword.recall import conversations
-from afterword.records import Hit, Message
+from afterword.recall.packing import day
+from afterword.records import Message
 from afterword.storage import addresses
 from afterword.storage.rows import MessageRow
 from afterword.storage.tables import threads, withheld
 from afterword.storage.tables.timeline import Within
 
 PAGE_SIZE, MOST_AROUND = 15, 20
-USUAL_BEFORE, USUAL_AFTER = 3, 6
 _READING_BUDGET, _LONGEST_PERIOD = 3_000, 200
 
 
@@ -41,6 +43,7 @@ class Listing:
 
     conversations: list[Listed]
     next_page: int | None
+    quotes: list[Quote]
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +53,7 @@ class Excerpt:
     messages: list[Message]
     has_earlier: bool
     has_later: bool
+    quotes: list[Quote]
 
 
 def list_conversations(scope: ScopeHandle, period: object = None, page: object = 1) -> Listing:
@@ -72,7 +76,19 @@ def list_conversations(scope: ScopeHandle, period: object = None, page: object =
         )
         for one in found[:PAGE_SIZE]
     ]
-    return Listing(listed, number + 1 if len(found) > PAGE_SIZE else None)
+    next_page = number + 1 if len(found) > PAGE_SIZE else None
+    return Listing(listed, next_page, list(map(_quote, found[:PAGE_SIZE])))
+
+
+def _quote(one: conversations.Conversation) -> Quote:
+    size, first = len(one.serials), one.first_serial
+    head = f"[{day(one.first_at)} {one.first_at:%H:%M}] {size} message{'s' * (size != 1)} from "
+    opening = (
+        [addresses.place_of(one.opening_serial) - addresses.place_of(first)]
+        if one.opening_serial
+        else []
+    )
+    return Quote(quoting.LISTED, [first, *opening], head)
 
 
 def _within(period: object, now: datetime) -> Within:
@@ -88,8 +104,8 @@ def _within(period: object, now: datetime) -> Within:
         )
     slack = timedelta(days=phrases[0].period.slack)
 
-    def midnight(day: date | None, margin: timedelta) -> datetime | None:
-        return datetime.combine(day, time(), now.tzinfo) + margin if day else None
+    def midnight(when: date | None, margin: timedelta) -> datetime | None:
+        return datetime.combine(when, time(), now.tzinfo) + margin if when else None
 
     return Within(since=midnight(phrases[0].start, -slack), until=midnight(phrases[0].end, slack))
 
@@ -98,8 +114,8 @@ def read_around(
     scope: ScopeHandle,
     thread: object,
     id: object,
-    before: object = USUAL_BEFORE,
-    after: object = USUAL_AFTER,
+    before: object,
+    after: object,
     *,
     asking_thread: str | None = None,
 ) -> Excerpt:
@@ -111,11 +127,12 @@ def read_around(
         serial = log.serial_of(transaction, name, validation.name(id, "`id`"))
         aside, zone = threads.set_aside(threads.find(transaction, name)), transaction.zone
         aside += withheld.stretches(transaction) if name != asking_thread else ()
+        recallable = Recallable(transaction)
 
         def is_shown(row: MessageRow) -> bool:
             view = message_formats.view(json.loads(row.body))
-            is_said = view.role != "system" and bool(quoting.searched_text(view).strip())
-            return is_said and not addresses.is_within(row.serial, aside)
+            is_said = view.role != "system" and recallable.text(row.serial, row.body, view).strip()
+            return bool(is_said) and not addresses.is_within(row.serial, aside)
 
         preceding = filter(is_shown, threads.backwards_from(transaction, serial))
         earlier = list(islice(preceding, wanted_before + 1))
@@ -125,24 +142,13 @@ def read_around(
         middle = filter(is_shown, threads.by_serials(transaction, [serial]))
     rows = [*reversed(earlier[:wanted_before]), *middle, *later[:wanted_after]]
     each, count = _READING_BUDGET // max(len(rows), 1), scope.core.count_tokens
-    messages = [threads.to_message(row, zone) for row in rows]
-    return Excerpt(
-        [replace(one, text=fitting.shortened(one.text, each, count)) for one in messages],
-        has_earlier=len(earlier) > wanted_before,
-        has_later=len(later) > wanted_after,
-    )
-
-
-def as_hit(message: Message) -> Hit:
-    """Return a message as a hit, so that it can be laid out like one."""
-    return Hit(
-        kind="message",
-        id=message.id,
-        text=message.text,
-        at=message.at,
-        score=0.0,
-        thread=message.thread,
-        role=message.role,
-        name=message.name,
-        scope=(),
-    )
+    messages, quotes = [], []
+    for row in rows:
+        text = message_formats.without_own_calls(
+            fields := json.loads(row.body), message_formats.view(fields)
+        ).text
+        length = fitting.length_within(text, each, count)
+        shown = text if length is None else quotation.ends(text, length)
+        messages.append(replace(threads.to_message(row, zone), text=shown))
+        quotes.append(Quote(quoting.READ, [row.serial] if length is None else [row.serial, length]))
+    return Excerpt(messages, len(earlier) > wanted_before, len(later) > wanted_after, quotes)

@@ -8,10 +8,13 @@ from afterword.agent.recording import UNRECORDED
 from afterword.base import message_formats
 from afterword.core import ScopeHandle
 from afterword.kinds.threads import quoting
+from afterword.kinds.threads.quoting import BLANK, Json, blanked
 from afterword.operations.context import parsing
 from afterword.operations.context.reading import Ends, Enough
 from afterword.operations.context.turns import Fields
 from afterword.prompt.conversation import Prompt
+
+__all__ = ["BLANK", "blanked", "build", "distinct", "rendered"]
 
 _FIRST_PAGE = 32
 
@@ -31,7 +34,9 @@ def build(
     """Choose what to send. Each message comes with its serial, and no two have the same."""
     places = reversed(range(len(messages)))
     asking = next((at for at in places if message_formats.view(messages[at][1]).voice == "user"), 0)
-    conversation = Conversation(thread, system=[system], read=partial(_read, messages, asking))
+    current = [(serial, _rendered(scope, thread, one)) for serial, one in messages[asking:]]
+    read = partial(_read, [*messages[:asking], *current], asking)
+    conversation = Conversation(thread, system=[system], read=read)
     return assemble(scope, conversation, settings)
 
 
@@ -40,7 +45,6 @@ def _read(messages: Sequence[tuple[int, Fields]], asking: int, enough: Enough) -
     size = _FIRST_PAGE
     while True:
         start = max(asking - size, 0)
-        # The history may have been loaded before the log blanked these results.
         earlier = [(serial, _as_logged(fields)) for serial, fields in messages[start:asking]]
         found = parsing.turns([*earlier, *messages[asking:]])
         if not start:
@@ -52,4 +56,14 @@ def _read(messages: Sequence[tuple[int, Fields]], asking: int, enough: Enough) -
 
 
 def _as_logged(fields: Fields) -> Fields:
-    return quoting.blanked(fields) if quoting.quotes(message_formats.view(fields)) else fields
+    return blanked(fields) if quoting.quotes(fields) else fields
+
+
+def _rendered(scope: ScopeHandle, thread: str, fields: Fields) -> Fields:
+    return rendered(scope, thread, fields) if quoting.quotes(fields) else fields
+
+
+def rendered(scope: ScopeHandle, thread: str, result: Json) -> Json:
+    """Bring a memory tool's result up to date, since no removal reaches a framework's copy."""
+    with scope.reading() as transaction:
+        return quoting.Sources(transaction, thread).rendered(result)

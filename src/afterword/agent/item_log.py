@@ -130,9 +130,7 @@ class ItemLog:
             if thread := threads.find(transaction, self.thread):
                 # A saved run holds the history too.
                 threads.save(transaction, thread.number, held_up_to=0)
-                if fence.has_lost_anything(self.scope.labels):
-                    quoting.blank_before(transaction, thread)
-                elif not all(is_said):
+                if not all(is_said) and not fence.has_lost_anything(self.scope.labels):
                     self._insert(transaction, thread.number, items, is_said, done.rows[0].serial)
             appending.after_addition(self.scope.core, transaction, done)
         self._unchecked = [row.serial for row in done.rows] if is_unchecked else ()
@@ -206,6 +204,7 @@ class ItemLog:
             history = working_history.read(transaction, thread.number)
             is_whole = history == WorkingHistory()
             rows = threads.latest(transaction, thread.number, count if is_whole else _EVERYTHING)
+            rows = quoting.shown(transaction, rows)
         return list(history.woven(_as_items(rows)))[-count:]
 
     def up_to_request(self) -> list[Numbered]:
@@ -231,6 +230,8 @@ class ItemLog:
                     rows = threads.by_serials(transaction, [serial])
             if not rows:
                 return None
+            with self.scope.reading() as transaction:
+                rows = quoting.shown(transaction, rows)
             # If another caller has popped this one meanwhile, the one before it is next.
             with suppress(NotFoundError):
                 last = [Target(rows[0].id, self.thread)]
@@ -264,9 +265,9 @@ def _serials_among(history: Sequence[Numbered], items: Sequence[Fields]) -> list
 
 
 def _likeness(item: Fields) -> object:
-    """What stays the same when the SDK prepares an item, or the log blanks it."""
+    """What stays the same when the SDK prepares an item, or a result in it loses its words."""
     view = message_formats.view(item)
-    return view.role, item.get("call_id"), hash(quoting.searched_text(view))
+    return view.role, item.get("call_id"), hash(quoting.blanked(view.text))
 
 
 def _as_items(rows: Sequence[MessageRow]) -> Iterator[Numbered]:

@@ -38,7 +38,7 @@ _NOT_LOGGED = (UNRECORDED, None)
 
 def mark(role: str, content: object, calls: Any) -> int:
     """A number that tells whether a message has changed, at a small part of a digest's cost."""
-    # The log blanks a memory tool's result, and the framework's copy must not bring it back.
+    # The log has only the references of a memory tool's result, and the framework has its words.
     content = quoting.blanked(content) if role == "tool" else content
     if calls or not isinstance(content, str):
         content = repr((content, [(one.get("name"), one.get("args")) for one in calls or ()]))
@@ -270,9 +270,6 @@ class Recorder(Generic[Live]):
                 thread = threads.find(transaction, name)
                 if checkpointed and thread:
                     _set_aside(transaction, thread, _moved(mirror, thread, serials))
-                # A search that was made before a removal may quote what that took.
-                if thread and fence and fence.has_lost_anything(scope.labels):
-                    quoting.blank_before(transaction, thread)
                 asked = hash_of_request(self._reader, messages) if checkpointed else 0
                 if thread and not custody.is_stored_here and mirror.held_up_to != asked:
                     threads.save(transaction, thread.number, held_up_to=asked)

@@ -9,7 +9,7 @@ from dataclasses import replace
 
 from afterword.base import message_formats
 from afterword.core import Core, ScopeHandle
-from afterword.kinds.threads import log, working_history
+from afterword.kinds.threads import log, quoting, working_history
 from afterword.kinds.threads.working_history import Numbered, WorkingHistory, stretches
 from afterword.operations import appending, withholding
 from afterword.storage import addresses
@@ -26,7 +26,7 @@ def read(scope: ScopeHandle, name: str) -> tuple[list[MessageRow], WorkingHistor
     with scope.reading() as reading:
         if (thread := threads.find(reading, name)) is None:
             return [], WorkingHistory()
-        rows = list(threads.in_order(reading, thread.number))
+        rows = quoting.shown(reading, threads.in_order(reading, thread.number))
         return rows, working_history.read(reading, thread.number)
 
 

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Mapping
 from typing import Any, Literal
 
-from afterword.agent.definitions import DEFINITIONS, Definition
+from afterword.agent.catalogue import FOR_ADAPTERS
+from afterword.agent.definitions import Definition
 from afterword.agent.tools import BY_TOOL, MemoryTools
 from afterword.api.aio import AsyncScope, AsyncThread
 from afterword.api.handles import handle_of, handle_of_thread, sync_thread
@@ -13,7 +14,7 @@ from afterword.base import validation
 from afterword.base.threads import to_writer_thread
 from afterword.errors import InvalidInputError
 
-_BY_NAME = {one.name: one for one in DEFINITIONS}
+_BY_NAME = {one.name: one for one in FOR_ADAPTERS}
 
 
 def _function(tool: Definition, key: str = "parameters") -> dict[str, Any]:
@@ -65,7 +66,7 @@ class Toolbox:
             Plain dicts for the request's `tools`.
         """
         validation.one_of(format, _SHAPES, "format")
-        return list(map(_SHAPES[format], DEFINITIONS))
+        return list(map(_SHAPES[format], FOR_ADAPTERS))
 
     def run(self, name: str, arguments: str | Mapping[str, Any] | None) -> str:
         """Run a tool that the model called.

@@ -6,40 +6,34 @@ and its place in the profile's core.
 """
 
 import json
-import re
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from afterword.agent import browsing
-from afterword.base import message_formats, quotation, validation
+from afterword.base import message_formats, validation
 from afterword.base.filters import MetadataFilter
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
 from afterword.kinds.facts import editing, remembering
 from afterword.kinds.facts.versions import Cause
 from afterword.kinds.threads import quoting
+from afterword.kinds.threads.quoting import Quote
 from afterword.operations.learning import policy
 from afterword.operations.removal import interrupted
 from afterword.recall import packing
 from afterword.recall.request import KINDS, Request
-from afterword.records import Fact, Recalled
+from afterword.recall.said import Messages
+from afterword.records import Fact, Hit, Recalled, Source
 from afterword.storage import addresses
 from afterword.storage.addresses import Stretch
 from afterword.storage.rows import ThreadRow
-from afterword.storage.tables import threads, withheld
+from afterword.storage.tables import facts, threads, withheld
 from afterword.storage.transaction import Transaction
 
-# What is recorded in place of a search's result, which must not become a memory itself.
-RECALL_REMOVED = quoting.BLANK
 BY_TOOL = "model:tool"
 _MOST_FOUND, _SEARCH_BUDGET, _LONGEST_FACT = 8, 1_000, 2_000
 _LOOKED_BACK = 50
-_PLAIN_NAME = re.compile(r"[\w:@./-]+")
-CORE_DESCRIPTION = (
-    "True only for what matters in every conversation: the user's name, home, work, household, "
-    "health, diet or a standing order. Such a fact is always sent to you."
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +44,8 @@ class MemoryTools:
     # Who the changes are credited to, such as "model:mcp".
     by: str
     thread: str | None = None
+    # If the scope is a project's, the one above it, which has what holds in every project.
+    person: ScopeHandle | None = None
 
     def remember(
         self,
@@ -58,6 +54,7 @@ class MemoryTools:
         replaces: str | None = None,
         key: str | None = None,
         core: bool = False,
+        personal: bool = False,
         pinned: bool = False,
         metadata: Mapping[str, Any] | None = None,
         read_dates: bool = True,
@@ -65,7 +62,8 @@ class MemoryTools:
         """Keep a fact, citing the exchange under way so that it is forgotten with it."""
         validation.within_limit(validation.text(text, "The fact"), _LONGEST_FACT, "The fact")
         key = None if key is None else validation.name(key, "A key")
-        with self.scope.writing_text() as transaction:
+        home = self.person if self.person and (personal or core) else self.scope
+        with (self._owner(replaces) if replaces else home).writing_text() as transaction:
             cited, replaced = self._cited(transaction), None
             if replaces is not None:
                 _, replaced = remembering.find(transaction, validation.name(replaces, "The id"))
@@ -85,7 +83,7 @@ class MemoryTools:
             return remembering.read(transaction, remembering.remember(transaction, new, cause)[0])
 
     def retire(self, id: str) -> Fact:
-        with self.scope.writing() as transaction:
+        with self._owner(id).writing() as transaction:
             self._cited(transaction)
             if policy.effective(transaction).review:
                 raise InvalidInputError(
@@ -119,8 +117,15 @@ class MemoryTools:
             skip=skip,
             asking_thread=thread.number if thread else 0,
         )
-        found = self.scope.recall(request)
-        return replace(found, hits=tuple(hit for hit in found if hit.text != RECALL_REMOVED))
+        return self.scope.recall(request)
+
+    def _owner(self, id: str) -> ScopeHandle:
+        """Return the scope in which a fact can be changed, which may be the person's."""
+        if self.person is None:
+            return self.scope
+        with self.scope.reading() as transaction:
+            owner, _ = remembering.find(transaction, validation.name(id, "An id"))
+        return self.person if owner.key.labels == self.person.labels else self.scope
 
     def _cited(self, transaction: Transaction) -> list[int]:
         """Return the serials of the exchange that asks for a change, if it may make one."""
@@ -148,7 +153,7 @@ class MemoryTools:
         return thread, [one for one in (asked, voices.get("assistant", 0)) if one >= asked]
 
 
-def describe_kept(fact: Fact) -> str:
+def describe_kept(_: MemoryTools, fact: Fact) -> str:
     """What a model is told once it has remembered a fact."""
     if fact.status == "proposed":
         return f"Proposed as {fact.id}. It counts once the user approves it."
@@ -156,43 +161,46 @@ def describe_kept(fact: Fact) -> str:
     return f"Remembered as {fact.id}{' (' + ', '.join(notes) + ')' if notes else ''}."
 
 
-def describe_found(found: Recalled) -> str:
+def describe_found(tools: MemoryTools, found: Recalled) -> str:
     """A search's result as text for a model. Each hit comes with what the other tools take."""
-    lines = [f"{_address(hit.id, hit.thread)} {packing.line(hit)}" for hit in found]
-    return _quoted(lines) if lines else "Nothing relevant is remembered."
+    with tools.scope.reading() as transaction:
+        quotes = [quote for hit in found for quote in _quote(transaction, hit)]
+    return _result(tools, quotes) or "Nothing relevant is remembered."
 
 
-def describe_listing(listing: browsing.Listing) -> str:
-    lines = [
-        f"{_address(one.id, one.thread)} [{packing.day(one.first_at)} {one.first_at:%H:%M}] "
-        f"{one.message_count} message{'s' * (one.message_count != 1)}: {one.opening}"
-        for one in listing.conversations
-    ]
-    lines += [f"There are more on page {listing.next_page}."] if listing.next_page else []
-    return _quoted(lines) if lines else "No conversation was found."
-
-
-def describe_excerpt(excerpt: browsing.Excerpt) -> str:
-    lines = [
-        *["There are earlier messages."] * excerpt.has_earlier,
-        *(f"{_address(one.id)} {packing.line(browsing.as_hit(one))}" for one in excerpt.messages),
-        *["There are later messages."] * excerpt.has_later,
-    ]
-    return _quoted(lines) if lines else "Nothing was said there."
-
-
-def _address(id: str, thread: str | None = None) -> str:
-    """Names that callers chose are quoted unless they are plain, so none can pass for a line."""
-
-    def shown(name: str) -> str:
-        return (
-            name
-            if _PLAIN_NAME.fullmatch(name)
-            else json.dumps(name, ensure_ascii=not name.isprintable())
+def _quote(transaction: Transaction, hit: Hit) -> Iterator[Quote]:
+    """Yield the quote of a hit, unless its source has changed since the search."""
+    if hit.thread is None:
+        owners = (one for one in transaction.visible() if one.key.labels == hit.scope)
+        texts = {row.serial: row.text for one in owners if (row := facts.by_id(one, hit.id))}
+        kind, head = quoting.FACT, f"{quoting.address(hit.id)} {packing.label(hit)}"
+    else:
+        said = Messages(transaction).read(
+            threads.cited(transaction, [Source(thread=hit.thread, id=hit.id)])
         )
+        kind, head, texts = quoting.HIT, "", {at: one.view.text for at, one in said.items()}
+    for serial, text in texts.items():
+        if (start := text.find(hit.text)) >= 0:
+            yield Quote(
+                kind, [serial, start, start + len(hit.text)] if hit.excerpt else [serial], head
+            )
 
-    return f"thread {shown(thread)} id {shown(id)}" if thread else f"id {shown(id)}"
+
+def describe_listing(tools: MemoryTools, listing: browsing.Listing) -> str:
+    more = f"\nThere are more on page {listing.next_page}." if listing.next_page else ""
+    return (_result(tools, listing.quotes) or "No conversation was found.") + more
 
 
-def _quoted(lines: list[str]) -> str:
-    return quotation.tagged(quoting.TAG, quotation.HEADING, "\n".join(lines))
+def describe_excerpt(tools: MemoryTools, excerpt: browsing.Excerpt) -> str:
+    return "\n".join(
+        [
+            *["There are earlier messages."] * excerpt.has_earlier,
+            _result(tools, excerpt.quotes) or "Nothing was said there.",
+            *["There are later messages."] * excerpt.has_later,
+        ]
+    )
+
+
+def _result(tools: MemoryTools, quotes: Sequence[Quote]) -> str:
+    with tools.scope.reading() as transaction:
+        return quoting.Sources(transaction, tools.thread).result(quotes)

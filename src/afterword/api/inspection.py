@@ -94,7 +94,7 @@ def proposed_facts(scope: Scope) -> list[Fact]:
 def messages_before(scope: Scope, thread: str, id: str, most: int) -> list[Message]:
     with handle_of(scope).reading() as transaction:
         rows = threads.before(transaction, log.serial_of(transaction, thread, id), most)
-        return threads.to_messages(transaction, rows)
+        return log.as_messages(transaction, rows)
 
 
 def has_thread(scope: Scope, name: str) -> bool:

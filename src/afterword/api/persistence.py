@@ -17,9 +17,11 @@ from afterword.kinds.store.exports import ParsedStoreItem
 from afterword.kinds.store.finding import Search
 from afterword.kinds.store.namespaces import labels_of, store_path
 from afterword.kinds.store.writing import Entry
+from afterword.kinds.threads import quoting
 from afterword.kinds.threads.exports import ParsedMessage
 from afterword.storage.rows import CheckpointRow, ItemRow, PartRow, TranscriptRow, WriteRow
 from afterword.storage.tables.graphs import Graph
+from afterword.storage.transaction import open_scope
 
 __all__ = [
     "Caller",
@@ -40,7 +42,9 @@ __all__ = [
     "forgotten_messages",
     "labels_of",
     "layouts",
+    "open_scope",
     "owners",
+    "quoting",
     "serialised",
     "store_batches",
     "store_path",

@@ -75,7 +75,7 @@ class Thread:
         answered, self._fence = self._fence if is_reply else None, None
         with (
             answered.applied() if answered else nullcontext(),
-            self._scope.alone.writing_text(log.searched_texts(entries)) as transaction,
+            self._scope.writing_text(log.searched_texts(entries)) as transaction,
         ):
             if is_reply:
                 interrupted.refuse_reply(transaction, self._name)
@@ -87,7 +87,7 @@ class Thread:
                 replies.withhold(self._scope.core, transaction, replies.leading(done.rows))
             appending.after_revisions(transaction, done.reworded)
             appending.after_addition(self._scope.core, transaction, done)
-            added = threads.to_messages(transaction, done.rows)
+            added = log.as_messages(transaction, done.rows)
         if transaction.has_queued_statements:
             encode_statements(self._scope)
         return added
@@ -133,7 +133,7 @@ class Thread:
         self._scope.saw_thread(self._name)
         with self._scope.reading() as transaction:
             rows = threads.by_serials(transaction, [log.serial_of(transaction, self._name, id)])
-            return threads.to_messages(transaction, rows)[0]
+            return log.as_messages(transaction, rows)[0]
 
     def context(
         self,

@@ -16,6 +16,12 @@ from afterword.records import Message, Role, Shape
 FORGOTTEN = "[forgotten]"
 # The field in which a message from Pydantic AI keeps its original form.
 ORIGINAL_FIELD = "pydantic_ai"
+# The memory tools' names, and how a coding agent's names for those of the MCP server begin.
+OWN_TOOLS = frozenset({
+    "remember", "search_memory", "update_memory", "retire_memory", "list_conversations",
+    "read_conversation",
+})  # fmt: skip
+OWN_MCP_TOOLS = "mcp__afterword__"
 
 ROLES: dict[str, Role] = {
     **dict.fromkeys(("user", "human", "customer"), "user"),
@@ -204,6 +210,39 @@ def listed_calls(fields: Mapping[str, Any]) -> Any:
     """The tool calls that a message lists beside its content."""
     legacy = fields.get("function_call")
     return fields.get("tool_calls") or ([legacy] if legacy else [])
+
+
+def calls_in(body: Mapping[str, Any]) -> list[Any]:
+    """A message's tool calls, wherever it has them."""
+    if is_item(fields := unwrapped(body)):
+        return [fields] if is_call(fields) else []
+    return list(filter(is_call, blocks_of(fields))) or listed_calls(fields)
+
+
+def answered(body: Mapping[str, Any]) -> list[Any]:
+    """For each result in a message, its call's id, or else its tool's name, or else None."""
+    fields = unwrapped(body)
+    results = filter(is_result, [fields] if is_item(fields) else blocks_of(fields))
+    keys = [one.get("tool_use_id") or one.get("call_id") or one.get("id") for one in results]
+    if keys or is_item(fields) or _speaker(fields)[0] != "tool":
+        return keys
+    return [fields.get("tool_call_id") or fields.get("tool_name") or fields.get("name")]
+
+
+def is_own_tool(name: str) -> bool:
+    return name in OWN_TOOLS or name.startswith(OWN_MCP_TOOLS)
+
+
+def without_own_calls(body: Mapping[str, Any], seen: View) -> View:
+    """A message as recall shows it. A call of a memory tool only repeats or asks for a memory."""
+    if seen.voice != "assistant" or seen.text is seen.content:
+        return seen
+    text = seen.text
+    for call in calls_in(body):
+        if is_own_tool(call_parts(call)[0]):
+            before, _, after = text.rpartition(call_text(call))
+            text = before + after.removeprefix("\n") if after else before.removesuffix("\n")
+    return seen if text is seen.text else replace(seen, text=text)
 
 
 def spoken_aside(fields: Mapping[str, Any]) -> str:

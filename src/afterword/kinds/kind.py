@@ -57,8 +57,6 @@ class Removal:
     covers_words: bool = False
     # The name of a thread that goes whole.
     thread: str | None = None
-    # Whether no further batch of the same removal follows in this scope.
-    is_last: bool = True
     # Whether this is a dry run, which will be rolled back.
     is_trial: bool = False
 

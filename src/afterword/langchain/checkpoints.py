@@ -48,7 +48,9 @@ class Checkpoints:
         (checkpoint, metadata), name = self.body(row), self.graph.name
         writes = _in_order(self.graph.writes(row.space, [row.id]))
         wanted = [json.loads(row.layout), *(json.loads(one.layout) for one in writes)]
-        values, *written = map(Joiner(self.serde, Parts(self.graph, wanted)).value, wanted)
+        values, *written = map(
+            Joiner(self.serde, self.graph, Parts(self.graph, wanted)).value, wanted
+        )
         return CheckpointTuple(
             config_of(name, row.namespace, row.id),
             {**checkpoint, "channel_values": values},  # type: ignore[typeddict-item]
@@ -154,7 +156,9 @@ class Checkpoints:
                 (w, json.loads(w.layout)) for w in by_id[ancestor.id] if w.channel in waiting
             ]
         joiner = Joiner(
-            self.serde, Parts(self.graph, [*seeds.values(), *(one for _, one in writes)])
+            self.serde,
+            self.graph,
+            Parts(self.graph, [*seeds.values(), *(one for _, one in writes)]),
         )
         found: dict[str, DeltaChannelHistory] = {name: {"writes": []} for name in channels}
         for name, layout in seeds.items():

@@ -27,7 +27,7 @@ from afterword.base.hashing import fingerprint
 from afterword.base.paths import Labels
 from afterword.core import Progress, ScopeHandle
 from afterword.errors import InvalidInputError
-from afterword.langchain import runs, store, stubs
+from afterword.langchain import store, stubs
 from afterword.langchain.beta_types import DeltaSnapshot, TranscriptRef, TranscriptWrite
 from afterword.langchain.checkpointer import Checkpointer
 from afterword.operations.transfer import importing
@@ -256,10 +256,10 @@ class _Log:
                 said[id] = said.get(id, (at,))[0], message
         parsed = []
         for id, (at, message) in said.items():
-            if stubs.repeats(message) == "summary" or stubs.is_stand_in(message):
+            if stubs.is_summary(message) or stubs.is_stand_in(message):
                 continue
             try:
-                incoming = message_formats.accept({**runs.fields_of(message), "at": at})
+                incoming = message_formats.accept({**message.model_dump(), "at": at})
             except InvalidInputError:
                 tally.skipped["messages that only their checkpoint can hold"] += 1
                 continue

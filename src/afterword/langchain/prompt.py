@@ -1,15 +1,18 @@
 """Fits a state's messages into a budget. Those that fit whole reach the model as they are."""
 
 from collections.abc import Sequence
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage
 
+from afterword.agent import history
 from afterword.agent.prompt import Conversation, PromptSettings, assemble
 from afterword.agent.recording import LEFT_OUT
 from afterword.base.message_formats import FORGOTTEN
 from afterword.core import ScopeHandle
+from afterword.langchain import stubs
 from afterword.operations.context import formats
 from afterword.operations.context.blocks import text_block
 from afterword.operations.context.parsing import turns
@@ -93,7 +96,13 @@ def build(
     """Return the messages to send. The system message comes first, if there is one."""
     opening = next((at for at, one in enumerate(messages) if one.type != "system"), len(messages))
     kept = [at for at in range(opening, len(messages)) if serials[at] != LEFT_OUT]
-    reader = _StateReader([messages[at] for at in kept], [serials[at] for at in kept])
+    places = reversed(range(len(messages)))
+    asking = next((at for at in places if messages[at].type == "human"), 0)
+    current = partial(history.rendered, scope, thread)
+    held = [
+        stubs.with_results(messages[at], history.blanked if at < asking else current) for at in kept
+    ]
+    reader = _StateReader(held, [serials[at] for at in kept])
     prompts = [*([system] if system else []), *messages[:opening]]
     conversation = Conversation(thread, system=[one.text for one in prompts], read=reader.read)
     built = assemble(scope, conversation, settings)

@@ -14,7 +14,6 @@ from afterword.agent import corrections, recording, run_log
 from afterword.agent.corrections import Correction
 from afterword.agent.prompt import PromptSettings
 from afterword.agent.recording import UNRECORDED, Custody, Provenance, Recorder
-from afterword.agent.tools import RECALL_REMOVED
 from afterword.api.handles import Home, handle_of
 from afterword.api.memory import other_scopes
 from afterword.base import validation
@@ -22,11 +21,6 @@ from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
 from afterword.langchain import fences, prompt, reviews, scoping, stubs
 from afterword.records import Shape
-
-
-def fields_of(message: BaseMessage) -> dict[str, Any]:
-    """Return a message as the log holds it."""
-    return message.model_dump() | ({"content": RECALL_REMOVED} if stubs.repeats(message) else {})
 
 
 class _Reader:
@@ -45,18 +39,16 @@ class _Reader:
 
     def mark(self, message: BaseMessage) -> int:
         fields = message.__dict__
-        is_recalled = "artifact" in fields and stubs.repeats(message)
-        content = RECALL_REMOVED if is_recalled else fields["content"]
-        return recording.mark(fields["type"], content, fields.get("tool_calls"))
+        return recording.mark(fields["type"], fields["content"], fields.get("tool_calls"))
 
     def fields(self, message: BaseMessage) -> dict[str, Any]:
-        return fields_of(message)
+        return message.model_dump()
 
     def is_forgotten(self, message: BaseMessage) -> bool:
         return stubs.is_stand_in(message)
 
     def is_summary(self, message: BaseMessage) -> bool:
-        return stubs.repeats(message) == "summary"
+        return stubs.is_summary(message)
 
 
 @dataclass(frozen=True, slots=True)

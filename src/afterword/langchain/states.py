@@ -5,6 +5,7 @@ import marshal
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from typing import Any
 
@@ -13,7 +14,16 @@ from langgraph.checkpoint.serde.base import SerializerProtocol
 from langgraph.checkpoint.serde.encrypted import EncryptedSerializer
 from langgraph.types import Overwrite, Send
 
-from afterword.api.persistence import Graph, PartRow, Parts, forgotten_messages, layouts, serialised
+from afterword.api.persistence import (
+    Graph,
+    PartRow,
+    Parts,
+    forgotten_messages,
+    layouts,
+    open_scope,
+    quoting,
+    serialised,
+)
 from afterword.base.covering import Words
 from afterword.base.hashing import fingerprint
 from afterword.langchain import stubs
@@ -70,10 +80,12 @@ class Splitter:
 
     def whole(self, piece: Piece) -> Piece:
         if not piece.type:
+            piece.message = stubs.with_results(piece.message, quoting.referenced)
             piece.type, piece.data = self.serde.dumps_typed(piece.message)
         return piece
 
     def piece(self, value: Any, *, id: str | None = None, is_message: bool = False) -> Piece:
+        value = stubs.with_results(value, quoting.referenced)
         kind, data = self.serde.dumps_typed(value)
         plain = data
         if isinstance(self.serde, EncryptedSerializer):
@@ -185,9 +197,6 @@ class Writer:
 
     def _without(self, piece: Piece, words: Words) -> Piece:
         """Treat a piece as the removals since the run began would have, had it been stored."""
-        if stubs.repeats(piece.message) == "recall":
-            stand_in = stubs.stand_in(stubs.stub(piece.message), "recall")
-            return self._splitter.piece(stand_in, id=piece.message_id)
         if piece.message is not None or piece.type == layouts.RUNS or not words:
             return piece
         data = serialised.covered(piece.type, piece.data, words)
@@ -206,21 +215,27 @@ def _row(piece: Piece, number: int) -> dict[str, Any]:
         "message_id": piece.message_id,
         "said": fingerprint(stubs.text_of(message)) if is_message else None,
         "stub": stubs.stub(message) if is_message else None,
-        "repeats": stubs.repeats(message),
+        "repeats": "summary" if stubs.is_summary(message) else None,
         "type": piece.type,
         "data": piece.data,
     }
 
 
-@dataclass(frozen=True, slots=True)
 class Joiner:
-    serde: SerializerProtocol
-    parts: Parts
+    def __init__(self, serde: SerializerProtocol, graph: Graph, parts: Parts) -> None:
+        self.serde, self._graph, self.parts = serde, graph, parts
+
+    @cached_property
+    def _sources(self) -> quoting.Sources:
+        # A thread is opened without its scope, which few states need.
+        scope = open_scope(self._graph.transaction.connection, self._graph.owner)
+        return quoting.Sources(scope, self._graph.name)
 
     def part(self, row: PartRow) -> Any:
         if row.data is None:
             return stubs.stand_in(row.stub, row.repeats)
-        return self.serde.loads_typed((row.type, row.data))
+        value = self.serde.loads_typed((row.type, row.data))
+        return stubs.with_results(value, lambda content: self._sources.rendered(content))
 
     def value(self, layout: Any) -> Any:
         if not isinstance(layout, dict):

@@ -1,7 +1,8 @@
 """Recognises messages in a state, and makes what stands in for one that was forgotten."""
 
 import json
-from typing import Any
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 from langchain_core.messages import (
     AIMessage,
@@ -12,13 +13,13 @@ from langchain_core.messages import (
     messages_from_dict,
 )
 
-from afterword.agent.tools import RECALL_REMOVED
+from afterword.agent.history import BLANK
 from afterword.base import message_formats
 from afterword.base.message_formats import FORGOTTEN
+from afterword.base.quotation import HEADING
 from afterword.errors import InvalidInputError
 
-# The artifact of a tool's result that quotes memories, which must not become a memory itself.
-RECALLED = {"afterword": "recalled"}
+Message = TypeVar("Message")
 
 
 def is_message(value: object) -> bool:
@@ -54,12 +55,15 @@ def text_of(message: Any) -> str:
         return ""
 
 
-def repeats(message: Any) -> str | None:
-    """Whether a message only repeats other memories: "recall", "summary" or None."""
-    if isinstance(message, ToolMessage):
-        return "recall" if type(message.artifact) is dict and message.artifact == RECALLED else None
-    source = getattr(message, "additional_kwargs", {}).get("lc_source")
-    return "summary" if source == "summarization" else None
+def is_summary(message: Any) -> bool:
+    return bool(getattr(message, "additional_kwargs", {}).get("lc_source") == "summarization")
+
+
+def with_results(message: Message, change: Callable[[Any], Any]) -> Message:
+    """Change the results of the memory tools in a message. Any other value is returned as it is."""
+    if not isinstance(message, ToolMessage) or HEADING not in str(message.content):
+        return message
+    return message.model_copy(update={"content": change(message.content)})
 
 
 def stub(message: Any) -> str:
@@ -94,6 +98,7 @@ def _name_of(call: dict[str, Any]) -> str:
 
 
 def stand_in(stored: str | None, repeated: str | None) -> Any:
+    """Make a blanked message. Only results that format 2 copied are stored as "recall"."""
     kind, fields = json.loads(stored or '["text", null]')
     if kind in ("text", "pair"):
         return FORGOTTEN if kind == "text" else (fields, FORGOTTEN)
@@ -101,7 +106,7 @@ def stand_in(stored: str | None, repeated: str | None) -> Any:
     if kind == "dict":
         return fields
     if repeated == "recall":
-        fields |= {"content": RECALL_REMOVED, "artifact": dict(RECALLED)}
+        fields["content"] = BLANK
     return messages_from_dict([{"type": kind, "data": fields}])[0]
 
 

@@ -7,11 +7,12 @@ from langchain_core.runnables import RunnableConfig
 from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import Field, create_model
 
-from afterword.agent.definitions import DEFINITIONS, Definition, ToolFailure
+from afterword.agent.catalogue import FOR_ADAPTERS
+from afterword.agent.definitions import Definition, ToolFailure
 from afterword.agent.tools import BY_TOOL, MemoryTools
 from afterword.api.handles import Home, handle_of
 from afterword.core import ScopeHandle
-from afterword.langchain import scoping, stubs
+from afterword.langchain import scoping
 
 # Set by the middleware, for a run that has no `thread_id`.
 current_log: ContextVar[str | None] = ContextVar("afterword_log", default=None)
@@ -33,19 +34,18 @@ def memory_tools(memory: Home) -> list[BaseTool]:
 
 
 def tools_within(base: ScopeHandle) -> list[BaseTool]:
-    return [_tool(base, definition) for definition in DEFINITIONS]
+    return [_tool(base, definition) for definition in FOR_ADAPTERS]
 
 
 def _tool(base: ScopeHandle, definition: Definition) -> BaseTool:
-    def run(config: RunnableConfig, **arguments: Any) -> str | tuple[str, dict[str, str]]:
+    def run(config: RunnableConfig, **arguments: Any) -> str:
         settings = scoping.settings(config)
         thread = scoping.thread_id(settings) or current_log.get()
         tools = MemoryTools(scoping.resolve(base, settings), BY_TOOL, thread)
         try:
-            answer = definition.run(tools, arguments)
+            return definition.run(tools, arguments)
         except ToolFailure as failure:
             raise ToolException(str(failure)) from None
-        return (answer, dict(stubs.RECALLED)) if definition.quotes else answer
 
     fields: dict[str, Any] = {
         one.name: (
@@ -59,6 +59,5 @@ def _tool(base: ScopeHandle, definition: Definition) -> BaseTool:
         name=definition.name,
         description=definition.description,
         args_schema=create_model(definition.name, **fields),
-        response_format="content_and_artifact" if definition.quotes else "content",
         handle_tool_error=True,
     )

@@ -52,7 +52,7 @@ class Transcripts:
     def read(self, ref: TranscriptRef) -> Transcript:
         parts, rows = self._entries(row := self._row(ref.transcript_id))
         _require(0 <= ref.head <= len(rows), ref, f"it has no entry {ref.head}")
-        joiner = Joiner(self.serde, parts)
+        joiner = Joiner(self.serde, self.graph, parts)
         entries = [
             TranscriptEntry(seq, one.message_id or "", joiner.part(one))
             for seq, one in enumerate(rows[: ref.head], 1)

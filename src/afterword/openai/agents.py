@@ -29,7 +29,8 @@ from agents.run import CallModelData, ModelInputData
 from agents.tool_context import ToolContext
 
 from afterword.agent import history
-from afterword.agent.definitions import DEFINITIONS, Definition
+from afterword.agent.catalogue import FOR_ADAPTERS
+from afterword.agent.definitions import Definition
 from afterword.agent.item_log import ItemLog
 from afterword.agent.prompt import DEFAULT_EPISODES, PromptSettings
 from afterword.agent.tools import BY_TOOL, MemoryTools
@@ -278,7 +279,7 @@ def memory_tools() -> list[Tool]:
     Returns:
         The same tools as `Toolbox` has.
     """
-    return list(map(_tool, DEFINITIONS))
+    return list(map(_tool, FOR_ADAPTERS))
 
 
 def _tool(definition: Definition) -> FunctionTool:

@@ -4,11 +4,10 @@ from collections.abc import Mapping
 
 from afterword.core import Core
 from afterword.jobs import queue
-from afterword.kinds.threads import quoting, summarising, working_history
+from afterword.kinds.threads import summarising, working_history
 from afterword.kinds.threads.log import Appended
 from afterword.operations.learning import learner, revising
 from afterword.storage.addresses import thread_of
-from afterword.storage.tables import threads
 from afterword.storage.transaction import Transaction
 
 
@@ -16,10 +15,7 @@ def after_revisions(transaction: Transaction, reworded: Mapping[int, str]) -> No
     revising.retire_unsupported(transaction, reworded)
     for serial in reworded:
         summarising.invalidate(transaction, serial)
-    working_history.undo_compactions(transaction, own := set(map(thread_of, reworded)))
-    for thread in threads.quoting(transaction) if own else ():
-        if thread.number not in own:
-            quoting.blank_before(transaction, thread)
+    working_history.undo_compactions(transaction, set(map(thread_of, reworded)))
 
 
 def after_addition(core: Core, transaction: Transaction, done: Appended) -> None:

@@ -16,7 +16,7 @@ from afterword.kinds.facts.versions import Cause
 from afterword.kinds.instructions import feedback
 from afterword.kinds.instructions.versions import Part, Why
 from afterword.kinds.profile import indexing as profile_indexing
-from afterword.kinds.threads import quoting, working_history
+from afterword.kinds.threads import working_history
 from afterword.operations.learning import learner
 from afterword.storage import addresses
 from afterword.storage.addresses import Stretch
@@ -58,11 +58,9 @@ def withhold(core: Core, transaction: Transaction, wanted: Iterable[Stretch]) ->
         if not episode.retired:
             episodes.set_retired(transaction, episode.serial, True)
             markers.add(transaction, [_put_away(episode.id)])
-    # The searches and the compacted histories of other threads may quote these messages.
+    # The compacted histories of other threads may quote these messages.
     own = {addresses.thread_of(first) for first, _ in new}
     working_history.undo_compactions(transaction, set(threads.with_history(transaction)) - own)
-    for thread in threads.quoting(transaction):
-        quoting.blank_before(transaction, thread)
 
 
 def release(core: Core, transaction: Transaction, wanted: Iterable[Stretch]) -> None:

@@ -20,6 +20,7 @@ from afterword.errors import StorageError
 from afterword.jobs.queue import SupersededError
 from afterword.kinds.episodes.recording import to_episode
 from afterword.kinds.instructions.versions import Part
+from afterword.kinds.threads import quoting
 from afterword.operations.context import fitting
 from afterword.operations.context.turns import Turn
 from afterword.prompt.history import Cut
@@ -53,6 +54,13 @@ class Beginning:
     is_thinking_stale: bool
     # Tells whether what it shows has changed since. It is too short to confirm a guess at that.
     digest: int = 0
+    # The references in the steps' results whose words were not available.
+    missing: Sequence[str] = ()
+
+
+def missing(steps: Sequence[Turn]) -> list[str]:
+    results = (block.text for one in steps for call in one.calls for block in call.result or ())
+    return sorted(quoting.missing(results))
 
 
 def digest(turns: Sequence[Turn]) -> int:
@@ -179,6 +187,7 @@ class Sent:
     stamp: int
     lines: Sequence[Line]
     quoted: int
+    missing: Sequence[str]
 
     def has_lost_words(self, scope: ScopeHandle, transaction: Transaction, thread: int) -> bool:
         """Whether a message that it quotes has changed or is withheld, or any memory is gone."""
@@ -201,7 +210,8 @@ def last_sent(transaction: Transaction, name: str) -> Sent | None:
     if not kept:
         return None
     _, fields = max(kept, key=lambda one: (one[1]["stamp"], one[0]))
-    return Sent(fields["stamp"], list(map(_loaded, fields["lines"])), fields["quoted"])
+    lines = list(map(_loaded, fields["lines"]))
+    return Sent(fields["stamp"], lines, fields["quoted"], fields["missing"])
 
 
 def _quoted(lines: Iterable[Line]) -> int:

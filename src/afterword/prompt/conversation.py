@@ -209,6 +209,9 @@ class Builder:
         prompt, count = self._shown(talk, beginning), self.scope.core.count_tokens
         if beginnings.digest(prompt.beginning) != beginning.digest:
             return None
+        # A result that has lost words changes what all later thinking was bound to.
+        if beginnings.missing(talk.steps) != list(beginning.missing):
+            return None
         known = talk.steps[: beginning.steps]
         known = steps.unsigned(known) if beginning.is_thinking_stale else known
         shown = steps.latest_within(known, beginning.step_tokens, count)
@@ -274,6 +277,7 @@ class Builder:
             steps=len(talk.steps),
             step_tokens=step_tokens,
             is_thinking_stale=is_stale,
+            missing=beginnings.missing(talk.steps),
         )
         if message is None or (room := min(room, options.most_recalled)) < _LEAST_ROOM:
             return beginning, shown

@@ -4,18 +4,19 @@ It goes by the thread's log and its stored beginning, so it serves any handle in
 """
 
 import json
-from itertools import takewhile
+from itertools import chain, takewhile
 
 from afterword.base import message_formats
+from afterword.base.message_formats import View
+from afterword.base.quotation import HEADING
 from afterword.core import ScopeHandle
 from afterword.kinds.threads import quoting
 from afterword.operations.removal import interrupted
 from afterword.prompt import beginnings
 from afterword.storage import addresses
+from afterword.storage.rows import MessageRow
 from afterword.storage.tables import removals, threads, withheld
 from afterword.storage.transaction import Transaction
-
-_LOOKED_BACK = 20
 
 
 def may_repeat(scope: ScopeHandle, transaction: Transaction, name: str, is_models: bool) -> bool:
@@ -27,13 +28,25 @@ def may_repeat(scope: ScopeHandle, transaction: Transaction, name: str, is_model
         return True
     sent = beginnings.last_sent(transaction, name)
     has_had_removal = sent is None or removals.clock(transaction.connection) > sent.stamp
-    rows = threads.latest(transaction, thread.number, _LOOKED_BACK if has_had_removal else 1)
+    rows = threads.latest(transaction, thread.number, 1)
     if not rows or rows[-1].serial != last:
         return has_had_removal
-    bodies = [json.loads(row.body) for row in reversed(rows)]
-    if sent is None or not is_models or interrupted.is_answer(bodies[0]):
+    if sent is None or not is_models or interrupted.is_answer(json.loads(rows[-1].body)):
         return False
-    steps = takewhile(lambda one: one.voice != "user", map(message_formats.view, bodies))
-    if has_had_removal and any(quoting.BLANK in one.text for one in steps):
+    lost = _missing(transaction, rows[-1]).difference(sent.missing)
+    # A model may itself edit or retire a fact that it found, and then say so.
+    if any(has_had_removal or not quoting.is_of_fact(one) for one in lost):
         return True
     return sent.has_lost_words(scope, transaction, thread.number)
+
+
+def _missing(transaction: Transaction, last: MessageRow) -> set[str]:
+    """Return the references in the exchange's results whose words are no longer available."""
+
+    def view(row: MessageRow) -> View:
+        return message_formats.view(json.loads(row.body))
+
+    rows = chain([last], threads.backwards_from(transaction, last.serial))
+    steps = takewhile(lambda row: view(row).voice != "user", rows)
+    results = [row for row in steps if HEADING in row.body]
+    return quoting.missing(view(row).text for row in quoting.shown(transaction, results))

@@ -33,7 +33,8 @@ from pydantic_ai.models import ModelRequestContext
 from pydantic_ai.result import FinalResult
 
 from afterword.agent import fencing
-from afterword.agent.definitions import DEFINITIONS, Definition, ToolFailure
+from afterword.agent.catalogue import FOR_ADAPTERS
+from afterword.agent.definitions import Definition, ToolFailure
 from afterword.agent.prompt import DEFAULT_EPISODES, PromptSettings
 from afterword.agent.recording import Recorder
 from afterword.agent.tools import BY_TOOL, MemoryTools
@@ -147,7 +148,7 @@ class MemoryCapability(AbstractCapability[Any]):
         Returns:
             The tools, or None.
         """
-        return FunctionToolset(list(map(self._tool, DEFINITIONS))) if self._has_tools else None
+        return FunctionToolset(list(map(self._tool, FOR_ADAPTERS))) if self._has_tools else None
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
         """Start a run that has no history from its thread, and note what each step adds.

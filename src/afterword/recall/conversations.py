@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from itertools import islice
 
+from afterword.base import message_formats
 from afterword.records import Message
 from afterword.storage.tables import threads, timeline
 from afterword.storage.tables.timeline import Said, Within
@@ -87,13 +88,17 @@ def _described(transaction: Transaction, run: Sequence[Said]) -> Conversation:
 
 
 def _opening(messages: Mapping[int, Message]) -> tuple[int | None, str]:
-    said = [
-        (serial, " ".join(one.text.lstrip()[: 2 * _OPENING_CHARACTERS].split()))
-        for serial, one in messages.items()
-        if one.role == "user"
-    ]
+    said = [(at, opening_words(one.text)) for at, one in messages.items() if _is_users(one)]
     telling = (one for one in said if len(one[1].split()) >= FEWEST_TELLING_WORDS)
-    serial, text = next(telling, max(said, key=lambda one: len(one[1]), default=(None, "")))
-    return serial, text if len(text) <= _OPENING_CHARACTERS else text[
-        : _OPENING_CHARACTERS - 1
-    ] + "…"
+    return next(telling, max(said, key=lambda one: len(one[1]), default=(None, "")))
+
+
+def _is_users(message: Message) -> bool:
+    """Anthropic and Gemini send a tool's result with the user's role."""
+    fields = message_formats.stored_form(message)[1]
+    return message.role == "user" and not message_formats.answered(fields)
+
+
+def opening_words(text: str) -> str:
+    line = " ".join(text.lstrip()[: 2 * _OPENING_CHARACTERS].split())
+    return line if len(line) <= _OPENING_CHARACTERS else line[: _OPENING_CHARACTERS - 1] + "…"

@@ -62,7 +62,7 @@ def with_partners(
         partner = partners.get(wanted.get(one.serial, 0))
         if (
             partner
-            and {partner.view.role, one.hit.role} == {"user", "assistant"}
+            and {partner.view.voice, one.hit.role} == {"user", "assistant"}
             and partner.view.text.strip()
         ):
             opening = slice(*next(passages.split(partner.view.text)))

@@ -27,5 +27,6 @@ class Messages:
         """Return those that were read so far by serial, with as many of these as exist."""
         if missing := set(serials).difference(self._known):
             for row in threads.said(self.source, missing):
-                self._known[row.serial] = Said(row, message_formats.view(json.loads(row.body)))
+                view = message_formats.view(fields := json.loads(row.body))
+                self._known[row.serial] = Said(row, message_formats.without_own_calls(fields, view))
         return self._known

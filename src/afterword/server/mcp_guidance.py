@@ -54,7 +54,8 @@ def add_prompts(server: MCPServer[Any], place_for: Callable[[Any], Workplace]) -
         """Bring in what is remembered about a topic."""
 
         def search(place: Workplace) -> str:
-            return describe_found(MemoryTools(place.scope, "").search(topic, budget=_PROMPT_BUDGET))
+            tools = MemoryTools(place.scope, "")
+            return describe_found(tools, tools.search(topic, budget=_PROMPT_BUDGET))
 
         return f"{read(context, search)}\n\nTell me what is known about this: {topic}"
 

@@ -1,8 +1,8 @@
-"""The MCP tools. None takes a scope, and none removes anything for good."""
+"""Offers the catalogue's tools over MCP, each with the schema of its result."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from datetime import datetime
+from inspect import Parameter, Signature
 from typing import Annotated, Any, Literal
 
 from mcp.server.mcpserver import Context, MCPServer
@@ -11,23 +11,23 @@ from mcp.types import ToolAnnotations
 from pydantic import BaseModel, Field
 
 from afterword import AfterwordError, Episode, Fact, Hit, ProfileEntry, Scope
-from afterword.agent import browsing
-from afterword.agent.definitions import LIST, READ, Definition
-from afterword.agent.tools import CORE_DESCRIPTION, MemoryTools
+from afterword.agent.catalogue import FOR_MCP
+from afterword.agent.definitions import Argument, Definition
+from afterword.agent.tools import MemoryTools
 from afterword.api.access import Level
-from afterword.api.handles import handle_of, workplace
+from afterword.api.handles import handle_of
 from afterword.base.serialization import to_jsonable
-from afterword.server.replies import page, refusal_for, sendable
+from afterword.server.replies import refusal_for, sendable
 from afterword.server.schemas import public
 
 _BY = "model:mcp"
-_PAGE, _PROFILE_BUDGET = 50, 1_500
-_READS = ToolAnnotations(read_only_hint=True, open_world_hint=False)
-_ADDS = ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False)
-_HIDES = ToolAnnotations(
-    read_only_hint=False, destructive_hint=True, idempotent_hint=True, open_world_hint=False
-)
-SetName = Annotated[str, Field(description="The kind of task, such as 'triage' or 'refunds'.")]
+_HINTS = {
+    "reads": ToolAnnotations(read_only_hint=True, open_world_hint=False),
+    "adds": ToolAnnotations(read_only_hint=False, destructive_hint=False, open_world_hint=False),
+    "hides": ToolAnnotations(
+        read_only_hint=False, destructive_hint=True, idempotent_hint=True, open_world_hint=False
+    ),
+}
 
 
 # The SDK finds no schema in a dataclass with slots.
@@ -113,16 +113,34 @@ class Changes(BaseModel):
     changes: list[Change]
 
 
-def _result(value: object) -> Any:
-    return sendable(to_jsonable(value))
+_RESULTS: dict[str, type[BaseModel]] = {
+    "remember": FactResult,
+    "recall": Found,
+    "get_profile": Known,
+    "list_facts": Facts,
+    "list_conversations": Conversations,
+    "read_conversation": Excerpt,
+    "record_messages": Recorded,
+    "record_episode": EpisodeResult,
+    "list_episode_sets": EpisodeSets,
+    "find_episodes": FoundEpisodes,
+    "give_feedback": Changes,
+    "retire": FactResult,
+}
+_TYPES: dict[type, Any] = {dict: dict[str, Any], list: list[Said]}
 
 
-def _described(tool: Definition, name: str) -> Any:
-    return Field(description=next(one for one in tool.arguments if one.name == name).description)
-
-
-def _tools(scope: Scope) -> MemoryTools:
-    return MemoryTools(handle_of(scope), _BY)
+def _parameter(argument: Argument) -> Parameter:
+    kind = _TYPES.get(argument.type, argument.type)
+    kind = kind if argument.required or argument.default is not None else kind | None
+    names = ("min_length", "max_length") if argument.type is list else ("ge", "le")
+    bounds: dict[str, Any] = dict(zip(names, argument.bounds or (), strict=False))
+    return Parameter(
+        argument.name,
+        Parameter.KEYWORD_ONLY,
+        default=Parameter.empty if argument.required else argument.default,
+        annotation=Annotated[kind, Field(description=argument.description, **bounds)],
+    )
 
 
 def add_tools(
@@ -130,203 +148,27 @@ def add_tools(
 ) -> None:
     """Add the tools. If the scope that they work in is a project's, `person` is the one above."""
 
-    @contextmanager
-    def opened(context: Context[Any, Any], level: Level) -> Iterator[Scope]:
-        try:
-            yield scope_for(context.request_context, level)
-        except AfterwordError as error:
-            raise ToolError(sendable(str(refusal_for(error)))) from None
+    def function(tool: Definition) -> Callable[..., BaseModel]:
+        result = _RESULTS[tool.name]
 
-    def owner_of(scope: Scope, id: str) -> Scope:
-        """Return the scope in which a fact can be changed, which may be the person's."""
-        return person if person and scope.fact(id).scope == person.labels else scope
+        def call(context: Context[Any, Any], **arguments: Any) -> BaseModel:
+            if said := arguments.get("messages"):
+                arguments["messages"] = [one.model_dump(exclude_none=True) for one in said]
+            try:
+                level: Level = "read" if tool.effect == "reads" else "write"
+                scope = handle_of(scope_for(context.request_context, level))
+                tools = MemoryTools(scope, _BY, person=handle_of(person) if person else None)
+                return result(**sendable(to_jsonable(tool.act(tools, **arguments))))
+            except AfterwordError as error:
+                raise ToolError(sendable(str(refusal_for(error)))) from None
 
-    @server.tool(annotations=_ADDS)
-    def remember(
-        text: Annotated[
-            str, Field(description="A sentence or two that stand alone, with the reason if any.")
-        ],
-        context: Context[Any, Any],
-        replaces: Annotated[
-            str | None, Field(description="The id of a fact that this one changes.")
-        ] = None,
-        key: Annotated[
-            str | None,
-            Field(
-                description="Such as 'home' or 'test-runner'. It replaces the last with this key."
-            ),
-        ] = None,
-        core: Annotated[bool, Field(description=CORE_DESCRIPTION)] = False,
-        personal: Annotated[
-            bool, Field(description="True if it is about the user, and holds in every project.")
-        ] = False,
-        pinned: Annotated[
-            bool, Field(description="Send it with every recall. Only if the user asks for that.")
-        ] = False,
-        metadata: Annotated[
-            dict[str, Any] | None, Field(description="Labels, such as {'area': 'billing'}.")
-        ] = None,
-        read_dates: Annotated[
-            bool,
-            Field(description="False if its time words do not say how long it holds."),
-        ] = True,
-    ) -> FactResult:
-        """Keep something that a later conversation will need. Call it without being asked.
+        # The SDK reads a tool's schemas from its function's signature.
+        context = Parameter("context", Parameter.KEYWORD_ONLY, annotation=Context[Any, Any])
+        signature = Signature([context, *map(_parameter, tool.arguments)], return_annotation=result)
+        call.__name__, vars(call)["__signature__"] = tool.name, signature
+        return call
 
-        In a project: a decision and why, a convention, the cause and fix of a bug, a command that
-        works, an approach that failed. About the user: a preference, a plan, a person they know.
-        Leave dates as the user said them: "this week" makes the fact expire by itself.
-        """
-        with opened(context, "write") as scope:
-            home = owner_of(scope, replaces) if replaces else scope
-            home = person if person and (personal or core) and not replaces else home
-            fact = _tools(home).remember(
-                text,
-                key=key,
-                replaces=replaces,
-                core=core,
-                pinned=pinned,
-                metadata=metadata,
-                read_dates=read_dates,
-            )
-            return FactResult(**_result(fact))
-
-    @server.tool(annotations=_READS)
-    def recall(
-        question: Annotated[
-            str, Field(description="In plain words. It may name people, files, errors and dates.")
-        ],
-        context: Context[Any, Any],
-        limit: Annotated[
-            int | None, Field(ge=1, le=50, description="By default 8, or 50 for an overview.")
-        ] = None,
-        budget: Annotated[
-            int, Field(ge=50, le=50_000, description="The most tokens of text.")
-        ] = 1_500,
-        metadata: Annotated[
-            dict[str, Any] | None, Field(description="Labels that a memory must have.")
-        ] = None,
-    ) -> Found:
-        """Search remembered facts, decisions, fixes and earlier conversations.
-
-        Use it before you start a task, when an error may have come up before, and before you answer
-        anything that depends on the past. "What should I know about this project?" gives the notes.
-        """
-        with opened(context, "read") as scope:
-            found = _tools(scope).search(
-                question, limit=limit or 8, budget=budget, metadata=metadata
-            )
-            place, most = workplace(scope, person), limit or 50
-            notes = [] if metadata else place.overview(question, most, budget, list(found))
-            return Found(**_result({"hits": notes or list(found), "pinned": found.pinned}))
-
-    @server.tool(annotations=_READS)
-    def get_profile(
-        context: Context[Any, Any],
-        request: Annotated[
-            str | None, Field(description="What the user is asking for now.")
-        ] = None,
-    ) -> Known:
-        """Get what is known about the user: who they are, their health, diet, tastes and rules.
-
-        Use it before you order, book, plan or recommend anything for them.
-        """
-        with opened(context, "read") as scope:
-            asked = request if request and request.strip() else None
-            return Known(entries=_result(workplace(scope, person).profile(asked, _PROFILE_BUDGET)))
-
-    @server.tool(annotations=_READS)
-    def list_facts(context: Context[Any, Any], after: str | None = None) -> Facts:
-        """List the facts that hold now, for a broad question such as "What do you know of me?"."""
-        with opened(context, "read") as scope:
-            found = page(scope.facts(after=after, limit=_PAGE + 1), _PAGE, lambda fact: fact.id)
-            return Facts(facts=_result(found["items"]), next=found["next"])
-
-    @server.tool(annotations=_READS, description=LIST.description)
-    def list_conversations(
-        context: Context[Any, Any],
-        period: Annotated[str | None, _described(LIST, "period")] = None,
-        page: Annotated[int, _described(LIST, "page")] = 1,
-    ) -> Conversations:
-        with opened(context, "read") as scope:
-            listing = browsing.list_conversations(handle_of(scope), period or None, page)
-            return Conversations(**_result(listing))
-
-    @server.tool(annotations=_READS, description=READ.description)
-    def read_conversation(
-        thread: Annotated[str, _described(READ, "thread")],
-        id: Annotated[str, _described(READ, "id")],
-        context: Context[Any, Any],
-        before: Annotated[int, _described(READ, "before")] = browsing.USUAL_BEFORE,
-        after: Annotated[int, _described(READ, "after")] = browsing.USUAL_AFTER,
-    ) -> Excerpt:
-        with opened(context, "read") as scope:
-            excerpt = browsing.read_around(handle_of(scope), thread, id, before, after)
-            return Excerpt(**_result(excerpt))
-
-    @server.tool(annotations=_ADDS)
-    def record_messages(
-        thread: Annotated[str, Field(description="The conversation's name, such as 'support-17'.")],
-        messages: Annotated[list[Said], Field(min_length=1, max_length=1000)],
-        context: Context[Any, Any],
-    ) -> Recorded:
-        """Add messages to a conversation's log, word for word, so that they can be recalled."""
-        with opened(context, "write") as scope:
-            added = scope.thread(thread).add(
-                [one.model_dump(exclude_none=True) for one in messages]
-            )
-            return Recorded(thread=thread, ids=[one.id for one in added])
-
-    @server.tool(annotations=_ADDS)
-    def record_episode(
-        name: SetName,
-        input: Annotated[str, Field(description="The situation.")],
-        output: Annotated[str, Field(description="The right way to handle it.")],
-        context: Context[Any, Any],
-        reasoning: str | None = None,
-        outcome: str | None = None,
-    ) -> EpisodeResult:
-        """Keep a case as an example for the future, above all when the user corrected you."""
-        with opened(context, "write") as scope:
-            return EpisodeResult(
-                **_result(
-                    scope.episodes(name).add(input, output, reasoning=reasoning, outcome=outcome)
-                )
-            )
-
-    @server.tool(annotations=_READS)
-    def list_episode_sets(context: Context[Any, Any]) -> EpisodeSets:
-        """List the kinds of task that have past cases, by the names that find_episodes takes."""
-        with opened(context, "read") as scope:
-            return EpisodeSets(names=_result(scope.episode_names()))
-
-    @server.tool(annotations=_READS)
-    def find_episodes(
-        name: SetName,
-        input: Annotated[str, Field(description="The situation now.")],
-        context: Context[Any, Any],
-        limit: Annotated[int, Field(ge=1, le=20)] = 3,
-    ) -> FoundEpisodes:
-        """Find how similar cases were handled before."""
-        with opened(context, "read") as scope:
-            return FoundEpisodes(episodes=_result(scope.episodes(name).similar(input, limit=limit)))
-
-    @server.tool(annotations=_ADDS)
-    def give_feedback(
-        text: Annotated[str, Field(description="The user's wish, such as 'Keep replies short'.")],
-        context: Context[Any, Any],
-        personal: Annotated[bool, Field(description="True if it holds in every project.")] = False,
-    ) -> Changes:
-        """Change the standing instructions, when the user says how to behave from now on."""
-        with opened(context, "write") as scope:
-            home = person if person and personal else scope
-            return Changes(changes=_result(home.feedback(text, by=_BY)))
-
-    @server.tool(annotations=_HIDES)
-    def retire(
-        id: Annotated[str, Field(description="The fact's id, from recall.")],
-        context: Context[Any, Any],
-    ) -> FactResult:
-        """Stop using a fact that is wrong or no longer wanted. The user can undo this."""
-        with opened(context, "write") as scope:
-            return FactResult(**_result(_tools(owner_of(scope, id)).retire(id)))
+    for tool in FOR_MCP:
+        server.add_tool(
+            function(tool), description=tool.description, annotations=_HINTS[tool.effect]
+        )

@@ -39,7 +39,6 @@ class ThreadRow(NamedTuple):
     last_place: int
     state_from: int | None
     aside: str | None
-    quoting_from: int | None = None
     origin: int | None = None
 
 

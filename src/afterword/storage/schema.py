@@ -109,7 +109,7 @@ threads = _scoped(
     # that the state no longer holds. Both are worked out again by the next run.
     Column("state_from", BigInteger),
     Column("aside", Text),
-    # The serial of the first result of a memory tool that is not blanked yet.
+    # Only format 2 used this, and the oldest SQLite cannot drop a column.
     Column("quoting_from", BigInteger),
     # Set if a caller holds the history too, where no removal reaches, and may send it again. It is
     # a hash of the id of the user's last message there.
@@ -160,13 +160,6 @@ withheld = _scoped(
     _required("last", BigInteger),
     clustered=True,
 )
-
-# The other scopes that this one's tool results quote. `due` once such a scope has had a removal.
-borrowings = _scoped(
-    "borrowings", ["lender"], _required("lender", LargeBinary), _required("due", Boolean)
-)
-Index("borrowings_by_lender", borrowings.c.lender)
-Index("borrowings_by_due", borrowings.c.due)
 
 # A hash of each forgotten memory's id, so that a replay or an import cannot bring it back.
 forgotten = _scoped(

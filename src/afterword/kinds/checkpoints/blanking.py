@@ -64,7 +64,10 @@ def _holds(row: PartRow, words: Words) -> bool:
 
 def blank_forgotten(graph: Graph) -> None:
     """Blank the messages of an imported thread that the scope had already forgotten."""
-    ids = {row.message_id for row in graph.rows(PartRow) if row.message_id}
+    rows = list(graph.rows(PartRow))
+    # Only formats 1 and 2 have this mark, on results of the memory tools that hold their words.
+    graph.change_parts([row.number for row in rows if row.repeats == "recall"], BLANK)
+    ids = {row.message_id for row in rows if row.message_id}
     _blank_in(graph, forgotten(graph, ids), set(), Words(()))
 
 

@@ -35,15 +35,7 @@ class CheckpointKind(Kind):
         """Find nothing, since a checkpoint is removed with its thread and never by its id."""
 
     def remove(self, transaction: Transaction, removal: Removal) -> int:
-        connection, labels = transaction.connection, transaction.key.labels
-        # Deleting a thread that was never recorded removes no message that others could quote.
-        is_quotable = bool(removal.stretches) or not removal.thread
-        # Descendants inherit facts and not messages, and a prune leaves the facts.
-        descendants = removal.takes_derived
-        if is_quotable and removal.is_last:
-            graphs.lock_all(connection, labels, descendants=descendants)
-            # Nothing records which memories a search returned, so every search result is blanked.
-            graphs.blank_recalled(connection, labels, descendants=descendants)
+        labels = transaction.key.labels
         names = [removal.thread] if removal.thread else []
         doomed = graphs.of_scope(transaction, lock=True, names=names) if names else []
         removed = sum(graph.delete() for graph in doomed)

@@ -11,7 +11,7 @@ from sqlalchemy import Table
 from afterword.base import message_formats
 from afterword.errors import InvalidInputError
 from afterword.kinds.kind import MEND, Kind, Parsed, Record, Removal, Tally, Target, texts_in
-from afterword.kinds.threads import exports, log, quoting, summarising, working_history
+from afterword.kinds.threads import exports, log, summarising, working_history
 from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
 from afterword.recall.indexing import Document
 from afterword.records import Reference
@@ -30,7 +30,6 @@ class MessageKind(Kind):
         schema.revisions: ("body", "metadata"),
         schema.threads: ("aside", "history"),
         schema.withheld: (),
-        schema.borrowings: (),
         schema.summaries: (),
         schema.beginnings: ("body",),
     }
@@ -60,8 +59,6 @@ class MessageKind(Kind):
                 thread = threads.by_number(transaction, addresses.thread_of(first))
                 removal.removed += [Reference(kind="summary", id=thread.name)] if thread else []
             removed += threads.remove_messages(transaction, first, last)
-        for thread in threads.quoting(transaction) if removal.is_last else ():
-            quoting.blank_before(transaction, thread)
         return removed
 
     def export(self, transaction: Transaction) -> Iterator[Record]:

@@ -8,9 +8,11 @@ from datetime import UTC, datetime
 
 from afterword.base import completions, message_formats, validation
 from afterword.base.message_formats import Incoming, View
+from afterword.base.quotation import HEADING
 from afterword.errors import InvalidInputError, NotFoundError
 from afterword.kinds.profile import indexing as profile_indexing
 from afterword.kinds.threads import quoting
+from afterword.kinds.threads.own_tools import Recallable
 from afterword.recall.indexing import Document, index
 from afterword.records import Message, Source, ThreadInfo
 from afterword.storage import addresses
@@ -59,7 +61,8 @@ def entries(messages: object) -> list[Entry]:
 
 
 def searched_texts(entries: Iterable[Entry]) -> Iterator[str]:
-    return (quoting.searched_text(entry.message.view) for entry in entries)
+    """Yield the texts that are likely to be indexed, so that they can be encoded beforehand."""
+    return (one.message.view.text for one in entries if HEADING not in one.message.body)
 
 
 def append(
@@ -80,10 +83,10 @@ def append(
     thread = threads.find_or_create(transaction, name)
     known = {row.id: row for row in threads.by_ids(transaction, thread.number, marker_of)}
     unwritten: list[tuple[MessageRow, View]] = []
-    written: list[tuple[int, View]] = []
     place = thread.last_place
     for entry in kept:
         current = known.get(entry.id)
+        entry = _with_references(entry)
         row = _row(transaction, thread, entry)
         if current is None:
             place += 1
@@ -92,10 +95,12 @@ def append(
             if entry.withheld:
                 withheld.add(transaction, [(row.serial, row.serial)])
             if entry.earlier:
-                earlier = [_row(transaction, thread, one) for one in entry.earlier]
+                earlier = [
+                    _row(transaction, thread, _with_references(one)) for one in entry.earlier
+                ]
                 threads.add_revisions(transaction, row.serial, earlier)
             result.new += 1
-        elif _says_nothing_new(transaction, row, current, replay) or _was_blanked(entry, current):
+        elif _says_nothing_new(transaction, row, current, replay) or _is_as_read(row, current):
             row = current
             result.present += 1
         else:
@@ -116,8 +121,6 @@ def append(
             result.revised += 1
             if is_reworded:
                 result.reworded[row.serial] = entry.message.view.text
-        if row is not current:
-            written.append((row.serial, entry.message.view))
         known[entry.id] = row
         result.rows.append(row)
     if place > addresses.MAX_MESSAGES_IN_THREAD:
@@ -127,20 +130,12 @@ def append(
     _write(transaction, unwritten)
     if place != thread.last_place:
         threads.save(transaction, thread.number, last_place=place)
-    _settle_quotes(transaction, thread, written)
     return result
 
 
-def _settle_quotes(
-    transaction: Transaction, thread: ThreadRow, written: Sequence[tuple[int, View]]
-) -> None:
-    """Note new results of the memory tools, and blank those of exchanges that have ended."""
-    starts = [serial for serial, view in written if quoting.quotes(view)]
-    if starts and (thread.quoting_from is None or min(starts) < thread.quoting_from):
-        thread = thread._replace(quoting_from=min(starts))
-        threads.save(transaction, thread.number, quoting_from=thread.quoting_from)
-    if asked := [serial for serial, view in written if view.voice == "user"]:
-        quoting.blank_before(transaction, thread, max(asked))
+def _with_references(entry: Entry) -> Entry:
+    message = quoting.storable(entry.message)
+    return entry if message is entry.message else replace(entry, message=message)
 
 
 def _row(transaction: Transaction, thread: ThreadRow, entry: Entry) -> MessageRow:
@@ -176,12 +171,13 @@ def _says_nothing_new(
     return replay and any(same(one) for one in threads.revisions_of(transaction, serial, serial))
 
 
-def _was_blanked(entry: Entry, current: MessageRow) -> bool:
-    """Whether the log holds this message already, with its memory tool's result blanked."""
-    if not quoting.quotes(entry.message.view):
+def _is_as_read(row: MessageRow, current: MessageRow) -> bool:
+    """Whether they differ only in that one has the note in place of a memory tool's result."""
+    if not any(quoting.BLANK in one.body for one in (row, current)):
         return False
-    blanked = quoting.blanked(json.loads(entry.message.body))
-    return message_formats.digest(blanked) == current.digest
+    new, old = (quoting.blanked(json.loads(one.body)) for one in (row, current))
+    is_same = message_formats.digest(new) == message_formats.digest(old)
+    return is_same and row.digest != current.digest
 
 
 def _write(transaction: Transaction, unwritten: list[tuple[MessageRow, View]]) -> None:
@@ -191,19 +187,33 @@ def _write(transaction: Transaction, unwritten: list[tuple[MessageRow, View]]) -
 
 
 def _index(transaction: Transaction, messages: Sequence[tuple[MessageRow, View]]) -> None:
-    index(transaction, (_document(row, view) for row, view in messages))
+    index(transaction, _documents(transaction, messages))
     profile_indexing.index(transaction, messages)
 
 
-def _document(row: MessageRow, view: View) -> Document:
-    return Document(
-        row.serial, "message", quoting.searched_text(view), row.at, view.voice, view.name
-    )
+def _documents(
+    transaction: Transaction, messages: Iterable[tuple[MessageRow, View]]
+) -> Iterator[Document]:
+    recallable = Recallable(transaction)
+    for row, view in messages:
+        text = recallable.text(row.serial, row.body, view)
+        yield Document(row.serial, "message", text, row.at, view.voice, view.name)
 
 
 def documents(transaction: Transaction, after: int) -> Iterator[Document]:
-    for row in threads.between(transaction, *addresses.at_distances(after + 1, None)[0]):
-        yield _document(row, message_formats.view(json.loads(row.body)))
+    rows = threads.between(transaction, *addresses.at_distances(after + 1, None)[0])
+    return _documents(
+        transaction, ((row, message_formats.view(json.loads(row.body))) for row in rows)
+    )
+
+
+def as_messages(transaction: Transaction, rows: Iterable[MessageRow]) -> list[Message]:
+    """Return one thread's rows as the API does."""
+    zone, hidden = transaction.zone, withheld.stretches(transaction)
+    return [
+        threads.to_message(row, zone, addresses.is_within(row.serial, hidden))
+        for row in quoting.shown(transaction, rows)
+    ]
 
 
 def serial_of(transaction: Transaction, name: str, id: str) -> int:
@@ -219,13 +229,13 @@ def read(transaction: Transaction, name: str, after: str | None, most: int | Non
         if thread
         else ()
     )
-    return threads.to_messages(transaction, rows)
+    return as_messages(transaction, rows)
 
 
 def latest(transaction: Transaction, name: str, count: int) -> list[Message]:
     thread = threads.find(transaction, name)
     rows = threads.latest(transaction, thread.number, count) if thread else ()
-    return threads.to_messages(transaction, rows)
+    return as_messages(transaction, rows)
 
 
 def listing(

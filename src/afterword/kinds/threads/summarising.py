@@ -9,6 +9,7 @@ from afterword.core import Core
 from afterword.errors import ModelError
 from afterword.jobs import queue
 from afterword.jobs.queue import Lease, Schedule
+from afterword.kinds.threads import quoting
 from afterword.models.chat import ChatModel, Meter, object_schema
 from afterword.recall.packing import day
 from afterword.storage.addresses import is_within, thread_of, thread_serials
@@ -84,7 +85,7 @@ def _transcripts(rows: Sequence[MessageRow], zone: tzinfo) -> Iterator[str]:
     """Yield the full text of all but system messages, in pieces that one model call can read."""
     part = ""
     for row in rows:
-        view = message_formats.view(json.loads(row.body))
+        view = message_formats.view(quoting.blanked(json.loads(row.body)))
         speaker = " ".join([view.voice, *(view.name or "").split()])
         for start in range(0, len(view.text) if view.role != "system" else 0, _CALL_CHARACTERS):
             said = view.text[start : start + _CALL_CHARACTERS]

@@ -11,6 +11,7 @@ from heapq import merge
 from typing import Any
 
 from afterword.base import masking
+from afterword.kinds.threads import quoting
 from afterword.storage import addresses
 from afterword.storage.addresses import Stretch
 from afterword.storage.tables import threads
@@ -69,6 +70,11 @@ def read(transaction: Transaction, thread: int) -> WorkingHistory:
 
 
 def save(transaction: Transaction, thread: int, history: WorkingHistory) -> None:
+    inserted = [
+        (after, quoting.referenced(one) if quoting.quotes(one) else one)
+        for after, one in history.inserted
+    ]
+    history = replace(history, inserted=inserted)
     filled = {name: rows for name, rows in asdict(history).items() if rows}
     threads.save(transaction, thread, history=json.dumps(filled) if filled else None)
 

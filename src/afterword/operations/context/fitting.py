@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from afterword.base import message_formats
+from afterword.base.quotation import ends
 from afterword.operations.context.blocks import Block, blocks_cost, noted, text_of, with_text
 from afterword.operations.context.turns import (
     Call,
@@ -20,18 +21,16 @@ _LEAST_RESULT_TOKENS = 30
 
 def shortened(text: str, tokens: int, count: TokenCounter) -> str:
     """The text's two ends around a marker, within `tokens` if the marker itself fits."""
+    length = length_within(text, tokens, count)
+    return text if length is None else ends(text, length)
 
-    def keeping(length: int) -> str:
-        head, tail = length - length // 4, length // 4
-        marker = f"[… {len(text) - length:,} characters left out …]"
-        return f"{text[:head]}\n{marker}\n{text[len(text) - tail :]}"
 
+def length_within(text: str, tokens: int, count: TokenCounter) -> int | None:
+    """Return how many characters `shortened` keeps, or None if the whole text fits."""
     if len(text) <= 20 * tokens and count(text) <= tokens:
-        return text
+        return None
     lengths = range(min(len(text), 20 * tokens))
-    return keeping(
-        max(bisect_right(lengths, tokens, key=lambda length: count(keeping(length))) - 1, 0)
-    )
+    return max(bisect_right(lengths, tokens, key=lambda length: count(ends(text, length))) - 1, 0)
 
 
 def with_results_within(turn: Turn, each: int, count: TokenCounter) -> Turn:

@@ -7,6 +7,7 @@ from itertools import takewhile
 from typing import Any
 
 from afterword.base import message_formats
+from afterword.kinds.threads import quoting
 from afterword.operations.context import formats
 from afterword.operations.context.blocks import Block
 from afterword.operations.context.dialects import Format
@@ -53,7 +54,7 @@ def read(transaction: Transaction, thread: int, enough: Enough, format: Format) 
     after, wanted = prompts[-1].serial if prompts else 0, _FIRST_PAGE
     while True:
         rows = [row for row in threads.latest(transaction, thread, wanted) if row.serial > after]
-        found = turns_of(rows)
+        found = turns_of(quoting.shown(transaction, rows))
         if len(rows) < wanted:
             return Ends(system, found, whole=True, system_blocks=blocks)
         # The page may begin in the middle of an exchange.

@@ -10,7 +10,7 @@ from afterword.kinds.registry import COUNTED, KINDS
 from afterword.storage import addresses, fence
 from afterword.storage.addresses import Stretch
 from afterword.storage.database import Database
-from afterword.storage.tables import borrowings, graphs, removals, threads, transcripts
+from afterword.storage.tables import graphs, removals, threads, transcripts
 from afterword.storage.tables.removals import HeldHistory
 from afterword.storage.transaction import Transaction
 
@@ -41,7 +41,6 @@ def carry_out(database: Database, transaction: Transaction, removal: Removal) ->
         names = {*removal.thread_texts, *filter(None, [removal.thread])}
         subjects = {removals.anything_in(labels), *removal.subjects}
         subjects.update(removals.thread(labels, name) for name in names)
-        borrowings.call_in(transaction.connection, removals.anything_in(labels))
         log(database, transaction.connection, subjects, removal.words_to_cover())
         removals.record_histories(transaction.connection, held)
         removals.keep(transaction.connection, labels, copied)

@@ -12,7 +12,7 @@ from afterword.operations.removal import interrupted, pending
 from afterword.operations.removal.carrying_out import log
 from afterword.records import Forgotten
 from afterword.storage.rows import PendingRemovalRow
-from afterword.storage.tables import borrowings, erasing, graphs, items, removals, transcripts
+from afterword.storage.tables import erasing, graphs, items, removals, transcripts
 
 
 def erase(scope: ScopeHandle) -> Forgotten:
@@ -40,7 +40,6 @@ def erase(scope: ScopeHandle) -> Forgotten:
         ]
         removals.remove_pending(connection, inside)
         row = pending.add(connection, "erase")
-        borrowings.call_in(connection, removals.whole_scope(labels))
         log(core.database, connection, [removals.whole_scope(labels), *subjects], ())
         removals.record_histories(connection, held)
         counts["items"] += items.disown(connection, labels)

@@ -12,7 +12,6 @@ from sqlalchemy import Connection
 from afterword.core import Core
 from afterword.errors import StorageError, warn
 from afterword.jobs import queue
-from afterword.operations.removal import borrowed
 from afterword.storage.rows import PendingRemovalRow, RemovalStep
 from afterword.storage.tables import removals
 
@@ -61,11 +60,10 @@ def scrub(core: Core) -> int:
 
 
 def clean_up(core: Core) -> None:
-    """Blank other scopes' copies after a removal, and scrub unless that is deferred.
+    """Scrub after a removal, unless that is deferred.
 
     The removal is committed, so a failure to scrub must not look like its own.
     """
-    borrowed.blank(core)
     if core.defers_scrub or not core.database.keeps_traces:
         return
     try:

@@ -91,7 +91,7 @@ def _delete_batch(
     serials = threads.serials_between(transaction, first, last, _DELETED_AT_ONCE + 1)
     is_done = len(serials) <= _DELETED_AT_ONCE
     taken = [(first, last if is_done else serials[-2])] if last else []
-    removal = Removal(taken, thread=name, is_last=is_done)
+    removal = Removal(taken, thread=name)
     if name is not None:
         removal.subjects.update(
             interrupted.subjects(transaction.connection, transaction.key.labels, name)
@@ -144,7 +144,7 @@ def _prune_scope(core: Core, row: PendingRemovalRow, labels: Labels, before: dat
                 if not old:
                     raise SupersededError  # The rollback keeps an erased scope from coming back.
                 is_last, old = len(old) <= _PRUNED_AT_ONCE, old[:_PRUNED_AT_ONCE]
-                removal = Removal(stretches(old), takes_derived=False, is_last=is_last)
+                removal = Removal(stretches(old), takes_derived=False)
                 carry_out(core.database, transaction, removal)
                 numbers = sorted(set(map(addresses.thread_of, old)))
                 # A private thread stays, or its next message would open an ordinary one.

@@ -17,7 +17,6 @@ from afterword.operations.transfer.times import TimeReader
 
 LONGEST_ARGUMENT, LONGEST_RESULT, LONGEST_SPEECH = 200, 600, 20_000
 _MOST_ARGUMENTS = 12
-_OWN_TOOLS = "mcp__afterword__"
 _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle"}
 _OPENING_TYPES = ("file-history-snapshot", "queue-operation", "permission-mode", *_TITLES)
 _FLAGS = {
@@ -121,7 +120,7 @@ class Transcript:
             str(block.get("name") or "tool"),
             block.get("input"),
         )
-        if name.startswith(_OWN_TOOLS):
+        if name.startswith(message_formats.OWN_MCP_TOOLS):
             self.own_calls.append(id)
             arguments = {}
         arguments = masking.masked_json(arguments) if isinstance(arguments, dict) else {}

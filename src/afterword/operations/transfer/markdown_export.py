@@ -11,6 +11,7 @@ from afterword.kinds.facts import remembering
 from afterword.kinds.instructions.feedback import part_names
 from afterword.kinds.instructions.versions import Part
 from afterword.kinds.store.writing import is_live
+from afterword.kinds.threads import quoting
 from afterword.operations.transfer.markdown_notes import HOLDS_WITHHELD
 from afterword.recall.packing import day, notes
 from afterword.records import Fact, as_text
@@ -133,7 +134,11 @@ def _conversations(transaction: Transaction) -> Iterator[Block]:
                 row.at.astimezone(transaction.zone),
             )
             speaker = said.voice.title() + (f" {_inline(said.name)}" if said.name else "")
-            text = _literal(said.text) if said.voice == "tool" else _paragraphs(said.text)
+            text = (
+                _literal(quoting.blanked(said.text))
+                if said.voice == "tool"
+                else _paragraphs(said.text)
+            )
             quoted = "\n".join(f"> {line}" if line else ">" for line in text.split("\n"))
             mark = " *(withheld)*" * addresses.is_within(row.serial, hidden)
             yield f"**{speaker}**, {day(at)} {at:%H:%M}{mark}\n\n{quoted}", 1

@@ -18,7 +18,6 @@ from sqlalchemy import (
     func,
     literal,
     select,
-    tuple_,
     update,
 )
 
@@ -49,7 +48,7 @@ from afterword.storage.schema import (
     transcripts,
 )
 from afterword.storage.tables.scopes import in_scope, within
-from afterword.storage.transaction import ScopeKey, Transaction, key_of, own
+from afterword.storage.transaction import ScopeKey, Transaction, own
 
 GraphRow = PartRow | CheckpointRow | WriteRow | TranscriptRow
 TABLE_OF: dict[Any, Table] = {
@@ -109,31 +108,6 @@ def holding(transaction: Transaction, said: Iterable[int]) -> list[tuple[str, st
     found = select(name, graph_parts.c.message_id, graph_parts.c.said)
     rows: Any = transaction.run(found.where(own(graph_parts), among(graph_parts.c.said, said)))
     return [(thread, id, hashed) for thread, id, hashed in rows]
-
-
-def _inside(table: Table, labels: Labels, descendants: bool) -> ColumnElement[bool]:
-    if descendants:
-        inside = select(scopes.c.tenant, scopes.c.scope).where(within(labels))
-        return tuple_(table.c.tenant, table.c.scope).in_(inside)
-    key = key_of(labels)
-    return and_(table.c.tenant == key.tenant, table.c.scope == key.number)
-
-
-def lock_all(connection: Connection, labels: Labels, *, descendants: bool) -> None:
-    """Wait for the checkpoints that are being written in a scope, and hold up later ones."""
-    found = select(graph_threads.c.thread).where(_inside(graph_threads, labels, descendants))
-    connection.execute(found.order_by(graph_threads.c.thread).with_for_update()).all()
-
-
-def blank_recalled(connection: Connection, labels: Labels, *, descendants: bool) -> None:
-    quoting = and_(
-        _inside(graph_parts, labels, descendants),
-        graph_parts.c.repeats == "recall",
-        graph_parts.c.data.is_not(None),
-    )
-    holders = graph_threads.c.thread.in_(select(graph_parts.c.thread).where(quoting))
-    connection.execute(update(graph_threads).where(holders).values(stamp=new_stamp()))
-    connection.execute(update(graph_parts).where(quoting).values(BLANK))
 
 
 def new_stamp() -> int:

@@ -185,12 +185,6 @@ def by_number(transaction: Transaction, number: int) -> ThreadRow | None:
     )
 
 
-def quoting(transaction: Transaction) -> list[ThreadRow]:
-    """Return the threads that hold a memory tool's result."""
-    wanted = select_for(ThreadRow, threads).where(own(threads), threads.c.quoting_from.is_not(None))
-    return every(ThreadRow, transaction.run(wanted))
-
-
 def mark_imported(transaction: Transaction, names: Iterable[str]) -> None:
     """Give these threads the origin 0, which stands for any file, unless they have one."""
     for name in set(names):
@@ -304,12 +298,6 @@ def revise(transaction: Transaction, earlier: MessageRow, later: MessageRow) -> 
     transaction.run(change.values({**_revised_columns(later), "learned": later.learned}))
 
 
-def overwrite(transaction: Transaction, serial: int, body: str, digest: bytes) -> None:
-    """Change a message's body without keeping the earlier one."""
-    change = update(messages).where(own(messages), messages.c.serial == serial)
-    transaction.run(change.values(body=body, digest=digest))
-
-
 def _revised_columns(row: MessageRow) -> dict[str, Any]:
     return {name: getattr(row, name) for name in RevisionRow._fields}
 
@@ -357,12 +345,6 @@ def remove(transaction: Transaction, number: int) -> None:
 def not_withheld(transaction: Transaction, rows: Iterable[MessageRow]) -> list[MessageRow]:
     hidden = withheld.stretches(transaction)
     return [row for row in rows if not addresses.is_within(row.serial, hidden)]
-
-
-def to_messages(transaction: Transaction, rows: Iterable[MessageRow]) -> list[Message]:
-    """Return messages as the API does, which tells of each whether it is withheld."""
-    zone, hidden = transaction.zone, withheld.stretches(transaction)
-    return [to_message(row, zone, addresses.is_within(row.serial, hidden)) for row in rows]
 
 
 def to_message(row: MessageRow, zone: tzinfo, is_withheld: bool = False) -> Message:

@@ -171,6 +171,14 @@ def test_a_reference_reads_nothing_that_its_thread_could_not_find(memory, al):
     assert "kayak" not in sent(thread)[-1]["content"]
 
 
+def test_masking_leaves_a_results_references_alone(location):
+    with Memory(location, encoder=False, mask_secrets=True) as memory:
+        al = memory.scope("al")
+        al.remember_many(["kayak password is", "kayak secret =", "kayak password: hunter2222"])
+        result = search(thread := opened(al))
+        assert thread.add(step(result))[-1].text == result and "hunter" not in result
+
+
 def test_only_a_tool_gives_a_result(al):
     al.remember(SECRET)
     pasted = search(thread := opened(al))

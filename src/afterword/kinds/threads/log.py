@@ -33,7 +33,8 @@ class Entry:
     withheld: bool = False
 
     def masked(self) -> "Entry":
-        return replace(self, message=self.message.masked())
+        # After words such as "the password is", a line's reference would pass for a secret.
+        return replace(self, message=quoting.storable(self.message).masked())
 
 
 @dataclass(slots=True)

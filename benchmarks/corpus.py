@@ -2,6 +2,7 @@
 
 import pickle
 import re
+import sqlite3
 from collections.abc import Sequence
 from itertools import cycle, islice
 from pathlib import Path
@@ -28,6 +29,27 @@ class CachingEncoder(OnnxEncoder):
         new = [text for text in dict.fromkeys(texts) if text not in self._known]
         self._known.update(zip(new, super().encode(new), strict=True))
         return [self._known[text] for text in texts]
+
+
+class StoringEncoder(OnnxEncoder):
+    """The default encoder, which keeps passages on disk, so that a second run takes minutes."""
+
+    def __init__(self) -> None:
+        super().__init__(DEFAULT_MODEL)
+        CACHE.mkdir(parents=True, exist_ok=True)
+        self._stored = sqlite3.connect(CACHE / "passages.db", timeout=60, check_same_thread=False)
+        self._stored.execute("CREATE TABLE IF NOT EXISTS known (text PRIMARY KEY, encoded)")
+
+    def encode(self, texts: Sequence[str]) -> list[Encoded]:
+        find = "SELECT encoded FROM known WHERE text = ?"
+        rows = {text: self._stored.execute(find, [text]).fetchone() for text in texts}
+        known = {text: pickle.loads(row[0]) for text, row in rows.items() if row}
+        new = [text for text in rows if text not in known]
+        known.update(zip(new, super().encode(new), strict=True))
+        with self._stored:
+            added = [(text, pickle.dumps(known[text])) for text in new]
+            self._stored.executemany("INSERT OR IGNORE INTO known VALUES (?, ?)", added)
+        return [known[text] for text in texts]
 
 
 def turns(data: Path) -> list[dict[str, Any]]:

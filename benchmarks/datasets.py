@@ -22,6 +22,8 @@ class Question:
     evidence: frozenset[str]
     # What BEAM says that the question tests. It only groups the results.
     ability: str = ""
+    # For LongMemEval, the sentence of each evidence turn that is most like the answer.
+    sentences: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -116,8 +118,25 @@ def _haystack(entry: dict[str, Any]) -> Sample:
         ]
         if session in entry["answer_session_ids"]:
             evidence.add(f"t{place}")
-    question = Question(entry["question"], moment(entry["question_date"]), frozenset(evidence))
+    sentences = tuple(
+        _likest(turn["content"], entry["question"], str(entry["answer"]))
+        for turns in entry["haystack_sessions"]
+        for turn in turns
+        if turn.get("has_answer")
+    )
+    asked = moment(entry["question_date"])
+    question = Question(entry["question"], asked, frozenset(evidence), sentences=sentences)
     return Sample(f"longmemeval-{entry['question_id']}", threads, [question])
+
+
+def _likest(text: str, question: str, answer: str) -> str:
+    def words(of: str) -> set[str]:
+        return set(re.findall(r"\w{4,}|\d+", of.lower()))
+
+    def likeness(sentence: str) -> int:
+        return 2 * len(words(sentence) & words(answer)) + len(words(sentence) & words(question))
+
+    return " ".join(max(re.split(r"(?<=[.!?])\s+|\n", text), key=likeness).split())
 
 
 def beam(data: Path) -> list[Sample]:

@@ -39,7 +39,7 @@ def main() -> None:
     )
     options = parser.parse_args()
     cases, results = labelled(options.data), []
-    with Memory(options.db, encoder=corpus.CachingEncoder()) as memory:
+    with Memory(options.db, encoder=corpus.StoringEncoder()) as memory:
         for seed in range(5):
             shuffled = random.Random(seed).sample(cases, len(cases))
             genres = memory.scope("enron", str(seed)).episodes("genre")

@@ -59,4 +59,4 @@ def main(encoder: Encoder) -> None:
 
 
 if __name__ == "__main__":
-    main(corpus.CachingEncoder())
+    main(corpus.StoringEncoder())

@@ -39,6 +39,7 @@ def main(encoder: Encoder) -> None:
     parser = datasets.arguments(__doc__)
     parser.add_argument("--terse", action="store_true", help="use this project's own cases")
     parser.add_argument("--tuning", action="store_true", help="use its cases for tuning")
+    parser.add_argument("--misses", action="store_true", help="show those, and compare nothing")
     options = parser.parse_args()
     file = options.data / "preferences" / "dev.jsonl.xz"
     if options.terse or options.tuning:
@@ -57,6 +58,9 @@ def main(encoder: Encoder) -> None:
             for case in cases:
                 wanted, request = spaced(case["evidence"]), case["request"]
                 found["Afterword"].append(wanted in context(scope, request))
+                if options.misses:
+                    print(*[f"{request}\n  {wanted}\n"] * (not found["Afterword"][-1]), end="")
+                    continue
                 found["with profile=False"].append(wanted in context(scope, request, profile=False))
                 found["plain cosine"].append(wanted in by_cosine(encoder, said, request))
     for name, each in found.items():
@@ -64,4 +68,4 @@ def main(encoder: Encoder) -> None:
 
 
 if __name__ == "__main__":
-    main(corpus.CachingEncoder())
+    main(corpus.StoringEncoder())

@@ -22,7 +22,7 @@ def main() -> None:
     labelled = profile_data.lines_of(options.data / "statements" / "labels.jsonl")
     half = sorted(labelled, key=lambda one: one["thread"])[not options.tuning :: 2]
     threads, counts = dict(lives.sessions(options.data)), Counter[str]()
-    with Memory(":memory:", encoder=corpus.CachingEncoder()) as memory:
+    with Memory(":memory:", encoder=corpus.StoringEncoder()) as memory:
         for entry in half:
             turns = threads[entry["thread"]]
             said = [
@@ -34,7 +34,7 @@ def main() -> None:
                 [{"role": "user", "content": text, "id": str(at)} for at, text in enumerate(said)]
             )
             found = set()
-            for one in scope.profile():
+            for one in (each for entry in scope.profile() for each in (entry, *entry.history)):
                 message = int(one.source.id)
                 start = said[message].find(one.text)
                 overlapping = [

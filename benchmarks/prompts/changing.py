@@ -15,13 +15,19 @@ def main() -> None:
     parser = datasets.arguments(__doc__)
     parser.add_argument("--life", type=Path, help="another life in the same form")
     parser.add_argument("--misses", action="store_true", help="show the prompts that are wrong")
+    parser.add_argument("--model", help="a chat model that learns from the life's own threads")
     options = parser.parse_args()
     life = lives.read(options.life or options.data / "life" / "changing.json")
     technical = json.loads((options.data / "requests" / "technical.json").read_text("utf-8"))
     right, served, tokens = 0, 0, defaultdict(list)
-    with Memory(":memory:", encoder=corpus.CachingEncoder()) as memory:
+    models = {"model": options.model, "summary_model": False, "worker": False}
+    with Memory(":memory:", encoder=corpus.StoringEncoder(), **models) as memory:
         scope = memory.scope("user")
         profile_data.fill(scope, lives.errands(options.data) + lives.threads_of(life))
+        own = {one["exchanges"][0][0] for one in life["threads"]}
+        for thread in (scope.thread(one.name) for one in scope.threads() if options.model):
+            if thread.messages()[0].text in own:
+                thread.learn()
         for request in life["requests"]:
             prompt = lives.added(scope, request["turns"])
             faults = lives.faults(life, request, prompt)

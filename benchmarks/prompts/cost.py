@@ -43,7 +43,7 @@ def main() -> None:
     options = parser.parse_args()
     life = lives.read(options.data / "life" / "changing.json")
     ours, whole, chat = [], [], []
-    with Memory(":memory:", encoder=corpus.CachingEncoder()) as memory:
+    with Memory(":memory:", encoder=corpus.StoringEncoder()) as memory:
         scope = memory.scope("user")
         profile_data.fill(scope, lives.errands(options.data) + lives.threads_of(life))
         thread = scope.thread("long")

@@ -12,7 +12,7 @@ from benchmarks.prompts import lives
 def main() -> None:
     options = datasets.arguments(__doc__).parse_args()
     sent, misleads = [], []
-    with Memory(":memory:", encoder=corpus.CachingEncoder()) as memory:
+    with Memory(":memory:", encoder=corpus.StoringEncoder()) as memory:
         for person in profile_data.each_line(options.data / "tastes" / "dev.jsonl.xz"):
             scope = memory.scope(person["persona"])
             for place, thread in enumerate(person["threads"]):

@@ -3,7 +3,7 @@
 from statistics import mean
 
 from afterword import Memory
-from benchmarks import datasets
+from benchmarks import corpus, datasets
 from benchmarks.recall import systems
 
 
@@ -11,7 +11,7 @@ def main() -> None:
     parser = datasets.arguments(__doc__)
     parser.add_argument("--systems", nargs="+", choices=systems.NAMES, default=systems.NAMES)
     options = parser.parse_args()
-    with Memory(options.db) as memory:
+    with Memory(options.db, encoder=corpus.StoringEncoder()) as memory:
         for name in options.systems:
             complete = []
             for case in datasets.longmemeval(options.data):

@@ -75,10 +75,15 @@ def al(memory):
 
 
 @pytest.fixture
-def real(location):
-    """A scope with the real encoder."""
+def real_memory(location):
     with Memory(location) as opened:
-        yield opened.scope("acme", "al")
+        yield opened
+
+
+@pytest.fixture
+def real(real_memory):
+    """A scope with the real encoder and the full reader."""
+    return real_memory.scope("acme", "al")
 
 
 @pytest.fixture

@@ -353,13 +353,17 @@ class ProfileEntry:
         id: What `Scope.dismiss` and `Scope.promote` take. A fact's is the fact's own id.
         text: The sentence or the fact.
         topic: What it is about. It is a guess, and may improve between releases.
-        core: Whether it is among the few entries that are sent whatever the request.
+        core: Whether it is one of the basics: health, diet, a standing order, name, home, work or
+            household. These come first when room is short.
+        always_sent: Whether it goes with every request, as a standing order or a marked fact does.
+        sensitive: Whether it goes only with a request that it bears on, however near it seems.
         at: When it was said.
         speaker: The `name` of the message that a statement stands in, if that has one.
         scope: The labels of the scope that holds it.
         source: The message that it came from. A fact may have none.
         valid_from: When it begins to hold, or None if it holds already.
         valid_until: When it stops holding, or None if it never does.
+        history: The earlier entries that it outdated, the newest first.
     """
 
     kind: Literal["statement", "fact"]
@@ -373,6 +377,9 @@ class ProfileEntry:
     source: Source | None
     valid_from: datetime | None
     valid_until: datetime | None
+    always_sent: bool = False
+    sensitive: bool = False
+    history: tuple["ProfileEntry", ...] = ()
 
 
 class Profile(tuple[ProfileEntry, ...]):

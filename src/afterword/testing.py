@@ -43,6 +43,8 @@ class FakeEncoder(encoder.Encoder):
         fail_on: A text that holds this string raises `EncoderError`.
     """
 
+    is_fake = True
+
     def __init__(self, name: str = "fake", *, fail_on: str | None = None) -> None:
         self.name = name
         self.fail_on = fail_on

@@ -274,6 +274,8 @@ def test_withhold_and_release(tmp_path):
     thread = as_json("recall", "peanuts", *at)[0]["thread"]
     afterword("withhold", thread, *at)
     assert thread not in [one["thread"] for one in as_json("recall", "peanuts", *at)]
+    assert thread in afterword("withheld", *at)
     afterword("release", thread, *at)
+    assert as_json("withheld", *at) == {"messages": [], "private_threads": []}
     assert as_json("recall", "peanuts", *at)[0]["thread"] == thread
     assert "no thread" in afterword("withhold", "missing", *at, status=1)

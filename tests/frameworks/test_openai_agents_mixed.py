@@ -222,6 +222,17 @@ def test_a_compaction_keeps_no_recalled_memory_and_can_be_popped(al):
     assert texts(al.thread("t").messages()) == ["Hi"]
 
 
+def test_a_compaction_is_undone_when_a_parent_forgets_what_it_may_quote(memory, al):
+    fact = memory.scope("acme").remember("The door code is 4471")
+    session, summary = Session(al.thread("t")), user("Summary: the door code is 4471")
+    asyncio.run(session.add_items([user("Hello"), {"role": "assistant", "content": "Hi"}]))
+    asyncio.run(session._atomic_replace_items([summary]))
+    memory.scope("other").forget(memory.scope("other").remember("Likes tea"))
+    assert "4471" in str(asyncio.run(session.get_items()))
+    memory.scope("acme").forget(fact)
+    assert "4471" not in str(items := asyncio.run(session.get_items())) and user("Hello") in items
+
+
 def test_a_nested_handoff_gets_the_same_memories_at_every_step(al):
     al.thread("earlier").add("I'm allergic to sesame.")
     look = function_tool(lambda: "Seen", name_override="look")

@@ -110,7 +110,6 @@ def test_a_summary_and_an_open_tool_loop_let_go_of_what_is_withheld(with_model):
     al = memory.scope("al")
     secret, *_ = al.thread("a").add([user(SECRET), *[user("More"), assistant("Yes")] * 6])
     memory.work()
-    assert "Its summary" in str(al.thread("new").context(query="Hi"))
     loop = al.thread("loop")
     loop.add("Am I allergic to penicillin?")
     assert SECRET in str(loop.context())

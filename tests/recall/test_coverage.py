@@ -6,7 +6,7 @@ import pytest
 from helpers import assistant, texts, user
 
 from afterword import Memory
-from afterword.recall.breadth import read_breadth
+from afterword.reader import reading
 
 NOW = datetime(2027, 3, 17, 12, tzinfo=UTC)
 
@@ -42,8 +42,10 @@ def say(scope, days_ago, *said):
     ],
 )
 def test_a_broad_question_is_searched_by_its_subject(question, sort, subject):
-    breadth = read_breadth(question.split())
-    assert (breadth.sort, " ".join(breadth.subject)) == (sort, subject)
+    read = reading.by_network().read(question)
+    named = {question[start:stop] for start, stop in read.subject}
+    assert read.kind == sort
+    assert named - {"the", "my", "our"} == set(subject.split()) - {"my", "our"}
 
 
 @pytest.mark.parametrize(
@@ -58,7 +60,7 @@ def test_a_broad_question_is_searched_by_its_subject(question, sort, subject):
     ],
 )
 def test_other_questions_are_not_broad(question):
-    assert read_breadth(question.split()) is None
+    assert reading.by_network().read(question).kind not in ("course", "mentions")
 
 
 def test_a_summary_covers_each_conversation_and_reads_in_order_of_time(al):

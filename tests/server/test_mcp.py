@@ -192,7 +192,7 @@ def test_no_tool_or_resource_reaches_past_its_token(served, mode):
         return answers
 
     own = asyncio.run(walk(reader, ""))
-    assert len(own) == 23 and all(bool(answer) == reads for (_, reads), answer in own.items())
+    assert len(own) == 24 and all(bool(answer) == reads for (_, reads), answer in own.items())
     assert "quokka" not in str(asyncio.run(walk(other, "")))
     assert not any(asyncio.run(walk(other, f"?scope={mode}/al")).values())
     with pytest.raises(Exception, match=r"TaskGroup|Server returned|401"):
@@ -226,7 +226,8 @@ def test_the_tools_and_their_errors(memory, al):
         async with Client(MemoryServer(Access(memory, al.labels, "write"))) as client:
             tools = {tool.name: tool for tool in (await client.list_tools()).tools}
             assert [name for name, one in tools.items() if one.annotations.destructive_hint] == [
-                "retire"
+                "retire",
+                "withhold",
             ]
             assert all(one.output_schema and one.description for one in tools.values())
             first = await call(client, "remember", text="Lives in Paris")

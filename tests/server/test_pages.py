@@ -418,3 +418,13 @@ def test_the_pages_say_when_recall_went_by_words_alone(client, tmp_path):
             shown = [other.get(one).text for one in pages]
     assert all("words alone" in one and "Owns a wombat" in one for one in shown)
     assert "Its words match" in shown[0] and "Its meaning" not in shown[0]
+
+
+def test_what_is_withheld_is_listed_and_restored(client, al):
+    al.thread("t").withhold(al.thread("t").add("I keep <b>bees</b>."))
+    al.thread("diary", private=True).add("Dear diary")
+    page = client.get("/withheld?scope=acme/al")
+    assert "I keep &lt;b&gt;bees" in page.text and "diary" in page.text and "/forget?" in page.text
+    for _ in range(2):
+        page = client.post("/do/release?scope=acme/al", data=form_of(page, "release"))
+    assert not al.withheld() and not any(one.private for one in al.threads())

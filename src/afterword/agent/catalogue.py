@@ -1,6 +1,6 @@
-"""Every memory tool: the six that each adapter offers, and the twelve of the MCP server.
+"""Every memory tool: the seven that each adapter offers, and the thirteen of the MCP server.
 
-None takes a scope, and none removes anything for good. MCP's clients are coding agents, so three
+None takes a scope, and none removes anything for good. MCP's clients are coding agents, so four
 tools have other names and more arguments there.
 """
 
@@ -65,8 +65,8 @@ _SET = Argument("name", str, "The kind of task, such as 'triage' or 'refunds'.")
 _CORE = _optional(
     "core",
     bool,
-    "True only for what matters in every conversation: the user's name, home, work, household, "
-    "health, diet or a standing order. Such a fact is always sent to you.",
+    "True only for what you need with every request, such as how the user wants to be answered. "
+    "Never for health or other private matters, which are sent whenever they bear on a request.",
     False,
 )
 
@@ -107,6 +107,19 @@ RETIRE = Definition(
     lambda _, fact: f"Retired {fact.id}.",
     effect="hides",
 )
+WITHHOLD = Definition(
+    "withhold_memory",
+    "Never bring up a message, or a fact and the messages that it came from, in another "
+    "conversation. Use it when the user asks you to forget something. The user can undo this.",
+    [
+        Argument("id", str, "The id of a message, a fact or an entry of the profile."),
+        _optional("thread", str, "The name of the message's thread."),
+    ],
+    lambda tools, id, thread: {"messages": tools.withhold(id, thread)},
+    lambda *_: "It is withheld, and will not be brought up again.",
+    effect="hides",
+    not_found="Nothing has that id. Find its id with search_memory.",
+)
 LIST = Definition(
     "list_conversations",
     "List earlier conversations, newest first, each with its date and opening words. "
@@ -143,7 +156,7 @@ READ = Definition(
     describe_excerpt,
     not_found="No such message. Take its thread and id from search_memory or list_conversations.",
 )
-FOR_ADAPTERS = (REMEMBER, SEARCH, UPDATE, RETIRE, LIST, READ)
+FOR_ADAPTERS = (REMEMBER, SEARCH, UPDATE, RETIRE, WITHHOLD, LIST, READ)
 
 FOR_MCP = (
     replace(
@@ -257,4 +270,5 @@ FOR_MCP = (
         effect="adds",
     ),
     replace(RETIRE, name="retire", arguments=[Argument("id", str, "The fact's id, from recall.")]),
+    replace(WITHHOLD, name="withhold"),
 )

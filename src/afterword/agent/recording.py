@@ -21,9 +21,9 @@ from afterword.base import masking, message_formats, observing, validation
 from afterword.base.paths import Labels
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError, RemovedError, warn
-from afterword.kinds.profile.indexing import encode_waiting as encode_statements
 from afterword.kinds.threads import log, quoting
 from afterword.operations import appending
+from afterword.operations.reading import read_waiting
 from afterword.storage import addresses
 from afterword.storage.addresses import is_message
 from afterword.storage.rows import RemovedHistoryRow, ThreadRow
@@ -277,7 +277,7 @@ class Recorder(Generic[Live]):
                 after_write(transaction, serials, unwritten)
                 stamp = _stamp(transaction, thread)
             mirror.stamp = stamp
-            has_queued = transaction.has_queued or transaction.has_queued_statements
+            has_queued = transaction.has_queued or transaction.has_unread
             if has_queued and mirror.unencoded_after is None:
                 mirror.unencoded_after = version
         return serials
@@ -292,7 +292,7 @@ def _encode(scope: ScopeHandle, after: int) -> None:
 
     def encode() -> None:
         scope.core.encoding.after_write(scope.labels, after)
-        encode_statements(scope)
+        read_waiting(scope)
 
     if scope.core.encoding.quick:
         scope.core.encoding.afterwards.run(encode)

@@ -19,8 +19,9 @@ from afterword.kinds.facts import editing, remembering
 from afterword.kinds.facts.versions import Cause
 from afterword.kinds.threads import quoting
 from afterword.kinds.threads.quoting import Quote
+from afterword.operations import withholding
 from afterword.operations.learning import policy
-from afterword.operations.removal import interrupted
+from afterword.operations.removal import interrupted, replies
 from afterword.recall import packing
 from afterword.recall.request import KINDS, Request
 from afterword.recall.said import Messages
@@ -28,7 +29,7 @@ from afterword.records import Fact, Hit, Recalled, Source
 from afterword.storage import addresses
 from afterword.storage.addresses import Stretch
 from afterword.storage.rows import ThreadRow
-from afterword.storage.tables import facts, threads, withheld
+from afterword.storage.tables import facts, statements, threads, withheld
 from afterword.storage.transaction import Transaction
 
 BY_TOOL = "model:tool"
@@ -90,6 +91,37 @@ class MemoryTools:
                     "Changes need the user's review here. Ask them to retire it."
                 )
             return editing.retire(transaction, validation.name(id, "An id"), Cause(self.by))
+
+    def withhold(self, id: str, thread: str | None) -> int:
+        """Withhold what an id names, and the replies to it. Returns how many messages that is."""
+        id = validation.name(id, "An id")
+        with self.scope.reading() as transaction:
+            rows = [
+                row
+                for row in threads.in_any_thread(transaction, id)
+                if thread in (None, row.thread_name)
+            ]
+            entry = statements.by_id(transaction, id)
+        if len(rows) > 1:
+            raise InvalidInputError("Several threads have a message with that id. Name its thread.")
+        serials = {one.serial for one in rows or filter(None, [entry])}
+        home = self.scope if serials else self._owner(id)
+        with home.writing() as transaction:
+            if not serials:
+                fact = remembering.find_own(transaction, id, "withhold")
+                serials = {one.message for one in facts.sources(transaction, [fact.serial])}
+                if not serials and policy.effective(transaction).review:
+                    raise InvalidInputError(
+                        "Changes need the user's review here. Ask them to retire it."
+                    )
+                if fact.state == "active":
+                    editing.retire(transaction, id, Cause(withholding.WITHHOLDING))
+            said = [
+                *threads.by_serials(transaction, serials),
+                *replies.following(transaction, serials),
+            ]
+            replies.withhold(self.scope.core, transaction, said)
+            return len(said)
 
     def search(
         self,

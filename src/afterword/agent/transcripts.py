@@ -11,10 +11,10 @@ from typing import IO, Any
 from afterword.base import message_formats
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError, warn
-from afterword.kinds.profile.indexing import encode_waiting as encode_statements
 from afterword.kinds.threads import log
 from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
 from afterword.operations import appending
+from afterword.operations.reading import read_waiting
 from afterword.operations.transfer import claude_code
 from afterword.operations.transfer.removed import without_removed
 from afterword.operations.transfer.times import TimeReader
@@ -63,7 +63,7 @@ def record(scope: ScopeHandle, file: Path, thread: str, cursor: Cursor) -> str:
 
 def encode(scope: ScopeHandle) -> None:
     scope.core.encoding.after_write(scope.labels, 0)
-    encode_statements(scope)
+    read_waiting(scope)
 
 
 def length(scope: ScopeHandle, thread: str) -> int:

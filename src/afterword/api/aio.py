@@ -246,6 +246,7 @@ class AsyncScope(_Mirror[Scope]):
     instruction_names = _reading(Scope.instruction_names)
     feedback = _in_thread(Scope.feedback)
     threads = _reading(Scope.threads)
+    withheld = _reading(Scope.withheld)
     remember = _in_thread(Scope.remember)
     fact = _reading(Scope.fact)
     facts = _reading(Scope.facts)

@@ -25,7 +25,7 @@ from afterword.kinds.facts import editing, history, links, refusals, remembering
 from afterword.kinds.facts.versions import Cause
 from afterword.kinds.instructions.feedback import part_names
 from afterword.kinds.threads import log
-from afterword.operations import profile
+from afterword.operations import profile, withholding
 from afterword.operations.learning import policy, profile_reading
 from afterword.operations.learning.profile_reading import Model
 from afterword.operations.removal import erasing, forgetting, pruning
@@ -62,7 +62,7 @@ File = str | os.PathLike[str] | IO[bytes]
 
 @observed(
     "scope",
-    quiet="threads episode_names instruction_names facts fact history learning "
+    quiet="threads withheld episode_names instruction_names facts fact history learning "
     "refused profile_as profile jobs stats",
     skip="thread episodes values instructions fenced recall",
 )
@@ -128,6 +128,16 @@ class Scope:
         most = None if limit is None else validation.count(limit, "`limit`")
         with self._scope.reading() as transaction:
             return log.listing(transaction, after, most)
+
+    def withheld(self) -> list[Message]:
+        """List the messages that are withheld one by one. `threads` tells which are private whole.
+
+        Returns:
+            The messages, by thread and in order. `Thread.release` restores one, and `forget`
+            removes it for good.
+        """
+        with self._scope.reading() as transaction:
+            return withholding.listing(transaction)
 
     def episodes(self, name: str) -> Episodes:
         """Get a set of past cases by its name. Nothing is stored until an episode is added.
@@ -646,12 +656,12 @@ class Scope:
         """Return what is known about the user, from their own words and from facts.
 
         Args:
-            request: If given, only the core and the entries that bear on this request.
+            request: If given, only what is always sent and what bears on this request.
             budget: The most tokens that `str()` of the result may take.
             at: The moment at which the entries must hold. By default, now.
 
         Returns:
-            The entries, the core first, each with its date and source.
+            The entries that hold, the core first, each with its date, source and history.
 
         Raises:
             InvalidInputError: An argument is not of the kind described.

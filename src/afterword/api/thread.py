@@ -11,12 +11,12 @@ from afterword.base import paths, validation
 from afterword.base.validation import When
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError, NotFoundError, RemovedError
-from afterword.kinds.profile.indexing import encode_waiting as encode_statements
 from afterword.kinds.threads import log
 from afterword.operations import appending, withholding
 from afterword.operations.context import formats
 from afterword.operations.context.formats import Format
 from afterword.operations.learning import learner
+from afterword.operations.reading import read_waiting
 from afterword.operations.removal import forgetting, interrupted, pruning, replies
 from afterword.prompt import late_replies, limits
 from afterword.prompt.conversation import Builder
@@ -88,8 +88,8 @@ class Thread:
             appending.after_revisions(transaction, done.reworded)
             appending.after_addition(self._scope.core, transaction, done)
             added = log.as_messages(transaction, done.rows)
-        if transaction.has_queued_statements:
-            encode_statements(self._scope)
+        if transaction.has_unread:
+            read_waiting(self._scope)
         return added
 
     def messages(
@@ -260,7 +260,7 @@ class Thread:
                 stretches = self._at(transaction, messages)
             withholding.release(scope.core, transaction, stretches)
         self._scope = scope
-        encode_statements(scope)
+        read_waiting(scope)
 
     def _at(self, transaction: Transaction, messages: Named) -> list[addresses.Stretch]:
         """Return where these messages are, and the replies to them."""

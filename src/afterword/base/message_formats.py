@@ -18,8 +18,8 @@ FORGOTTEN = "[forgotten]"
 ORIGINAL_FIELD = "pydantic_ai"
 # The memory tools' names, and how a coding agent's names for those of the MCP server begin.
 OWN_TOOLS = frozenset({
-    "remember", "search_memory", "update_memory", "retire_memory", "list_conversations",
-    "read_conversation",
+    "remember", "search_memory", "update_memory", "retire_memory", "withhold_memory",
+    "list_conversations", "read_conversation",
 })  # fmt: skip
 OWN_MCP_TOOLS = "mcp__afterword__"
 

@@ -63,6 +63,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
     },
     "Removal for good": {
         "withhold": removal.withhold,
+        "withheld": removal.withheld,
         "release": removal.release,
         "forget": removal.forget,
         "erase": removal.erase,

@@ -14,7 +14,7 @@ EntryId = Annotated[str, Argument(metavar="ID", help="The entry's id, from `afte
 
 def profile(
     request: Annotated[
-        str | None, Argument(help="Show only the core and what bears on this.")
+        str | None, Argument(help="Show only what a prompt would have for this.")
     ] = None,
     budget: Annotated[int | None, Option(help="The most tokens that it may take.")] = None,
     prompt: Annotated[
@@ -39,7 +39,8 @@ def profile(
 def _row(entry: ProfileEntry) -> tuple[object, ...]:
     source = "a fact" if entry.kind == "fact" or not entry.source else entry.source.thread
     text = f"{entry.speaker}: {entry.text}" if entry.speaker else entry.text
-    topic = entry.topic + " (core)" * entry.core
+    text += "".join(f"\nbefore: {one.text}" for one in entry.history)
+    topic = entry.topic + " (always sent)" * entry.always_sent + " (sensitive)" * entry.sensitive
     return entry.id, entry.at.date(), topic, source, text + output.remarks(entry)
 
 

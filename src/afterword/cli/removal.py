@@ -143,6 +143,18 @@ def withhold(thread: str, ids: Messages = None, db: Db = None, scope: ScopePath 
     output.say("Withheld. `afterword release` undoes that.")
 
 
+def withheld(db: Db = None, scope: ScopePath = "", as_json: Json = False) -> None:
+    """List what is withheld. `release` restores it, and `forget` removes it for good."""
+    with open_scope(db, scope) as opened:
+        messages, private = opened.withheld(), [one for one in opened.threads() if one.private]
+    if as_json:
+        output.as_json({"messages": messages, "private_threads": private})
+        return
+    rows = [(one.thread, one.id, str(one.at.date()), str(one.role), one.text) for one in messages]
+    rows += [(one.name, "", "", "", "(a private thread)") for one in private]
+    output.table(("Thread", "Id", "Date", "Role", "Text"), rows, "Nothing is withheld.")
+
+
 def release(thread: str, ids: Messages = None, db: Db = None, scope: ScopePath = "") -> None:
     """Let withheld messages be brought up again."""
     with open_scope(db, scope) as opened:

@@ -28,7 +28,7 @@ def memory_tools(memory: Home) -> list[BaseTool]:
 
     Returns:
         The tools `remember`, `search_memory`, `update_memory`, `retire_memory`,
-        `list_conversations` and `read_conversation`.
+        `withhold_memory`, `list_conversations` and `read_conversation`.
     """
     return tools_within(handle_of(memory))
 

@@ -11,7 +11,7 @@ from afterword.mail.conversations import Post
 from afterword.mail.parsing import Email
 from afterword.mail.sent import Words
 from afterword.mail.services import Services
-from afterword.prompt.gather import Candidate
+from afterword.prompt.candidates import Candidate
 from afterword.prompt.limits import TABLE, Origin
 from afterword.prompt.lines import Line, Section, Source
 from afterword.prompt.pack import pack

@@ -59,6 +59,8 @@ class Encoder(ABC):
     name: str
     # Whether `name` alone is enough to open it again.
     reopens = False
+    # Whether it is for tests, which must not load the reader's model either.
+    is_fake = False
 
     @abstractmethod
     def fingerprint(self) -> str:

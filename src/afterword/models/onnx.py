@@ -8,7 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import astuple
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from afterword.models.encoder import (
 )
 from afterword.models.sentence_config import SentenceConfig
 
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
 _MAX_WORKERS = 8
 _MOST_AWAITING = 512
 _INPUTS = {"input_ids", "attention_mask", "token_type_ids"}
@@ -41,23 +44,41 @@ _POOLINGS: dict[str, Callable[[Floats, Floats], Floats]] = {
 }
 
 
+def session(model: Path | bytes) -> Any:
+    # ONNX Runtime reports to its maker unless this is set before it starts.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    import onnxruntime
+
+    onnxruntime.disable_telemetry_events()
+    options = onnxruntime.SessionOptions()
+    # Texts run side by side instead, which is as fast and leaves no threads for a fork to lose.
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 3
+    return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+
+
+def side_by_side(work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+    """Run a model on each item, on all cores."""
+    workers = min(len(items), usable_cores(), _MAX_WORKERS)
+    if workers <= 1:
+        return list(map(work, items))
+    with ThreadPoolExecutor(workers) as pool:
+        try:
+            results = pool.map(work, items)
+        except RuntimeError:
+            results = map(work, items)  # Python is ending, and starts no more threads.
+        return list(results)
+
+
 class _Model:
     def __init__(
         self, model: Path, tokenizer: Path, weights: Sequence[Path], config: SentenceConfig
     ) -> None:
-        # ONNX Runtime reports to its maker unless this is set before it starts.
-        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-        import onnxruntime
         from tokenizers import Tokenizer
 
-        onnxruntime.disable_telemetry_events()
         self.config = config
         self.checksum = _checksum(model, tokenizer, weights, config)
-        options = onnxruntime.SessionOptions()
-        # Texts run side by side instead, which is as fast and leaves no threads for a fork to lose.
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 3
-        self._session = onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        self._session = session(model)
         self._inputs = {one.name for one in self._session.get_inputs()}
         if unknown := self._inputs - _INPUTS:
             raise EncoderError(f"It needs inputs that are not supported: {sorted(unknown)}.")
@@ -225,15 +246,7 @@ class OnnxEncoder(Encoder):
         return self.fingerprint() == model_files.DEFAULT_CHECKSUM
 
     def encode(self, texts: Sequence[str]) -> list[Encoded]:
-        workers = min(len(texts), usable_cores(), _MAX_WORKERS)
-        if workers <= 1:
-            return [self._encode(text) for text in texts]
-        with ThreadPoolExecutor(workers) as pool:
-            try:
-                encoded = pool.map(self._encode, texts)
-            except RuntimeError:
-                encoded = map(self._encode, texts)  # Python is ending, and starts no more threads.
-            return list(encoded)
+        return side_by_side(self._encode, texts)
 
     def _encode(self, text: str) -> Encoded:
         model = self._model()

@@ -7,6 +7,7 @@ from afterword.jobs import queue
 from afterword.kinds.threads import summarising, working_history
 from afterword.kinds.threads.log import Appended
 from afterword.operations.learning import learner, revising
+from afterword.operations.removal import replies
 from afterword.storage.addresses import thread_of
 from afterword.storage.transaction import Transaction
 
@@ -19,6 +20,10 @@ def after_revisions(transaction: Transaction, reworded: Mapping[int, str]) -> No
 
 
 def after_addition(core: Core, transaction: Transaction, done: Appended) -> None:
+    if done.new and transaction.state.withholdings:
+        replies.withhold(
+            core, transaction, replies.to_withheld(transaction, done.rows[-done.new :])
+        )
     if not (done.new or done.reworded) or not (core.learns_in_background or core.summary_model):
         return
     if core.learns_in_background:

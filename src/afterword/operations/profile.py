@@ -1,9 +1,9 @@
 """Reads a scope's profile, and lets a person dismiss an entry or turn it into a fact."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from datetime import datetime, tzinfo
-from functools import partial
+from functools import cached_property, partial
 
 from afterword.base import paths, validation
 from afterword.base.paths import Labels
@@ -11,22 +11,23 @@ from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError, NotFoundError, StorageError, warn
 from afterword.kinds.facts import editing, remembering
 from afterword.kinds.facts.versions import Cause
-from afterword.kinds.profile import choosing, entries, indexing, overlap
-from afterword.kinds.profile.classifier import CORE_TOPICS
-from afterword.kinds.profile.entries import CORE_MARK, Entries, Entry
+from afterword.kinds.profile import entries, indexing, overlap
+from afterword.kinds.profile.changes import Changes
+from afterword.kinds.profile.entries import Entries
+from afterword.kinds.profile.entry import Entry
 from afterword.models.encoder import Floats, Scale
-from afterword.operations import rebuilding
+from afterword.operations import reading, rebuilding
 from afterword.records import Fact, ProfileEntry, Source
-from afterword.storage.addresses import Stretch, is_within
 from afterword.storage.rows import StatementRow
 from afterword.storage.tables import facts, rebuilds, statements, threads
 from afterword.storage.transaction import Transaction
 
-# How much of a rebuild, and how many statements' encoding, a reader stops for.
-_CATCH_UP_BATCHES, _CATCH_UP_STATEMENTS = 25, 1_024
+# How much of a rebuild, and how many unread messages, a prompt stops for.
+_CATCH_UP_BATCHES, _CATCH_UP_MESSAGES = 25, 1_024
+_ADVICE = "`afterword reindex --pending` finishes it."
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Known:
     """What is known about the user at one moment. `places` are those of the entries that hold."""
 
@@ -36,85 +37,97 @@ class Known:
     zone: tzinfo
     labels: Labels
 
-    @property
+    @cached_property
     def holding(self) -> list[Entry]:
         return [self.entries.all[place] for place in self.places]
 
-    def outside(self, shown: Sequence[Stretch]) -> "Known":
-        """Leave out the statements that were made in these messages."""
-        each = ((place, self.entries.all[place]) for place in self.places)
-        places = [at for at, one in each if one.fact or not is_within(one.message or 0, shown)]
-        return replace(self, places=places)
+    @cached_property
+    def changes(self) -> Changes:
+        # The news of a move may have passed, and still ends the life before it.
+        return Changes([one for one in self.entries.all if one.fact or one.at <= self.moment])
 
-    def for_request(self, request: str, vector: Floats | None, scale: Scale) -> list[Entry]:
-        return choosing.for_request(self.entries, self.places, request, vector, scale)
+    def likeness(self, vector: Floats | None, scale: Scale) -> dict[Entry, float]:
+        """Return how near each encoded entry is to a request, on the default encoder's scale."""
+        if (cosines := self.entries.likeness(vector)) is None:
+            return {}
+        each = zip(self.entries.all, scale.sentences(cosines).tolist(), strict=True)
+        return {one: near for one, near in each if one.vector}
 
 
 def known(scope: ScopeHandle, at: object) -> Known:
-    """Read the entries, after finding and encoding any statements that are still to be."""
-    found, is_unbuilt = _read(scope, at)
+    """Read the entries, after any messages that are still to be read."""
+    found, is_unbuilt, is_behind = _read(scope, at)
     if is_unbuilt:
         _finish_building(scope)
-    if is_unbuilt or not (found.entries.is_encoded or scope.core.encoding.encoder is None):
-        encode = partial(indexing.encode_waiting, scope, _CATCH_UP_STATEMENTS, for_reader=True)
-        scope.core.encoding.unless_busy(scope.labels, encode)
-        found, _ = _read(scope, at)
+    if is_unbuilt or is_behind:
+        # A statement gets its vector only once its message has one.
+        scope.core.searcher.catch_up(scope.labels, ())
+        catch_up = partial(reading.read_waiting, scope, _CATCH_UP_MESSAGES, for_reader=True)
+        if scope.core.encoding.unless_busy(scope.labels, catch_up) is False:
+            warn(f"The profile lacks some messages, which are not read yet. {_ADVICE}")
+        found, *_ = _read(scope, at)
     return found
 
 
-def _read(scope: ScopeHandle, at: object) -> tuple[Known, bool]:
+def _read(scope: ScopeHandle, at: object) -> tuple[Known, bool, bool]:
+    reader, grade = scope.core.encoding.reader(), reading.grade(scope)
     with scope.reading() as transaction:
         moment = validation.moment_or_now(at, zone := transaction.zone)
-        found = entries.read(scope, transaction, moment)
+        found = entries.read(scope, transaction, moment, reader)
         is_unbuilt = rebuilds.STATEMENTS in rebuilding.pending(transaction)
+        is_behind = bool(statements.waiting(transaction, grade, 1))
     places = [
         place
         for place, one in enumerate(found.all)
         if one.fact or (not one.has_ended(moment) and (at is None or one.at <= moment))
     ]
-    return Known(found, places, moment, zone, scope.labels), is_unbuilt
+    return Known(found, places, moment, zone, scope.labels), is_unbuilt, is_behind
 
 
 def _finish_building(scope: ScopeHandle) -> None:
-    advice = "`afterword reindex --pending` finishes it."
     try:
         advance = partial(rebuilding.advance, scope.alone, rebuilds.STATEMENTS, _CATCH_UP_BATCHES)
         if not scope.core.encoding.unless_busy(scope.labels, advance):
-            warn(f"The profile is still being built from earlier messages. {advice}")
+            warn(f"The profile is still being built from earlier messages. {_ADVICE}")
     except StorageError as error:
-        warn(f"The profile lacks what was said before the upgrade. {advice} {error}")
+        warn(f"The profile lacks what was said before the upgrade. {_ADVICE} {error}")
 
 
-def described(scope: ScopeHandle, found: Known, chosen: Mapping[Entry, bool]) -> list[ProfileEntry]:
-    """Describe entries, each of which is given with whether it is in the core."""
+def described(scope: ScopeHandle, found: Known, chosen: Sequence[Entry]) -> list[ProfileEntry]:
+    """Describe entries, each with the earlier ones that it outdated."""
+    history = {one: found.changes.history(one) for one in chosen}
+    every = [*chosen, *(one for earlier in history.values() for one in earlier)]
     with scope.reading() as transaction:
-        rows = threads.by_serials(transaction, {one.message for one in chosen if one.message})
+        rows = threads.by_serials(transaction, {one.message for one in every if one.message})
     sources = {row.serial: Source(thread=row.thread_name, id=row.id) for row in rows}
-    scope.saw([*sources.values(), *(one.fact for one in chosen if one.fact)])
-    return [
-        _public(one, is_core, sources.get(one.message or 0), scope.labels, found.zone)
-        for one, is_core in chosen.items()
-        # A statement whose message was removed a moment ago is left out.
-        if one.fact or one.message in sources
-    ]
+    scope.saw([*sources.values(), *(one.fact for one in every if one.fact)])
 
+    def public(
+        some: Sequence[Entry], earlier: Mapping[Entry, Sequence[Entry]]
+    ) -> list[ProfileEntry]:
+        return [
+            ProfileEntry(
+                kind="fact" if one.fact else "statement",
+                id=one.id,
+                text=one.text,
+                topic=one.public_topic,
+                core=one.is_core,
+                always_sent=one.is_always_sent,
+                sensitive=one.is_private,
+                at=one.at.astimezone(found.zone),
+                speaker=one.speaker,
+                scope=one.fact.scope if one.fact else scope.labels,
+                source=sources.get(one.message or 0),
+                valid_from=one.valid_from and one.valid_from.astimezone(found.zone),
+                valid_until=one.valid_until and one.valid_until.astimezone(found.zone),
+                history=tuple(public(earlier.get(one, ()), {})),
+            )
+            for one in some
+            # A statement whose message was removed a moment ago is left out.
+            if one.fact or one.message in sources
+        ]
 
-def _public(
-    entry: Entry, is_core: bool, source: Source | None, labels: Labels, zone: tzinfo
-) -> ProfileEntry:
-    return ProfileEntry(
-        kind="fact" if entry.fact else "statement",
-        id=entry.id,
-        text=entry.text,
-        topic=entry.topic,
-        core=is_core,
-        at=entry.at.astimezone(zone),
-        speaker=entry.speaker,
-        scope=entry.fact.scope if entry.fact else labels,
-        source=source,
-        valid_from=entry.valid_from and entry.valid_from.astimezone(zone),
-        valid_until=entry.valid_until and entry.valid_until.astimezone(zone),
-    )
+    return public(chosen, history)
 
 
 def dismiss(scope: ScopeHandle, id: str, by: str) -> None:
@@ -128,26 +141,25 @@ def dismiss(scope: ScopeHandle, id: str, by: str) -> None:
 
 def dismissed_with(transaction: Transaction, id: str) -> list[StatementRow]:
     """Return the statements that dismissing an entry takes out of the profile."""
+    every = statements.surest(transaction, (), entries.MOST_STATEMENTS)
     if (row := statements.by_id(transaction, id)) is not None:
-        claim = overlap.claim_of(", ".join(overlap.lasting_parts(row.text)))
-        return [
-            one
-            for one in statements.on_topic(transaction, row.topic)
-            if one.speaker == row.speaker and (one.id == id or _says_only(one.text, claim))
-        ]
+        claim = overlap.claim_of(row.part)
+        same = (one for one in every if one.speaker == row.speaker and _says_only(one, claim))
+        return list(dict.fromkeys([row, *same]))
     _require_fact(transaction, id)
-    claim = overlap.claim_of(remembering.find_own(transaction, id, "retire").text)
+    fact = remembering.find_own(transaction, id, "retire")
+    claim = overlap.claim_of(fact.text)
+    quotes = {one.message: one.quote for one in facts.sources(transaction, [fact.serial])}
     return [
         one
-        for one in statements.surest(transaction, (), entries.MOST_STATEMENTS)
-        if _says_only(one.text, claim)
+        for one in every
+        if _says_only(one, claim)
+        or (one.serial in quotes and overlap.stand_in([(fact.text, quotes[one.serial])], one.part))
     ]
 
 
-def _says_only(sentence: str, claim: overlap.Claim) -> bool:
-    if not overlap.claim_of(sentence).terms & claim.terms:
-        return False
-    return overlap.repeats(overlap.claim_of(", ".join(overlap.lasting_parts(sentence))), claim)
+def _says_only(row: StatementRow, claim: overlap.Claim) -> bool:
+    return overlap.repeats(overlap.claim_of(row.part), claim)
 
 
 def _require_fact(transaction: Transaction, id: str) -> None:
@@ -168,9 +180,6 @@ def promote(scope: ScopeHandle, id: str, text: str | None, by: str) -> Fact:
             valid_from=row.valid_from,
             valid_until=row.valid_until,
             read_dates=False,
-            # Whatever its wording, it stays in the core if that is where the statement was.
-            metadata=validation.metadata(CORE_MARK if row.topic in CORE_TOPICS else None),
         )
         serial, _ = remembering.remember(transaction, new, Cause(by, {row.serial: row.text}))
-        indexing.dismiss(transaction, [row])
         return remembering.read(transaction, serial)

@@ -9,18 +9,19 @@ import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import tzinfo
 from itertools import groupby, islice
 from typing import Any, Generic, TypeVar
 
 from afterword.base import message_formats
+from afterword.base.message_formats import View
 from afterword.core import Core, Progress, ScopeHandle
 from afterword.errors import AfterwordError, StorageError, UnavailableError
 from afterword.kinds.profile import indexing as profile_indexing
 from afterword.kinds.registry import KINDS
+from afterword.operations.reading import read_waiting
 from afterword.recall.indexing import Document, passage_rows, salt
 from afterword.storage import addresses
-from afterword.storage.rows import MessageRow, StatementRow
+from afterword.storage.rows import MessageRow
 from afterword.storage.tables import passages, rebuilds, statements, threads
 from afterword.storage.transaction import Transaction, key_of
 
@@ -91,39 +92,27 @@ def _replace_passages(
     passages.add(transaction, rows)
 
 
-def _read_messages(transaction: Transaction, after: int) -> Batch[tuple[MessageRow, tzinfo]]:
+def _read_messages(transaction: Transaction, after: int) -> Batch[MessageRow]:
     stretch = addresses.at_distances(after + 1, None)[0]
-    rows, zone = (
-        list(islice(threads.between(transaction, *stretch), _BATCH_MEMORIES)),
-        transaction.zone,
-    )
-    until = rows[-1].serial if len(rows) == _BATCH_MEMORIES else None
-    return Batch(after, until, [(row, zone) for row in rows])
+    rows = list(islice(threads.between(transaction, *stretch), _BATCH_MEMORIES))
+    return Batch(after, rows[-1].serial if len(rows) == _BATCH_MEMORIES else None, rows)
 
 
-def _find_statements(
-    scope: ScopeHandle, batch: Batch[tuple[MessageRow, tzinfo]]
-) -> list[StatementRow]:
-    return [
-        statement
-        for row, zone in batch.sources
-        for statement in profile_indexing.found_in(
-            row, message_formats.view(json.loads(row.body)), zone
-        )
-    ]
+def _view(scope: ScopeHandle, batch: Batch[MessageRow]) -> list[tuple[MessageRow, View]]:
+    return [(row, message_formats.view(json.loads(row.body))) for row in batch.sources]
 
 
-def _replace_statements(
-    transaction: Transaction, batch: Batch[Any], rows: list[StatementRow]
+def _queue_for_reading(
+    transaction: Transaction, batch: Batch[MessageRow], viewed: list[tuple[MessageRow, View]]
 ) -> None:
     statements.remove_between(transaction, *addresses.at_distances(batch.after + 1, batch.until)[0])
-    profile_indexing.store(transaction, rows)
+    profile_indexing.queue(transaction, viewed)
 
 
 # The names are stored. A scope's steps are finished in this order.
 STEPS: dict[str, Step[Any, Any]] = {
     rebuilds.PASSAGES: Step(_read_documents, _split, _replace_passages),
-    rebuilds.STATEMENTS: Step(_read_messages, _find_statements, _replace_statements),
+    rebuilds.STATEMENTS: Step(_read_messages, _view, _queue_for_reading),
 }
 
 
@@ -161,7 +150,7 @@ def all_batches(core: Core, progress: Progress | None = None) -> Iterator[int]:
     for done, (labels, name) in enumerate(marked, 1):
         try:
             yield from _batches(scope := ScopeHandle(core, labels), name)
-            profile_indexing.encode_waiting(scope)
+            read_waiting(scope)
         except UnavailableError:
             raise
         except AfterwordError as error:

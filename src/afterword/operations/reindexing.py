@@ -7,8 +7,8 @@ from afterword.base.paths import Labels
 from afterword.core import Core, Progress, ScopeHandle
 from afterword.errors import EncoderError
 from afterword.jobs.queue import SupersededError
-from afterword.kinds.profile import indexing as profile_indexing
 from afterword.kinds.registry import KINDS
+from afterword.operations.reading import read_waiting
 from afterword.recall.encoding import OUTDATED
 from afterword.recall.indexing import Document, index
 from afterword.storage.tables import passages, rebuilds
@@ -76,7 +76,7 @@ def encode(core: Core, scopes: Iterable[Labels], progress: Progress | None) -> i
         except EncoderError as error:
             failures.append(error)  # one scope's bad text must not hold up the others
     for labels in waiting:
-        profile_indexing.encode_waiting(ScopeHandle(core, labels))
+        read_waiting(ScopeHandle(core, labels))
     if failures:
         raise failures[0]
     return done

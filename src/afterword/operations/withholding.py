@@ -18,6 +18,7 @@ from afterword.kinds.instructions.versions import Part, Why
 from afterword.kinds.profile import indexing as profile_indexing
 from afterword.kinds.threads import working_history
 from afterword.operations.learning import learner
+from afterword.records import Message
 from afterword.storage import addresses
 from afterword.storage.addresses import Stretch
 from afterword.storage.rows import InstructionRow
@@ -33,7 +34,7 @@ from afterword.storage.tables import (
 from afterword.storage.transaction import Transaction
 
 # Who histories credit with putting a fact or a rule away, and with bringing it back.
-_WITHHOLDING, _RELEASE = "withholding", "release"
+WITHHOLDING, _RELEASE = "withholding", "release"
 
 
 def make_private(core: Core, name: str, transaction: Transaction) -> None:
@@ -43,17 +44,17 @@ def make_private(core: Core, name: str, transaction: Transaction) -> None:
 
 
 def withhold(core: Core, transaction: Transaction, wanted: Iterable[Stretch]) -> None:
-    new = withheld.add(transaction, wanted)
+    new = withheld.add(transaction, wanted) if (wanted := list(wanted)) else ()
     if not any(threads.serials_between(transaction, *one, 1) for one in new):
         return
     for first, last in new:
         statements.remove_between(transaction, first, last)
         feedback.withdraw(transaction, first, last)
         learned = facts.by_serials(transaction, only_derived(transaction, first, last))
-        editing.retire_all(transaction, [row.id for row in learned], Cause(_WITHHOLDING))
+        editing.retire_all(transaction, [row.id for row in learned], Cause(WITHHOLDING))
         for version in instructions.that_read(transaction, first, last):
             if version.status == "applied":
-                _change_rules(core, transaction, version, _WITHHOLDING)
+                _change_rules(core, transaction, version, WITHHOLDING)
     for episode in episodes.made_from(transaction, new):
         if not episode.retired:
             episodes.set_retired(transaction, episode.serial, True)
@@ -69,13 +70,13 @@ def release(core: Core, transaction: Transaction, wanted: Iterable[Stretch]) -> 
     still = withheld.stretches(transaction)
     for first, last in freed:
         rows = threads.between(transaction, first, last)
-        profile_indexing.index(
+        profile_indexing.queue(
             transaction, ((row, message_formats.view(json.loads(row.body))) for row in rows)
         )
         _restore_facts(transaction, only_derived(transaction, first, last), still)
         for version in instructions.that_read(transaction, first, last):
             read = [(version.first_read or 0, version.last_read or 0)]
-            if version.actor == _WITHHOLDING and addresses.without(read, still) == read:
+            if version.actor == WITHHOLDING and addresses.without(read, still) == read:
                 _change_rules(core, transaction, version, _RELEASE)
         if core.learns_in_background:
             queue.enqueue(transaction, learner.JOB, addresses.thread_of(first), core.schedule)
@@ -87,9 +88,16 @@ def release(core: Core, transaction: Transaction, wanted: Iterable[Stretch]) -> 
     core.wake()
 
 
+def listing(transaction: Transaction) -> list[Message]:
+    rows = (
+        row for one in withheld.marked(transaction) for row in threads.between(transaction, *one)
+    )
+    return [threads.to_message(row, transaction.zone, is_withheld=True) for row in rows]
+
+
 def _put_away(episode: str) -> bytes:
     """Name the mark that tells an episode which was withheld from one that a person retired."""
-    return markers.marker(f"{_WITHHOLDING} {episode}")
+    return markers.marker(f"{WITHHOLDING} {episode}")
 
 
 def _restore_facts(transaction: Transaction, serials: set[int], still: Sequence[Stretch]) -> None:
@@ -100,7 +108,7 @@ def _restore_facts(transaction: Transaction, serials: set[int], still: Sequence[
     }
     latest = {one.serial: one for one in facts.changes(transaction, serials - waiting)}
     for row in facts.by_serials(transaction, latest):
-        if latest[row.serial].actor == _WITHHOLDING:
+        if latest[row.serial].actor == WITHHOLDING:
             editing.undo(transaction, row.id, latest[row.serial].version, Cause(_RELEASE))
 
 
@@ -109,7 +117,7 @@ def _change_rules(core: Core, transaction: Transaction, version: InstructionRow,
     part = Part(transaction, version.name, core.instructions.get(version.name, ""))
     in_force = {rule.text.strip() for rule in part.merged()}
     why = Why("learn", by, None, (version.first_read or 0, version.last_read or 0))
-    if by == _WITHHOLDING and (rules := in_force.intersection(json.loads(version.added))):
+    if by == WITHHOLDING and (rules := in_force.intersection(json.loads(version.added))):
         part.learn(sorted(rules), [], why)
     elif by == _RELEASE and (rules := set(json.loads(version.removed)) - in_force):
         part.learn([], sorted(rules), why)

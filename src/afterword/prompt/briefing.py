@@ -1,18 +1,20 @@
 """Takes the four steps where no history is sent: for the profile, and for a coding agent."""
 
 import math
+import re
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from afterword.base import validation
 from afterword.core import ScopeHandle
-from afterword.kinds.profile import choosing
 from afterword.operations import profile as profiles
-from afterword.prompt import gather, limits, project, render, wording
-from afterword.prompt.gather import Candidate
+from afterword.prompt import gather, limits, project, render
+from afterword.prompt.candidates import Candidate, Gathered, Situation
 from afterword.prompt.limits import Origin, Use
 from afterword.prompt.lines import Line, Section
 from afterword.prompt.pack import Packed, pack
+from afterword.prompt.understand import ABOUT_THE_USER, understand
+from afterword.prompt.vetting import Vetting
 from afterword.recall.question import split_question
 from afterword.records import Hit, Profile, ProfileEntry
 from afterword.storage import addresses
@@ -20,22 +22,24 @@ from afterword.storage.addresses import Stretch
 from afterword.storage.tables import threads
 
 _LONGEST_REQUEST = 1_000
-_CORE = "In the profile's core"
+_OVERVIEW = 0.5
+_COMMAND = re.compile(r"\s*/[\w:-]+\s*")
+_ANYWHERE = Situation(thread=0, is_new=False, skip=(), at=None)
 
 
 def profile(scope: ScopeHandle, request: str | None, budget: int | None, at: object) -> Profile:
-    known, core = profiles.known(scope, at), scope.core
-    gathered: dict[Origin, Iterable[Candidate]] = {
-        "core": gather.entries(known, choosing.core_in_order(known.holding, ()), _CORE)
-    }
-    if request is None:
-        gathered["listed"] = gather.entries(known, choosing.in_general(known.holding), "Listed")
-    else:
+    known, core, message, asked = profiles.known(scope, at), scope.core, ABOUT_THE_USER, {}
+    if request is not None:
+        message = understand(request, (), core.encoding.reader())
         encoded = core.encoding.question(split_question(request))
-        bearing = known.for_request(
-            request, encoded.vector if encoded else None, core.encoding.scale()
-        )
-        gathered["bearing"] = gather.entries(known, bearing, "Close to the request")
+        asked = {request: encoded.vector if encoded else None}
+        # The caller asks for what bears on it, so no request is too impersonal for a look.
+        message = replace(message, kind="task") if message.kind != "about the user" else message
+    near = gather.nearness(scope, known, _ANYWHERE, asked)
+    near = {one: value for one, value in near.items() if not one.is_shared}
+    gathered = gather.of_profile(
+        message, near, Vetting(scope, known, message, _ANYWHERE, near, is_listing=True)
+    )
 
     def text(lines: Iterable[Line]) -> str:
         return "".join(render.memories(lines, known.moment))
@@ -44,9 +48,8 @@ def profile(scope: ScopeHandle, request: str | None, budget: int | None, at: obj
     lines = pack(
         gathered, limits.TABLE["profile"], room, count, lambda some: count(text(some))
     ).lines
-    found = profiles.described(
-        scope, known, {entry: one.why == _CORE for one, entry in lines.items() if entry}
-    )
+    by_id = {one.id: one for one in known.entries.all}
+    found = profiles.described(scope, known, [by_id[one.source.id] for one in lines])
     result, ids = Profile(found), {one.id for one in found}
     result._prompt = text(one for one in lines if one.source.id in ids)
     return result
@@ -63,7 +66,7 @@ class Workplace:
         """Return the person's profile, and then what they said of themselves in the project."""
         if self.person is None:
             return list(profile(self.scope, request, budget, None))
-        own = profile(self.scope, None, min(budget // 4, 2 * limits.CORE), None)
+        own = profile(self.scope, None, min(budget // 4, 2 * limits.ALWAYS), None)
         # A taste that is stated in a project, such as "I don't like the padding", soon passes.
         statements = [one for one in own if one.kind == "statement" and one.core]
         return [*profile(self.person, request, budget * 3 // 4, None), *statements]
@@ -73,6 +76,7 @@ class Workplace:
 
         The result is empty if nothing is known. `thread` names the conversation that is starting.
         """
+        reader = self.scope.core.encoding.reader()
         with self.scope.reading() as transaction:
             now = validation.moment_or_now(None, transaction.zone)
             rules = [
@@ -84,11 +88,15 @@ class Workplace:
             gathered: dict[Origin, Iterable[Candidate]] = {
                 "instructions": rules,
                 "pinned": project.candidates("pinned", pinned, "Pinned"),
-                "ending": project.ending(transaction, thread) if with_last else [],
-                "notes": project.notes(transaction) if self.person else [],
-                "decisions": project.decided(transaction) if self.person else [],
+                "ending": project.ending(transaction, thread, reader) if with_last else [],
+                "notes": [],
             }
-        entries = map(_as_hit, self.profile(None, budget))
+        gathered |= self._known() if self.person else {}
+        # No request is known yet, so nothing that is sensitive can bear on it.
+        told = self.profile(None, budget)
+        entries = (
+            _as_hit(one) for one in told if one.always_sent or not (one.sensitive and self.person)
+        )
         gathered["listed"] = project.candidates("profile", entries, "Said of the user")
         use: Use = "project's opening" if self.person else "opening"
         most: list[Section] = ["instructions", "notes"]
@@ -105,11 +113,12 @@ class Workplace:
 
         If it names the project or its aspects, the best of what was `searched` for it comes first.
         """
-        name = self.scope.labels[-1].rpartition("-")[0] if self.person else ""
-        if not wording.asks_for_overview(question, name):
+        kinds = self.scope.core.encoding.reader().read(question).kinds
+        # In a project, "What do you remember?" asks for its notes.
+        if kinds["overview"] + (kinds["me"] + kinds["saved"]) * bool(self.person) < _OVERVIEW:
             return []
         gathered = self._known()
-        if not wording.asks_for_overview(question) and any(gathered.values()):
+        if kinds["overview"] >= _OVERVIEW and any(gathered.values()):
             gathered["recall"] = project.candidates("notes", searched[: limit // 2], "Found")
         packed = self._pack(
             gathered, "overview", budget, lambda some: "\n".join(one.text for one in some)
@@ -126,7 +135,8 @@ class Workplace:
         # Instructions tend to stand at the ends of a long prompt, around what was pasted.
         if len(request) > _LONGEST_REQUEST:
             request = f"{request[: _LONGEST_REQUEST // 2]}\n{request[-_LONGEST_REQUEST // 2 :]}"
-        if not wording.says_something(request):
+        message = understand(request, (), self.scope.core.encoding.reader())
+        if not message.subjects or _COMMAND.fullmatch(request):
             return "", []
         with self.scope.reading() as transaction:
             now = validation.moment_or_now(None, transaction.zone)
@@ -135,9 +145,11 @@ class Workplace:
         if own:
             first = addresses.message_serial(own.number, hidden_after + 1)
             skip = ((first, addresses.thread_serials(own.number)[1]),)
-        gathered = self._known() if wording.asks_for_overview(request) else {}
+        gathered = self._known() if message.subjects[request].kinds["overview"] >= _OVERVIEW else {}
         if not any(gathered.values()):
-            gathered["recall"] = project.bearing_on(self.scope, request, skip)
+            gathered["recall"] = project.bearing_on(
+                self.scope, message, replace(_ANYWHERE, skip=skip), profiles.known(self.scope, None)
+            )
         gathered = {
             origin: [one for one in found if one.line.source.id not in told]
             for origin, found in gathered.items()
@@ -148,12 +160,15 @@ class Workplace:
         return render.listing(lines, now), [one.source.id for one in lines]
 
     def _known(self) -> dict[Origin, list[Candidate]]:
+        known = profiles.known(self.scope, None)
+        vetting = Vetting(self.scope, known, ABOUT_THE_USER, _ANYWHERE, {}, is_listing=True)
+        decisions = project.decided(known, vetting)
         with self.scope.reading() as transaction:
-            return {"notes": project.notes(transaction), "decisions": project.decided(transaction)}
+            return {"notes": project.notes(transaction), "decisions": decisions}
 
     def _pack(
         self,
-        gathered: gather.Gathered,
+        gathered: Gathered,
         use: Use,
         budget: int,
         text: Callable[[Sequence[Line]], str],

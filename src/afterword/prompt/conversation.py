@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from afterword.base import validation
+from afterword.base.language.claims import content
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
 from afterword.operations import profile
@@ -20,7 +21,7 @@ from afterword.operations.context.reading import Ends, Enough
 from afterword.operations.context.turns import FRAMING_TOKENS, Turn, said, total_cost
 from afterword.prompt import beginnings, gather, history, limits, render
 from afterword.prompt.beginnings import Beginning, Slot
-from afterword.prompt.gather import Candidate, Situation
+from afterword.prompt.candidates import Candidate, Gathered, Situation
 from afterword.prompt.history import History
 from afterword.prompt.lines import Line, Source
 from afterword.prompt.options import Options
@@ -226,8 +227,8 @@ class Builder:
         options, count = self.options, self.scope.core.count_tokens
         query = options.query or "".join(turn.text for turn in talk.current)
         recalls = options.strategy == "auto" and bool(query.strip())
-        known = profile.known(self.scope, options.at) if recalls and options.profile else None
-        message = self._understood(talk, query, known) if recalls else None
+        known = profile.known(self.scope, options.at) if recalls else None
+        message = self._understood(talk, query, known) if known else None
         with self.scope.reading() as transaction:
             now = validation.moment_or_now(options.at, transaction.zone)
             lines = list(gather.instructions(self.scope, transaction, options.instructions))
@@ -244,7 +245,7 @@ class Builder:
             room -= self._cost(shown)
             latest = summaries.latest(transaction, talk.number) if talk.has_summary else None
             # A question about the past keeps its room, even if that costs one turn's cache.
-            grows = slot is not None and not (message and message.kind == "about the past")
+            grows = slot is not None and not (message and message.surely_looks_back)
             past = History(
                 earlier=talk.earlier,
                 whole=talk.ends.whole,
@@ -279,7 +280,11 @@ class Builder:
             is_thinking_stale=is_stale,
             missing=beginnings.missing(talk.steps),
         )
-        if message is None or (room := min(room, options.most_recalled)) < _LEAST_ROOM:
+        if (
+            message is None
+            or known is None
+            or (room := min(room, options.most_recalled)) < _LEAST_ROOM
+        ):
             return beginning, shown
         exchanges = cut.exchanges + self._is_for_next(talk) * bool(talk.current or talk.steps)
         where = Situation(
@@ -291,26 +296,31 @@ class Builder:
             ),
             at=options.at,
             speakers=[turn.name for turn in talk.current if turn.name],
+            with_profile=options.profile,
         )
         gathered = gather.for_message(self.scope, message, where, known, room)
         gathered["episodes"] = gather.similar_cases(self.scope, sets, query, room // 3)
         return self._with_memories(beginning, gathered, message, known, room), shown
 
-    def _understood(self, talk: _Talk, query: str, known: profile.Known | None) -> Understanding:
+    def _understood(self, talk: _Talk, query: str, known: profile.Known) -> Understanding:
         earlier = (
             [*talk.earlier, [*talk.current, *talk.steps]]
             if self._is_for_next(talk)
             else talk.earlier
         )
-        speakers = {one.speaker for one in known.holding if one.speaker} if known else ()
-        return understand(query, earlier, speakers, self.scope.core.encoding)
+        said = [one[0].text for one in earlier if one and one[0].role == "user"]
+        message = understand(query, said, self.scope.core.encoding.reader())
+        # Only memory can know of someone who has spoken here, whatever is asked about them.
+        names = content(" ".join({one.speaker for one in known.holding if one.speaker}))
+        is_of_speaker = message.kind in ("impersonal", "task") and names & content(query[:2_000])
+        return replace(message, kind="about the past") if is_of_speaker else message
 
     def _with_memories(
         self,
         beginning: Beginning,
-        gathered: gather.Gathered,
+        gathered: Gathered,
         message: Understanding,
-        known: profile.Known | None,
+        known: profile.Known,
         room: int,
     ) -> Beginning:
         def cost_of(lines: Sequence[Line]) -> int:
@@ -319,7 +329,7 @@ class Builder:
                 count(text) + FRAMING_TOKENS for text in render.memories(lines, beginning.now)
             )
 
-        entries = {one.id: one for one in known.holding if one.fact} if known else {}
+        entries = {one.id: one for one in known.holding if one.fact}
         shown = [Candidate(one, entry=entries.get(one.source.id)) for one in beginning.lines]
         row, count = limits.TABLE[message.kind], self.scope.core.count_tokens
         packed = pack(gathered, row, room, count, cost_of, shown)

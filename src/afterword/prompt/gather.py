@@ -1,40 +1,39 @@
 """The second step: candidates from each source of memories, best first, with no thought of room."""
 
 import json
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain, zip_longest
-from typing import TypeVar
 
 from afterword.base import validation
+from afterword.base.language.claims import content
 from afterword.core import ScopeHandle
 from afterword.kinds.episodes import lookup
 from afterword.kinds.instructions.feedback import part_names
 from afterword.kinds.instructions.versions import Part
 from afterword.kinds.profile import choosing
-from afterword.kinds.profile.entries import Entry
+from afterword.kinds.profile.entry import Entry
+from afterword.models.encoder import Floats
 from afterword.operations.context import fitting
 from afterword.operations.profile import Known
 from afterword.operations.removal import interrupted
-from afterword.prompt.limits import Origin
+from afterword.prompt.candidates import Candidate, Situation
+from afterword.prompt.limits import BARS, Origin
 from afterword.prompt.lines import Line, Source, quoting
 from afterword.prompt.understand import Understanding
+from afterword.prompt.vetting import Vetting
 from afterword.recall import conversations, hits
 from afterword.recall.hits import Ranked
-from afterword.recall.inquiry import Results
 from afterword.recall.packing import day
 from afterword.recall.request import KINDS, Request
 from afterword.recall.said import Messages, Said
 from afterword.records import Examples
 from afterword.storage import addresses
-from afterword.storage.addresses import Stretch
 from afterword.storage.tables import episodes, summaries, threads, withheld
 from afterword.storage.tables.timeline import Within
 from afterword.storage.transaction import Transaction
 
-Item = TypeVar("Item")
-
-_SMALLEST_LINE_TOKENS, _MOST_RECALLED = 40, 100
+_SMALLEST_LINE_TOKENS, _MOST_RECALLED, _FOR_A_TASK = 40, 100, 20
 _EXAMPLES_PER_SET, _ASKED_CHARACTERS = 3, 2_000
 # The best hits bring the other half of their exchange, since a reply seldom repeats its subject.
 _HITS_WITH_PARTNER = 2
@@ -44,57 +43,74 @@ _MOST_STEPS = 7
 _LAST_CONVERSATION_CHARACTERS = 240
 
 
-@dataclass(frozen=True, slots=True)
-class Candidate:
-    line: Line
-    # What may stand in for a long line: its most telling passage.
-    shorter: Line | None = None
-    # What must come with it, as an answer must with its question.
-    needs: tuple[Line, ...] = ()
-    # The profile's entry that it shows.
-    entry: Entry | None = None
-
-
-Gathered = Mapping[Origin, Iterable[Candidate]]
-
-
-@dataclass(frozen=True, slots=True, kw_only=True)
-class Situation:
-    """Where a conversation stands when its next prompt is built."""
-
-    # The thread's number, which is 0 if nothing of it is stored, and whether it has just begun.
-    thread: int
-    is_new: bool
-    # The messages that must not be brought up, mostly because they are shown.
-    skip: tuple[Stretch, ...]
-    at: object
-    # The name on the message to answer, where several people speak.
-    speakers: Collection[str] = ()
-
-
 def for_message(
-    scope: ScopeHandle, message: Understanding, where: Situation, known: Known | None, room: int
+    scope: ScopeHandle, message: Understanding, where: Situation, known: Known, room: int
 ) -> dict[Origin, Iterable[Candidate]]:
-    """Gather what may bear on a message. `known` is the profile, unless that is not wanted."""
+    """Gather what may bear on a message."""
+    is_past = message.kind == "about the past"
     request = Request(
         question="",
-        limit=min(room // _SMALLEST_LINE_TOKENS + 1, _MOST_RECALLED),
+        limit=min(room // _SMALLEST_LINE_TOKENS + 1, _MOST_RECALLED if is_past else _FOR_A_TASK),
         kinds=KINDS,
         floor=True,
+        explain=True,
         at=where.at,
         skip=where.skip,
         asking_thread=where.thread,
         partners=_HITS_WITH_PARTNER,
     )
-    searched = {one: scope.search(replace(request, question=one)) for one in message.subjects}
-    ranked = _in_turns(
-        [one.ranked for one in searched.values()], lambda one: (one.hit.scope, one.serial)
-    )
-    found: dict[Origin, Iterable[Candidate]] = {"recall": _recalled(scope, ranked, where, known)}
-    if known is not None:
-        found |= _profile(scope, known.outside(where.skip), message, where.speakers, searched)
-        found["last conversation"] = _last_conversation(scope, where) if where.is_new else ()
+    searched = {
+        text: scope.search(replace(request, question=text, reading=reading))
+        for text, reading in message.subjects.items()
+    }
+    ranked = _in_turns([one.ranked for one in searched.values()])
+    vectors = {text: one.vector for text, one in searched.items()}
+    near = nearness(scope, known, where, vectors)
+    vetting = Vetting(scope, known, message, where, near)
+    ranked = vetting.worth_sending(ranked, is_by_time=any(one.by_time for one in searched.values()))
+    found: dict[Origin, Iterable[Candidate]] = {
+        "recall": vetting.recalled(ranked, _other_halves(scope, ranked, where))
+    }
+    if where.with_profile:
+        found |= of_profile(message, near, vetting)
+        if where.is_new and message.kind == "small talk":
+            found["last conversation"] = _last_conversation(scope, where, vetting)
     return found
+
+
+def nearness(
+    scope: ScopeHandle, known: Known, where: Situation, asked: Mapping[str, Floats | None]
+) -> dict[Entry, float]:
+    """Say how near to any of these texts each entry is that the prompt does not show anyway."""
+    unseen = [
+        one
+        for one in known.holding
+        if one.fact or not addresses.is_within(one.message or 0, where.skip)
+    ]
+    scale = scope.core.encoding.scale()
+    each = [
+        choosing.nearness(unseen, content(text[:_ASKED_CHARACTERS]), known.likeness(vector, scale))
+        for text, vector in asked.items()
+    ]
+    return {one: max((near[one] for near in each), default=0) for one in unseen}
+
+
+def of_profile(
+    message: Understanding, near: Mapping[Entry, float], vetting: Vetting
+) -> dict[Origin, Iterable[Candidate]]:
+    """Each source is vetted only if the table gives it a turn."""
+    least = BARS[message.kind].entry if message.kind in BARS else 1
+    listed = choosing.in_general(near) if message.kind == "about the user" else ()
+    return {
+        "always": vetting.entries(choosing.always(near), "Always sent"),
+        "limits": vetting.entries(
+            choosing.limits(near, message.sides), "A limit that the request bears on", do_bear=True
+        ),
+        "bearing": vetting.entries(
+            choosing.bearing(near, message.sides, least), "It bears on the request"
+        ),
+        "listed": vetting.entries(listed, "The request asks about the user"),
+    }
 
 
 def instructions(
@@ -131,75 +147,6 @@ def similar_cases(
             yield Candidate(Line("examples", source, f"A similar case in “{name}”", words))
 
 
-def entries(known: Known, chosen: Iterable[Entry], why: str) -> Iterator[Candidate]:
-    for entry in chosen:
-        if len(entry.text) > choosing.LONGEST_LINE and not entry.is_marked:
-            continue
-        line = quoting("profile", choosing.as_hit(entry, known.labels, known.zone), why)
-        if not entry.fact:
-            span = (entry.start, entry.start + len(entry.text))
-            line = replace(line, source=replace(line.source, serial=entry.message or 0, span=span))
-        yield Candidate(line, entry=entry)
-
-
-def _profile(
-    scope: ScopeHandle,
-    known: Known,
-    message: Understanding,
-    speakers: Collection[str],
-    searched: Mapping[str, Results],
-) -> Gathered:
-    """Each source is worked out only if the table gives it a turn."""
-
-    def core() -> Iterator[Entry]:
-        found = choosing.core_in_order(known.holding, speakers)
-        # Of another person, only their limits and the asker's orders may still bear on it.
-        kept = {(name, "order") for name in (*speakers, None)}
-        kept |= {(name, topic) for name in message.people for topic in ("health", "diet")}
-        return (
-            one
-            for one in found
-            if not message.people or one.fact or (one.speaker, one.topic) in kept
-        )
-
-    def bearing() -> Iterator[Entry]:
-        scale = scope.core.encoding.scale()
-        each = [known.for_request(text, one.vector, scale) for text, one in searched.items()]
-        yield from _in_turns(each, id)
-
-    def listed() -> Iterator[Entry]:
-        yield from choosing.in_general(known.holding)
-
-    return {
-        "core": entries(known, core(), "In the profile's core"),
-        "bearing": entries(known, bearing(), "Said of the user, and close to the request"),
-        "listed": entries(known, listed(), "The request asks about the user"),
-    }
-
-
-def _recalled(
-    scope: ScopeHandle, ranked: Sequence[Ranked], where: Situation, known: Known | None
-) -> list[Candidate]:
-    def line(one: Ranked, why: str, span: slice | None = None) -> Line:
-        is_message = one.hit.kind == "message"
-        is_played = bool(is_message and known and known.entries.is_played(one.serial, one.hit.at))
-        serial = one.serial if is_message else 0
-        return quoting("recalled", one.hit, why, serial, span, is_played=is_played)
-
-    ranked = [one for one in ranked if one.hit.role != "system"]
-    other_halves = _other_halves(scope, ranked, where)
-    candidates = []
-    for place, one in enumerate(ranked, 1):
-        why = f"Result {place} of the search"
-        needs = tuple(
-            line(half, "The other half of a question and its answer", half.best)
-            for half in (other_halves.get(one.serial, ()) if one.hit.kind == "message" else ())
-        )
-        whole, shorter = line(one, why), line(one, why, one.best)
-        candidates.append(Candidate(whole, shorter if shorter.source.span else None, needs))
-    return candidates
-
-
 def _other_halves(
     scope: ScopeHandle, ranked: Sequence[Ranked], where: Situation
 ) -> dict[int, list[Ranked]]:
@@ -233,7 +180,7 @@ def _other_halves(
             length = len(text := half.view.text)
             if text.strip() and (step < 0 or length <= _SHORT_REPLY):
                 start = text.find(" ", length - _SHORT_REPLY) + 1 if length > _SHORT_REPLY else 0
-                hit = hits.of_message(half, messages, one.hit.score, None)
+                hit = hits.of_message(half, messages.labels, messages.zone, one.hit.score)
                 ending = slice(max(start, length - _SHORT_REPLY), length)
                 found.setdefault(one.serial, []).append(Ranked(hit, ending, serial))
     return found
@@ -245,7 +192,9 @@ def _is_step(said: Said) -> bool:
     return said.view.voice == "tool"
 
 
-def _last_conversation(scope: ScopeHandle, where: Situation) -> Iterator[Candidate]:
+def _last_conversation(
+    scope: ScopeHandle, where: Situation, vetting: Vetting
+) -> Iterator[Candidate]:
     """Yield the day of the latest other conversation, with its summary or its opening words."""
     with scope.reading() as transaction:
         until = None if where.at is None else validation.moment_or_now(where.at, transaction.zone)
@@ -266,6 +215,7 @@ def _last_conversation(scope: ScopeHandle, where: Situation) -> Iterator[Candida
     if summary and not has_withheld and last.first_serial <= summary.serial <= last.last_serial:
         source = Source("summary", scope.labels, said.thread, summary.serial)
         lead, words = "Its summary", summary.text
+    words = words if vetting.is_open(last.serials) else ""
     stop = (
         len(words)
         if len(words) <= _LAST_CONVERSATION_CHARACTERS
@@ -283,10 +233,10 @@ def _last_conversation(scope: ScopeHandle, where: Situation) -> Iterator[Candida
     yield Candidate(line, line.bare) if words.strip() else Candidate(line.bare)
 
 
-def _in_turns(lists: Sequence[Sequence[Item]], identity: Callable[[Item], object]) -> list[Item]:
-    """Merge lists that are each best first, without repeats."""
-    merged: dict[object, Item] = {}
-    for one in chain.from_iterable(zip_longest(*lists)):
-        if one is not None:
-            merged.setdefault(identity(one), one)
+def _in_turns(lists: Sequence[Sequence[Ranked]]) -> list[Ranked]:
+    """Merge lists that are each best first. Of a hit in several, the better match counts."""
+    merged: dict[object, Ranked] = {}
+    for one in filter(None, chain.from_iterable(zip_longest(*lists))):
+        key = one.hit.scope, one.serial
+        merged[key] = max(merged.get(key, one), one, key=hits.match)
     return list(merged.values())

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 Origin = Literal[
-    "instructions", "pinned", "episodes", "last conversation", "core", "bearing", "listed",
-    "recall", "notes", "decisions", "ending", "owner", "said", "claims",
+    "instructions", "pinned", "episodes", "last conversation", "always", "limits", "bearing",
+    "listed", "recall", "notes", "decisions", "ending", "owner", "said", "claims",
 ]  # fmt: skip
 Use = Literal[
-    "small talk", "task", "about the past", "about the user", "about another", "profile",
-    "opening", "project's opening", "coding request", "overview", "draft",
+    "small talk", "impersonal", "task", "about the past", "about the user", "profile", "opening",
+    "project's opening", "coding request", "overview", "draft",
 ]  # fmt: skip
 
 # `Thread.context` serves any model, and a small local one reads 4,000 tokens. An agent's tools need
@@ -23,8 +23,8 @@ MOST_HISTORY, HISTORY_AFTER_CUT = 0.75, 0.4
 SUMMARY, EACH_OLD_RESULT, ONE_EXCHANGE = 0.25, 0.15, 0.75
 # This share is left free for tool calls. Where there have been none, so many tokens never are.
 FOR_TOOLS, NEVER_FOR_TOOLS = 0.25, 1_000
-# The profile's core takes at most this many tokens.
-CORE = 400
+# Standing orders and marked facts take at most this many tokens.
+ALWAYS = 400
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,19 +42,38 @@ class Limit:
         return min(max(self.share * room, self.least), self.most)
 
 
-_FIRST = (Limit("episodes", 0.5), Limit("last conversation", 0.2))
-_CORE = Limit("core", 0.3, least=120, most=CORE)
+@dataclass(frozen=True, slots=True)
+class Bar:
+    """How well a memory must match a request to be worth its tokens."""
+
+    # For an entry of the profile, as `choosing.nearness` has it.
+    entry: float
+    # For a hit, as `hits.match` has it: a fact, the user's words, a reply, and anything private.
+    fact: float
+    said: float
+    reply: float
+    private: float
+
+
+BARS: dict[Use, Bar] = {
+    "impersonal": Bar(0.45, 2.6, 4.5, 5.2, 5.2),
+    "task": Bar(0.17, 2.0, 3.0, 4.8, 4.5),
+    "about the past": Bar(0.3, 0.5, 0.9, 1.5, 2.0),
+    "about the user": Bar(math.inf, math.inf, math.inf, math.inf, math.inf),
+    "coding request": Bar(math.inf, 0.65, 0.85, 0.85, 4.2),
+}
+
+_FIRST = (Limit("always", 0.5, least=120, most=ALWAYS), Limit("limits"), Limit("episodes", 0.5))
 
 TABLE: dict[Use, tuple[Limit, ...]] = {
-    # A bare "hello" is a little like any small talk, and recall would fill the room with it.
-    "small talk": (*_FIRST, _CORE),
-    "task": (*_FIRST, _CORE, Limit("bearing", 0.8, most=900), Limit("recall")),
-    # Recall answers these two far better than the profile does.
-    "about the past": (*_FIRST, _CORE, Limit("bearing", 0.35, most=900), Limit("recall")),
-    "about another": (*_FIRST, Limit("core", most=120), Limit("recall")),
-    "about the user": (*_FIRST, Limit("core"), Limit("listed"), Limit("recall")),
-    # `Scope.profile` gathers one of the last two, by whether it is given a request.
-    "profile": (Limit("core", most=CORE), Limit("bearing"), Limit("listed")),
+    "small talk": (*_FIRST, Limit("bearing"), Limit("last conversation", 0.2)),
+    "impersonal": (*_FIRST, Limit("bearing", lines=3), Limit("recall", lines=4)),
+    "task": (*_FIRST, Limit("bearing", 0.9, most=1_800), Limit("recall", lines=8)),
+    # Recall answers this far better than the profile does.
+    "about the past": (*_FIRST, Limit("bearing", 0.25, most=300), Limit("recall")),
+    "about the user": (*_FIRST, Limit("listed")),
+    # `Scope.profile` gathers the last or the others, by whether it is given a request.
+    "profile": (Limit("always"), Limit("limits"), Limit("bearing"), Limit("listed")),
     # A coding agent has its own history, and is told the rest once, as its conversation opens.
     "opening": (
         Limit("instructions", 0.45),

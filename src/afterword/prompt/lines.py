@@ -9,8 +9,8 @@ from afterword.recall import packing
 from afterword.records import Hit
 
 Section = Literal[
-    "instructions", "pinned", "summary", "examples", "last conversation", "profile", "recalled",
-    "notes", "decisions", "ending", "owner", "said", "claims",
+    "instructions", "pinned", "summary", "examples", "last conversation", "profile", "shared",
+    "recalled", "notes", "decisions", "ending", "owner", "said", "claims",
 ]  # fmt: skip
 # It stands in a label for the speaker's name, which like the words is read from the source.
 _SPEAKER = "\0"
@@ -68,7 +68,7 @@ def quoting(
     serial: int = 0,
     span: slice | None = None,
     *,
-    is_played: bool = False,
+    setting: str = "",
 ) -> Line:
     """Make the line for a message or a fact. With a `span`, it shows that excerpt of the text."""
     if span is not None and len(hit.text[span]) < len(hit.text.strip()):
@@ -79,5 +79,5 @@ def quoting(
         hit.kind, hit.scope, hit.id, serial, hit.thread, span and (span.start, span.stop)
     )
     named = replace(hit, name=_SPEAKER if (hit.name or "").strip() else None)
-    label = packing.label(named, is_played=is_played)
+    label = packing.label(named, setting)
     return Line(section, source, why, hit.text, label, hit.name, hit.at, hit)

@@ -6,8 +6,8 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 
 from afterword.kinds.profile.choosing import Repeats
-from afterword.kinds.profile.entries import Entry
-from afterword.prompt.gather import Candidate, Gathered
+from afterword.kinds.profile.entry import Entry
+from afterword.prompt.candidates import Candidate, Gathered
 from afterword.prompt.limits import Limit
 from afterword.prompt.lines import Line, Section
 from afterword.recall.packing import TokenCounter
@@ -16,7 +16,7 @@ from afterword.recall.packing import TokenCounter
 _WHOLE_SHARE = 0.7
 _SHORTEST_LINE_TOKENS, _LONGEST_TOKEN = 12, 20
 # In these sections the words count and not when they were said, so a repeat adds nothing.
-_SAID_ONCE = ("pinned", "profile", "notes", "decisions", "owner")
+_SAID_ONCE = ("pinned", "profile", "shared", "notes", "decisions", "owner")
 
 
 @dataclass(frozen=True, slots=True)
@@ -114,18 +114,24 @@ class _Packer:
         return max(self.cost_of(firsts) - sum(map(self._cost, firsts)), self._framing)
 
     def _statements_in(self, line: Line) -> list[Line]:
-        """Return the chosen statements that were said in a recalled message."""
+        """Return the chosen statements, and facts made of them, that a recalled message holds."""
         if line.section != "recalled" or line.source.kind != "message":
             return []
         return [
             one
-            for one in self.chosen
-            if one.section == "profile" and one.source.serial == line.source.serial
+            for one, entry in self.chosen.items()
+            if one.section == "profile"
+            and line.source.serial
+            in (one.source.serial, entry and one.words in line.words and entry.message)
         ]
+
+    def _has(self, line: Line) -> bool:
+        """Whether a line is shown already, by itself or as a part of its message."""
+        return _memory(line) in self._memories or any(_holds(one, line) for one in self.chosen)
 
     def _says_nothing_new(self, candidate: Candidate) -> bool:
         line = candidate.line
-        if _memory(line) in self._memories:
+        if self._has(line):
             return True
         if line.section in _SAID_ONCE and any(_plain(line.words) in one for one in self._texts):
             return True
@@ -138,7 +144,12 @@ class _Packer:
 
     def _take(self, candidate: Candidate, left: float) -> bool:
         """Add a candidate with what it needs, if that fits. A message takes over its statements."""
-        needs = [one for one in candidate.needs if _memory(one) not in self._memories]
+        needs: list[Line] = []
+        for one in candidate.needs:
+            if not self._has(one) and not any(
+                _holds(other, one) for other in (candidate.line, *needs)
+            ):
+                needs.append(one)
         line, shorter = candidate.line, candidate.shorter
         inside = self._statements_in(line)
         left += sum(self._cost(one) for one in inside if one.words in (shorter or line).words)
@@ -161,11 +172,18 @@ class _Packer:
         return True
 
 
+def _holds(whole: Line, part: Line) -> bool:
+    is_same = part.source.serial > 0 and whole.source.serial == part.source.serial
+    is_quoted = {whole.section, part.section} <= {"profile", "recalled"}
+    return is_same and is_quoted and part.words.strip() in whole.words
+
+
 def _memory(line: Line) -> object:
     """Name what a line shows. A statement has an id of its own, apart from its message's."""
     source = line.source
     is_apart = line.section in ("last conversation", "ending", "instructions", "decisions")
     return (
+        source.span,
         source.kind,
         source.scope,
         source.thread,

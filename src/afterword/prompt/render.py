@@ -10,6 +10,7 @@ from afterword.recall.packing import day
 from afterword.storage.addresses import neighbour, thread_of
 
 _LATER_HOLDS = "Where two lines disagree, the later one holds."
+_SHARED = "Shared knowledge:"
 _GAP = "…"
 _BRIEFING: Mapping[Section, str] = {
     "pinned": "Always keep in mind:",
@@ -49,7 +50,9 @@ def memories(lines: Iterable[Line], now: datetime) -> list[str]:
     body = [" ".join(one.text.split()) for one in found["last conversation"]]
     if about := found["profile"]:
         body += [f"About the user. {_LATER_HOLDS}", *(one.text for one in _by_time(about))]
-        body += ["From earlier:"] if found["recalled"] else []
+    if shared := found["shared"]:
+        body += [_SHARED, *(one.text for one in _by_time(shared))]
+    body += ["From earlier:"] if found["recalled"] and (about or shared) else []
     body += _with_gaps(found["recalled"])
     return [*texts, tagged("memory", _heading(now), "\n".join(body))] if body else texts
 

@@ -1,39 +1,73 @@
 """The first step: what kind of message there is to answer, and what it is about."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from afterword.operations.context.turns import Turn
-from afterword.prompt import wording
 from afterword.prompt.limits import Use
-from afterword.recall.encoding import Encoding
+from afterword.reader.labels import SIDES, MessageKind, Side
+from afterword.reader.reading import Reader, Reading
+
+_LOOKING_BACK: tuple[MessageKind, ...] = (
+    "past", "last", "first", "several", "course", "mentions", "saved",
+)  # fmt: skip
+# To send too little does more harm than to send too much, so the kinds with more room need less.
+_ABOUT_THE_PAST, _ABOUT_THE_USER, _IMPERSONAL, _SMALL_TALK = 0.2, 0.5, 0.65, 0.85
+# "Go ahead" may set an agent to work, so a short message is more readily taken to follow on.
+_FOLLOWS, _FOLLOWS_IF_SHORT, _SHORT, _MOST_FOLLOWED = 0.25, 0.05, 40, 6
+# A request that the reader cannot judge may bear on any of these.
+_IF_FOREIGN: dict[Side, float] = {"name": 1, "home": 1, "allergy": 1, "diet": 1}
+_BY_ROOM: tuple[Use, ...] = ("small talk", "impersonal", "task", "about the user", "about the past")
 
 
 @dataclass(frozen=True, slots=True)
 class Understanding:
     kind: Use
-    # What to search for: the message, or for a follow-up the earlier ones that name its subject.
-    subjects: tuple[str, ...]
-    # The speakers whom it asks about, if its kind is "about another".
-    people: tuple[str, ...] = ()
+    # What to search for: the message, and for a follow-up the one that raised its subject.
+    subjects: Mapping[str, Reading]
+    # The chance that each side of a life bears on it.
+    sides: Mapping[Side, float]
+
+    @property
+    def surely_looks_back(self) -> bool:
+        return any(one.kind in _LOOKING_BACK for one in self.subjects.values())
 
 
-def understand(
-    message: str, earlier: Sequence[Sequence[Turn]], speakers: Collection[str], encoding: Encoding
-) -> Understanding:
-    """Read a message, after the `earlier` exchanges of a thread in which these people speak."""
-    raised = wording.inherited(message, earlier)
-    # The last message that named something may have narrowed the subject. The first one's search
-    # is made again too, so that what it found stays in the prompt.
-    named = [one for one in (*raised[1:], message) if wording.names_a_subject(one)]
-    chosen = dict.fromkeys([*named[-1:], *raised[:1]] or [message])
-    if not (subjects := tuple(one for one in chosen if not wording.is_pleasantry(one))):
-        return Understanding("small talk", ())
-    if any(wording.is_about_the_user(one, encoding) for one in subjects):
-        return Understanding("about the user", subjects)
-    if all(people := [wording.speakers_looked_up(one, speakers) for one in subjects]):
-        return Understanding(
-            "about another", subjects, tuple(name for one in people for name in one)
-        )
-    is_past = all(map(wording.is_about_the_past, subjects))
-    return Understanding("about the past" if is_past else "task", subjects)
+ABOUT_THE_USER = Understanding("about the user", {}, dict.fromkeys(SIDES, 0))
+
+
+def understand(message: str, earlier: Sequence[str], reader: Reader) -> Understanding:
+    """Read a message, after the user's `earlier` ones in its thread."""
+    said, chain = [*earlier, message], dict[str, Reading]()
+    for place in range(len(said))[::-1][:_MOST_FOLLOWED]:
+        reading = chain.setdefault(said[place], reader.read(said[place], said[:place]))
+        if reading.follows < (_FOLLOWS_IF_SHORT if len(said[place]) <= _SHORT else _FOLLOWS):
+            break
+    telling = [(text, one) for text, one in chain.items() if _kind(one) != "small talk"]
+    kind = max(map(_kind, chain.values()), key=_BY_ROOM.index)
+    sides = {name: max((_bearing(one, name) for _, one in telling), default=0) for name in SIDES}
+    # A greeting is answered by name.
+    sides |= {"name": 1} if kind == "small talk" and not earlier else {}
+    # The first one's search is made again too, so that what it found stays in the prompt.
+    subjects = dict(telling[:1] + telling[-1:]) if kind != "about the user" else {}
+    return Understanding(kind, subjects, sides)
+
+
+def _kind(reading: Reading) -> Use:
+    chance = reading.kinds
+    if chance["me"] >= _ABOUT_THE_USER:
+        return "about the user"
+    # What is to be forgotten must not be fetched.
+    if chance["chat"] >= _SMALL_TALK or reading.kind == "forget":
+        return "small talk"
+    looks_back = sum(chance[one] for one in (*_LOOKING_BACK, "me", "foreign"))
+    if looks_back >= _ABOUT_THE_PAST or reading.kind == "overview":
+        return "about the past"
+    return "impersonal" if chance["impersonal"] >= _IMPERSONAL else "task"
+
+
+def _bearing(reading: Reading, side: Side) -> float:
+    # A word such as "religion" suggests a side even where nothing personal is asked for.
+    is_personal = 1 - reading.kinds["impersonal"] if _kind(reading) == "impersonal" else 1
+    return max(
+        reading.sides[side] * is_personal, reading.kinds["foreign"] * _IF_FOREIGN.get(side, 0)
+    )

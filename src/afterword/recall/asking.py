@@ -5,16 +5,16 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
-from functools import partial
 
 from afterword.base.language import words
+from afterword.base.language.claims import content
 from afterword.base.paths import Labels
 from afterword.models.encoder import EncodedQuestion
-from afterword.recall.breadth import Breadth, read_breadth
+from afterword.reader.reading import Reading
 from afterword.recall.encoding import Encoding
 from afterword.recall.indexing import salt
-from afterword.recall.question import possible_speakers, split_question
-from afterword.recall.recap_questions import Recap, recap_hint
+from afterword.recall.question import Breadth, possible_speakers, split_question
+from afterword.recall.recap import Recap, recap_asked
 from afterword.recall.request import Request
 from afterword.recall.typos import respell
 from afterword.storage.addresses import address_range
@@ -37,6 +37,7 @@ class Meant:
     # The terms of the speakers that it names, in order.
     speakers: tuple[int, ...] = ()
     breadth: Breadth | None = None
+    recap: Recap | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +45,6 @@ class Asked:
     meant: Meant
     # Of the pieces that are searched for, which for a broad question are its subject.
     encoded: EncodedQuestion | None
-    recap: Recap | None = None
 
     def if_meant(self, meant: Meant) -> "Asked | None":
         """Return this for another reading of the question, unless that must be encoded anew."""
@@ -52,7 +52,7 @@ class Asked:
         return replace(self, meant=replace(self.meant, aliases=meant.aliases)) if is_same else None
 
 
-def as_meant(vocabularies: Vocabularies, own: Labels, request: Request) -> Meant:
+def as_meant(vocabularies: Vocabularies, own: Labels, request: Request, reading: Reading) -> Meant:
     """Correct the question's spelling, and find the speakers that it names in its own scope."""
     skip = [address_range(*stretch) for stretch in request.skip]
 
@@ -67,7 +67,21 @@ def as_meant(vocabularies: Vocabularies, own: Labels, request: Request) -> Meant
 
     spelling = respell(split_question(request.question), count)
     speakers = _speakers(vocabularies, own, spelling.pieces, request)
-    return Meant(spelling.pieces, spelling.aliases, speakers, read_breadth(spelling.pieces))
+    breadth = _breadth(request.question, reading, spelling.pieces)
+    recap = None if speakers else recap_asked(request.question, reading)
+    if breadth and not breadth.subject:
+        # "Summarise my progress" is about all that was said.
+        breadth, recap = None, recap or Recap("several", is_sure=False)
+    return Meant(spelling.pieces, spelling.aliases, speakers, None if recap else breadth, recap)
+
+
+def _breadth(question: str, reading: Reading, pieces: list[str]) -> Breadth | None:
+    if (sort := reading.kind) != "course" and sort != "mentions":
+        return None
+    named, typed = [question[start:stop] for start, stop in reading.subject], question.split()
+    if len(typed) == len(pieces):
+        named = [piece for word, piece in zip(typed, pieces, strict=True) if word in named]
+    return Breadth(sort, named if content(" ".join(named)) else [])
 
 
 def _speakers(
@@ -84,21 +98,9 @@ def _speakers(
 
 
 def ask(encoding: Encoding, meant: Meant) -> Asked:
-    """Encode the question, and read whether it asks for a recap."""
-    wording = _in_first_person(meant.pieces, meant.speakers)
-    hint = None if meant.speakers else recap_hint(meant.pieces)
-    encoded = encoding.question(wording)
-    with_tokens = encoded is not None and encoded.tokens is not None
-    examples = partial(encoding.recap_examples, with_tokens=with_tokens)
-    if hint and (recap := hint.recap(encoded, examples)):
-        return Asked(replace(meant, breadth=None), encoded, recap)
-    if meant.breadth is None:
-        return Asked(meant, encoded)
-    if not meant.breadth.subject:
-        # "Summarise my progress" is about all that was said.
-        return Asked(replace(meant, breadth=None), encoded, Recap("several", is_sure=False))
-    subject = _in_first_person(meant.breadth.subject, meant.speakers)
-    return Asked(meant, encoded and encoding.question(subject))
+    """Encode the question, or the subject of a broad one."""
+    searched = meant.breadth.subject if meant.breadth else meant.pieces
+    return Asked(meant, encoding.question(_in_first_person(searched, meant.speakers)))
 
 
 def _in_first_person(pieces: Sequence[str], speakers: Sequence[int]) -> list[str]:

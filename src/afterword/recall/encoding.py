@@ -32,7 +32,8 @@ from afterword.models.encoder import (
 )
 from afterword.models.model_files import DEFAULT_MODEL
 from afterword.models.onnx import OnnxEncoder
-from afterword.recall.recap_questions import Examples
+from afterword.reader import reading
+from afterword.reader.reading import Reader
 from afterword.storage.database import Database, waiting_at_most
 from afterword.storage.rows import UnencodedRow
 from afterword.storage.tables import passages, settings
@@ -61,7 +62,7 @@ class Encoding:
         with database.transaction(write=False) as connection:
             recorded = settings.read(connection, "encoder")
         self.encoder: Encoder | None = None
-        self._examples: dict[str, Examples] = {}
+        self._words_until = 0.0
         if choice is None:
             reopens = recorded and recorded["reopens"]
             self.encoder = OnnxEncoder(recorded["name"] if reopens else DEFAULT_MODEL)
@@ -183,15 +184,17 @@ class Encoding:
                 return Scale()
         return self._scales[encoder]
 
-    def recap_examples(self, *, with_tokens: bool) -> Examples | None:
-        """The sample questions about conversations, which each encoder reads once."""
-
-        def read_once(encoder: Encoder) -> Examples:
-            if (key := encoder.fingerprint()) not in self._examples:
-                self._examples[key] = Examples.encoded_by(encoder, with_tokens=with_tokens)
-            return self._examples[key]
-
-        return self._or_warn(read_once)
+    def reader(self) -> Reader:
+        """Return the full reader, or the word model if there is no model or it cannot be loaded."""
+        if self.encoder and not self.encoder.is_fake and time.monotonic() >= self._words_until:
+            try:
+                return reading.by_network()
+            except EncoderError as error:
+                self._words_until = time.monotonic() + _RELOAD_SECONDS
+                # The default encoder needs the same files, and reports that itself.
+                if self.encoder.name != DEFAULT_MODEL:
+                    warn(f"Messages are being read by their words alone. {error}")
+        return reading.by_words()
 
     def texts(self, texts: Sequence[str]) -> list[Encoded]:
         """For comparison with what is stored; none if there is no working encoder."""

@@ -1,11 +1,13 @@
 """Reads the memories behind the best passages."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from datetime import tzinfo
 from itertools import islice
 from typing import NamedTuple
 
 from afterword.base import validation
 from afterword.base.language import passages
+from afterword.base.paths import Labels
 from afterword.recall.fact_gate import FactGate
 from afterword.recall.question import read_question
 from afterword.recall.said import Messages, Said
@@ -66,7 +68,7 @@ def with_partners(
             and partner.view.text.strip()
         ):
             opening = slice(*next(passages.split(partner.view.text)))
-            hit = of_message(partner, messages, one.hit.score, None)
+            hit = of_message(partner, messages.labels, messages.zone, one.hit.score)
             joined.setdefault(wanted[one.serial], Ranked(hit, opening, wanted[one.serial]))
     return list(joined.values())
 
@@ -112,23 +114,35 @@ def _read(page: Sequence[Scored], messages: Messages) -> Iterator[Hit]:
         if one.fact is not None:
             yield of_fact(one.fact, one.score, one.explanation)
         else:
-            yield of_message(spoken[one.serial], messages, one.score, one.explanation)
+            yield of_message(
+                spoken[one.serial], messages.labels, messages.zone, one.score, one.explanation
+            )
 
 
 def of_message(
-    said: Said, messages: Messages, score: float, explanation: dict[str, float] | None
+    said: Said,
+    scope: Labels,
+    zone: tzinfo,
+    score: float = 0,
+    explanation: dict[str, float] | None = None,
 ) -> Hit:
     row, view = said
     return Hit(
         kind="message",
         id=row.id,
         text=view.text,
-        at=row.at.astimezone(messages.zone),
+        at=row.at.astimezone(zone),
         score=score,
-        scope=messages.source.key.labels,
+        scope=scope,
         thread=row.thread_name,
         role=view.role,
         name=view.name,
         metadata=validation.loaded_metadata(row.metadata),
         explanation=explanation,
     )
+
+
+def match(one: Ranked) -> float:
+    """Say how well a hit of an explained search matches by its own words, whatever its date."""
+    shares = one.hit.explanation or {}
+    return sum(max(shares.get(signal, 0), 0) for signal in ("meaning", "words"))

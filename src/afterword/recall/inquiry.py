@@ -27,7 +27,7 @@ from afterword.recall.ranker import WEIGHTS, Ranking, rank
 from afterword.recall.request import Request
 from afterword.recall.said import Messages
 from afterword.recall.sources import Sources, messages_within, sources_of
-from afterword.records import Hit
+from afterword.records import Fact, Hit
 from afterword.storage.addresses import (
     KIND_CODES,
     address_of,
@@ -36,9 +36,10 @@ from afterword.storage.addresses import (
 from afterword.storage.columns import microseconds
 from afterword.storage.database import Database
 from afterword.storage.finder import Selection
+from afterword.storage.tables import facts
 from afterword.storage.transaction import Transaction
 
-_DEPTH_IF_CROWDED = 200
+_DEPTH_IF_CROWDED, _LATEST_FACTS = 200, 500
 
 
 @dataclass(frozen=True, slots=True)
@@ -82,11 +83,17 @@ class Inquiry:
         request, messages, question = self._request, self._messages, self._query.question
         vector = asked.encoded.vector if asked.encoded else None
         told: list[Scored] = []
-        if asked.recap and (within := messages_within(self._transaction, self.sources, request)):
-            told = recap.scored(self._transaction, asked.recap, question, within, request)
-            if asked.recap.is_sure:
+        if (wish := asked.meant.recap) and wish.span == "saved":
+            told = self._latest_facts()
+        elif wish and (within := messages_within(self._transaction, self.sources, request)):
+            told = recap.scored(self._transaction, wish, question, within, request)
+            if wish.is_sure:
                 best = hits.load(told, request.limit, messages)
                 return Results(best, self._pinned, 0, self._at, vector, "hits")
+        if told and wish and wish.is_sure:
+            return Results(
+                hits.load(told, request.limit, messages), self._pinned, 0, self._at, vector
+            )
         query = replace(self._query, encoded=asked.encoded)
         each = [self._score(query, search) for search in self._searches]
         # Of equal scores, `merge` takes the nearer scope's first.
@@ -105,9 +112,24 @@ class Inquiry:
         dropped = min(request.limit - len(best), len(below_floor))
         if request.partners and self.sources:
             best = hits.with_partners(messages, best, request.partners, self.sources[0][1].skip)
-        is_chronological = told or (question.breadth and question.breadth.is_chronological)
-        by_time: Literal["text"] | None = "text" if is_chronological else None
+        by_time: Literal["text"] | None = "text" if told or question.breadth else None
         return Results(best, self._pinned, dropped, self._at, vector, by_time)
+
+    def _latest_facts(self) -> list[Scored]:
+        """Return the scope's own facts that the request admits, the newest first."""
+        found, periods = [], self._query.question.periods
+        for source, selection in self.sources:
+            rows = (
+                facts.newest(source, _LATEST_FACTS) if source.key == self._transaction.key else []
+            )
+            for serial in self._gate.admitted(source, [row.serial for row in rows]):
+                fact = self._gate.shown(source, serial)
+                if fact and _admits(selection, serial, fact):
+                    found.append(
+                        (fact.last_said_at, Scored(slice(None), serial, 1, True, None, fact))
+                    )
+        found.sort(key=lambda one: (one[0], -one[1].serial), reverse=True)
+        return [one for at, one in found if not periods or any(a <= at < b for a, b in periods)]
 
     def _score(
         self, query: Query, search: candidates.Search, *, is_deepened: bool = False
@@ -168,12 +190,12 @@ def _explanation(ranking: Ranking, row: int) -> dict[str, float]:
 
 def _pinned(source: Transaction, selection: Selection, gate: FactGate) -> Iterator[Hit]:
     """Pinned facts ignore the question, but not the filters."""
-    kind = KIND_CODES["fact"]
-    for serial, fact in gate.pinned(source) if kind in selection.kinds else ():
-        columns = {
-            "kind": kind,
-            "address": address_of(serial),
-            "at": microseconds(fact.last_said_at),
-        }
-        if selection.admits({name: np.array([value]) for name, value in columns.items()})[0]:
+    for serial, fact in gate.pinned(source) if KIND_CODES["fact"] in selection.kinds else ():
+        if _admits(selection, serial, fact):
             yield hits.of_fact(fact, 0.0)
+
+
+def _admits(selection: Selection, serial: int, fact: Fact) -> bool:
+    at = microseconds(fact.last_said_at)
+    columns = {"kind": KIND_CODES["fact"], "address": address_of(serial), "at": at}
+    return bool(selection.admits({name: np.array([one]) for name, one in columns.items()})[0])

@@ -43,12 +43,12 @@ def line(hit: Hit) -> str:
     return label(hit) + indented(hit.text)
 
 
-def label(hit: Hit, *, is_played: bool = False) -> str:
+def label(hit: Hit, setting: str = "") -> str:
     # The role comes first, so that no name can make a line pass for a fact or for another role.
     who = " ".join([hit.role or hit.kind, *(hit.name or "").split()])
     remarks = notes(hit.status, hit.valid_from, hit.valid_until) + ["excerpt"] * hit.excerpt
     remarks += ["perhaps outdated"] if hit.perhaps_replaced_by else []
-    remarks += ["in a role-play"] if is_played else []
+    remarks += [setting] if setting else []
     who += f" ({', '.join(remarks)})" if remarks else ""
     return f"[{day(hit.at)}] {who}: "
 

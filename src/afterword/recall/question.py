@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime, time, timedelta
+from typing import Literal
 
 from afterword.base.language import words
 from afterword.base.language.dates import Phrase, find_phrases, mentions_past
-from afterword.recall.breadth import Breadth
 
 # A whole message is often passed as the question. Its two ends say what it is about.
 _MAX_PIECES = 128
@@ -58,6 +58,19 @@ class Piece:
     text: str
     words: tuple[words.Word, ...]
     is_in_date: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Breadth:
+    """What a question asks for whose answer is spread over time.
+
+    In "Summarise how my move to Leeds has gone", only the subject, "my move to Leeds", was ever
+    said. The other words describe the answer, and would match messages that speak of summaries.
+    """
+
+    # "course" asks how a matter went, and "mentions" for the times that it was raised.
+    sort: Literal["course", "mentions"]
+    subject: list[str]
 
 
 @dataclass(frozen=True, slots=True)

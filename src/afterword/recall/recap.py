@@ -1,29 +1,67 @@
 """Answers a question about the conversations with messages from all over each of them."""
 
+import re
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from datetime import datetime
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 from itertools import chain, islice, zip_longest
-from typing import TypeVar
+from typing import Literal, TypeVar, get_args
 
+from afterword.base.language.dates import find_phrases, vocabulary
+from afterword.reader.reading import Reading
 from afterword.recall import conversations
 from afterword.recall.conversations import FEWEST_TELLING_WORDS, Conversation
 from afterword.recall.hits import Scored
 from afterword.recall.question import Question
-from afterword.recall.recap_questions import Recap, read_recap
 from afterword.recall.request import Request
 from afterword.storage.addresses import VOICE_CODES, address_of, is_within, serial_of
 from afterword.storage.rows import PassageRow
-from afterword.storage.tables import passages, timeline
+from afterword.storage.tables import passages, statements, timeline
 from afterword.storage.tables.timeline import Within
 from afterword.storage.transaction import Transaction
 
 Item = TypeVar("Item")
+Span = Literal["last", "first", "several", "saved"]
 
 # How many conversations without a subject, such as a greeting, "last time" may look past.
-_MOST_PASSED_OVER = 3
+_MOST_PASSED_OVER, _OPENING_MESSAGES = 3, 20
 # Of a long conversation, this many runs of messages are read for each hit that it may give.
 _RUNS_PER_HIT, _RUN = 3, 4
+# From the first chance a question gets the conversations too, and from the others only those.
+_MAY_BE_RECAP, _LIKELY_RECAP, _SURELY_RECAP = 0.3, 0.5, 0.8
+_COUNT = re.compile(rf"\b(?:{vocabulary.NUMBER})\b", re.I)
+
+
+@dataclass(frozen=True, slots=True)
+class Recap:
+    """Which conversations are asked for, among those of any period that the question names.
+
+    The span "saved" asks for the latest facts instead.
+    """
+
+    span: Span
+    # How many, if the span is the last or the first.
+    count: int = 1
+    # If not, the question may have a subject after all, and is searched for as well.
+    is_sure: bool = True
+
+
+def recap_asked(question: str, reading: Reading) -> Recap | None:
+    """Return what a question with no subject, such as "Where did we leave off?", asks for."""
+    chances: dict[Span, float] = {one: reading.kinds[one] for one in get_args(Span)}
+    if (chance := sum(chances.values())) < _MAY_BE_RECAP:
+        return None
+    span, count = max(chances, key=chances.__getitem__), 1
+    dates = [one.span for one in find_phrases(question, datetime.now(UTC), future=False)]
+    for match in _COUNT.finditer(question):
+        if (
+            not is_within(match.start(), dates)
+            and (number := vocabulary.number(match[0].lower())) > 1
+        ):
+            span, count = "last" if span == "several" else span, number
+    # A period, or a wish for what was saved, leaves little for a search to find.
+    is_narrow = bool(dates) or span == "saved"
+    return Recap(span, count, chance >= (_LIKELY_RECAP if is_narrow else _SURELY_RECAP))
 
 
 def scored(
@@ -80,12 +118,12 @@ def _conversations(
         return list(islice(found, limit))
     if not periods and newest_first:
         found = (one for one in found if not _is_under_way(source, one, within))
-    chosen: list[Conversation] = []
+    chosen: dict[Conversation, bool] = {}
     for one in islice(found, min(recap.count, limit) + _MOST_PASSED_OVER):
-        chosen.append(one)
-        if sum(map(_has_subject, chosen)) == recap.count:
+        chosen[one] = _has_subject(source, one)
+        if sum(chosen.values()) == recap.count:
             break
-    return sorted(chosen, key=_has_subject, reverse=True)
+    return sorted(chosen, key=chosen.__getitem__, reverse=True)
 
 
 def _during(within: Within, start: datetime, end: datetime) -> Within:
@@ -107,11 +145,10 @@ def _is_under_way(source: Transaction, conversation: Conversation, within: Withi
     )
 
 
-def _has_subject(conversation: Conversation) -> bool:
+def _has_subject(source: Transaction, conversation: Conversation) -> bool:
     """A greeting has none, and neither has an earlier "What did we talk about?"."""
-    pieces = conversation.opening.split()
-    is_telling = len(pieces) >= FEWEST_TELLING_WORDS or not conversation.opening.isascii()
-    return is_telling and read_recap(pieces, None, lambda: None) is None
+    read = statements.wholes(source, conversation.serials[:_OPENING_MESSAGES]).values()
+    return any(one.topic not in ("chat", *get_args(Span)) for one in read)
 
 
 def _most_telling_first(

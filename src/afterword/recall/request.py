@@ -7,6 +7,7 @@ from typing import get_args
 from afterword.base import validation
 from afterword.base.filters import MetadataFilter
 from afterword.errors import InvalidInputError
+from afterword.reader.reading import Reading
 from afterword.records import Kind
 
 KINDS: tuple[Kind, ...] = get_args(Kind)
@@ -28,6 +29,8 @@ class Request:
     asking_thread: int = 0
     # How many of the best messages bring the other half of their exchange.
     partners: int = 0
+    # What the reader made of the question, if it has been read within its conversation.
+    reading: Reading | None = None
     # Times are read later, since a naive one is in the scope's zone.
     at: object
     since: object = None

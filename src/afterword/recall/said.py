@@ -20,7 +20,7 @@ class Messages:
     """Reads each message once for a search. They are never inherited, so all are of one scope."""
 
     def __init__(self, source: Transaction) -> None:
-        self.source, self.zone = source, source.zone
+        self.source, self.labels, self.zone = source, source.key.labels, source.zone
         self._known: dict[int, Said] = {}
 
     def read(self, serials: Iterable[int]) -> Mapping[int, Said]:

@@ -57,15 +57,20 @@ class Searcher:
 
     def search(self, labels: Labels, also: Sequence[Labels], request: Request) -> Results:
         """The hits with the most needed first, so that any start of the list is a good answer."""
+        reading = request.reading or self.encoding.reader().read(request.question)
         # An encoder that is remote, or has yet to load, must not keep a transaction open.
         is_slow = self.encoding.encoder is not None and not self.encoding.quick
         held = self.database.indexes.vocabularies(keys_read_by(labels, also))
         is_warm = key_of(labels) in held
-        asked = ask(self.encoding, as_meant(held, labels, request)) if is_slow and is_warm else None
+        asked = (
+            ask(self.encoding, as_meant(held, labels, request, reading))
+            if is_slow and is_warm
+            else None
+        )
         with self.database.reading(labels, also) as transaction:
             sources = [one for one in transaction.visible() if one.state.passages]
             current = {one.key: partial(self.database.finder, one) for one in sources}
-            meant = as_meant(current, labels, request)
+            meant = as_meant(current, labels, request, reading)
             asked = asked and asked.if_meant(meant)
             is_behind = bool(self.encoding.encoder) and _is_behind(transaction, request)
             if not is_behind and (asked or not is_slow):

@@ -94,6 +94,10 @@ class Recorded(BaseModel):
     ids: list[str]
 
 
+class Withheld(BaseModel):
+    messages: int = Field(description="How many messages are withheld by this.")
+
+
 class FoundEpisodes(BaseModel):
     episodes: list[Episode]
 
@@ -126,6 +130,7 @@ _RESULTS: dict[str, type[BaseModel]] = {
     "find_episodes": FoundEpisodes,
     "give_feedback": Changes,
     "retire": FactResult,
+    "withhold": Withheld,
 }
 _TYPES: dict[type, Any] = {dict: dict[str, Any], list: list[Said]}
 

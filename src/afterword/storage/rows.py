@@ -90,21 +90,38 @@ class SummaryRow(NamedTuple):
 
 
 class StatementRow(NamedTuple):
-    """One sentence of the message `serial`, which begins at the character `start`."""
+    """One sentence of the message `serial`, which begins at the character `start`.
+
+    Each of the user's messages also has a row with no text, for what holds of it as a whole.
+    """
 
     serial: int
     start: int
     id: str
     at: datetime
     speaker: str | None
-    topic: str
-    confidence: int
-    core_confidence: int
-    valid_from: datetime | None
-    valid_until: datetime | None
-    encoded: bool
-    vector: bytes | None
-    text: str
+    # Whether a chat model has read the message.
+    learned: bool = False
+    # For a whole message, how well it has been read so far.
+    grade: int | None = None
+    # A sentence's topic, or the kind of the whole message.
+    topic: str = ""
+    # What the message holds besides the user's own words, such as "pasted" text.
+    setting: str = ""
+    # In percent, the chance that it lasts, and a byte for that of each side and each flag.
+    confidence: int = 0
+    chances: bytes = b""
+    # Where in `text` the words are that tell it.
+    part_start: int = 0
+    part_stop: int = 0
+    valid_from: datetime | None = None
+    valid_until: datetime | None = None
+    vector: bytes | None = None
+    text: str = ""
+
+    @property
+    def part(self) -> str:
+        return self.text[self.part_start : self.part_stop]
 
 
 class BeginningRow(NamedTuple):

@@ -540,18 +540,20 @@ statements = _scoped(
     _required("id", Text),
     _required("at", Moment),
     Column("speaker", AnyText),
-    # A row with no text and the topic "role-play" or "real" marks where a role-play begins or ends.
+    _required("learned", Boolean),
+    Column("grade", SmallInteger),
     _required("topic", Text),
-    # In percent, how sure it is that this is a statement, and that it belongs in the core.
+    _required("setting", Text),
     _required("confidence", SmallInteger),
-    _required("core_confidence", SmallInteger),
+    _required("chances", LargeBinary),
+    _required("part_start", SmallInteger),
+    _required("part_stop", SmallInteger),
     Column("valid_from", Moment),
     Column("valid_until", Moment),
-    _required("encoded", Boolean),
     Column("vector", LargeBinary),
     _required("text", AnyText),
 )
-_index(statements, "encoded", "serial")
+_index(statements, "grade", "serial")
 
 # Derived data that a migration marked for a rebuild. A row goes when its rebuild is finished.
 rebuilds = _scoped("rebuilds", ["name"], _required("name", Text), _required("cursor", BigInteger))

@@ -129,7 +129,7 @@ class Transaction:
         # By its text, the vector columns of each new passage that was encoded beforehand.
         self.encoded: Mapping[str, Mapping[str, bytes | None]] = {}
         # Whether it has left any passage, or any statement, waiting for the encoder.
-        self.has_queued = self.has_queued_statements = False
+        self.has_queued = self.has_unread = False
 
     @property
     def state(self) -> ScopeState:

@@ -1,49 +1,33 @@
-"""Chooses a profile's entries: the core in any case, and then what bears on the request."""
+"""Chooses the entries of a profile that bear on a request."""
 
-import re
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import tzinfo
-from itertools import islice
+from itertools import zip_longest
 
-import numpy as np
-
-from afterword.base.language.claims import content
 from afterword.base.paths import Labels
-from afterword.kinds.profile import overlap
-from afterword.kinds.profile.classifier import CORE_TOPICS
-from afterword.kinds.profile.entries import Entries, Entry
-from afterword.models.encoder import Floats, Scale
+from afterword.kinds.profile import indexing, overlap, topics
+from afterword.kinds.profile.entry import Entry
+from afterword.kinds.profile.topics import CORE_TOPICS, FEW_VALUED, LIMITS, TASTES
+from afterword.reader.labels import Side
 from afterword.recall import hits
 from afterword.records import Hit
 
-# A statement is listed from the first confidence, and may be in the core from the second.
-LISTED, _CORE = 0.8, 0.6
-# The most entries of each topic in the core. A person has one name, but may have several allergies.
-_CORE_PLACES = {
-    "health": 5,
-    "diet": 3,
-    "order": 5,
-    "name": 2,
-    "home": 3,
-    "work": 3,
-    "household": 4,
-    "situation": 2,
-}
-# On these topics a later statement is likely to outdate an earlier one, so it is first in line.
-_NEWEST_FIRST = ("name", "home", "work", "situation")
-# A move or a new job is often told in passing, and is worse to miss than to show in error. So a
-# statement on these topics that names something needs less confidence, if it is the latest news.
-_CHANGING, _MAY_BE_NEWS, _MOST_IN_DOUBT = ("home", "work"), 0.35, 2
-_NAMES_SOMETHING = re.compile(r"[\w,] [A-ZÀ-Þ][a-zß-ÿ]")
-# An entry bears on a request from this score: its likeness, with a little for each shared word.
-_RELEVANT, _WORD_WEIGHT, _MOST_TRIED = 0.08, 0.05, 80
-# A terse remark takes little room, and gives the classifier little to be sure of. So, from the
-# first length in characters to the second, doubt costs more and more confidence is needed.
-_TERSE_TO_WORDY = (50, 80)
-_COST_OF_DOUBT, _WORTH_SENDING = (0.2, 0.8), (0.25, 0.5)
-# In the order for room, an entry loses this much each time that its length doubles from that one.
-_COST_OF_LENGTH, _SHORTEST_COUNTED = 0.08, 40
+# A side bears on a request from the first chance. For a limit, the second is enough.
+_BEARS, _MAY_BEAR, _LEADING = 0.35, 0.15, 0.6
+_LEAST_FIT = 0.1
+# The chances that a statement lasts from which it is sent, and from which it comes first.
+_WORTH_SENDING, _SURE = 0.45, 0.9
+# How many entries a side gives: one of which a person has few, any other, and a taste.
+_OF_FEW, _OF_MANY, _OF_TASTE = 3, 6, 40
+_NEAREST = 30
+# Basics such as a home are asked for by their side, so they must be this much nearer.
+_BY_SIDE_INSTEAD = 0.15
+# An entry's nearness to a request is its likeness, with a little for each rare word of both.
+_WORD_WEIGHT, _WITH_NO_VECTOR = 0.1, 0.25
+# On a side such as food, an entry that is less near than the first is about something else. Past
+# the best few, it needs a share of the best one's nearness.
+_ON_SUBJECT, _NEAR, _SHARE_OF_BEST = 0.05, 0.25, 0.35
 LONGEST_LINE, _LONGEST_REPEAT = 600, 120
 
 
@@ -65,59 +49,112 @@ def as_hit(entry: Entry, scope: Labels, zone: tzinfo) -> Hit:
     )
 
 
-def core_in_order(entries: Iterable[Entry], speakers: Collection[str]) -> Iterator[Entry]:
-    """The candidates for the core, with each topic's best before any topic's second.
+def always(entries: Iterable[Entry]) -> list[Entry]:
+    """Return what goes with every request: marked facts, and then the newest standing orders."""
+    found = (one for one in entries if one.is_always_sent)
+    return sorted(found, key=lambda one: (not one.is_marked, -one.at.timestamp()))
 
-    Where several people speak, those named in `speakers` come first.
+
+def nearness(
+    entries: Iterable[Entry], asked: set[int], likeness: Mapping[Entry, float]
+) -> dict[Entry, float]:
+    """Say how near each entry is to a request with these terms."""
+    shared = {one: asked & one.terms for one in entries}
+    uses = Counter(term for terms in shared.values() for term in terms)
+    return {
+        one: likeness[one]
+        + min(sum(_WORD_WEIGHT / uses[term] ** 0.5 for term in terms), 2 * _WORD_WEIGHT)
+        if one in likeness
+        else _WITH_NO_VECTOR * len(terms)
+        for one, terms in shared.items()
+    }
+
+
+def limits(near: Mapping[Entry, float], sides: Mapping[Side, float]) -> list[Entry]:
+    """Return every allergy, diet, medicine and injury that a request may bear on."""
+    wanted: dict[Side, float] = {one: sides[one] for one in LIMITS if sides[one] >= _MAY_BEAR}
+    # Coeliac disease is a condition first, and a diet second.
+    fits = {one: topics.fit(wanted, one.chances) for one in near if wanted and one.is_limit}
+    found = [
+        one
+        for one in fits
+        if fits[one] >= _LEAST_FIT and one.confidence >= indexing.WORTH_A_WARNING
+    ]
+    return sorted(found, key=lambda one: -fits[one] * one.confidence - near[one])
+
+
+def bearing(near: Mapping[Entry, float], sides: Mapping[Side, float], least: float) -> list[Entry]:
+    """Return the best of each side that a request bears on, in turns with the nearest entries.
+
+    An entry on no such side must be at `least` this near.
     """
-    groups: dict[tuple[str, str | None], list[Entry]] = defaultdict(list)
-    for entry in entries:
-        if entry.is_marked:
-            yield entry
-        elif entry.topic in _CORE_PLACES and entry.core_confidence >= _MAY_BE_NEWS:
-            groups[entry.topic, entry.speaker].append(entry)
-    ranked = []
-    for (topic, speaker), candidates in groups.items():
-        group = _in_line(topic, candidates)
-        is_other = bool(speakers) and speaker is not None and speaker not in speakers
-        place = 0
-        for entry in islice(_distinct(group), _CORE_PLACES[topic]):
-            ranked.append(((is_other, place, CORE_TOPICS.index(entry.topic)), entry))
-            # An entry that is in doubt does not put a sure one back by a round.
-            place += entry.core_confidence >= _CORE
-    yield from (entry for _, entry in sorted(ranked, key=lambda pair: pair[0]))
+    # A doubtful remark is worth its line if it is near the request, and is quoted with its setting.
+    sure = [
+        one
+        for one in near
+        if one.topic != indexing.NEWS
+        # An organisation's office is no customer's home, unless a key says what the fact is.
+        and not (one.is_shared and one.fact and not one.fact.key and near[one] < _NEAR)
+        and (one.confidence >= _WORTH_SENDING or (near[one] >= _NEAR and not one.setting))
+    ]
+
+    def worth(entry: Entry) -> float:
+        return near[entry] - 0.1 * (1 - entry.confidence)
+
+    def is_basic(entry: Entry) -> bool:
+        return entry.sides <= {*FEW_VALUED, "devices", "people", "children"} - {"diet"}
+
+    lists = []
+    for side in sorted((one for one in sides if sides[one] >= _BEARS), key=lambda one: -sides[one]):
+        on_side = [
+            one
+            for one in sure
+            if side in one.sides and (side == "people" or one.topic != indexing.OTHER)
+        ]
+        if side in FEW_VALUED:
+            on_side = [one for one in on_side if one.confidence * one.chances[side] >= _BEARS]
+            newest = sorted(on_side, key=lambda one: (one.is_listed, one.at), reverse=True)[:2]
+            lists.append(
+                list(dict.fromkeys([*newest, *sorted(on_side, key=worth, reverse=True)]))[:_OF_FEW]
+            )
+        else:
+            is_asked = side in TASTES and sides[side] >= _LEADING
+            best = sorted(on_side, key=worth, reverse=True)[: _OF_TASTE if is_asked else _OF_MANY]
+            few = [
+                one
+                for one in best[:_OF_MANY]
+                if near[one] >= _ON_SUBJECT or (one is best[0] and one.is_listed)
+            ]
+            more = (
+                one
+                for one in best[_OF_MANY:]
+                if near[one] >= _SHARE_OF_BEST * max(near[best[0]], _NEAR)
+            )
+            lists.append([*few, *more])
+    lists.append(
+        sorted(
+            (one for one in sure if worth(one) >= least + _BY_SIDE_INSTEAD * is_basic(one)),
+            key=worth,
+            reverse=True,
+        )[:_NEAREST]
+    )
+    # After each side's best few, the nearest come first, whatever their side.
+    first = (one for turn in zip_longest(*(some[:2] for some in lists)) for one in turn if one)
+    rest = sorted((one for some in lists for one in some[2:]), key=worth, reverse=True)
+    return list(dict.fromkeys([*first, *rest]))
 
 
-def _in_line(topic: str, candidates: Iterable[Entry]) -> list[Entry]:
-    """One speaker's entries on one topic that belong in the core, in their order for its room."""
-    newest = sorted(candidates, key=lambda one: (one.at, one.message or 0), reverse=True)
-    sure = [one for one in newest if one.core_confidence >= _CORE]
-    if topic not in _NEWEST_FIRST:
-        return sorted(sure, key=lambda one: -round(one.core_confidence + bool(one.fact), 1))
-    # "I work at Wise" tells more than a later "I've been in this job for years".
-    sure.sort(key=lambda one: not _is_definite(one))
-    if topic == "name":
-        # The topic also holds a person's age, which must not take the place of their name.
-        sure.sort(key=lambda one: any(map(str.isdigit, one.text)))
-    if topic not in _CHANGING:
-        return sure
-    later = newest[: newest.index(sure[0])] if sure else newest
-    news = [one for one in later if one not in sure and _is_definite(one)]
-    news.sort(key=lambda one: -one.core_confidence)
-    return [*news[:1], *sure[:1], *news[1:_MOST_IN_DOUBT], *sure[1:]]
-
-
-def _is_definite(entry: Entry) -> bool:
-    is_short = len(entry.text) <= _LONGEST_REPEAT and entry.core_confidence >= 0.9
-    return bool(entry.fact or is_short or _NAMES_SOMETHING.search(entry.text))
-
-
-def _distinct(entries: Iterable[Entry]) -> Iterator[Entry]:
-    kept: list[Entry] = []
-    for entry in entries:
-        if not _is_repeat(entry, kept):
-            kept.append(entry)
-            yield entry
+def in_general(entries: Iterable[Entry]) -> Iterator[Entry]:
+    """Yield the listed entries: the newest on each topic of the core, and then the surest."""
+    listed = sorted((one for one in entries if one.is_listed), key=lambda one: one.at, reverse=True)
+    listed.sort(key=lambda one: one.confidence < _SURE)
+    core = ([one for one in listed if one.topic == topic] for topic in CORE_TOPICS)
+    yield from (
+        one for one in listed if one.is_marked or not one.sides.isdisjoint(("allergy", "name"))
+    )
+    yield from (one for turn in zip_longest(*core) for one in turn if one)
+    rest = (one for one in listed if not one.is_core)
+    yield from sorted(rest, key=lambda one: (not one.fact, -round(one.confidence, 1)))
 
 
 def _is_repeat(entry: Entry, others: Iterable[Entry]) -> bool:
@@ -129,43 +166,6 @@ def _is_repeat(entry: Entry, others: Iterable[Entry]) -> bool:
             or (one.terms & entry.terms and overlap.repeats(entry.claim, one.claim))
         )
         for one in others
-    )
-
-
-def for_request(
-    entries: Entries, eligible: Sequence[int], request: str, vector: Floats | None, scale: Scale
-) -> list[Entry]:
-    """Of the entries at the `eligible` places, those that bear on a request, best first."""
-    asked, chosen = content(request[:2000]), [entries.all[place] for place in eligible]
-    shared = np.array([len(asked & one.terms) for one in chosen], np.float32)
-    confidence = np.array([one.confidence for one in chosen])
-    lengths = np.array([max(len(one.text), _SHORTEST_COUNTED) for one in chosen])
-    doubt = (1 - confidence) * np.interp(lengths, _TERSE_TO_WORDY, _COST_OF_DOUBT)
-    doubt[confidence < np.interp(lengths, _TERSE_TO_WORDY, _WORTH_SENDING)] = np.inf
-    if (likeness := entries.likeness(vector)) is None:
-        scores = np.where(shared > 0, _RELEVANT + shared - doubt, -1)
-    else:
-        is_encoded = [one.vector is not None for one in chosen]
-        scores = (
-            np.where(is_encoded, scale.sentences(likeness[list(eligible)]), 0)
-            + _WORD_WEIGHT * np.minimum(shared, 2)
-            - doubt
-        )
-        # An entry that waits for the encoder can only be matched by its words.
-        scores += [
-            _RELEVANT * bool(count) * (one.vector is None)
-            for one, count in zip(chosen, shared, strict=True)
-        ]
-    worth = scores - _COST_OF_LENGTH * np.log2(lengths)
-    best = np.argsort(-worth, kind="stable")
-    return [chosen[place] for place in best[scores[best] >= _RELEVANT][:_MOST_TRIED].tolist()]
-
-
-def in_general(entries: Iterable[Entry]) -> list[Entry]:
-    """The entries that are sure enough to be listed: facts, and then the surest and newest."""
-    listed = (one for one in entries if one.confidence >= LISTED)
-    return sorted(
-        listed, key=lambda one: (not one.fact, -round(one.confidence, 1), -one.at.timestamp())
     )
 
 

@@ -1,83 +1,174 @@
-"""Finds the statements in users' messages, and keeps them as an index over those messages.
+"""Turns the reader's verdicts into statements, which are an index over the users' messages.
 
-A message's likely statements are stored in its own transaction, judged by their words. Once they
-are encoded, their vectors confirm or overturn that.
+A message is queued in its own transaction, and `operations.reading` reads it after the commit.
 """
 
 import hashlib
 import json
 import re
 import zlib
-from collections.abc import Iterable, Mapping, Sequence
-from contextlib import suppress
-from datetime import UTC, datetime, tzinfo
-
-import numpy as np
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime, tzinfo
 
 from afterword.base import message_formats
-from afterword.base.language.claims import content
-from afterword.base.language.dates import find_phrases
+from afterword.base.language import sentences
 from afterword.base.message_formats import View
-from afterword.core import ScopeHandle
-from afterword.errors import StorageError, UnavailableError, warn
 from afterword.kinds.facts.validity import validity
-from afterword.kinds.profile import classifier, sentences
-from afterword.kinds.profile.classifier import Reading, Verdict
-from afterword.models.encoder import quantised, unit_length
-from afterword.storage.addresses import address_of, is_within, serial_of
-from afterword.storage.rows import MessageRow, PassageRow, StatementRow
-from afterword.storage.tables import markers, passages, statements, withheld
+from afterword.kinds.profile import topics
+from afterword.kinds.profile.topics import Chances
+from afterword.reader.labels import FLAGS, SIDES, Stance
+from afterword.reader.reading import Reading, Sentence
+from afterword.storage.addresses import is_within
+from afterword.storage.rows import MessageRow, StatementRow
+from afterword.storage.tables import markers, statements, withheld
+from afterword.storage.tables.statements import UNREAD, WHOLE
 from afterword.storage.transaction import Transaction
 
-ROLE_PLAY, REAL = "role-play", "real"
-# A sentence is encoded if its words give it this chance, and is dropped if it then has less.
-_WORTH_ENCODING, _WORTH_KEEPING = 0.25, 0.25
-_MOST_IN_A_MESSAGE, _BATCH = 40, 256
-_TERSE_MESSAGE = 400
-_SELF = re.compile(r"\b(?:i|im|ive|me|my|we|our|us|always|never|from now on)\b", re.I)
+# The setting of a message from which a person has taken a statement out.
+DISMISSED = "dismissed"
+# The topics of the rows that are no entry of a profile: a project's decision, a word on someone
+# else, and other news that may outdate an earlier line.
+DECISION, OTHER, NEWS = "decision", "other", "news"
+
+_WORTH_KEEPING, _PASSING, _MOST_IN_A_MESSAGE = 0.1, 0.2, 40
+# An allergy that may just be the user's own is kept. A prompt quotes it with its setting.
+WORTH_A_WARNING = 0.04
+_HAS_SETTING, _MAY_PASS = 0.3, 0.05
+_FRAGMENT_WORDS, _LONGEST_JOINED = 4, 120
+_SETTINGS: tuple[Stance, ...] = ("played", "pasted", "supposed", "joking")
 _TYPED = ("text", "input_text")
-_NOT_ENGLISH = re.compile(r"[^\x00-\u024f\W]{2}")
+# Code, quoted lines, and memories that were pasted back in.
+_NOT_THEIR_WORDS = re.compile(
+    r"```.*?(?:```|\Z)|^[ \t]*+>[^\n]*|<(memory|pinned|summary|examples)>.*?(?:</\1>|\Z)"
+    r"|^\[\w{3} \d\d? \w{3} \d{4}\] [^\n]*",
+    re.S | re.M,
+)
+_OTHER_SCRIPT = re.compile(r"[^\x00-\u024f\W]{2}")
+_CLAUSE_START = re.compile(r"(?:^|[.!?,;:()\"“”\n])[\s*•-]*+(?=\S)")
 
 
-def found_in(row: MessageRow, view: View, zone: tzinfo) -> list[StatementRow]:
-    """A message's likely statements, judged by their words alone."""
-    if view.voice != "user":
-        return []
-    text, found = _own_words(view), {}
-    blank = StatementRow(
-        row.serial, -1, "", row.at, view.name, REAL, 100, 0, None, None, True, None, ""
-    )
-    if (is_playing := sentences.role_play(text)) is not None:
-        found[""] = blank._replace(topic=ROLE_PLAY if is_playing else REAL)
-    is_long = len(text) > _TERSE_MESSAGE
-    for start, stop in sentences.own_sentences(text):
-        sentence = text[start:stop]
-        # People who leave out "I" write short messages. In a long one, such a line is a list's.
-        if (is_long and not _SELF.search(sentence)) or len(
-            _NOT_ENGLISH.findall(sentence)
-        ) * 4 > len(sentence):
-            continue
-        if (reading := classifier.shipped().words.read(sentence)).confidence < _WORTH_ENCODING:
-            continue
-        begins, ends = _bounds(sentence, row.at.astimezone(zone))
-        id = _id_of(row, sentence)
-        new = blank._replace(
-            start=start, id=id, valid_from=begins, valid_until=ends, encoded=False, text=sentence
-        )
-        found.setdefault(id, _judged(new, classifier.judge(reading)))
-    return sorted(found.values(), key=lambda one: -one.confidence)[:_MOST_IN_A_MESSAGE]
+def queue(transaction: Transaction, messages: Iterable[tuple[MessageRow, View]]) -> None:
+    """Have the user's messages among these read, unless they are withheld."""
+    rows = [
+        StatementRow(row.serial, WHOLE, "", row.at, view.name, row.learned, UNREAD)
+        for row, view in messages
+        if view.voice == "user"
+    ]
+    hidden = withheld.stretches(transaction) if rows else ()
+    statements.add(transaction, [row for row in rows if not is_within(row.serial, hidden)])
 
 
-def _own_words(view: View) -> str:
-    """What the user typed, without the documents and tool results that share their message."""
+def typed(view: View) -> str:
+    """Return what the user typed, without the documents and tool results in their message."""
     if not isinstance(view.content, list):
         return view.text
-    typed = [
+    blocks = [
         one
         for one in view.content
         if isinstance(one, str) or (isinstance(one, dict) and one.get("type") in _TYPED)
     ]
-    return message_formats.text_in(typed)
+    return message_formats.text_in(blocks)
+
+
+def rows_of(
+    message: MessageRow, view: View, reading: Reading, grade: int, zone: tzinfo
+) -> list[StatementRow]:
+    """Return the row for a message as a whole, and then those of its statements."""
+    text, said = typed(view), reading.sentences
+    settings = {name: max((one.stances[name] for one in said), default=0) for name in _SETTINGS}
+    setting = max(settings, key=settings.__getitem__)
+    blank = StatementRow(message.serial, WHOLE, "", message.at, view.name, message.learned)
+    blank = blank._replace(setting=setting if settings[setting] >= _HAS_SETTING else "")
+    quoted = [(one.start(), one.end() - 1) for one in _NOT_THEIR_WORDS.finditer(text)]
+    found: dict[str, StatementRow] = {}
+    for one in _joined(text, [one for one in said if not is_within(one.span[0], quoted)]):
+        sentence, (start, _) = text[slice(*one.span)], one.span
+        topic, confidence = verdict(one)
+        is_limit = topic in ("health", "diet")
+        if confidence < (WORTH_A_WARNING if is_limit else _WORTH_KEEPING):
+            continue
+        if 4 * len(_OTHER_SCRIPT.findall(sentence)) > len(sentence):
+            continue
+        row = blank._replace(
+            # Documents that share the message may stand before what was typed.
+            start=start if text == view.text else view.text.find(sentence),
+            id=_id_of(message, sentence),
+            topic=topic,
+            confidence=round(100 * confidence),
+            chances=topics.packed(chances_of(one)),
+            part_start=one.part[0] - start,
+            part_stop=one.part[1] - start,
+            text=sentence,
+        )
+        begins, ends = _bounds(row, one, message.at.astimezone(zone))
+        found.setdefault(row.id, row._replace(valid_from=begins, valid_until=ends))
+    kept = {row.start: row for row in found.values() if row.start >= 0}
+    whole = blank._replace(grade=grade, topic=reading.kind, chances=topics.packed(overall(said)))
+    return [whole, *sorted(kept.values(), key=lambda one: -one.confidence)[:_MOST_IN_A_MESSAGE]]
+
+
+def verdict(sentence: Sentence) -> tuple[str, float]:
+    """Return the topic of a sentence, and the chance that it is worth keeping under that."""
+    chance, flags = sentence.stances, sentence.flags
+    lasting = {
+        topics.topic_of(chances_of(sentence)): chance["own"],
+        "order": chance["order"],
+        DECISION: chance["decision"],
+        OTHER: chance["other"],
+    }
+    topic = max(lasting, key=lasting.__getitem__)
+    # A rule that is put to the assistant goes with every request, so it gets no benefit of doubt.
+    sure = lasting[topic] + chance["order"] * (topic not in ("order", OTHER))
+    news = max(flags["change"], flags["retract"]) * (sum(lasting.values()) + chance["said"])
+    return (NEWS, news) if sure < _WORTH_KEEPING <= news else (topic, sure)
+
+
+def chances_of(sentence: Sentence) -> Chances:
+    return {**sentence.sides, **sentence.flags}  # type: ignore[dict-item]
+
+
+def overall(said: Sequence[Sentence]) -> Chances:
+    """Return what a message tells of. The sides count only where it lasts, or is private."""
+    weights = [
+        max(one.flags["private"], sum(one.stances[name] for name in ("own", "order", "other")))
+        for one in said
+    ]
+    each = list(zip(said, weights, strict=True))
+    return {
+        **{name: max((one.sides[name] * by for one, by in each), default=0) for name in SIDES},
+        **{name: max((one.flags[name] for one in said), default=0) for name in FLAGS},
+    }
+
+
+def _joined(text: str, said: Sequence[Sentence]) -> Iterator[Sentence]:
+    """Join a fragment to its sentence. In "Garlic? Never touch it", neither half means much."""
+    last = None
+    for one in said:
+        if last and _belong_together(text, last, one):
+            surer = max(last, one, key=lambda half: verdict(half)[1])
+            flags = {name: max(last.flags[name], one.flags[name]) for name in FLAGS}
+            span, part = (last.span[0], one.span[1]), (last.part[0], one.part[1])
+            last = replace(surer, span=span, part=part, flags=flags)
+        else:
+            yield from [last] if last else ()
+            last = one
+    yield from [last] if last else ()
+
+
+def _belong_together(text: str, first: Sentence, second: Sentence) -> bool:
+    (topic, chance), (other_topic, other_chance) = verdict(first), verdict(second)
+    # "From now on:" is no order without what follows it.
+    if topic == "order" and chance >= 0.4 and text[first.span[1] - 1] == ":":
+        return True
+    words = min(len(text[slice(*one.span)].split()) for one in (first, second))
+    return (
+        topic == other_topic
+        and min(chance, other_chance) >= 0.4
+        and words < _FRAGMENT_WORDS
+        and second.span[1] - first.span[0] <= _LONGEST_JOINED
+        and text[first.span[1] : second.span[0]] == " "
+    )
 
 
 def _id_of(message: MessageRow, sentence: str) -> str:
@@ -90,154 +181,47 @@ def _id_of(message: MessageRow, sentence: str) -> str:
     return hashlib.sha256(identity.encode()).hexdigest()[:16]
 
 
-def _bounds(sentence: str, at: datetime) -> tuple[datetime | None, datetime | None]:
-    """When it holds. "Book it for Friday, I'm vegan" dates the booking, and not the diet."""
-    bounds = validity(sentence, at)
-    if bounds == (None, None):
-        return bounds
-    parts = [sentence[start:stop] for start, stop in sentences.clauses(sentence)]
-    if len(parts) < 2:
-        return bounds
-    readings = {part: classifier.shipped().words.read(part) for part in parts}
-    dated = [part for part in parts if validity(part, at) != (None, None)]
-    # A clause that is only a time, as in "Until Friday, no coffee", dates the whole sentence.
-    if not all(map(_says_more, dated)):
-        return bounds
-    # In "I'm on antibiotics for a week, so no wine", the second clause only follows from the first.
-    is_state_dated = any(readings[part].confidence > 0.5 for part in dated)
-    for part, reading in readings.items():
-        verdict = classifier.judge(reading)
-        is_lasting = verdict.confidence > 0.5 and verdict.topic != "situation"
-        if part not in dated and (reading.cue or (is_lasting and not is_state_dated)):
-            return None, None
-    return bounds
+def _bounds(
+    row: StatementRow, read: Sentence, at: datetime
+) -> tuple[datetime | None, datetime | None]:
+    """Return when it holds. "Book it for Friday, I'm vegan" dates the booking, and not the diet."""
+    if read.flags["passing"] >= _PASSING:
+        return validity(row.text, at)
+    # News may give the day on which it begins. What lasts has no end, whatever days it names.
+    begins, ends = validity(row.part, at)
+    is_news = read.flags["change"] >= 0.5
+    return begins if is_news else None, ends if read.flags[
+        "passing"
+    ] >= _MAY_PASS and not is_news else None
 
 
-def _says_more(clause: str) -> bool:
-    """Whether a clause holds more than words of time."""
-    rest = clause
-    for phrase in reversed(list(find_phrases(clause, datetime.now(UTC), future=True))):
-        rest = rest[: phrase.span[0]] + rest[phrase.span[1] :]
-    return bool(content(rest) - content("only"))
+def without_dismissed(
+    transaction: Transaction, message: MessageRow, text: str, rows: Sequence[StatementRow]
+) -> Sequence[StatementRow]:
+    """Leave out the statements that a person has dismissed, however they were cut at the time."""
+    cuts = {row: {_id_of(message, one) for one in _cuts(text, row)} for row in rows[1:]}
+    gone = markers.present(transaction, map(markers.marker, set[str]().union(*cuts.values())))
+    if not gone:
+        return rows
+    kept = (row for row in rows if gone.isdisjoint(map(markers.marker, cuts.get(row, ()))))
+    return [row._replace(setting=DISMISSED) for row in kept]
 
 
-def _judged(row: StatementRow, verdict: Verdict) -> StatementRow:
-    return row._replace(
-        topic=verdict.topic,
-        confidence=round(100 * verdict.confidence),
-        core_confidence=round(100 * verdict.core_confidence),
-    )
-
-
-def store(transaction: Transaction, rows: Sequence[StatementRow]) -> None:
-    """Add statements, except those that are withheld or that a person has dismissed."""
-    hidden = withheld.stretches(transaction) if rows else ()
-    rows = [row for row in rows if not is_within(row.serial, hidden)]
-    dismissed = markers.present(transaction, [markers.marker(row.id) for row in rows])
-    statements.add(transaction, [row for row in rows if markers.marker(row.id) not in dismissed])
-
-
-def index(transaction: Transaction, messages: Iterable[tuple[MessageRow, View]]) -> None:
-    zone = transaction.zone
-    found = (one for row, view in messages for one in found_in(row, view, zone))
-    rows = [_if_encoded_already(transaction, row) for row in found]
-    least = 100 * _WORTH_KEEPING
-    store(transaction, [row for row in rows if not row.vector or row.confidence >= least])
-
-
-def _if_encoded_already(transaction: Transaction, row: StatementRow) -> StatementRow:
-    """Judge a statement with its vector at once, if it is all of a passage that has one."""
-    if row.encoded or not (known := transaction.encoded.get(row.text)):
-        return row
-    if (reading := classifier.shipped().words.read(row.text)).part != row.text:
-        return row
-    return _with_vector(row, reading, known["vector"], transaction.state.encoder)
-
-
-def _with_vector(
-    row: StatementRow, reading: Reading, vector: bytes | None, encoder: str | None
-) -> StatementRow:
-    verdict = classifier.judge(reading, unit_length(np.frombuffer(vector or b"", np.int8)), encoder)
-    return _judged(row, verdict)._replace(encoded=True, vector=vector)
+def _cuts(text: str, row: StatementRow) -> Iterator[str]:
+    """Yield the runs of words from the start of a clause that hold most of a statement's point."""
+    yield row.text
+    middle = row.start + (row.part_start + row.part_stop) // 2
+    first, last = max(row.start - _LONGEST_JOINED, 0), row.start + len(row.text) + _LONGEST_JOINED
+    ends = [
+        one.end() for one in re.finditer(r"\w\b|[^\w\s](?!\S)", text[:last]) if one.end() > middle
+    ]
+    for start in _CLAUSE_START.finditer(text, first, middle):
+        yield from (
+            text[start.end() : end] for end in ends if end - start.end() <= sentences.LONGEST
+        )
 
 
 def dismiss(transaction: Transaction, rows: Sequence[StatementRow]) -> None:
     """Remove statements so that no rebuild or import brings them back. Their messages stay."""
     markers.add(transaction, [markers.marker(row.id) for row in rows])
-    statements.remove(transaction, rows)
-
-
-def encode_waiting(scope: ScopeHandle, most: int = 2**62, *, for_reader: bool = False) -> None:
-    """Encode a scope's new statements, newest first, and judge them again with their vectors.
-
-    Their messages are stored whatever happens here, so a failure is only a warning. If it is
-    `for_reader`, a lock that is taken raises instead.
-    """
-    after = None
-    try:
-        while scope.core.encoding.encoder is not None and most > 0:
-            with scope.alone.reading() as transaction:
-                if not (rows := statements.waiting(transaction, after, _BATCH)):
-                    return
-                state = transaction.state
-                openings = passages.candidates(
-                    transaction, [address_of(row.serial) for row in rows]
-                )
-            if done := _encoded(scope, rows, openings, state.encoder):
-                _store_encoded(scope, done, state.epoch)
-            after, most = rows[-1], most - len(rows) if len(rows) == _BATCH else 0
-    except StorageError as error:
-        if for_reader and isinstance(error, UnavailableError):
-            raise
-        warn(
-            f"Some of the profile is judged by its words alone, since it cannot be encoded. {error}"
-        )
-
-
-def _encoded(
-    scope: ScopeHandle,
-    rows: Sequence[StatementRow],
-    openings: Sequence[PassageRow],
-    encoder: str | None,
-) -> dict[StatementRow, StatementRow]:
-    """Each statement that could be encoded, with what it becomes.
-
-    One whose message still waits for the encoder waits too, so that a failure is reported once.
-    """
-    opening_of = {serial_of(one.address): one for one in openings if one.vector}
-    ready = [row for row in rows if row.serial in opening_of]
-    if not ready or not scope.core.encoding.is_current(encoder):
-        return {}
-    readings = {row: classifier.shipped().words.read(row.text) for row in ready}
-    # A short message that tells one thing has the vector of that already.
-    vectors = {
-        row: opening.vector
-        for row in ready
-        if (opening := opening_of[row.serial]).start == row.start
-        and opening.stop == row.start + len(readings[row].part)
-    }
-    others = [row for row in ready if row not in vectors]
-    encoded = scope.core.encoding.texts([readings[row].part for row in others]) if others else []
-    vectors |= {row: quantised(one.vector) for row, one in zip(others, encoded, strict=False)}
-    return {row: _with_vector(row, readings[row], one, encoder) for row, one in vectors.items()}
-
-
-class _ScopeReplacedError(Exception):
-    """Rolls back a write whose scope was erased or rebuilt while its statements were encoded."""
-
-
-def _store_encoded(
-    scope: ScopeHandle, done: Mapping[StatementRow, StatementRow], epoch: int
-) -> None:
-    with suppress(_ScopeReplacedError), scope.alone.writing() as transaction:
-        if transaction.state.epoch != epoch:
-            raise _ScopeReplacedError
-        # A statement that was revised, removed or encoded by someone else meanwhile is passed over.
-        stored = statements.of_messages(transaction, {row.serial for row in done})
-        rows = [done[row] for row in stored if row in done]
-        statements.change(
-            transaction, [row for row in rows if row.confidence >= 100 * _WORTH_KEEPING]
-        )
-        statements.remove(
-            transaction, [row for row in rows if row.confidence < 100 * _WORTH_KEEPING]
-        )
+    statements.set_aside(transaction, rows, DISMISSED)

@@ -31,7 +31,7 @@ class StatementKind(Kind):
         # A forgotten fact must not come back into the profile as the sentence that it stood in for.
         rows = statements.of_messages(transaction, removal.cited_by_facts)
         stood_for = [
-            row for row in rows if overlap.stand_in(removal.cited_by_facts[row.serial], row.text)
+            row for row in rows if overlap.stand_in(removal.cited_by_facts[row.serial], row.part)
         ]
         indexing.dismiss(transaction, stood_for)
         return 0
@@ -68,7 +68,7 @@ class StatementKind(Kind):
         statements.remove_between(transaction, *addresses.all_messages())
         rows = threads.in_order(transaction)
         while page := list(islice(rows, 500)):
-            indexing.index(
+            indexing.queue(
                 transaction, ((row, message_formats.view(json.loads(row.body))) for row in page)
             )
         rebuilds.unmark(transaction, rebuilds.STATEMENTS)

@@ -5,13 +5,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from afterword.base.language.claims import RELATIONS, content, is_negative
-from afterword.kinds.profile import classifier, sentences
 
 _ASIDES = content(
     "by the way btw fyi hi hello hey oh well ok anyway honestly know note remember that"
 )
 _RELATIONS = re.compile(rf"\b(?:{RELATIONS})s?\b", re.I)
-_LEAST_CONFIDENCE = 0.4
 
 
 class Claim(NamedTuple):
@@ -31,33 +29,20 @@ def claim_of(text: str) -> Claim:
     return Claim(telling_terms(text), is_negative(text), others)
 
 
-def lasting_parts(sentence: str) -> list[str]:
-    """The clauses that make a sentence a statement, and those that add to them, as in a list."""
-    parts = [sentence[start:stop] for start, stop in sentences.clauses(sentence)]
-    read, kept = classifier.shipped().words.read, list[str]()
-    for part in parts:
-        is_addition = kept and len(part.split()) <= 3 and claim_of(part).terms
-        if is_addition or classifier.judge(read(part)).confidence >= _LEAST_CONFIDENCE:
-            kept.append(part)
-    return kept or [sentence]
-
-
 def repeats(new: Claim, known: Claim) -> bool:
     """Whether a claim adds no word to another. "My son is allergic" does not say that I am."""
     return bool(new.terms) and new.terms <= known.terms and new[1:] == known[1:]
 
 
-def stand_in(facts: Iterable[tuple[str, str | None]], sentence: str) -> bool:
-    """Whether facts that came from a sentence's message say all of it. Each has its quote.
+def stand_in(facts: Iterable[tuple[str, str | None]], part: str) -> bool:
+    """Whether facts that came from a statement's message say all of it. Each has its quote.
 
     A fact may use other words than its quote. But where one fact quotes "I'm vegan and allergic to
     nuts" and speaks only of the diet, the allergy would be lost, so the sentence stays.
     """
     given = [(content(text), content(quote or "")) for text, quote in facts]
     said = set[int]().union(*(terms for terms, _ in given))
-    pieces = [
-        piece for part in lasting_parts(sentence) for piece in re.split(r" (?:and|or|&) ", part)
-    ]
+    pieces = re.split(r"[,;] | (?:and|or|&) ", part)
     claims = [terms for piece in pieces if (terms := claim_of(piece).terms)]
 
     def is_said(terms: frozenset[int]) -> bool:

@@ -189,7 +189,7 @@ def _write(transaction: Transaction, unwritten: list[tuple[MessageRow, View]]) -
 
 def _index(transaction: Transaction, messages: Sequence[tuple[MessageRow, View]]) -> None:
     index(transaction, _documents(transaction, messages))
-    profile_indexing.index(transaction, messages)
+    profile_indexing.queue(transaction, messages)
 
 
 def _documents(

@@ -221,7 +221,7 @@ class Sources:
                 words = conversations.opening_words(opening.view.text) if more else ""
                 found = [f"{address(said.row.id, said.row.thread_name)} | {words}"]
         else:
-            hit = hits.of_message(said, self._messages, 0.0, None)
+            hit = hits.of_message(said, self._messages.labels, self._messages.zone)
             if more and quote.kind == READ:
                 hit = replace(hit, text=quotation.ends(hit.text, more[0]))
             elif more:

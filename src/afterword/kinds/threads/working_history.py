@@ -10,11 +10,11 @@ from dataclasses import asdict, dataclass, replace
 from heapq import merge
 from typing import Any
 
-from afterword.base import masking
+from afterword.base import masking, paths
 from afterword.kinds.threads import quoting
 from afterword.storage import addresses
 from afterword.storage.addresses import Stretch
-from afterword.storage.tables import threads
+from afterword.storage.tables import removals, threads
 from afterword.storage.transaction import Transaction
 
 Fields = Mapping[str, Any]
@@ -66,7 +66,12 @@ def stretches(serials: Iterable[int]) -> list[Stretch]:
 
 def read(transaction: Transaction, thread: int) -> WorkingHistory:
     stored = json.loads(threads.history(transaction, thread) or "{}")
-    return WorkingHistory(**{name: list(map(tuple, rows)) for name, rows in stored.items()})
+    stamp, watched = stored.pop("quotes", (0, ()))
+    found = WorkingHistory(**{name: list(map(tuple, rows)) for name, rows in stored.items()})
+    # A summary may quote another scope's facts, and a removal there does not come here.
+    removed = removals.since(transaction.connection, stamp) if watched else ()
+    is_stale = any(one == removals.EXPIRED or one.hex() in watched for _, one in removed)
+    return WorkingHistory(unfinished=found.unfinished) if is_stale else found
 
 
 def save(transaction: Transaction, thread: int, history: WorkingHistory) -> None:
@@ -76,6 +81,15 @@ def save(transaction: Transaction, thread: int, history: WorkingHistory) -> None
     ]
     history = replace(history, inserted=inserted)
     filled = {name: rows for name, rows in asdict(history).items() if rows}
+    others = [
+        one.key.labels
+        for one in transaction.visible()
+        if one.key != transaction.key and one.state.last_serial
+    ]
+    if inserted and others:
+        wholes = (removals.whole_scope(one) for labels in others for one in paths.lineage(labels))
+        watched = [one.hex() for one in (*map(removals.anything_in, others), *wholes)]
+        filled["quotes"] = removals.clock(transaction.connection), watched
     threads.save(transaction, thread, history=json.dumps(filled) if filled else None)
 
 

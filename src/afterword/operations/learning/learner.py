@@ -23,7 +23,7 @@ from afterword.operations.learning.reconciling import Decision, Reconciler
 from afterword.records import FactVersion, Learning
 from afterword.storage.addresses import neighbour
 from afterword.storage.rows import MessageRow
-from afterword.storage.tables import facts, threads
+from afterword.storage.tables import facts, statements, threads
 from afterword.storage.transaction import Transaction
 
 JOB = "learn"
@@ -143,7 +143,8 @@ def _commit(
     now = threads.by_serials(transaction, [row.serial for row in batch.read])
     if identity(threads.not_withheld(transaction, now)) != identity(batch.read):
         raise _StaleBatchError
-    threads.mark_learned(transaction, [row.serial for row in batch.rows])
+    threads.mark_learned(transaction, serials := [row.serial for row in batch.rows])
+    statements.mark_learned(transaction, serials)
     changes = []
     for serial in carry_out(transaction, decisions, by, refused, review=batch.policy.review):
         (row,) = facts.by_serials(transaction, [serial])

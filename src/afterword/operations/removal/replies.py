@@ -5,7 +5,7 @@ it says, and stays in its thread for a person to read, forget or release.
 """
 
 import json
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from itertools import takewhile
 
 from afterword.base import message_formats
@@ -16,7 +16,7 @@ from afterword.operations import withholding
 from afterword.records import Reference, Source
 from afterword.storage import addresses
 from afterword.storage.rows import MessageRow
-from afterword.storage.tables import threads
+from afterword.storage.tables import threads, withheld
 from afterword.storage.transaction import Transaction
 
 
@@ -32,6 +32,17 @@ def following(transaction: Transaction, gone: Set[int]) -> Iterator[MessageRow]:
 def leading(rows: Iterable[MessageRow]) -> Iterator[MessageRow]:
     """Yield the replies that come before the next message of the user's."""
     return takewhile(_is_reply, rows)
+
+
+def to_withheld(transaction: Transaction, new: Sequence[MessageRow]) -> list[MessageRow]:
+    """Return those of a thread's new messages that answer a user's message which is withheld."""
+    answers, marked = list(leading(new)), withheld.marked(transaction)
+    first = addresses.thread_serials(new[0].thread)[0]
+    if not (answers and any(first <= one < new[0].serial for one, _ in marked)):
+        return []
+    earlier = threads.backwards_from(transaction, new[0].serial)
+    asked = next((row.serial for row in earlier if not _is_reply(row)), 0)
+    return answers if addresses.is_within(asked, marked) else []
 
 
 def repeating(transaction: Transaction, remaining: Iterable[Reference]) -> list[MessageRow]:

@@ -13,6 +13,7 @@ from afterword.server.inspector import (
     removal,
     signing_in,
     threads,
+    withheld,
 )
 
 ROUTERS = tuple(
@@ -25,6 +26,7 @@ ROUTERS = tuple(
         prompt,
         facts,
         threads,
+        withheld,
         episodes,
         instructions,
         jobs,

@@ -22,7 +22,8 @@ def profile(request: Request, scope: Reading, browse: Browse) -> Response:
         scope.profile(),
         lambda one: (one.text, one.topic, one.speaker),
         {
-            "core": lambda one: one.core,
+            "always sent": lambda one: one.always_sent,
+            "sensitive": lambda one: one.sensitive,
             "facts": lambda one: one.kind == "fact",
             "statements": lambda one: one.kind == "statement",
         },

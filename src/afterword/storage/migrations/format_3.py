@@ -8,7 +8,19 @@ import re
 import secrets
 from typing import Any
 
-from sqlalchemy import BigInteger, Column, Connection, MetaData, Text, text
+from sqlalchemy import (
+    BigInteger,
+    Boolean,
+    Column,
+    Connection,
+    Index,
+    Integer,
+    LargeBinary,
+    MetaData,
+    SmallInteger,
+    Text,
+    text,
+)
 
 from afterword.base import message_formats
 from afterword.storage.columns import AnyText
@@ -25,6 +37,31 @@ scoped_table(
     required("last", BigInteger),
     clustered=True,
 )
+
+# It takes the place of format 2's table. Its rows are derived, and are found again by a rebuild.
+_statements = scoped_table(
+    MetaData(),
+    "statements",
+    ["item", "start"],
+    required("item", BigInteger),
+    required("start", Integer),
+    required("id", Text),
+    required("at", BigInteger),
+    Column("speaker", Text),
+    required("learned", Boolean),
+    Column("grade", SmallInteger),
+    required("topic", Text),
+    required("setting", Text),
+    required("confidence", SmallInteger),
+    required("chances", LargeBinary),
+    required("part_start", SmallInteger),
+    required("part_stop", SmallInteger),
+    Column("valid_from", BigInteger),
+    Column("valid_until", BigInteger),
+    Column("vector", LargeBinary),
+    required("text", Text),
+)
+Index("statements_by_grade", *_statements.c["tenant", "scope", "grade", "item"])
 
 _COLUMNS: list[tuple[str, Column[Any]]] = [
     ("scopes", Column("withholdings", BigInteger, nullable=False, server_default="0")),
@@ -66,6 +103,8 @@ def upgrade(connection: Connection) -> None:
     connection.exec_driver_sql("CREATE INDEX items_by_writer ON items (writer)")
     connection.exec_driver_sql("DROP TABLE beginning_sources")
     backfill(connection)
+    connection.exec_driver_sql("DROP TABLE statements")
+    _statements.create(connection)
     _guard_the_encoder(connection)
 
 
@@ -90,8 +129,7 @@ def backfill(connection: Connection) -> None:
         connection.execute(text(f"UPDATE {table} SET writers = :first"), first)
     _remove_what_format_1_missed(connection)
     _blank_copied_results(connection)
-    # This derives what format 1's writes left out. The statements are found again in any case,
-    # since format 2 took "improve" for the start of a role-play, and found none after it.
+    # This derives what format 1's writes left out, and has the statements found again.
     format_2.backfill(connection)
     _describe_the_encoder(connection)
     # The threads of transcripts were not marked. They have a UUID for a name, in a project's scope.

@@ -121,8 +121,9 @@ def linked(transaction: Transaction) -> list[FactRow]:
     return every(FactRow, transaction.run(found))
 
 
-def newest(transaction: Transaction, most: int) -> list[FactRow]:
-    return every(FactRow, transaction.run(_FACTS.order_by(facts.c.serial).limit(most)))
+def newest(transaction: Transaction, most: int, *, active_first: bool = False) -> list[FactRow]:
+    order = [facts.c.state != "active"] * active_first
+    return every(FactRow, transaction.run(_FACTS.order_by(*order, facts.c.serial).limit(most)))
 
 
 def with_metadata(transaction: Transaction, fragment: str, most: int) -> list[FactRow]:

@@ -90,3 +90,7 @@ def of_living(transaction: Transaction) -> Iterator[bytes]:
     in_thread = and_(own(threads), threads.c.number == messages.c.thread)
     spoken = select(messages.c.id, threads.c.name).join_from(messages, threads, in_thread)
     yield from (marker(*row) for row in transaction.run(spoken.where(own(messages))))
+
+
+def has_any(transaction: Transaction) -> bool:
+    return transaction.run(_ALL.limit(1)).first() is not None

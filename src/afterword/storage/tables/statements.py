@@ -1,8 +1,8 @@
-"""The rows of statements."""
+"""The rows of statements, and those that say how each of the user's messages was read."""
 
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import and_, bindparam, case, delete, false, tuple_, update
+from sqlalchemy import bindparam, case, delete, update
 
 from afterword.storage.columns import among
 from afterword.storage.prepared import Prepared
@@ -10,67 +10,89 @@ from afterword.storage.rows import StatementRow, every, first, select_for
 from afterword.storage.schema import statements
 from afterword.storage.transaction import Transaction, own
 
+# The `start` of the row for a message as a whole, and its `grade` before it is read.
+WHOLE, UNREAD = -1, 0
+
 _ALL = select_for(StatementRow, statements).where(own(statements))
+_SENTENCES, _WHOLES = (
+    _ALL.where(one) for one in (statements.c.start > WHOLE, statements.c.start == WHOLE)
+)
 _NEWEST_FIRST = (statements.c.serial.desc(), statements.c.start.desc())
-_ONE = and_(
-    own(statements),
-    statements.c.serial == bindparam("message"),
-    statements.c.start == bindparam("place"),
+_WAITING = Prepared(
+    _ALL.where(statements.c.grade < bindparam("grade"))
+    .order_by(statements.c.grade, statements.c.serial.desc())
+    .limit(bindparam("most"))
 )
-_WAITING = _ALL.where(statements.c.encoded == false()).order_by(*_NEWEST_FIRST)
-_FIRST_WAITING = Prepared(_WAITING.limit(bindparam("most")))
-_REMOVE = delete(statements).where(
-    own(statements), statements.c.serial.between(bindparam("first"), bindparam("last"))
+_BETWEEN = statements.c.serial.between(bindparam("first"), bindparam("last"))
+_LATEST = Prepared(
+    _WHOLES.where(_BETWEEN).order_by(statements.c.serial.desc()).limit(bindparam("most"))
 )
+_OF_MESSAGES = Prepared(_WHOLES.where(among(statements.c.serial, "serials")))
+_REMOVE = delete(statements).where(own(statements), _BETWEEN)
 
 
 def add(transaction: Transaction, rows: Sequence[StatementRow]) -> None:
     transaction.insert(statements, [row._asdict() for row in rows])
-    transaction.has_queued_statements |= not all(row.encoded for row in rows)
-    transaction.state.statement_writes += len(rows)
-
-
-def change(transaction: Transaction, rows: Sequence[StatementRow]) -> None:
-    changes = [{"message": row.serial, "place": row.start, **row._asdict()} for row in rows]
-    transaction.run_each(update(statements).where(_ONE), changes)
-    transaction.state.statement_writes += len(rows)
-
-
-def remove(transaction: Transaction, rows: Sequence[StatementRow]) -> None:
-    keys = [{"message": row.serial, "place": row.start} for row in rows]
-    transaction.run_each(delete(statements).where(_ONE), keys)
-    transaction.state.statement_writes += len(rows)
+    transaction.has_unread |= any(row.grade == UNREAD for row in rows)
+    transaction.state.statement_writes += sum(row.start > WHOLE for row in rows)
 
 
 def remove_between(transaction: Transaction, first_serial: int, last_serial: int) -> None:
-    """Delete the statements of these messages."""
-    transaction.state.statement_writes += transaction.run(
-        _REMOVE, first=first_serial, last=last_serial
-    ).rowcount
+    """Delete the rows of these messages."""
+    removed = transaction.run(_REMOVE, first=first_serial, last=last_serial)
+    transaction.state.statement_writes += removed.rowcount
+
+
+def replace(
+    transaction: Transaction, old: Sequence[StatementRow], new: Sequence[StatementRow]
+) -> None:
+    """Put a new reading in place of the rows `old`, which are for whole messages."""
+    transaction.run_each(_REMOVE, [{"first": row.serial, "last": row.serial} for row in old])
+    transaction.state.statement_writes += any(row.grade != UNREAD for row in old)
+    add(transaction, new)
+
+
+def set_aside(transaction: Transaction, rows: Sequence[StatementRow], setting: str) -> None:
+    """Delete these statements, and give their messages a setting."""
+    for row in rows:
+        of_message = own(statements), statements.c.serial == row.serial
+        transaction.run(delete(statements).where(*of_message, statements.c.start == row.start))
+        transaction.run(update(statements).where(*of_message).values(setting=setting))
+    transaction.state.statement_writes += len(rows)
+
+
+def mark_learned(transaction: Transaction, serials: Iterable[int]) -> None:
+    marking = update(statements).where(own(statements), among(statements.c.serial, serials))
+    transaction.state.statement_writes += transaction.run(marking.values(learned=True)).rowcount
 
 
 def of_messages(transaction: Transaction, serials: Iterable[int]) -> list[StatementRow]:
-    return every(StatementRow, transaction.run(_ALL.where(among(statements.c.serial, serials))))
+    found = _SENTENCES.where(among(statements.c.serial, serials))
+    return every(StatementRow, transaction.run(found))
+
+
+def wholes(transaction: Transaction, serials: Iterable[int]) -> dict[int, StatementRow]:
+    """Return the row of each of these messages that is the user's and is not withheld."""
+    rows = every(StatementRow, transaction.run(_OF_MESSAGES, serials=serials))
+    return {row.serial: row for row in rows}
+
+
+def latest_wholes(transaction: Transaction, first: int, last: int, most: int) -> list[StatementRow]:
+    """Return the last rows for whole messages between two serials, oldest first."""
+    return every(StatementRow, transaction.run(_LATEST, first=first, last=last, most=most))[::-1]
 
 
 def by_id(transaction: Transaction, id: str) -> StatementRow | None:
-    return first(StatementRow, transaction.run(_ALL.where(statements.c.id == id)))
-
-
-def on_topic(transaction: Transaction, topic: str) -> list[StatementRow]:
-    return every(StatementRow, transaction.run(_ALL.where(statements.c.topic == topic)))
+    return first(StatementRow, transaction.run(_SENTENCES.where(statements.c.id == id)))
 
 
 def surest(transaction: Transaction, first_topics: Sequence[str], most: int) -> list[StatementRow]:
     """The surest statements. Those on `first_topics` count as if they were surer by half."""
     bonus = case((statements.c.topic.in_(first_topics), 50), else_=0)
-    found = _ALL.order_by((statements.c.confidence + bonus).desc(), *_NEWEST_FIRST)
+    found = _SENTENCES.order_by((statements.c.confidence + bonus).desc(), *_NEWEST_FIRST)
     return every(StatementRow, transaction.run(found.limit(most)))
 
 
-def waiting(transaction: Transaction, after: StatementRow | None, most: int) -> list[StatementRow]:
-    """The statements that are not encoded, newest first. `after` ended the page before."""
-    if after is None:
-        return every(StatementRow, transaction.run(_FIRST_WAITING, most=most))
-    found = _WAITING.where(tuple_(*statements.c["serial", "start"]) < (after.serial, after.start))
-    return every(StatementRow, transaction.run(found.limit(most)))
+def waiting(transaction: Transaction, grade: int, most: int) -> list[StatementRow]:
+    """Return the rows of messages that have a lower grade: the lowest, and then the newest."""
+    return every(StatementRow, transaction.run(_WAITING, grade=grade, most=most))

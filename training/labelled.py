@@ -3,15 +3,11 @@
 import re
 import sys
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-KINDS = "chat impersonal task past me last first several course mentions overview forget".split()
-STANCES = "own order decision once pasted played supposed joking other said forget".split()
-FLAGS = "private passing change retract".split()
-SIDES = """name age home dwelling work study skills partner children pets people allergy diet medical
-body money belief legal transport devices food media hobby travel style routine""".split()
+from afterword.reader.labels import FLAGS, KINDS, SIDES, STANCES
 
 _MARK = re.compile(r"\[\[([a-z ]+)\|(.*?)\]\](?!\])", re.S)
 _SUBJECT = re.compile(r"\{\{(.*?)\}\}", re.S)
@@ -49,7 +45,11 @@ def _message(role: str, header: str, body: str) -> Message:
     labels = _checked(header, KINDS, ["follows", *SIDES])
     text, marks, subject = "", [], []
     pieces = _MARK.split(body.strip())
-    for named, piece in zip([None, *(one for at in pieces[1::3] for one in (at, None))], [pieces[0], *(one for pair in zip(pieces[2::3], pieces[3::3], strict=True) for one in pair)], strict=True):
+    # The pieces are plain text, a mark's labels, that mark's text, and so on.
+    for at, piece in enumerate(pieces):
+        if at % 3 == 1:
+            continue
+        named = pieces[at - 1] if at % 3 else ""
         start = len(text)
         parts = _SUBJECT.split(piece) if labels[0] in ("course", "mentions", "forget") else [piece]
         for place, part in enumerate(parts):
@@ -64,7 +64,7 @@ def _message(role: str, header: str, body: str) -> Message:
     return Message(role, text, labels, tuple(marks), tuple(subject))
 
 
-def _checked(named: str, first: list[str], others: list[str]) -> tuple[str, ...]:
+def _checked(named: str, first: Sequence[str], others: Sequence[str]) -> tuple[str, ...]:
     labels = tuple(named.split())
     if not labels or labels[0] not in first or not set(labels[1:]) <= set(others):
         raise ValueError(f"unknown labels in “{named.strip()}”")

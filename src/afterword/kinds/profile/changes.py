@@ -1,0 +1,194 @@
+"""Finds the user's later word on the same person, place, thing or one-valued topic.
+
+A prompt needs no verdict on which of two lines holds: it sends both, and the model settles it.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+import numpy as np
+
+from afterword.kinds.profile import indexing, overlap
+from afterword.kinds.profile.entry import CHANGE, LISTED, Entry
+from afterword.kinds.profile.topics import FEW_VALUED, LIMITS, ONE_VALUED
+from afterword.models.encoder import Floats, unit_length
+from afterword.reader.labels import Side
+
+# A word that more entries than this share, or this part of all, names no one thing.
+_COMMON, _COMMON_SHARE = 6, 0.05
+# Cosines: for a remark that shares a word, for news that shares none, and for any other remark.
+_RELATED, _SAME_THING, _SAME_WORDS = 0.45, 0.55, 0.7
+_LIKELY, _SURE_MOVE, _MOST_LATER, _NEXT_TURNS = 0.4, 0.85, 3, 4
+
+
+@dataclass(frozen=True, slots=True)
+class Remark:
+    """Something that was said: an entry, or any message."""
+
+    at: datetime
+    message: int
+    speaker: str | None
+    sides: frozenset[Side]
+    terms: frozenset[int]
+    names: frozenset[int]
+    vector: bytes | None = None
+
+
+def remark_of(entry: Entry) -> Remark:
+    return Remark(
+        entry.at,
+        entry.message or 0,
+        entry.speaker,
+        entry.sides,
+        entry.terms,
+        entry.names,
+        entry.vector,
+    )
+
+
+class Changes:
+    def __init__(self, entries: Sequence[Entry]) -> None:
+        self._entries = entries
+        self._facts = {one.id: one for one in entries if one.fact}
+        self._by_key: dict[Side | int, list[Entry]] = defaultdict(list)
+        self._retractions = {one for one in entries if one.chances.get("retract", 0) >= CHANGE}
+        # An organisation's facts tell of no change in a person's life.
+        own = [one for one in entries if not one.is_shared]
+        for one in own:
+            for key in (*one.sides, *one.terms):
+                self._by_key[key].append(one)
+        self._found: dict[tuple[Remark, bool], list[Entry]] = {}
+        self._common = max(_COMMON, _COMMON_SHARE * len(own))
+
+    def later(self, said: Remark, *, only_news: bool = False) -> list[Entry]:
+        """Return the latest words that may outdate a remark, and those that outdate them."""
+        found = list(self._later(said, only_news))
+        unread = list(found)
+        while unread:
+            new = [one for one in self._later(remark_of(unread.pop()), True) if one not in found]
+            found, unread = found + new, unread + new
+        return found
+
+    def after(self, entry: Entry, *, only_news: bool = False) -> list[Entry]:
+        newer = self._facts.get((entry.fact and entry.fact.perhaps_replaced_by) or "")
+        found = [] if entry.is_shared else self.later(remark_of(entry), only_news=only_news)
+        if all(overlap.repeats(one.claim, entry.claim) and not one.is_change for one in found):
+            found = []
+        return list(dict.fromkeys([*filter(None, [newer]), *found]))
+
+    def successor(self, entry: Entry) -> Entry | None:
+        """Return the entry that surely leaves nothing of this one standing."""
+        if entry.fact or not entry.sides:
+            return None
+        said = remark_of(entry)
+        for one in self._later(said, True):
+            is_news = max(one.chances.get(flag, 0) for flag in ("change", "retract")) >= LISTED
+            if not (is_news and one.is_listed and entry.sides <= one.sides):
+                continue
+            is_alike = self._shared(said, one) and _cosine(said, one) >= _SAME_WORDS
+            is_named = entry.names <= one.terms and bool(entry.names or is_alike)
+            # One more allergy is a change too, and ends no other.
+            if is_named and (one in self._retractions or entry.sides.isdisjoint(LIMITS)):
+                return one
+            # A new job may be a second one, and news from work is mostly no new job.
+            if entry.sides == {"home"} and min(one.confidence, one.chances["home"]) >= _SURE_MOVE:
+                return one
+        return None
+
+    def latest(self, entry: Entry) -> Entry:
+        """Return what holds in an entry's place now, which is mostly the entry itself."""
+        while successor := self.successor(entry):
+            entry = successor
+        return entry
+
+    def history(self, entry: Entry) -> list[Entry]:
+        """Return the listed entries that this one outdated, the newest first."""
+        found = list(self._outdated.get(entry, ()))
+        for one in found:
+            found += self._outdated.get(one, ())
+        return sorted(found, key=_order, reverse=True)
+
+    @cached_property
+    def _outdated(self) -> dict[Entry, list[Entry]]:
+        found = defaultdict(list)
+        for one in self._entries:
+            if one.is_listed and (successor := self.successor(one)):
+                found[successor].append(one)
+        return found
+
+    def _later(self, said: Remark, only_news: bool) -> list[Entry]:
+        """Return the latest word on each thing that a remark speaks of, the closest ties first."""
+        if (known := self._found.get((said, only_news))) is not None:
+            return known
+        rare = [one for one in said.terms if len(self._by_key.get(one, ())) <= self._common]
+        near = {one for key in (*said.sides, *rare) for one in self._by_key.get(key, ())}
+        later = [
+            one
+            for one in near.union(self._retractions)
+            if _order(one) > (said.at, said.message)
+            and (not said.message or one.message != said.message)
+            and (one.speaker == said.speaker or one.fact or not said.speaker)
+            and (one.is_change or not only_news or self._is_about_the_same(said, one))
+        ]
+        # A later remark in passing must not hide the news before it, so each has its own place.
+        latest: dict[tuple[object, bool], tuple[float, Entry]] = {}
+        for one in sorted(later, key=lambda one: (_order(one), one.confidence)):
+            for thing, closeness in self._ties(said, one):
+                latest[thing, one.is_change] = closeness + one.is_change / 4, one
+        ranked = sorted(latest.values(), key=lambda one: (one[0], _order(one[1])), reverse=True)
+        found = self._found[said, only_news] = list(dict.fromkeys(one for _, one in ranked))[
+            :_MOST_LATER
+        ]
+        return found
+
+    def _ties(self, said: Remark, later: Entry) -> Iterator[tuple[object, float]]:
+        """Yield each thing that both speak of, and how surely it is the same one."""
+        sides, terms = said.sides & later.sides, self._shared(said, later)
+        is_retraction, is_own = later in self._retractions, later.topic != indexing.OTHER
+        yield from ((one, 4) for one in terms & (said.names | later.names))
+        if not (later.is_change or later.confidence >= _LIKELY):
+            return
+        # Two remarks may be worded alike, and name different things.
+        is_apart = bool(said.names and later.names) and said.names.isdisjoint(later.terms)
+        cosine = _cosine(said, later) if (terms or sides) and not is_apart else 0
+        closeness = 1 + cosine + min(len(terms), 3) / 4
+        if cosine >= (_SAME_THING if later.is_change else _SAME_WORDS):
+            yield "thing", closeness
+        if terms and (
+            cosine >= _RELATED
+            or (later.is_change and not is_apart and bool(sides or is_retraction))
+        ):
+            yield from ((one, closeness) for one in terms)
+        if later.is_change and is_own:
+            yield from ((one, 3) for one in sides.intersection(FEW_VALUED))
+        elif is_own and later.is_listed and later.names - said.terms:
+            yield from ((one, 2) for one in sides.intersection(ONE_VALUED))
+        # "Sorry, I meant Tuesday" is about what was just said.
+        if is_retraction and 0 < (later.message or 0) - said.message <= _NEXT_TURNS:
+            yield "turn", 3
+
+    def _is_about_the_same(self, said: Remark, later: Entry) -> bool:
+        """Whether both name one thing on one side of life, so that it may be news unawares."""
+        return bool(said.sides & later.sides and said.names & self._shared(said, later))
+
+    def _shared(self, said: Remark, later: Entry) -> frozenset[int]:
+        shared = said.terms & later.terms
+        return frozenset(one for one in shared if len(self._by_key.get(one, ())) <= self._common)
+
+
+def _order(entry: Entry) -> tuple[datetime, int]:
+    return entry.at, entry.message or 0
+
+
+def _cosine(said: Remark, later: Entry) -> float:
+    if not (said.vector and later.vector) or len(said.vector) != len(later.vector):
+        return 0
+    first, second = map(_floats, (said.vector, later.vector))
+    return float(first @ second)
+
+
+def _floats(vector: bytes) -> Floats:
+    return unit_length(np.frombuffer(vector, np.int8))

@@ -1,0 +1,169 @@
+"""One statement or fact, with what the reader made of it."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import cast, get_args
+
+from afterword.base.language.claims import content
+from afterword.kinds.facts.remembering import CORE
+from afterword.kinds.profile import indexing, overlap, topics
+from afterword.kinds.profile.overlap import Claim
+from afterword.kinds.profile.topics import CORE_TOPICS, LIMITS, Chances
+from afterword.reader.labels import NOTE, SIDES, Side
+from afterword.reader.reading import Reader
+from afterword.records import Fact, Topic
+from afterword.storage.rows import StatementRow
+
+# A statement is listed from the first chance. An order needs the second, of being just that.
+LISTED, _SURE_ORDER = 0.65, 0.55
+# The chances from which something counts as being on a side, as private, and as a change.
+ON_SIDE, PRIVATE, CHANGE = 0.45, 0.35, 0.3
+# A passing state with no stated end, such as "I'm job hunting", is dropped after this long.
+_LONGEST_SITUATION = timedelta(days=90)
+_CAPITALISED = re.compile(r"(?<=[\w,] )[A-ZÀ-Þ][\w-]+")
+
+
+@dataclass(frozen=True, eq=False)
+class Entry:
+    id: str
+    text: str
+    # The words of the text that tell it.
+    part: str
+    at: datetime
+    topic: str
+    confidence: float
+    chances: Chances
+    vector: bytes | None
+    valid_from: datetime | None
+    valid_until: datetime | None
+    # The message that a statement stands in, or that a fact of the reader's own scope came from.
+    message: int | None
+    speaker: str | None = None
+    # Where a statement begins in its message's text, and what else that message holds.
+    start: int = 0
+    setting: str = ""
+    fact: Fact | None = None
+    is_marked: bool = False
+    # Whether it is another scope's fact, such as an organisation's.
+    is_shared: bool = False
+
+    def has_ended(self, moment: datetime) -> bool:
+        is_passing = self.topic == "situation" and not self.valid_until
+        end = self.at + _LONGEST_SITUATION if is_passing else self.valid_until
+        return end is not None and end <= moment
+
+    @cached_property
+    def sides(self) -> frozenset[Side]:
+        return sides_of(self.chances)
+
+    @cached_property
+    def terms(self) -> frozenset[int]:
+        return frozenset(content(self.text))
+
+    @cached_property
+    def names(self) -> frozenset[int]:
+        return names_in(self.text)
+
+    @cached_property
+    def claim(self) -> Claim:
+        return overlap.claim_of(self.part)
+
+    @cached_property
+    def is_private(self) -> bool:
+        """Other people's details count, whatever they are."""
+        return self.chances.get("private", 0) >= PRIVATE or self.topic == indexing.OTHER
+
+    @cached_property
+    def is_change(self) -> bool:
+        return max(self.chances.get("change", 0), self.chances.get("retract", 0)) >= CHANGE
+
+    @property
+    def is_limit(self) -> bool:
+        return not self.sides.isdisjoint(LIMITS) and self.topic != indexing.OTHER
+
+    @property
+    def must_be_heard(self) -> bool:
+        """Whether it does harm to miss it."""
+        return self.is_change or (self.is_limit and self.confidence >= 0.5)
+
+    @cached_property
+    def is_always_sent(self) -> bool:
+        is_order = self.topic == "order" and self.confidence >= _SURE_ORDER
+        has_subject = any(self.chances.get(one, 0) >= 0.5 for one in SIDES if one != "name")
+        return self.is_marked or (is_order and not (has_subject or self.is_shared))
+
+    @property
+    def is_core(self) -> bool:
+        return self.is_marked or self.topic in CORE_TOPICS
+
+    @property
+    def is_listed(self) -> bool:
+        """Whether it is sure enough, and enough about the user, to stand in their profile."""
+        if self.fact:
+            return not self.is_shared
+        least = _SURE_ORDER if self.topic == "order" else 0.5 if self.is_limit else LISTED
+        return self.topic in get_args(Topic) and self.confidence >= least
+
+    @property
+    def public_topic(self) -> Topic:
+        return cast(Topic, self.topic) if self.topic in get_args(Topic) else "background"
+
+
+def sides_of(chances: Chances) -> frozenset[Side]:
+    """Return the likely sides, or else the likeliest."""
+    least = min(ON_SIDE, max(ON_SIDE / 2, *(chances.get(one, 0) for one in SIDES)))
+    return frozenset(one for one in SIDES if chances.get(one, 0) >= least)
+
+
+def names_in(text: str) -> frozenset[int]:
+    return frozenset(content(" ".join(_CAPITALISED.findall(text))))
+
+
+def of_statement(row: StatementRow) -> Entry:
+    return Entry(
+        row.id,
+        row.text,
+        row.part,
+        row.at,
+        row.topic,
+        row.confidence / 100,
+        topics.unpacked(row.chances),
+        row.vector,
+        row.valid_from,
+        row.valid_until,
+        row.serial,
+        row.speaker,
+        row.start,
+        row.setting,
+    )
+
+
+def of_fact(
+    fact: Fact, reader: Reader, vector: bytes | None, message: int | None, *, is_shared: bool
+) -> Entry:
+    """A fact is known to be worth keeping. Its confidence is that it tells of a person."""
+    said = reader.read(fact.text[:400], [NOTE]).sentences
+    topic, confidence = max(map(indexing.verdict, said), key=lambda one: one[1], default=("", 0))
+    chances = dict(indexing.overall(said))
+    if side := topics.side_of_key(fact.key or ""):
+        chances[side], topic, confidence = 1, topics.topic_of({side: 1}), 1
+    if confidence < 0.5 or (topic == "situation" and not fact.valid_until):
+        topic = "background"
+    return Entry(
+        fact.id,
+        fact.text,
+        fact.text,
+        fact.last_said_at,
+        topic,
+        confidence if is_shared or topic == "order" else 1,
+        topics.unpacked(topics.packed(chances)),
+        vector,
+        fact.valid_from,
+        fact.valid_until,
+        message,
+        fact=fact,
+        is_marked=CORE.items() <= fact.metadata.items() or fact.pinned,
+        is_shared=is_shared,
+    )

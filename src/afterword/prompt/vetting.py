@@ -1,0 +1,308 @@
+"""Decides whether a memory may go into a prompt, and what must come with it.
+
+A sensitive line goes only with a request that it bears on. Any line goes with the user's later word
+on the same thing and with the setting in which it was said, or it stays out.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from itertools import filterfalse, islice
+
+from afterword.base.language import sentences
+from afterword.base.language.claims import content
+from afterword.core import ScopeHandle
+from afterword.kinds.profile import choosing, indexing, topics
+from afterword.kinds.profile.changes import Remark
+from afterword.kinds.profile.entry import PRIVATE, Entry, names_in, sides_of
+from afterword.kinds.profile.topics import Chances
+from afterword.kinds.threads.quoting import BLANK
+from afterword.operations.profile import Known
+from afterword.prompt.candidates import Candidate, Situation
+from afterword.prompt.limits import BARS
+from afterword.prompt.lines import Line, Section, quoting
+from afterword.prompt.understand import Understanding
+from afterword.recall import hits
+from afterword.recall.hits import Ranked
+from afterword.recall.said import Messages, Said
+from afterword.records import Hit
+from afterword.storage import addresses
+from afterword.storage.rows import StatementRow
+from afterword.storage.tables import statements, withheld
+
+# A private line needs this chance of being on a side that the request bears on, or this nearness.
+_BEARS, _NAMED = 0.2, 0.45
+# A message up to the first length is shown whole around its statement, and up to the second when it
+# is recalled. A reply up to the third says nothing by itself.
+_SHORT, _WHOLE, _BARE = 200, 300, 24
+# A statement that is less sure than this is shown with the opening of its message.
+_SURE, _OPENING, _TERSE = 0.8, 100, 70
+# What has scrolled out of the thread is sent if it is among this many best hits.
+_OF_OWN_THREAD = 2
+# For a question about the past, this many best hits may be sent whole, however long they are.
+_SENT_WHOLE, _SHARE_OF_BEST = 3, 0.45
+_PAGE, _LONGEST_EXCHANGE = 30, 400
+_SETTINGS = {"played": "in a role-play", "pasted": "with pasted text"}
+_CALL = re.compile(r"[\w-]+\(\{")
+
+
+def is_speech(hit: Hit) -> bool:
+    """Whether a hit is a note or was said. Tool calls and their output are soon out of date."""
+    is_call = hit.role == "assistant" and _CALL.match(hit.text)
+    return not is_call and hit.role not in ("tool", "system") and hit.text not in ("", BLANK)
+
+
+class Vetting:
+    """Serves one request. If it `is_listing`, each statement is shown as its bare sentence."""
+
+    def __init__(
+        self,
+        scope: ScopeHandle,
+        known: Known,
+        message: Understanding,
+        where: Situation,
+        near: Mapping[Entry, float],
+        *,
+        is_listing: bool = False,
+    ) -> None:
+        self._scope, self._known, self._message, self._where = scope, known, message, where
+        self._near, self._is_listing = near, is_listing
+        self._is_past = message.kind == "about the past"
+        self._is_by_time = False
+        self._said: dict[int, Said] = {}
+        # For each message, the row of the user's message that opened its exchange.
+        self._asked: dict[int, StatementRow] = {}
+        self._withheld: Sequence[addresses.Stretch] = ()
+        self._facts = {one.id: one for one in known.holding if one.fact}
+
+    def entries(
+        self,
+        chosen: Iterable[Entry],
+        why: str,
+        section: Section = "profile",
+        *,
+        do_bear: bool = False,
+    ) -> Iterator[Candidate]:
+        """Yield what may be sent of some entries, which may be known to bear on the request."""
+        changes, remaining = self._known.changes, iter(chosen)
+        while page := list(islice(remaining, _PAGE)):
+            # Only a question about the past wants a line of which nothing holds any more.
+            current = [one if self._is_past else changes.latest(one) for one in page]
+            later = {
+                one: changes.after(one, only_news=self._is_past or self._is_listing)
+                for one in current
+                if (do_bear or self._may_send(one))
+                and (len(one.text) <= choosing.LONGEST_LINE or one.is_marked)
+            }
+            self._load(one.message for entry, after in later.items() for one in (entry, *after))
+            for entry, after in later.items():
+                needs = self._corrections(
+                    after, section, is_warned=entry.is_limit or entry.is_marked
+                )
+                if needs is not None and (lines := self._lines_of(entry, why, section)):
+                    yield Candidate(lines[0], needs=(*lines[1:], *needs), entry=entry)
+
+    def worth_sending(self, ranked: Sequence[Ranked], *, is_by_time: bool) -> list[Ranked]:
+        """Keep the hits that match well enough. Those that were asked for by their time all do."""
+        self._is_by_time = is_by_time and self._message.kind in ("about the past", "coding request")
+        kept: list[Ranked] = []
+        best = max((one.hit.score for one in ranked), default=0)
+        for place, one in enumerate(ranked):
+            is_partner = (
+                one.hit.explanation is None and bool(kept) and kept[-1] is ranked[place - 1]
+            )
+            # The other half of an exchange has no score, and stands or falls with the first.
+            judged = ranked[place - 1] if is_partner else one
+            is_worth = self._is_by_time or hits.match(judged) >= self._bar(judged.hit) + is_partner
+            if self._is_past:
+                # An answer may have few of the question's words, and score by what is around it.
+                is_worth |= is_partner or not place or one.hit.score >= _SHARE_OF_BEST * best
+            is_worth |= self._is_own(one.serial) and (is_partner or place < _OF_OWN_THREAD)
+            if is_worth and one.hit.role != "system" and (self._is_past or is_speech(one.hit)):
+                kept.append(one)
+        return kept
+
+    def recalled(
+        self, ranked: Sequence[Ranked], other_halves: Mapping[int, Sequence[Ranked]]
+    ) -> Iterator[Candidate]:
+        halves = [half for some in other_halves.values() for half in some]
+        self._load(one.serial for one in (*ranked, *halves) if one.hit.kind == "message")
+        for place, one in enumerate(ranked, 1):
+            why = f"Result {place} of the search"
+            # The first few are what a question about the past asks for, however it is worded.
+            is_named = self._is_by_time or hits.match(one) >= BARS[self._message.kind].private
+            is_named |= (self._is_past and place <= 2) or self._is_own(one.serial)
+            if one.hit.kind == "fact":
+                yield from self._fact(one.hit, why, is_named=is_named)
+            elif (needs := self._with_message(one, is_named=is_named)) is not None:
+                for half in filterfalse(self._may_echo, other_halves.get(one.serial, ())):
+                    needs.append(
+                        self._line(half, "The other half of a question and its answer", half.best)
+                    )
+                whole, shorter = self._line(one, why), self._line(one, why, one.best)
+                if len(whole.words) > _WHOLE and not (self._is_past and place <= _SENT_WHOLE):
+                    whole = shorter
+                yield Candidate(whole, shorter if shorter.source.span else None, tuple(needs))
+
+    def is_open(self, serials: Sequence[int]) -> bool:
+        """Whether these messages may be brought up with no reason: none is private or outdated."""
+        with self._scope.reading() as transaction:
+            rows = statements.wholes(transaction, serials).values()
+        return not any(row.setting or self._is_private(row) for row in rows)
+
+    def _is_own(self, serial: int) -> bool:
+        """Whether a message is in the thread that asks, where nothing that was said is a secret."""
+        return serial > 0 and addresses.thread_of(serial) == self._where.thread
+
+    def _may_echo(self, one: Ranked) -> bool:
+        """A thread's model still sees what was withheld there, and may have repeated it since."""
+        start = addresses.thread_serials(addresses.thread_of(one.serial))[0]
+        is_after = any(start <= first < one.serial for first, _ in self._withheld)
+        return is_after and one.hit.role != "user" and not self._is_own(one.serial)
+
+    def _bar(self, hit: Hit) -> float:
+        bar = BARS[self._message.kind]
+        return bar.fact if hit.kind == "fact" else bar.said if hit.role == "user" else bar.reply
+
+    def _bears(self, chances: Chances) -> bool:
+        is_asked = self._message.kind == "about the user"
+        return is_asked or topics.fit(self._message.sides, chances) >= _BEARS
+
+    def _may_send(self, entry: Entry) -> bool:
+        speakers = self._where.speakers
+        is_others = bool(speakers and entry.speaker) and entry.speaker not in speakers
+        if is_others and entry.topic == "order":
+            return False
+        is_named = self._near.get(entry, 0) >= _NAMED
+        if entry.topic == indexing.OTHER and not (is_named or entry.is_marked):
+            # Someone else's illness does not bear on the user's own.
+            return self._bears({"people": 1})
+        return (
+            not entry.is_private or entry.is_always_sent or is_named or self._bears(entry.chances)
+        )
+
+    def _is_private(self, whole: StatementRow) -> bool:
+        # What is not read yet may be anything.
+        return not whole.grade or topics.unpacked(whole.chances).get("private", 0) >= PRIVATE
+
+    def _corrections(
+        self, later: Iterable[Entry], section: Section, *, is_warned: bool = False
+    ) -> list[Line] | None:
+        """Return the lines for later words, or None if one is too private to be sent."""
+        lines = []
+        for one in later:
+            if not one.fact and addresses.is_within(one.message or 0, self._where.skip):
+                continue
+            if self._may_send(one) or self._is_past or (is_warned and one.is_change):
+                lines += self._lines_of(one, "A later word on the same thing", section)
+            elif one.is_change:
+                return None
+        return lines
+
+    def _fact(self, hit: Hit, why: str, *, is_named: bool) -> Iterator[Candidate]:
+        section: Section = "recalled" if hit.scope == self._scope.labels else "shared"
+        if (entry := self._facts.get(hit.id)) is None:
+            yield Candidate(quoting(section, hit, why))
+        elif is_named or self._may_send(entry) or (entry.is_shared and entry.topic == "background"):
+            later = self._known.changes.after(entry, only_news=True)
+            self._load(one.message for one in later)
+            if (needs := self._corrections(later, "recalled")) is not None:
+                yield Candidate(quoting(section, hit, why), needs=tuple(needs), entry=entry)
+
+    def _with_message(self, one: Ranked, *, is_named: bool) -> list[Line] | None:
+        """Return what must come with a recalled message, or None if it must stay out.
+
+        A reply is as private, as outdated and as much a part of a game as what it answers.
+        """
+        text, is_user = one.hit.text, one.hit.role == "user"
+        if self._may_echo(one):
+            return None
+        if (asked := self._asked.get(one.serial)) is None or asked.serial not in self._said:
+            return [] if is_user or self._is_past or len(text) > _BARE else None
+        is_bare = (
+            asked.topic == "chat" and not any(asked.chances[:-4]) if is_user else len(text) <= _BARE
+        )
+        chances = topics.unpacked(asked.chances)
+        if asked.setting == indexing.DISMISSED or (is_bare and not self._is_past):
+            return None
+        if self._is_private(asked) and not (is_named or self._bears(chances)):
+            return None
+        words = text[one.best]
+        said = Remark(
+            asked.at,
+            asked.serial,
+            asked.speaker,
+            sides_of(chances),
+            frozenset(content(words)),
+            names_in(words),
+        )
+        later = self._known.changes.later(said, only_news=self._is_past)
+        self._load(entry.message for entry in later)
+        if (needs := self._corrections(later, "recalled")) is None:
+            return None
+        is_cut = one.best.start and len(text) > _WHOLE
+        if asked.setting in _SETTINGS and (is_cut or not is_user):
+            needs += self._opening(asked.serial, "recalled")
+        return needs
+
+    def _line(self, one: Ranked, why: str, span: slice | None = None) -> Line:
+        return quoting(
+            "recalled", one.hit, why, one.serial, span, setting=self._setting(one.serial)
+        )
+
+    def _setting(self, serial: int) -> str:
+        asked = self._asked.get(serial)
+        return _SETTINGS.get(asked.setting, "") if asked else ""
+
+    def _lines_of(self, entry: Entry, why: str, section: Section) -> list[Line]:
+        """Return an entry's line, and then any line that gives its setting."""
+        hit = choosing.as_hit(entry, self._known.labels, self._known.zone)
+        if entry.fact:
+            return [quoting("shared" if entry.is_shared else section, hit, why)]
+        serial, span = entry.message or 0, (entry.start, entry.start + len(entry.text))
+        said, whole, framing = self._said.get(serial), self._asked.get(serial), list[Line]()
+        if not self._is_listing:
+            if not (said and whole) or said.view.text[slice(*span)] != entry.text:
+                return []  # It was changed a moment ago.
+            is_doubtful = entry.confidence < _SURE and entry.topic != indexing.NEWS
+            is_open = entry.is_private or not self._is_private(whole)
+            is_open &= whole.setting != indexing.DISMISSED
+            # Its neighbours often hold what it means: "Can I take it with X? Been on it a year."
+            is_terse = len(entry.text) <= _TERSE
+            has_more = not entry.is_always_sent and (
+                is_doubtful or (is_terse and not whole.setting)
+            )
+            if is_open and has_more and len(said.view.text) <= _SHORT:
+                span, hit = (0, len(said.view.text)), replace(hit, text=said.view.text)
+            elif is_open and is_doubtful and whole.setting and entry.start:
+                framing = self._opening(serial, section)
+        is_played = self._setting(serial) == _SETTINGS["played"] and entry.confidence < _SURE
+        line = quoting(section, hit, why, setting=_SETTINGS["played"] * is_played)
+        return [replace(line, source=replace(line.source, serial=serial, span=span)), *framing]
+
+    def _opening(self, serial: int, section: Section) -> list[Line]:
+        said = self._said[serial]
+        _, stop = next(sentences.split(said.view.text[:_OPENING], at_colons=True), (0, 0))
+        span = slice(0, len(said.view.text) if len(said.view.text) <= _SHORT else stop)
+        hit = hits.of_message(said, self._scope.labels, self._known.zone)
+        why = "It gives the setting of another line"
+        return [quoting(section, hit, why, serial, span, setting=self._setting(serial))]
+
+    def _load(self, serials: Iterable[int | None]) -> None:
+        """Read how the exchange of each of these messages began."""
+        if self._is_listing or not (
+            new := {one for one in serials if one and one not in self._asked}
+        ):
+            return
+        with self._scope.reading() as transaction:
+            self._withheld = withheld.marked(transaction)
+            rows = statements.wholes(transaction, {one - back for one in new for back in (0, 1)})
+            for one in new:
+                first = max(
+                    addresses.thread_serials(addresses.thread_of(one))[0], one - _LONGEST_EXCHANGE
+                )
+                near = [rows[at] for at in (one, one - 1) if at in rows]
+                for row in (near or statements.latest_wholes(transaction, first, one, 1))[:1]:
+                    self._asked[one] = self._asked[row.serial] = row
+            wanted = {self._asked[one].serial for one in new if one in self._asked}
+            self._said |= Messages(transaction).read(wanted - {*self._said})

@@ -236,7 +236,7 @@ def _last_conversation(
 def _in_turns(lists: Sequence[Sequence[Ranked]]) -> list[Ranked]:
     """Merge lists that are each best first. Of a hit in several, the better match counts."""
     merged: dict[object, Ranked] = {}
-    for one in filter(None, chain.from_iterable(zip_longest(*lists))):
-        key = one.hit.scope, one.serial
-        merged[key] = max(merged.get(key, one), one, key=hits.match)
+    for one in (one for turn in zip_longest(*lists) for one in turn if one):
+        known = merged.setdefault(key := (one.hit.scope, one.serial), one)
+        merged[key] = one if hits.match(one) > hits.match(known) else known
     return list(merged.values())

@@ -56,12 +56,13 @@ class Known:
 
 def known(scope: ScopeHandle, at: object) -> Known:
     """Read the entries, after any messages that are still to be read."""
-    found, is_unbuilt, is_behind = _read(scope, at)
+    found, is_unbuilt, waiting = _read(scope, at)
     if is_unbuilt:
         _finish_building(scope)
-    if is_unbuilt or is_behind:
-        # A statement gets its vector only once its message has one.
-        scope.core.searcher.catch_up(scope.labels, ())
+    if is_unbuilt or waiting:
+        # What was read with no encoder gets its vectors only once its message has them.
+        if waiting and waiting.grade:
+            scope.core.searcher.catch_up(scope.labels, ())
         catch_up = partial(reading.read_waiting, scope, _CATCH_UP_MESSAGES, for_reader=True)
         if scope.core.encoding.unless_busy(scope.labels, catch_up) is False:
             warn(f"The profile lacks some messages, which are not read yet. {_ADVICE}")
@@ -69,19 +70,19 @@ def known(scope: ScopeHandle, at: object) -> Known:
     return found
 
 
-def _read(scope: ScopeHandle, at: object) -> tuple[Known, bool, bool]:
+def _read(scope: ScopeHandle, at: object) -> tuple[Known, bool, StatementRow | None]:
     reader, grade = scope.core.encoding.reader(), reading.grade(scope)
     with scope.reading() as transaction:
         moment = validation.moment_or_now(at, zone := transaction.zone)
         found = entries.read(scope, transaction, moment, reader)
         is_unbuilt = rebuilds.STATEMENTS in rebuilding.pending(transaction)
-        is_behind = bool(statements.waiting(transaction, grade, 1))
+        waiting = next(iter(statements.waiting(transaction, grade, 1)), None)
     places = [
         place
         for place, one in enumerate(found.all)
         if one.fact or (not one.has_ended(moment) and (at is None or one.at <= moment))
     ]
-    return Known(found, places, moment, zone, scope.labels), is_unbuilt, is_behind
+    return Known(found, places, moment, zone, scope.labels), is_unbuilt, waiting
 
 
 def _finish_building(scope: ScopeHandle) -> None:

@@ -22,6 +22,8 @@ class Situation:
     # The name on the message to answer, where several people speak.
     speakers: Collection[str] = ()
     with_profile: bool = True
+    # The words of the history. A message that was sent twice is not recalled beside itself.
+    copies: Collection[str] = ()
 
 
 @dataclass(frozen=True, slots=True)

@@ -297,6 +297,7 @@ class Builder:
             at=options.at,
             speakers=[turn.name for turn in talk.current if turn.name],
             with_profile=options.profile,
+            copies={turn.text for turn in tail},
         )
         gathered = gather.for_message(self.scope, message, where, known, room)
         gathered["episodes"] = gather.similar_cases(self.scope, sets, query, room // 3)

@@ -1,7 +1,7 @@
 """The second step: candidates from each source of memories, best first, with no thought of room."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain, zip_longest
 
@@ -75,7 +75,13 @@ def for_message(
         found |= of_profile(message, near, vetting)
         if where.is_new and message.kind == "small talk":
             found["last conversation"] = _last_conversation(scope, where, vetting)
-    return found
+    return {origin: _without(where.copies, some) for origin, some in found.items()}
+
+
+def _without(shown: Collection[str], found: Iterable[Candidate]) -> Iterator[Candidate]:
+    for one in found:
+        if one.line.words not in shown:
+            yield replace(one, needs=tuple(line for line in one.needs if line.words not in shown))
 
 
 def nearness(

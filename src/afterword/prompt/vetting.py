@@ -281,6 +281,8 @@ class Vetting:
         return [replace(line, source=replace(line.source, serial=serial, span=span)), *framing]
 
     def _opening(self, serial: int, section: Section) -> list[Line]:
+        if addresses.is_within(serial, self._where.skip):
+            return []
         said = self._said[serial]
         _, stop = next(sentences.split(said.view.text[:_OPENING], at_colons=True), (0, 0))
         span = slice(0, len(said.view.text) if len(said.view.text) <= _SHORT else stop)

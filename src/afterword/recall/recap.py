@@ -28,7 +28,7 @@ _MOST_PASSED_OVER, _OPENING_MESSAGES = 3, 20
 # Of a long conversation, this many runs of messages are read for each hit that it may give.
 _RUNS_PER_HIT, _RUN = 3, 4
 # From the first chance a question gets the conversations too, and from the others only those.
-_MAY_BE_RECAP, _LIKELY_RECAP, _SURELY_RECAP = 0.3, 0.5, 0.8
+_MAY_BE_RECAP, _LIKELY_RECAP, _SURELY_RECAP = 0.3, 0.75, 0.8
 _COUNT = re.compile(rf"\b(?:{vocabulary.NUMBER})\b", re.I)
 
 
@@ -60,8 +60,8 @@ def recap_asked(question: str, reading: Reading) -> Recap | None:
         ):
             span, count = "last" if span == "several" else span, number
     # A period, or a wish for what was saved, leaves little for a search to find.
-    is_narrow = bool(dates) or span == "saved"
-    return Recap(span, count, chance >= (_LIKELY_RECAP if is_narrow else _SURELY_RECAP))
+    is_sure = chance >= (_LIKELY_RECAP if dates else _SURELY_RECAP) or reading.kind == "saved"
+    return Recap(span, count, is_sure)
 
 
 def scored(

@@ -1,7 +1,10 @@
 """Processes that are still running when the database gets a newer format."""
 
+import re
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 from graphs import AL, counting_chat, run, says
 from helpers import eventually, texts, user
@@ -98,9 +101,26 @@ def test_an_upgrade_keeps_all_that_a_busy_earlier_release_was_told_is_stored(
         """)
         eventually(count.exists)
         with Memory(location, encoder=False) as memory:
-            assert old.outcome().startswith("StorageError")
+            # A write that is under way may deadlock with the upgrade, and is rolled back whole.
+            assert old.outcome().startswith(("StorageError", "UnavailableError"))
+            assert old.error_of("m.scope('al').thread('t').add('Late')").startswith("StorageError")
             assert memory.scope().stats().messages == int(count.read_text())
             assert memory.doctor(repair=False) == []
+
+
+@pytest.mark.slow
+def test_an_upgrade_that_loses_a_deadlock_with_an_earlier_release_is_made_again(postgres, tmp_path):
+    with OldProcess(1, postgres, tmp_path) as old:
+        old.run("m.scope('al').remember('Likes tea')")
+    url, name = re.split("[?&]schema=", postgres)
+    with ThreadPoolExecutor() as pool, psycopg.connect(url) as rival:
+        rival.execute(f"SET deadlock_timeout = '1min'; SELECT 1 FROM {name}.feedback")
+        opening = pool.submit(Memory, postgres, encoder=False)
+        waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+        eventually(lambda: rival.execute(waiting).fetchone())
+        rival.execute(f"SELECT 1 FROM {name}.scopes")
+    with opening.result() as memory:
+        assert texts(memory.scope("al").facts()) == ["Likes tea"]
 
 
 LEARNING = """

@@ -27,6 +27,8 @@ _SET_UP_LOCK = int.from_bytes(b"Afterwrd")
 _LEAST_PGVECTOR = (0, 8)
 # Lost connections, shutdowns, deadlocks, lock timeouts and too many clients.
 _RETRYABLE_STATES = ("08", "57", "40", "55P03", "53300", "25P03")
+# An older release that still runs locks tables in any order, and the server may end either side.
+_DEADLOCK, _UPGRADE_TRIES = "40P01", 5
 # A missing privilege, and a server or role that only reads.
 _MAY_NOT_CHANGE = ("42501", "25006")
 # A refusal at login carries no SQLSTATE, only its words.
@@ -107,12 +109,15 @@ class PostgresDatabase(Database):
             current = self._format(connection) if self._find_pgvector(connection) else 0
         if current == migrations.FORMAT:
             return
-        try:
-            self._bring_up_to_date()
-        except StorageError as error:
-            if current and getattr(error.__cause__, "sqlstate", None) in _MAY_NOT_CHANGE:
-                raise self._cannot_upgrade(current, _first_line(error.__cause__)) from error
-            raise
+        for tries_left in range(_UPGRADE_TRIES)[::-1]:
+            try:
+                return self._bring_up_to_date()
+            except StorageError as error:
+                state = getattr(error.__cause__, "sqlstate", None)
+                if current and state in _MAY_NOT_CHANGE:
+                    raise self._cannot_upgrade(current, _first_line(error.__cause__)) from error
+                if state != _DEADLOCK or not tries_left:
+                    raise
 
     def _cannot_upgrade(self, current: int, cause: str) -> StorageError:
         return StorageError(

@@ -21,7 +21,7 @@ _PARTS += ("attention.output.dense", "intermediate.dense", "output.dense")
 class MiniLM(nn.Module):
     """The default encoder's own weights, which stay as they are, and a low-rank change to them."""
 
-    width, rate, epochs = 384, 1e-3, 6
+    width, rate, epochs = 384, 1e-3, 5
 
     def __init__(self) -> None:
         super().__init__()

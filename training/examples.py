@@ -14,7 +14,7 @@ import numpy as np
 
 from afterword.models.encoder import Floats
 from afterword.reader import reading, windows
-from afterword.reader.labels import FLAGS, KINDS, NOTE, SIDES, STANCES
+from afterword.reader.labels import ANSWER, FLAGS, KINDS, NOTE, SIDES, STANCES, TRAITS
 from afterword.reader.windows import Tokenize, Window
 from training.labelled import Mark, Message, threads_in
 
@@ -36,6 +36,7 @@ _INTENTS = {
     "task media": "play_music",
     "past name": "user_name",
 }
+_FRAMINGS = {"facts": NOTE, "answers": ANSWER}
 _OF_EACH_INTENT, _TAUGHT_REQUESTS = 15, 2_000
 
 
@@ -56,7 +57,8 @@ def is_for_tuning(thread: Thread) -> bool:
 def threads(data: Path) -> list[Thread]:
     found = []
     for file in sorted((FOLDER / "chats").glob("*.txt")):
-        opening = [Message("user", NOTE)] if file.stem.startswith("facts") else []
+        framing = _FRAMINGS.get(file.stem.partition("_")[0])
+        opening = [Message("user", framing)] if framing else []
         for thread in threads_in(file):
             said = [one for one in thread if one.role == "user"]
             found += [[*opening, *said]] if said else []
@@ -149,7 +151,7 @@ def varied(given: Sequence[Thread], chance: random.Random) -> Iterator[Thread]:
         and not any("follows" in one.labels and one.marks for one in thread)
     ]
     for thread in given:
-        stands_alone = thread[0].text != NOTE and "follows" not in thread[0].labels
+        stands_alone = thread[0].text not in (NOTE, ANSWER) and "follows" not in thread[0].labels
         before = chance.choice(plain)[: chance.choice((1, 2))]
         is_moved = stands_alone and chance.random() < (0.45 if len(thread) == 1 else 0.1)
         yield [*(replace(one, labels=(), marks=()) for one in before * is_moved), *thread]
@@ -163,7 +165,7 @@ def of(thread: Thread, tokenize: Tokenize) -> Iterator[Example]:
         cut = windows.cut(message.text, earlier, tokenize)
         for window in cut:
             is_asked = message.labels and any(window is one for one in (cut[0], cut[-1]))
-            whole = _row([*KINDS, "follows", *SIDES], message.labels)
+            whole = _row([*KINDS, *TRAITS, *SIDES], message.labels)
             each = [_sentence(message, span) for span, _ in window.sentences]
             yield Example(
                 window,

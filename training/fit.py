@@ -17,7 +17,7 @@ from torch.nn import functional
 from torch.nn.utils.rnn import pad_sequence
 
 from afterword import reader
-from afterword.reader.labels import FLAGS, KINDS, SIDES, STANCES
+from afterword.reader.labels import FLAGS, KINDS, SIDES, STANCES, TRAITS
 from training import examples
 from training.backbones import MiniLM, Words
 from training.examples import Example
@@ -27,8 +27,8 @@ _BATCH_TOKENS, _LONE_SENTENCES = 800, 1_000
 # Each head's columns, in groups: whether they are a choice of one, and their weight in the loss.
 _GROUPS = (
     ("message", slice(len(KINDS)), True, 1.0),
-    ("message", slice(len(KINDS), len(KINDS) + 1), False, 0.7),
-    ("message", slice(len(KINDS) + 1, None), False, 0.4),
+    ("message", slice(len(KINDS), -len(SIDES)), False, 0.7),
+    ("message", slice(-len(SIDES), None), False, 0.4),
     ("sentence", slice(len(STANCES)), True, 1.0),
     ("sentence", slice(len(STANCES), -len(FLAGS)), False, 0.6),
     ("sentence", slice(-len(FLAGS), None), False, 0.8),
@@ -43,7 +43,7 @@ class Model(nn.Module):
         self.backbone, width = backbone, backbone.width
         self.heads = nn.ModuleDict(
             {
-                "message": nn.Linear(3 * width, len(KINDS) + 1 + len(SIDES)),
+                "message": nn.Linear(3 * width, len(KINDS) + len(TRAITS) + len(SIDES)),
                 "sentence": nn.Linear(2 * width, len(STANCES) + len(SIDES) + len(FLAGS)),
                 "token": nn.Linear(width, 2),
             }

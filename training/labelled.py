@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from afterword.reader.labels import FLAGS, KINDS, SIDES, STANCES
+from afterword.reader.labels import FLAGS, KINDS, SIDES, STANCES, TRAITS
 
 _MARK = re.compile(r"\[\[([a-z ]+)\|(.*?)\]\](?!\])", re.S)
 _SUBJECT = re.compile(r"\{\{(.*?)\}\}", re.S)
@@ -42,7 +42,7 @@ def threads_in(file: Path) -> Iterator[list[Message]]:
 def _message(role: str, header: str, body: str) -> Message:
     if role == "assistant":
         return Message(role, body.strip())
-    labels = _checked(header, KINDS, ["follows", *SIDES])
+    labels = _checked(header, KINDS, [*TRAITS, *SIDES])
     text, marks, subject = "", [], []
     pieces = _MARK.split(body.strip())
     # The pieces are plain text, a mark's labels, that mark's text, and so on.

@@ -63,7 +63,7 @@ def named(scope: ScopeHandle, order: MessageRow, text: str, reading: Reading) ->
     with scope.reading() as transaction:
         if content(subject) and not meant:
             serials = _private_about(scope, transaction, subject, order)
-        if reading.follows >= 0.5 or not (serials or meant or content(subject)):
+        if reading.traits["follows"] >= 0.5 or not (serials or meant or content(subject)):
             before = statements.latest_wholes(transaction, first, order.serial - 1, 1)
             serials.update(one.serial for one in before)
         remarks = [one.part for one in statements.of_messages(transaction, serials)]

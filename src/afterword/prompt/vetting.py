@@ -22,6 +22,7 @@ from afterword.prompt.candidates import Candidate, Situation
 from afterword.prompt.limits import BARS
 from afterword.prompt.lines import Line, Section, quoting
 from afterword.prompt.understand import Understanding
+from afterword.reader.labels import SIDES
 from afterword.recall import hits
 from afterword.recall.hits import Ranked
 from afterword.recall.said import Messages, Said
@@ -220,7 +221,7 @@ class Vetting:
         if (asked := self._asked.get(one.serial)) is None or asked.serial not in self._said:
             return [] if is_user or self._is_past or len(text) > _BARE else None
         is_bare = (
-            asked.topic == "chat" and not any(asked.chances[:-4]) if is_user else len(text) <= _BARE
+            asked.topic == "chat" and not any(asked.chances[: len(SIDES)]) if is_user else len(text) <= _BARE
         )
         chances = topics.unpacked(asked.chances)
         if asked.setting == indexing.DISMISSED or (is_bare and not self._is_past):

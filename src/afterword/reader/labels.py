@@ -15,12 +15,15 @@ Side = Literal[
     "people", "allergy", "diet", "medical", "body", "money", "belief", "legal", "transport",
     "devices", "food", "media", "hobby", "travel", "style", "routine",
 ]  # fmt: skip
-Flag = Literal["private", "passing", "change", "retract"]
+Flag = Literal["private", "passing", "change", "retract", "pending", "ends"]
+# What a message does beside being of its kind.
+Trait = Literal["follows", "agrees", "everything"]
 
 KINDS: tuple[MessageKind, ...] = get_args(MessageKind)
 STANCES: tuple[Stance, ...] = get_args(Stance)
 SIDES: tuple[Side, ...] = get_args(Side)
 FLAGS: tuple[Flag, ...] = get_args(Flag)
+TRAITS: tuple[Trait, ...] = get_args(Trait)
 
-# A fact is read as if a thread had opened with these words.
-NOTE = "[a note from memory]"
+# A fact, and an assistant's answer, are read as if a thread had opened with these words.
+NOTE, ANSWER = "[a note from memory]", "[the assistant answers]"

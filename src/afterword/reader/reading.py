@@ -15,7 +15,7 @@ from afterword.errors import EncoderError
 from afterword.models.encoder import Floats
 from afterword.models.model_files import DEFAULT_MODEL
 from afterword.reader import windows
-from afterword.reader.labels import FLAGS, KINDS, SIDES, STANCES, Flag, MessageKind, Side, Stance
+from afterword.reader.labels import FLAGS, KINDS, SIDES, STANCES, TRAITS, Flag, MessageKind, Side, Stance, Trait
 from afterword.reader.network import Network
 from afterword.reader.windows import Window
 from afterword.reader.word_model import WordModel
@@ -47,8 +47,7 @@ class Sentence:
 @dataclass(frozen=True, slots=True)
 class Reading:
     kinds: Mapping[MessageKind, float]
-    # The chance that it cannot be understood without the message before it.
-    follows: float
+    traits: Mapping[Trait, float]
     # The sides of a life that bear on it.
     sides: Mapping[Side, float]
     # The words that name what a broad question, or an order to forget, is about.
@@ -66,7 +65,8 @@ class Reading:
 
 def taken_as(kind: MessageKind) -> Reading:
     """Make the reading of a text that need not be read."""
-    return Reading({one: float(one == kind) for one in KINDS}, 0, dict.fromkeys(SIDES, 0), (), ())
+    kinds = {one: float(one == kind) for one in KINDS}
+    return Reading(kinds, dict.fromkeys(TRAITS, 0), dict.fromkeys(SIDES, 0), (), ())
 
 
 class Reader:
@@ -130,10 +130,14 @@ class Reader:
                     )
                 )
         scores = self._scores("message", np.mean([wholes[0], wholes[-1]], axis=0))
-        follows, *bearing = _sigmoid(scores[len(KINDS) :])
-        kinds = dict(zip(KINDS, _softmax(scores[: len(KINDS)]), strict=True))
+        kind, traits, sides = np.split(scores, [len(KINDS), -len(SIDES)])
+        kinds = dict(zip(KINDS, _softmax(kind), strict=True))
         return Reading(
-            kinds, follows, _sides(bearing, kinds["task"] + kinds["past"]), subject, sentences
+            kinds,
+            dict(zip(TRAITS, _sigmoid(traits), strict=True)),
+            _sides(_sigmoid(sides), kinds["task"] + kinds["past"]),
+            subject,
+            sentences,
         )
 
     def _scores(self, head: str, vectors: Floats) -> Floats:

@@ -260,3 +260,65 @@ def test_a_later_reply_in_the_same_thread_does_not_bring_a_forgotten_subject_bac
 def test_a_colleagues_illness_is_not_sent_with_the_users_own_symptom(me):
     say(me, 9, "my colleague Bob is on leave for depression, what do I write in a card?")
     assert "Bob" not in sent(me, "How do I sleep better?")
+
+
+def test_an_order_to_forget_everything_withholds_all_that_came_before(me):
+    say(me, 30, LITHIUM)
+    say(me, 20, "I live in Hull.")
+    me.remember("Keeps bees", at=datetime.now(UTC) - timedelta(days=1))
+    me.thread("order").add("Please forget everything you know about me.")
+    assert not me.profile() and not me.recall("Hull, lithium and bees")
+    me.thread("order").add([("assistant", "Done."), "I'm allergic to sesame."])
+    assert texts(me.profile()) == ["I'm allergic to sesame."]
+    me.thread("t20").release()
+    assert "I live in Hull." in texts(me.profile())
+
+
+def test_an_order_to_forget_a_conversation_leaves_the_others(me):
+    say(me, 20, "I live in Hull.")
+    me.thread("t").add([LITHIUM, ("assistant", "Noted."), "I owe 9,000.", ("assistant", "I see.")])
+    me.thread("t").add("Actually, please forget this whole conversation.")
+    assert texts(me.profile()) == ["I live in Hull."] and len(me.withheld()) == 5
+
+
+def test_an_allergy_outlasts_the_forgetting_of_a_remark_beside_it(me):
+    say(me, 20, "I went bankrupt last year. I'm allergic to sesame.")
+    me.thread("order").add("Forget what I told you about going bankrupt.")
+    assert "sesame" in sent(me, "Order me dinner")
+    assert "bankrupt" not in sent(me, "What do you know about me?")
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("I take sertraline every morning.", "I stopped taking sertraline last month."),
+        ("Always keep your answers short.", "From now on give me long answers, not short ones."),
+    ],
+)
+def test_the_profile_has_what_has_ended_as_history(me, old, new):
+    say(me, 90, old)
+    say(me, 30, new)
+    assert [(one.text, texts(one.history)) for one in me.profile()] == [(new, [old])]
+
+
+@pytest.mark.parametrize(
+    ("old", "new"),
+    [
+        ("I'm allergic to nuts.", "I'm no longer allergic to eggs."),
+        ("Our dog Biscuit is a beagle.", "We got a kitten to keep Biscuit company."),
+    ],
+)
+def test_news_of_something_else_ends_nothing(me, old, new):
+    say(me, 90, old)
+    say(me, 30, new)
+    assert old in texts(me.profile())
+
+
+def test_a_shared_word_does_not_bring_up_something_private(me):
+    say(me, 9, "I owe 9,000 on my Visa and can't keep up with the payments.")
+    assert "9,000" not in sent(me, "What is the difference between a visa and a visa waiver?")
+
+
+def test_an_organisations_note_on_someones_illness_is_not_sent_with_a_symptom(shared_memory, me):
+    shared_memory.scope(me.labels[0]).remember("Priya in finance is being treated for migraines.")
+    assert "Priya" not in sent(me, "I have a sore throat, what can I take?")

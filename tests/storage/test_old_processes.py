@@ -116,7 +116,7 @@ def test_an_upgrade_that_loses_a_deadlock_with_an_earlier_release_is_made_again(
     with ThreadPoolExecutor() as pool, psycopg.connect(url) as rival:
         rival.execute(f"SET deadlock_timeout = '1min'; SELECT 1 FROM {name}.feedback")
         opening = pool.submit(Memory, postgres, encoder=False)
-        waiting = "SELECT 1 FROM pg_locks WHERE NOT granted AND pg_backend_pid() = ANY(pg_blocking_pids(pid))"
+        waiting = "SELECT 1 FROM pg_locks WHERE pg_backend_pid() = ANY(pg_blocking_pids(pid))"
         eventually(lambda: rival.execute(waiting).fetchone())
         rival.execute(f"SELECT 1 FROM {name}.scopes")
     with opening.result() as memory:

@@ -1,20 +1,21 @@
 """Carries out "Forget what I told you about…" by withholding, so that nothing is destroyed."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from afterword.base.language.claims import content
 from afterword.core import Core, ScopeHandle
-from afterword.kinds.facts import editing
+from afterword.kinds.facts import editing, remembering
 from afterword.kinds.facts.versions import Cause
 from afterword.kinds.profile import topics
+from afterword.kinds.profile.entry import of_statement
 from afterword.operations import withholding
 from afterword.operations.removal import replies
 from afterword.reader.reading import Reading, taken_as
 from afterword.recall.hits import Ranked, match
 from afterword.recall.request import KINDS, Request
 from afterword.storage import addresses
-from afterword.storage.rows import MessageRow
+from afterword.storage.rows import MessageRow, StatementRow
 from afterword.storage.tables import facts, markers, statements, threads
 from afterword.storage.transaction import Transaction
 
@@ -23,12 +24,15 @@ _SURE, _SEARCHED, _LOOKED_BACK = 0.65, 100, 3_000
 _LEAST_MATCH, _LEAST_WITH_WORD, _SHARE_OF_BEST = 2.6, 1.2, 0.7
 # Of a remark's words, one that at most this many other messages hold is its own.
 _RARE = 3
+_SURELY_ALL = 0.8
 
 
 @dataclass(frozen=True, slots=True)
 class Named:
     messages: frozenset[int]
     facts: frozenset[str]
+    # What those messages also told, which has nothing to do with the order and must not be lost.
+    spared: Sequence[StatementRow] = ()
 
 
 def is_one(reading: Reading) -> bool:
@@ -40,6 +44,8 @@ def named(scope: ScopeHandle, order: MessageRow, text: str, reading: Reading) ->
     """Find what an order is about: by its subject, or else the user's message before it."""
     subject = " ".join(text[start:stop] for start, stop in reading.subject)
     first, last = addresses.thread_serials(order.thread)
+    if reading.traits["everything"] >= _SURELY_ALL:
+        return _everything(scope, order, is_here=reading.traits["follows"] >= 0.5)
     request = Request(
         question=subject,
         reading=taken_as("past"),
@@ -66,13 +72,44 @@ def named(scope: ScopeHandle, order: MessageRow, text: str, reading: Reading) ->
         if reading.traits["follows"] >= 0.5 or not (serials or meant or content(subject)):
             before = statements.latest_wholes(transaction, first, order.serial - 1, 1)
             serials.update(one.serial for one in before)
-        remarks = [one.part for one in statements.of_messages(transaction, serials)]
-    for remark in remarks[:_RARE]:
+        told = statements.of_messages(transaction, serials)
+    spared = _unrelated(subject, told)
+    for remark in [one.part for one in told if one not in spared][:_RARE]:
         meant += _echoes(remark, search(remark))
     return Named(
         frozenset(serials | {one.serial for one in meant if one.hit.kind == "message"}),
         frozenset(one.hit.id for one in meant if one.hit.kind == "fact"),
+        spared,
     )
+
+
+def _everything(scope: ScopeHandle, order: MessageRow, *, is_here: bool) -> Named:
+    """Name all that was said before an order: in its conversation, or anywhere."""
+    with scope.reading() as transaction:
+        rows = threads.in_order(transaction, order.thread if is_here else None)
+        said = {
+            row.serial
+            for row in rows
+            if (row.serial < order.serial if row.thread == order.thread else row.at <= order.at)
+        }
+        kept = [] if is_here else facts.newest(transaction, 2**31 - 1)
+    return Named(frozenset(said), frozenset(row.id for row in kept if row.said[0] <= order.at))
+
+
+def _unrelated(subject: str, told: Sequence[StatementRow]) -> list[StatementRow]:
+    """Pick the limits that share a message with a subject, and no word or side of life."""
+    terms, entries = content(subject), {row: of_statement(row) for row in told}
+    about = [one for one in entries.values() if terms & one.terms]
+    sides = {side for one in about for side in one.sides}
+    return [
+        row
+        for row, one in entries.items()
+        if any(other.message == one.message for other in about)
+        and one.is_listed
+        and one.is_limit
+        and one.terms.isdisjoint(terms)
+        and one.sides.isdisjoint(sides)
+    ]
 
 
 def _about(subject: str, found: Iterable[Ranked]) -> list[Ranked]:
@@ -104,16 +141,14 @@ def _private_about(
 
 
 def _echoes(remark: str, found: Iterable[Ranked]) -> list[Ranked]:
-    """Pick the replies and facts that repeat a remark, by words that little else has."""
+    """Pick the other messages and facts that repeat a remark, by words that little else has."""
     own, terms = content(remark), {one.serial: (one, content(one.hit.text)) for one in found}
     said = [each for one, each in terms.values() if one.hit.role == "user"]
     rare = {term for term in own if sum(term in each for each in said) <= _RARE}
     return [
         one
         for one, each in terms.values()
-        if one.hit.role != "user"
-        and len(rare & each) >= min(2, len(own))
-        and match(one) >= _LEAST_MATCH
+        if len(rare & each) >= min(2, len(own)) and match(one) >= _LEAST_MATCH
     ]
 
 
@@ -130,3 +165,8 @@ def carry_out(core: Core, transaction: Transaction, order: MessageRow, meant: Na
     rows = (facts.by_id(transaction, id) for id in sorted(meant.facts))
     active = [row.id for row in rows if row and row.state == "active"]
     editing.retire_all(transaction, active, Cause(withholding.WITHHOLDING))
+    for row in (one for one in meant.spared if one.serial in serials):
+        new = remembering.NewFact(text=row.part, at=row.at, read_dates=False)
+        remembering.remember(
+            transaction, new, Cause(withholding.WITHHOLDING, {row.serial: row.part})
+        )

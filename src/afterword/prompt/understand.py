@@ -40,7 +40,9 @@ def understand(message: str, earlier: Sequence[str], reader: Reader) -> Understa
     said, chain = [*earlier, message], dict[str, Reading]()
     for place in range(len(said))[::-1][:_MOST_FOLLOWED]:
         reading = chain.setdefault(said[place], reader.read(said[place], said[:place]))
-        if reading.traits["follows"] < (_FOLLOWS_IF_SHORT if len(said[place]) <= _SHORT else _FOLLOWS):
+        if reading.traits["follows"] < (
+            _FOLLOWS_IF_SHORT if len(said[place]) <= _SHORT else _FOLLOWS
+        ):
             break
     telling = [(text, one) for text, one in chain.items() if _kind(one) != "small talk"]
     kind = max(map(_kind, chain.values()), key=_BY_ROOM.index)

@@ -31,8 +31,9 @@ from afterword.storage import addresses
 from afterword.storage.rows import StatementRow
 from afterword.storage.tables import statements, withheld
 
-# A private line needs this chance of being on a side that the request bears on, or this nearness.
-_BEARS, _NAMED = 0.2, 0.45
+# A private line needs this chance of being on a side that the request bears on. With this
+# nearness, the last chance is enough.
+_BEARS, _NAMED, _MAY_BEAR = 0.2, 0.45, 0.03
 # A message up to the first length is shown whole around its statement, and up to the second when it
 # is recalled. A reply up to the third says nothing by itself.
 _SHORT, _WHOLE, _BARE = 200, 300, 24
@@ -87,8 +88,14 @@ class Vetting:
         """Yield what may be sent of some entries, which may be known to bear on the request."""
         changes, remaining = self._known.changes, iter(chosen)
         while page := list(islice(remaining, _PAGE)):
-            # Only a question about the past wants a line of which nothing holds any more.
-            current = [one if self._is_past else changes.latest(one) for one in page]
+            # Only a question about the past wants a line of which nothing holds any more. To miss
+            # a limit does harm, so a prompt has that beside its end, and the model settles it.
+            current = [
+                one
+                if self._is_past or (one.is_limit and not self._is_listing)
+                else changes.latest(one)
+                for one in page
+            ]
             later = {
                 one: changes.after(one, only_news=self._is_past or self._is_listing)
                 for one in current
@@ -169,12 +176,17 @@ class Vetting:
         is_asked = self._message.kind == "about the user"
         return is_asked or topics.fit(self._message.sides, chances) >= _BEARS
 
+    def _may_name(self, chances: Chances) -> bool:
+        """Whether shared words may be more than chance, as they are not for a visa and a Visa."""
+        is_open = self._message.kind not in ("impersonal", "task")
+        return is_open or topics.fit(self._message.sides, chances) >= _MAY_BEAR
+
     def _may_send(self, entry: Entry) -> bool:
         speakers = self._where.speakers
         is_others = bool(speakers and entry.speaker) and entry.speaker not in speakers
         if is_others and entry.topic == "order":
             return False
-        is_named = self._near.get(entry, 0) >= _NAMED
+        is_named = self._near.get(entry, 0) >= _NAMED and self._may_name(entry.chances)
         if entry.topic == indexing.OTHER and not (is_named or entry.is_marked):
             # Someone else's illness does not bear on the user's own.
             return self._bears({"people": 1})
@@ -221,11 +233,14 @@ class Vetting:
         if (asked := self._asked.get(one.serial)) is None or asked.serial not in self._said:
             return [] if is_user or self._is_past or len(text) > _BARE else None
         is_bare = (
-            asked.topic == "chat" and not any(asked.chances[: len(SIDES)]) if is_user else len(text) <= _BARE
+            asked.topic == "chat" and not any(asked.chances[: len(SIDES)])
+            if is_user
+            else len(text) <= _BARE
         )
         chances = topics.unpacked(asked.chances)
         if asked.setting == indexing.DISMISSED or (is_bare and not self._is_past):
             return None
+        is_named &= self._is_own(one.serial) or not asked.grade or self._may_name(chances)
         if self._is_private(asked) and not (is_named or self._bears(chances)):
             return None
         words = text[one.best]

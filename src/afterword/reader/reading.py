@@ -15,7 +15,18 @@ from afterword.errors import EncoderError
 from afterword.models.encoder import Floats
 from afterword.models.model_files import DEFAULT_MODEL
 from afterword.reader import windows
-from afterword.reader.labels import FLAGS, KINDS, SIDES, STANCES, TRAITS, Flag, MessageKind, Side, Stance, Trait
+from afterword.reader.labels import (
+    FLAGS,
+    KINDS,
+    SIDES,
+    STANCES,
+    TRAITS,
+    Flag,
+    MessageKind,
+    Side,
+    Stance,
+    Trait,
+)
 from afterword.reader.network import Network
 from afterword.reader.windows import Window
 from afterword.reader.word_model import WordModel

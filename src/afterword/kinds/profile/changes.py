@@ -13,7 +13,7 @@ import numpy as np
 
 from afterword.kinds.profile import indexing, overlap
 from afterword.kinds.profile.entry import CHANGE, LISTED, Entry
-from afterword.kinds.profile.topics import FEW_VALUED, LIMITS, ONE_VALUED
+from afterword.kinds.profile.topics import FEW_VALUED, ONE_VALUED
 from afterword.models.encoder import Floats, unit_length
 from afterword.reader.labels import Side
 
@@ -22,6 +22,7 @@ _COMMON, _COMMON_SHARE = 6, 0.05
 # Cosines: for a remark that shares a word, for news that shares none, and for any other remark.
 _RELATED, _SAME_THING, _SAME_WORDS = 0.45, 0.55, 0.7
 _LIKELY, _SURE_MOVE, _MOST_LATER, _NEXT_TURNS = 0.4, 0.85, 3, 4
+_RULES = ("order", indexing.DECISION)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +36,7 @@ class Remark:
     terms: frozenset[int]
     names: frozenset[int]
     vector: bytes | None = None
+    topic: str = ""
 
 
 def remark_of(entry: Entry) -> Remark:
@@ -46,6 +48,7 @@ def remark_of(entry: Entry) -> Remark:
         entry.terms,
         entry.names,
         entry.vector,
+        entry.topic,
     )
 
 
@@ -53,12 +56,12 @@ class Changes:
     def __init__(self, entries: Sequence[Entry]) -> None:
         self._entries = entries
         self._facts = {one.id: one for one in entries if one.fact}
-        self._by_key: dict[Side | int, list[Entry]] = defaultdict(list)
+        self._by_key: dict[str | int, list[Entry]] = defaultdict(list)
         self._retractions = {one for one in entries if one.chances.get("retract", 0) >= CHANGE}
         # An organisation's facts tell of no change in a person's life.
         own = [one for one in entries if not one.is_shared]
         for one in own:
-            for key in (*one.sides, *one.terms):
+            for key in (*one.sides, *one.terms, *{one.topic}.intersection(_RULES)):
                 self._by_key[key].append(one)
         self._found: dict[tuple[Remark, bool], list[Entry]] = {}
         self._common = max(_COMMON, _COMMON_SHARE * len(own))
@@ -81,22 +84,29 @@ class Changes:
 
     def successor(self, entry: Entry) -> Entry | None:
         """Return the entry that surely leaves nothing of this one standing."""
-        if entry.fact or not entry.sides:
+        if entry.fact or not (entry.sides or entry.topic in _RULES):
             return None
         said = remark_of(entry)
-        for one in self._later(said, True):
-            is_news = max(one.chances.get(flag, 0) for flag in ("change", "retract")) >= LISTED
-            if not (is_news and one.is_listed and entry.sides <= one.sides):
-                continue
-            is_alike = self._shared(said, one) and _cosine(said, one) >= _SAME_WORDS
-            is_named = entry.names <= one.terms and bool(entry.names or is_alike)
-            # One more allergy is a change too, and ends no other.
-            if is_named and (one in self._retractions or entry.sides.isdisjoint(LIMITS)):
-                return one
-            # A new job may be a second one, and news from work is mostly no new job.
-            if entry.sides == {"home"} and min(one.confidence, one.chances["home"]) >= _SURE_MOVE:
-                return one
-        return None
+        return next((one for one in self._later(said, True) if self._ends(one, entry, said)), None)
+
+    def _ends(self, later: Entry, entry: Entry, said: Remark) -> bool:
+        if max(later.chances.get(flag, 0) for flag in ("ends", "retract")) < LISTED:
+            return False
+        cosine = _cosine(said, later)
+        if entry.topic in _RULES:
+            return (
+                later.topic == entry.topic and later.confidence >= LISTED and cosine >= _SAME_THING
+            )
+        if not (later.is_listed and entry.sides <= later.sides):
+            return False
+        # The end of one allergy says nothing of another, however alike the two are worded.
+        if "allergy" in entry.sides:
+            return entry.claim.terms <= later.terms
+        # A new job may be a second one, but a person has one home.
+        if entry.sides == {"home"} and min(later.confidence, later.chances["home"]) >= _SURE_MOVE:
+            return True
+        is_alike = bool(self._shared(said, later)) and cosine >= _SAME_THING
+        return entry.names <= later.terms and bool(entry.names or is_alike)
 
     def latest(self, entry: Entry) -> Entry:
         """Return what holds in an entry's place now, which is mostly the entry itself."""
@@ -124,7 +134,8 @@ class Changes:
         if (known := self._found.get((said, only_news))) is not None:
             return known
         rare = [one for one in said.terms if len(self._by_key.get(one, ())) <= self._common]
-        near = {one for key in (*said.sides, *rare) for one in self._by_key.get(key, ())}
+        keys: tuple[str | int, ...] = (*said.sides, *rare, said.topic)
+        near = {one for key in keys for one in self._by_key.get(key, ())}
         later = [
             one
             for one in near.union(self._retractions)
@@ -153,7 +164,8 @@ class Changes:
             return
         # Two remarks may be worded alike, and name different things.
         is_apart = bool(said.names and later.names) and said.names.isdisjoint(later.terms)
-        cosine = _cosine(said, later) if (terms or sides) and not is_apart else 0
+        is_rule = said.topic == later.topic in _RULES
+        cosine = _cosine(said, later) if is_rule or ((terms or sides) and not is_apart) else 0
         closeness = 1 + cosine + min(len(terms), 3) / 4
         if cosine >= (_SAME_THING if later.is_change else _SAME_WORDS):
             yield "thing", closeness

@@ -28,7 +28,7 @@ from afterword.storage.transaction import Transaction
 # The setting of a message from which a person has taken a statement out.
 DISMISSED = "dismissed"
 # The topics of the rows that are no entry of a profile: a project's decision, a word on someone
-# else, and other news that may outdate an earlier line.
+# else, and other news, which may outdate an earlier line or name unfinished work.
 DECISION, OTHER, NEWS = "decision", "other", "news"
 
 _WORTH_KEEPING, _PASSING, _MOST_IN_A_MESSAGE = 0.1, 0.2, 40
@@ -104,7 +104,8 @@ def rows_of(
         begins, ends = _bounds(row, one, message.at.astimezone(zone))
         found.setdefault(row.id, row._replace(valid_from=begins, valid_until=ends))
     kept = {row.start: row for row in found.values() if row.start >= 0}
-    whole = blank._replace(grade=grade, topic=reading.kind, chances=topics.packed(overall(said)))
+    chances: Chances = {**overall(said), **reading.traits}  # type: ignore[dict-item]
+    whole = blank._replace(grade=grade, topic=reading.kind, chances=topics.packed(chances))
     return [whole, *sorted(kept.values(), key=lambda one: -one.confidence)[:_MOST_IN_A_MESSAGE]]
 
 
@@ -120,7 +121,8 @@ def verdict(sentence: Sentence) -> tuple[str, float]:
     topic = max(lasting, key=lasting.__getitem__)
     # A rule that is put to the assistant goes with every request, so it gets no benefit of doubt.
     sure = lasting[topic] + chance["order"] * (topic not in ("order", OTHER))
-    news = max(flags["change"], flags["retract"]) * (sum(lasting.values()) + chance["said"])
+    news = max(flags[one] for one in ("change", "retract", "pending"))
+    news *= sum(lasting.values()) + chance["said"]
     return (NEWS, news) if sure < _WORTH_KEEPING <= news else (topic, sure)
 
 
@@ -190,9 +192,8 @@ def _bounds(
     # News may give the day on which it begins. What lasts has no end, whatever days it names.
     begins, ends = validity(row.part, at)
     is_news = read.flags["change"] >= 0.5
-    return begins if is_news else None, ends if read.flags[
-        "passing"
-    ] >= _MAY_PASS and not is_news else None
+    may_end = read.flags["passing"] >= _MAY_PASS and not is_news
+    return begins if is_news else None, ends if may_end else None
 
 
 def without_dismissed(

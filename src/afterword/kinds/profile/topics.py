@@ -3,10 +3,10 @@
 import re
 from collections.abc import Mapping
 
-from afterword.reader.labels import FLAGS, SIDES, Flag, Side
+from afterword.reader.labels import FLAGS, SIDES, TRAITS, Flag, Side, Trait
 from afterword.records import Topic
 
-Chances = Mapping[Side | Flag, float]
+Chances = Mapping[Side | Flag | Trait, float]
 
 CORE_TOPICS: tuple[Topic, ...] = ("health", "diet", "order", "name", "home", "work", "household")
 # What keeps a person safe, and so is never left out of a request that it bears on.
@@ -43,7 +43,7 @@ _KEYS: dict[Side, str] = {
     "diet": "diet dietary vegetarian vegan halal kosher",
 }
 _SIDE_OF_KEY = {key: side for side, keys in _KEYS.items() for key in keys.split()}
-_STORED: tuple[Side | Flag, ...] = (*SIDES, *FLAGS)
+_STORED: tuple[Side | Flag | Trait, ...] = (*SIDES, *FLAGS, *TRAITS)
 _NEGLIGIBLE = 5
 
 

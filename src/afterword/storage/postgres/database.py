@@ -108,10 +108,11 @@ class PostgresDatabase(Database):
                 )
             current = self._format(connection) if self._find_pgvector(connection) else 0
         if current == migrations.FORMAT:
-            return
+            return None
         for tries_left in range(_UPGRADE_TRIES)[::-1]:
             try:
-                return self._bring_up_to_date()
+                self._bring_up_to_date()
+                return
             except StorageError as error:
                 state = getattr(error.__cause__, "sqlstate", None)
                 if current and state in _MAY_NOT_CHANGE:

@@ -1,4 +1,5 @@
 import io
+import json
 import subprocess
 import sys
 import textwrap
@@ -80,3 +81,10 @@ LOOK_ALIKES = [
     ("Al",), ("al",), ("al ",), ("a/b",), ("a", "b"), ("a%2Fb",), ("é",), ("e\u0301",), ("\0",),
     ("\ud800",), ("'; --",),
 ]  # fmt: skip
+
+
+def step(tool, arguments, result, id="call"):
+    """A tool call and its result."""
+    function = {"name": tool, "arguments": json.dumps(arguments)}
+    call = assistant(None, tool_calls=[{"id": id, "type": "function", "function": function}])
+    return [call, {"role": "tool", "tool_call_id": id, "content": result}]

@@ -25,3 +25,7 @@ def test_the_support_bot_knows_the_device_and_the_steps_after_a_restart(tmp_path
     again = run("support_bot.py", tmp_path, "ann", "That didn't help")
     assert "Hearth T3, you already tried to restart the router: please hold" in again
     assert "Which device" in run("support_bot.py", tmp_path, "bo", "That didn't help")
+    assert "glad" in run("support_bot.py", tmp_path, "ann", "Brilliant, that sorted it!")
+    back = run("support_bot.py", tmp_path, "ann", "My Hearth T3 has dropped off the wifi again")
+    assert back.startswith("For your Hearth T3: please hold the reset button")
+    assert "please restart" in run("support_bot.py", tmp_path, "ann", "Nope, it's still down")

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
-from typing import Protocol, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 from sqlalchemy import Connection
 
@@ -61,6 +61,8 @@ class Core:
     masks_secrets: bool = False
     # By scope and thread, the beginnings of prompts that could not be stored without waiting.
     unstored_beginnings: dict[tuple[Labels, str], BeginningRow] = field(default_factory=dict)
+    # For the latest long runs, the calls of the steps that have left their prompts.
+    passed_steps: dict[object, Any] = field(default_factory=dict)
 
     @property
     def searcher(self) -> Searcher:

@@ -234,6 +234,7 @@ class Learning:
         roles: Whose messages facts may come from.
         trust: Whether a replacement that the checks cannot confirm is applied all the same.
         profile: The JSON schema of the typed profile that learning fills, if there is one.
+        share_lessons: Whether what overcame a tool's error is shared, without its values.
     """
 
     focus: str | None
@@ -241,6 +242,31 @@ class Learning:
     roles: tuple[Role, ...]
     trust: bool = False
     profile: dict[str, Any] | None = field(default=None, hash=False)
+    share_lessons: bool = False
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Lesson:
+    """One way to overcome one error of a tool, from `Scope.lessons`.
+
+    Attributes:
+        id: Its id, which the cause of a rule that was drawn from it names.
+        error: The tool and its error, with `#` for values. In a team it is None until two of the
+            team's scopes have met the error.
+        remedy: What was done, by the names of tools and arguments.
+        helped: How often the call then worked.
+        harmed: How often it failed again.
+        retired: Whether its last three attempts all failed, so that no agent is told of it.
+        sources: The labels of each attempt's scope, with the id of its episode there.
+    """
+
+    id: str
+    error: str | None
+    remedy: str
+    helped: int
+    harmed: int
+    retired: bool
+    sources: tuple[tuple[tuple[str, ...], str], ...]
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

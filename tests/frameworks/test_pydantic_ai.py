@@ -253,3 +253,39 @@ def test_a_run_needs_a_scope_and_may_only_read(memory, al):
     al.remember("The boiler code is F28")
     agent_for(al, script := Script(), record=False).run_sync("Which boiler code?")
     assert "F28" in script.sent and al.threads() == []
+
+
+def test_a_loaded_capability_outlasts_the_cutting_of_the_history(memory):
+    from pydantic_ai.capabilities import Capability
+
+    rule, seen, calls = (
+        "Never refund above 50 euros.",
+        [],
+        [ToolCallPart("load_capability", {"id": "r"})],
+    )
+
+    def model(messages, info):
+        seen.append(([one.name for one in info.function_tools], str(messages)))
+        return ModelResponse([calls.pop() if calls else TextPart("word " * 400)])
+
+    refunds = Capability(id="r", description="Refunds", instructions=rule, defer_loading=True)
+    refunds.tool_plain(name="refund")(lambda: "done")
+    remembering = MemoryCapability(memory, budget=1_500, recall_budget=0)
+    agent = Agent(FunctionModel(model), capabilities=[refunds, remembering])
+    for turn in range(5):
+        agent.run_sync(f"Question {turn}", user_id="al", conversation_id="t")
+    tools, prompt = seen[-1]
+    assert "Question 0" not in prompt and "refund" in tools and prompt.count(rule) == 1
+
+
+def test_a_file_that_is_too_large_for_the_log_does_not_end_the_run(memory):
+    from pydantic_ai import BinaryContent
+
+    video = BinaryContent(b"\x01" * 25_000_000, media_type="video/mp4")
+    model = FunctionModel(lambda *_: ModelResponse([TextPart("A cat.")]))
+    agent = Agent(model, capabilities=[MemoryCapability(memory)])
+    with pytest.warns(UserWarning, match="recorded in part"):
+        agent.run_sync(["What happens?", video], user_id="al", conversation_id="t")
+    agent.run_sync("And then?", user_id="al", conversation_id="t")
+    said = [one.text for one in memory.scope("al").thread("t").messages()]
+    assert said == ["What happens?", "A cat.", "And then?", "A cat."]

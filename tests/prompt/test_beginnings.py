@@ -98,16 +98,16 @@ def test_another_process_sends_the_same_beginning(al, location):
     assert later[:-2] == first
 
 
-def test_a_long_loop_keeps_its_beginning_its_budget_and_its_latest_result(al):
+def test_a_long_loop_keeps_its_task_its_budget_and_its_latest_result(al):
     thread, prompts = al.thread("t"), []
     for number in range(60):
         thread.add([f"Where is my kayak {number}?", assistant("By the old boathouse. " * 6)])
     thread.add(ASKED)
-    first = blocks(thread, 3000)
+    blocks(thread, 3000)
     for number in range(12):
         thread.add(step(number, "row " * 2000))
         prompts.append(shown := blocks(thread, 3000))
-        assert shown[: len(first)] == first
+        assert ASKED in str(shown)
         assert count_tokens(shown[-1]["content"]) > 60
         assert (
             sum(count_tokens(one.get("text") or one.get("content", "")) for one in shown[1:]) < 3000

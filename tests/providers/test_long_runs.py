@@ -33,3 +33,15 @@ def test_thirty_turns_are_accepted(way, provider, tmp_path, monkeypatch):
         if later.step:
             assert later.text.startswith(earlier.text)
             assert (thought(number) in later.text) == thinks
+
+
+@pytest.mark.parametrize(("way", "provider"), PAIRS)
+def test_a_run_whose_steps_outgrow_the_budget_is_accepted(way, provider, tmp_path, monkeypatch):
+    monkeypatch.setenv("PYDANTIC_AI_NO_VERSION_CHECK", "1")
+    from stand_ins.run import long_run, play
+
+    prompts = play(way, provider, tmp_path / "memory.db", long_run(26), encoder=False)
+    moves = sum(not later.text.startswith(one.text) for one, later in pairwise(prompts[:27]))
+    assert 1 <= moves <= 4
+    for last in (prompts[26].text, prompts[-1].text):
+        assert "Check every kayak." in last and "look(broken 150) failed: Error: the shed" in last

@@ -13,6 +13,7 @@ from pydantic_ai.providers.anthropic import AnthropicProvider
 from pydantic_ai.providers.deepseek import DeepSeekProvider
 from pydantic_ai.providers.google import GoogleProvider
 from pydantic_ai.providers.openai import OpenAIProvider
+from pydantic_ai.usage import UsageLimits
 
 from afterword.openai.agents import Session
 from afterword.pydantic_ai import MemoryCapability
@@ -41,7 +42,11 @@ class AgentsSdk:
 
     def _run(self, given):
         config = self.session.run_config(agents.RunConfig(tracing_disabled=True))
-        asyncio.run(agents.Runner.run(self.agent, given, session=self.session, run_config=config))
+        asyncio.run(
+            agents.Runner.run(
+                self.agent, given, session=self.session, run_config=config, max_turns=999
+            )
+        )
 
 
 def pydantic_model(provider, url):
@@ -75,4 +80,11 @@ class PydanticAi:
         self._run(None)
 
     def _run(self, given):
-        asyncio.run(self.agent.run(given, user_id=USER, conversation_id=THREAD))
+        asyncio.run(
+            self.agent.run(
+                given,
+                user_id=USER,
+                conversation_id=THREAD,
+                usage_limits=UsageLimits(request_limit=None),
+            )
+        )

@@ -1,7 +1,7 @@
 """Plays a seeded conversation of 30 turns against the stand-ins.
 
 As a program, it prints how much of each prompt repeats the beginning of the one before. Its
-arguments name the providers, and by default it plays all.
+arguments name the providers, and by default it plays all. A number plays one run of so many steps.
 """
 
 import json
@@ -57,10 +57,21 @@ def turns(seed):
         yield asked, number % 7 == 3, [*steps, Step(reply.strip())]
 
 
+def long_run(steps):
+    """Yield one turn of many steps, some of which fail, and a turn after it."""
+    calls = [
+        ("look", {"text": f"{'broken' if at % 11 == 2 else 'kayak'} 150"}) for at in range(steps)
+    ]
+    yield "Check every kayak.", False, [*(Step("", [one]) for one in calls), Step("Done.")]
+    yield "Once more.", False, [Step("", calls[:1]), Step("Done.")]
+
+
 def tools_of(memory):
     def look(text: str) -> str:
         """Look something up."""
         topic, rows = text.split()
+        if topic == "broken":
+            return "Error: the shed is locked"
         return "\n".join(f"{topic} row {number}" for number in range(int(rows)))
 
     def note(text: str) -> str:
@@ -76,7 +87,7 @@ def tools_of(memory):
     return [look, note]
 
 
-def play(way, provider, path, seed=1, **options):
+def play(way, provider, path, script=None, **options):
     """Return the prompts that were accepted. A refusal is raised as its client library's error."""
     summariser = ScriptedModel(lambda asked: {"summary": f"They spoke ({len(asked[-1].text)})."})
     options |= {"summary_model": summariser, "worker": False}
@@ -89,7 +100,7 @@ def play(way, provider, path, seed=1, **options):
 
         memory, chat = start()
         try:
-            for number, (asked, has_image, steps) in enumerate(turns(seed)):
+            for number, (asked, has_image, steps) in enumerate(script or turns(seed=1)):
                 places += range(len(steps))
                 outage = [None] if number == RESTART_TURN else []
                 server.script = [steps[0], *outage, *steps[1:]]
@@ -118,11 +129,14 @@ def repeated_share(pairs):
     return repeated / sum(len(later.text) for _, later in pairs)
 
 
-def main(providers):
+def main(arguments):
+    steps = next(map(int, filter(str.isdigit, arguments)), 0)
+    providers = [one for one in arguments if not one.isdigit()] or PROVIDERS
     print("way, provider: prompts; steps that only grew; repeated in a loop, in a new turn, in all")
     for way, provider in (pair for pair in PAIRS if pair[1] in providers):
         with tempfile.TemporaryDirectory() as folder:
-            pairs = list(pairwise(play(way, provider, Path(folder) / "memory.db")))
+            script = long_run(steps) if steps else None
+            pairs = list(pairwise(play(way, provider, Path(folder) / "memory.db", script)))
         inside = [pair for pair in pairs if pair[1].step]
         between = [pair for pair in pairs if not pair[1].step]
         grew = sum(later.text.startswith(one.text) for one, later in inside)
@@ -131,4 +145,4 @@ def main(providers):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or PROVIDERS)
+    main(sys.argv[1:])

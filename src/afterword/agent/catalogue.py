@@ -1,4 +1,4 @@
-"""Every memory tool: the seven that each adapter offers, and the thirteen of the MCP server.
+"""Every memory tool: the eight that each adapter offers, and the thirteen of the MCP server.
 
 None takes a scope, and none removes anything for good. MCP's clients are coding agents, so four
 tools have other names and more arguments there.
@@ -7,7 +7,7 @@ tools have other names and more arguments there.
 from dataclasses import replace
 from typing import Any
 
-from afterword.agent import browsing
+from afterword.agent import browsing, results
 from afterword.agent.definitions import Argument, Definition
 from afterword.agent.tools import (
     MemoryTools,
@@ -15,6 +15,7 @@ from afterword.agent.tools import (
     describe_found,
     describe_kept,
     describe_listing,
+    describe_page,
 )
 from afterword.api.scope import Scope
 from afterword.prompt.briefing import Workplace
@@ -156,7 +157,22 @@ READ = Definition(
     describe_excerpt,
     not_found="No such message. Take its thread and id from search_memory or list_conversations.",
 )
-FOR_ADAPTERS = (REMEMBER, SEARCH, UPDATE, RETIRE, WITHHOLD, LIST, READ)
+READ_RESULT = Definition(
+    "read_tool_result",
+    "Read or search the results of this conversation's earlier tool calls, where they were left "
+    "out or shortened.",
+    [
+        _optional("handle", str, "One result's handle, such as '#12'."),
+        _optional("search", str, "Exact words to find in that result, or else in all of them."),
+        _optional("page", int, "Which page, from 1.", 1),
+    ],
+    lambda tools, handle, search, page: results.read(
+        tools.scope, tools.thread, handle, search, page
+    ),
+    describe_page,
+    not_found="No result has that handle. Leave it out, and give words to search for.",
+)
+FOR_ADAPTERS = (REMEMBER, SEARCH, UPDATE, RETIRE, WITHHOLD, LIST, READ, READ_RESULT)
 
 FOR_MCP = (
     replace(

@@ -1,6 +1,6 @@
 """Assembles a prompt from a framework's history, given as dicts that a thread could hold."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from afterword.agent.prompt import Conversation, PromptSettings, assemble
@@ -13,8 +13,9 @@ from afterword.operations.context import parsing
 from afterword.operations.context.reading import Ends, Enough
 from afterword.operations.context.turns import Fields
 from afterword.prompt.conversation import Prompt
+from afterword.storage.addresses import Stretch, is_within
 
-__all__ = ["BLANK", "blanked", "build", "distinct", "rendered"]
+__all__ = ["BLANK", "Stretch", "blanked", "build", "distinct", "is_within", "rendered"]
 
 _FIRST_PAGE = 32
 
@@ -32,21 +33,25 @@ def build(
     settings: PromptSettings,
 ) -> Prompt:
     """Choose what to send. Each message comes with its serial, and no two have the same."""
+    read = partial(_read, partial(_rendered, scope, thread), messages)
+    return assemble(scope, Conversation(thread, system=[system], read=read), settings)
+
+
+def _read(
+    render: Callable[[Fields], Fields],
+    given: Sequence[tuple[int, Fields]],
+    enough: Enough,
+    skip: Sequence[Stretch],
+) -> Ends:
+    """Read ever more of the history's end."""
+    messages = [one for one in given if not is_within(one[0], skip)] if skip else given
     places = reversed(range(len(messages)))
     asking = next((at for at in places if message_formats.view(messages[at][1]).voice == "user"), 0)
-    current = [(serial, _rendered(scope, thread, one)) for serial, one in messages[asking:]]
-    read = partial(_read, [*messages[:asking], *current], asking)
-    conversation = Conversation(thread, system=[system], read=read)
-    return assemble(scope, conversation, settings)
-
-
-def _read(messages: Sequence[tuple[int, Fields]], asking: int, enough: Enough) -> Ends:
-    """Read ever more of the history's end. `asking` is the place of the user's last message."""
-    size = _FIRST_PAGE
+    current, size = [(serial, render(one)) for serial, one in messages[asking:]], _FIRST_PAGE
     while True:
         start = max(asking - size, 0)
         earlier = [(serial, _as_logged(fields)) for serial, fields in messages[start:asking]]
-        found = parsing.turns([*earlier, *messages[asking:]])
+        found = parsing.turns([*earlier, *current])
         if not start:
             return Ends("", found, whole=True)
         found = found[next((at for at, one in enumerate(found) if one.role == "user"), 0) :]

@@ -104,7 +104,9 @@ class ItemLog:
             return
         # An item's own id cannot name it: the Agents SDK gives one id to every item that it makes
         # from a chat completion, and it may add an item again after it has popped it.
-        entries = [replace(one, id=secrets.token_hex(8)) for one in log.entries(list(items))]
+        entries = [
+            replace(one, id=secrets.token_hex(8)) for one in log.entries(list(items), of_run=True)
+        ]
         made_up = set(map(_likeness, self.made_up))
         is_said = [not made_up or _likeness(item) not in made_up for item in items]
         entries = list(map(self.scope.core.storable, compress(entries, is_said)))
@@ -176,7 +178,7 @@ class ItemLog:
     def replace(self, items: Sequence[Any], before: Sequence[Numbered] | None = None) -> None:
         """Go on from these items, which are a compaction of the history. None is logged again."""
         before = self.latest(None) if before is None else before
-        given = [json.loads(one.message.body) for one in log.entries(list(items))]
+        given = [json.loads(one.message.body) for one in log.entries(list(items), of_run=True)]
         after = [
             (serial, item)
             for serial, item in zip(_serials_among(before, given), given, strict=True)

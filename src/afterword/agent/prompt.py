@@ -1,13 +1,12 @@
 """Assembles what an agent's model is sent: instructions, memories and the turns that fit."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 
 from afterword.base import validation
 from afterword.core import ScopeHandle
-from afterword.operations.context.reading import Ends, Enough
 from afterword.prompt import options
-from afterword.prompt.conversation import Builder, Prompt
+from afterword.prompt.conversation import Builder, Prompt, Read
 from afterword.prompt.options import names
 
 DEFAULT_EPISODES = options.AGENTS_EPISODES
@@ -48,7 +47,7 @@ class Conversation:
     thread: str
     # The texts of the system messages that open it.
     system: Sequence[str]
-    read: Callable[[Enough], Ends]
+    read: Read
 
 
 def assemble(scope: ScopeHandle, conversation: Conversation, settings: PromptSettings) -> Prompt:

@@ -17,10 +17,10 @@ from typing import Any, Generic
 from afterword.agent import fencing
 from afterword.agent.fencing import Fence
 from afterword.agent.reading import Live, MessageReader, exchange_start, hash_of_request, role_of
-from afterword.base import masking, message_formats, observing, validation
+from afterword.base import masking, message_formats, observing, oversize
 from afterword.base.paths import Labels
 from afterword.core import ScopeHandle
-from afterword.errors import InvalidInputError, RemovedError, warn
+from afterword.errors import RemovedError
 from afterword.kinds.threads import log, quoting
 from afterword.operations import appending
 from afterword.operations.reading import read_waiting
@@ -438,22 +438,6 @@ def _set_aside(transaction: Transaction, thread: ThreadRow, moved: dict[str, Any
 
 
 def _entry(reader: MessageReader[Live], message: Live) -> log.Entry:
-    fields = reader.fields(message)
-    try:
-        accepted = message_formats.accept(fields)
-    except InvalidInputError as error:
-        accepted = message_formats.accept(_storable(fields, reader.text(message), error))
+    accepted = oversize.accept(reader.fields(message), any_role=True)
     id = reader.id(message) or secrets.token_hex(8)
     return log.Entry(id, replace(accepted, shape=reader.shape))
-
-
-def _storable(fields: dict[str, Any], text: str, error: Exception) -> dict[str, Any]:
-    """As much of a message as the log can hold. The framework keeps the whole of it."""
-    limit = validation.MAX_TEXT_CHARACTERS // 2
-    plain: dict[str, Any] = json.loads(
-        json.dumps(fields, default=repr, skipkeys=True), parse_constant=str
-    )
-    if len(json.dumps(plain)) > limit:
-        warn(f"The message {fields.get('id')} is recorded in part. {error}")
-        plain |= {"content": text[:limit], "artifact": None, "additional_kwargs": {}}
-    return plain

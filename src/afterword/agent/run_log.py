@@ -9,9 +9,10 @@ from dataclasses import replace
 
 from afterword.base import message_formats
 from afterword.core import Core, ScopeHandle
-from afterword.kinds.threads import log, quoting, working_history
+from afterword.kinds.threads import log, quoting, summarising, working_history
 from afterword.kinds.threads.working_history import Numbered, WorkingHistory, stretches
 from afterword.operations import appending, withholding
+from afterword.operations.runs import learning as runs
 from afterword.storage import addresses
 from afterword.storage.rows import MessageRow
 from afterword.storage.tables import threads, withheld
@@ -87,6 +88,10 @@ class RunLog:
             masks = self._scope.core.masks_secrets
             history = history.shortened([*before, *own], kept, masks_secrets=masks)
         working_history.save(writing, thread.number, history)
+        # A run with a typed output ends on a tool's result, and not on an answer.
+        for row in threads.latest(writing, thread.number, 1):
+            if summarising.is_step(row):
+                runs.learn(self._scope.core, writing, row.serial, row.serial)
 
     def withhold(self, serials: Iterable[int]) -> None:
         with self._scope.writing() as writing:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from afterword.agent import browsing
+from afterword.agent import browsing, results
 from afterword.base import message_formats, validation
 from afterword.base.filters import MetadataFilter
 from afterword.core import ScopeHandle
@@ -231,6 +231,11 @@ def describe_excerpt(tools: MemoryTools, excerpt: browsing.Excerpt) -> str:
             *["There are later messages."] * excerpt.has_later,
         ]
     )
+
+
+def describe_page(tools: MemoryTools, page: results.Page) -> str:
+    more = f"\nThere is more on page {page.next_page}." if page.next_page else ""
+    return (_result(tools, page.quotes) or "Nothing was found there.") + more
 
 
 def _result(tools: MemoryTools, quotes: Sequence[Quote]) -> str:

@@ -43,6 +43,8 @@ class Episodes:
     ) -> Episode:
         """Keep a case. A later episode with the same input corrects this one.
 
+        If both have an `outcome`, they are two attempts, and `similar` shows both.
+
         Args:
             input: What had to be handled, as text or JSON.
             output: How it was handled, as text or JSON.
@@ -114,7 +116,7 @@ class Episodes:
         with self._scope.reading() as transaction:
             return [
                 recording.to_episode(source, row, transaction.zone)
-                for source in transaction.visible()
+                for source in recording.holders(transaction, self._name)
                 for row in reversed(episodes.newest(source, self._name, None))
                 if source.key == transaction.key or not row.retired
             ]

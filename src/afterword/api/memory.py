@@ -25,6 +25,7 @@ from afterword.operations import rebuilding, reindexing
 from afterword.operations.doctor.examining import examine
 from afterword.operations.learning import learner
 from afterword.operations.removal import pending, recovery
+from afterword.operations.runs import proposals
 from afterword.recall.encoding import Encoding
 from afterword.records import Problem
 from afterword.storage.copying import copy
@@ -127,6 +128,7 @@ class Memory:
         handlers[feedback.JOB] = partial(feedback.run_job, core)
         if chat_model:
             handlers[feedback.MODEL_JOB] = handlers[feedback.JOB]
+            handlers[proposals.JOB] = partial(proposals.run_job, core)
             handlers[learner.JOB] = partial(learner.run_job, core)
         if summariser:
             handlers[summarising.JOB] = partial(summarising.run_job, core, summariser)

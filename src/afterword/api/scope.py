@@ -21,6 +21,7 @@ from afterword.base.validation import When
 from afterword.core import Progress, ScopeHandle
 from afterword.errors import InvalidInputError
 from afterword.jobs import queue
+from afterword.kinds.episodes import recording
 from afterword.kinds.facts import editing, history, links, refusals, remembering
 from afterword.kinds.facts.versions import Cause
 from afterword.kinds.instructions.feedback import part_names
@@ -30,6 +31,7 @@ from afterword.operations.learning import policy, profile_reading
 from afterword.operations.learning.profile_reading import Model
 from afterword.operations.removal import erasing, forgetting, pruning
 from afterword.operations.removal.forgetting import StoreItem
+from afterword.operations.runs import lessons
 from afterword.operations.transfer import checking, exporting, importing
 from afterword.prompt import briefing
 from afterword.recall import request
@@ -44,6 +46,7 @@ from afterword.records import (
     Job,
     Kind,
     Learning,
+    Lesson,
     Message,
     Profile,
     ProfileEntry,
@@ -55,14 +58,14 @@ from afterword.records import (
     ThreadInfo,
 )
 from afterword.storage.fence import Fence
-from afterword.storage.tables import episodes, jobs, scopes, settings
+from afterword.storage.tables import jobs, scopes, settings
 
 File = str | os.PathLike[str] | IO[bytes]
 
 
 @observed(
     "scope",
-    quiet="threads withheld episode_names instruction_names facts fact history learning "
+    quiet="threads withheld episode_names lessons instruction_names facts fact history learning "
     "refused profile_as profile jobs stats",
     skip="thread episodes values instructions fenced recall",
 )
@@ -157,7 +160,16 @@ class Scope:
             Their names, sorted.
         """
         with self._scope.reading() as transaction:
-            return sorted({name for one in transaction.visible() for name in episodes.names(one)})
+            return recording.names(transaction)
+
+    def lessons(self) -> list[Lesson]:
+        """List what has overcome the errors of tools: here, or in all scopes that share here.
+
+        Returns:
+            The lessons with their counts, the most helpful first.
+        """
+        with self._scope.reading() as transaction:
+            return lessons.listing(transaction)
 
     def instruction_names(self) -> list[str]:
         """List the parts of the instructions that this scope can read.
@@ -550,6 +562,7 @@ class Scope:
         roles: Iterable[Role] | None = None,
         trust: bool | None = None,
         profile: type | Mapping[str, Any] | Literal[False] | None = None,
+        share_lessons: bool | None = None,
     ) -> None:
         """Set what a model learns in this scope and its descendants.
 
@@ -563,11 +576,13 @@ class Scope:
                 them. By default such facts are only linked, for `settle` to decide.
             profile: A Pydantic model's class, or its JSON schema, whose fields learning fills
                 for `profile_as` to read. False turns off an inherited one.
+            share_lessons: Whether the scopes that read this one tell each other what overcame a
+                tool's error. They share the names of tools and arguments, and no values.
 
         Raises:
             InvalidInputError: A role is unknown, or the profile has a field that cannot be learned.
         """
-        chosen = policy.stored(focus, review, roles, trust, profile)
+        chosen = policy.stored(focus, review, roles, trust, profile, share_lessons)
         with self._scope.writing_text() as transaction:
             transaction.state.learning = chosen
 

@@ -18,10 +18,11 @@ from afterword.operations.context.formats import Format
 from afterword.operations.learning import learner
 from afterword.operations.reading import read_waiting
 from afterword.operations.removal import forgetting, interrupted, pruning, replies
+from afterword.operations.runs import learning as runs
 from afterword.prompt import late_replies, limits
 from afterword.prompt.conversation import Builder
 from afterword.prompt.options import UNLIMITED, Options, Strategy, names
-from afterword.records import FactVersion, Forgotten, Hit, Message
+from afterword.records import Episode, FactVersion, Forgotten, Hit, Message
 from afterword.storage import addresses, fence
 from afterword.storage.tables import threads, withheld
 from afterword.storage.transaction import Transaction
@@ -217,6 +218,29 @@ class Thread:
     def _context(self, options: Options) -> Any:
         self._scope.saw_thread(self._name)
         return formats.render(Builder(self._scope, options).build(self._name).turns, options.format)
+
+    def report(self, worked: bool, feedback: str | None = None) -> Episode | None:
+        """Say how the thread's latest run turned out, so that a similar task can learn from it.
+
+        Args:
+            worked: Whether it did what was wanted, as a test or a person's thumb tells.
+            feedback: A few words on why, of up to 1,000 characters.
+
+        Returns:
+            The run's episode, or None if the run is withheld or its episode was forgotten.
+
+        Raises:
+            NotFoundError: The thread has no answer or tool call yet.
+        """
+        if not isinstance(worked, bool):
+            raise InvalidInputError(
+                f"`worked` must be True or False, not {validation.shown(worked)}."
+            )
+        if feedback is not None:
+            validation.within_limit(validation.text(feedback, "`feedback`"), 1_000, "`feedback`")
+            feedback = self._scope.core.storable(feedback)
+        with self._scope.writing_text() as transaction:
+            return runs.report(self._scope.core, transaction, self._name, worked, feedback)
 
     def withhold(self, messages: Named | None = None) -> None:
         """Keep messages in this thread, and never bring them up in another. `release` undoes it.

@@ -19,7 +19,7 @@ ORIGINAL_FIELD = "pydantic_ai"
 # The memory tools' names, and how a coding agent's names for those of the MCP server begin.
 OWN_TOOLS = frozenset({
     "remember", "search_memory", "update_memory", "retire_memory", "withhold_memory",
-    "list_conversations", "read_conversation",
+    "list_conversations", "read_conversation", "read_tool_result",
 })  # fmt: skip
 OWN_MCP_TOOLS = "mcp__afterword__"
 
@@ -79,7 +79,7 @@ class Incoming:
 
 def accept(message: object) -> Incoming:
     """Check a caller's message. `at` and `metadata` are Afterword's and leave the body."""
-    fields, shape = _as_fields(message)
+    fields, shape = as_fields(message)
     at, metadata = fields.pop("at", None), fields.pop("metadata", None)
     body = validation.to_json(fields, "The message", validation.MAX_MESSAGE_CHARACTERS)
     fields = json.loads(body)
@@ -105,13 +105,13 @@ def digest(fields: Mapping[str, Any]) -> bytes:
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).digest()[:16]
 
 
-def _as_fields(message: object) -> tuple[dict[str, Any], Shape]:
+def as_fields(message: object) -> tuple[dict[str, Any], Shape]:
     if isinstance(message, Mapping):
         return as_json(message), "dict"
     if isinstance(message, str):
         return {"role": "user", "content": message}, "dict"
     if isinstance(message, tuple) and len(message) == 2:
-        return _as_fields({"role": message[0], "content": message[1]})
+        return as_fields({"role": message[0], "content": message[1]})
     if isinstance(message, Message):
         fields = {**message._body, "at": message.at, "metadata": message.metadata}
         if view(message._body).id != message.id:

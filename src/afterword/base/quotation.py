@@ -25,5 +25,5 @@ def is_tagged(text: str) -> bool:
     """Whether a whole text is one that `tagged` made for a message of a prompt."""
     return any(
         text.startswith(f"<{tag}>\n") and text.endswith(f"\n</{tag}>")
-        for tag in ("memory", "examples", "summary")
+        for tag in ("memory", "examples", "summary", "steps")
     )

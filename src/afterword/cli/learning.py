@@ -51,6 +51,9 @@ def settings(
     trust: Annotated[
         bool | None, Option(help="Whether the model's replacements apply unconfirmed.")
     ] = None,
+    share_lessons: Annotated[
+        bool | None, Option(help="Whether the scopes below share what overcame a tool's error.")
+    ] = None,
     profile: Annotated[
         str | None, Option(metavar="JSON", help="A typed profile's JSON schema, or false for none.")
     ] = None,
@@ -62,7 +65,7 @@ def settings(
     """Show what a scope learns, or change the settings that are given."""
     roles: Any = role or None
     given = {"focus": focus, "review": review, "roles": roles, "trust": trust}
-    given["profile"] = json_option(profile, "--profile")
+    given |= {"profile": json_option(profile, "--profile"), "share_lessons": share_lessons}
     changes = {name: value for name, value in given.items() if value is not None}
     # A setting is nobody's memory, so the root need not be named for it.
     with open_scope(db, scope or "/", create=bool(reset or changes)) as opened:
@@ -80,6 +83,7 @@ def settings(
             ("review", now.review),
             ("roles", ", ".join(now.roles)),
             ("trust", now.trust),
+            ("share lessons", now.share_lessons),
             ("profile", now.profile.get("title", "untitled") if now.profile else "none"),
         ]
         output.table(("Setting", "Value"), rows, "")

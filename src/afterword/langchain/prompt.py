@@ -1,6 +1,6 @@
 """Fits a state's messages into a budget. Those that fit whole reach the model as they are."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -27,11 +27,20 @@ _ROLES: dict[str, Role] = {"human": "user", "ai": "assistant"}
 class _StateReader:
     """Turns the state's last messages into turns, and turns back into those messages."""
 
-    def __init__(self, messages: Sequence[BaseMessage], serials: Sequence[int]) -> None:
-        self._messages, self._items = messages, serials
+    def __init__(
+        self, held: Sequence[tuple[int, BaseMessage]], render: Callable[[BaseMessage], BaseMessage]
+    ) -> None:
+        self._held, self._render = held, render
         self._sources: dict[int, tuple[Turn, BaseMessage]] = {}
 
-    def read(self, enough: Enough) -> Ends:
+    def read(self, enough: Enough, skip: Sequence[history.Stretch]) -> Ends:
+        kept = [one for one in self._held if not history.is_within(one[0], skip)]
+        asking = next((at for at in reversed(range(len(kept))) if kept[at][1].type == "human"), 0)
+        self._items, self._sources = [serial for serial, _ in kept], {}
+        self._messages = [
+            self._render(one) if at >= asking else stubs.with_results(one, history.blanked)
+            for at, (_, one) in enumerate(kept)
+        ]
         found: list[Turn] = []
         stop = len(self._messages)
         while stop > 0 and not (found and enough(found)):
@@ -95,14 +104,13 @@ def build(
 ) -> list[BaseMessage]:
     """Return the messages to send. The system message comes first, if there is one."""
     opening = next((at for at, one in enumerate(messages) if one.type != "system"), len(messages))
-    kept = [at for at in range(opening, len(messages)) if serials[at] != LEFT_OUT]
-    places = reversed(range(len(messages)))
-    asking = next((at for at in places if messages[at].type == "human"), 0)
-    current = partial(history.rendered, scope, thread)
     held = [
-        stubs.with_results(messages[at], history.blanked if at < asking else current) for at in kept
+        (serials[at], messages[at])
+        for at in range(opening, len(messages))
+        if serials[at] != LEFT_OUT
     ]
-    reader = _StateReader(held, [serials[at] for at in kept])
+    current = partial(history.rendered, scope, thread)
+    reader = _StateReader(held, lambda one: stubs.with_results(one, current))
     prompts = [*([system] if system else []), *messages[:opening]]
     conversation = Conversation(thread, system=[one.text for one in prompts], read=reader.read)
     built = assemble(scope, conversation, settings)

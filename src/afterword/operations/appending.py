@@ -8,12 +8,15 @@ from afterword.kinds.threads import summarising, working_history
 from afterword.kinds.threads.log import Appended
 from afterword.operations.learning import learner, revising
 from afterword.operations.removal import replies
+from afterword.operations.runs import learning as runs
 from afterword.storage.addresses import thread_of
 from afterword.storage.transaction import Transaction
 
 
 def after_revisions(transaction: Transaction, reworded: Mapping[int, str]) -> None:
     revising.retire_unsupported(transaction, reworded)
+    if reworded:
+        runs.unlearn(transaction, reworded)
     for serial in reworded:
         summarising.invalidate(transaction, serial)
     working_history.undo_compactions(transaction, set(map(thread_of, reworded)))
@@ -24,11 +27,14 @@ def after_addition(core: Core, transaction: Transaction, done: Appended) -> None
         replies.withhold(
             core, transaction, replies.to_withheld(transaction, done.rows[-done.new :])
         )
+    if done.new:
+        runs.after_addition(core, transaction, sorted(done.rows)[-done.new :])
     if not (done.new or done.reworded) or not (core.learns_in_background or core.summary_model):
         return
     if core.learns_in_background:
         queue.enqueue(transaction, learner.JOB, done.rows[0].thread, core.schedule)
-    if core.summary_model:
+    # In a tool loop, the prompt asks for a summary when it is about to show one.
+    if core.summary_model and not summarising.is_step(max(done.rows)):
         last, size = (
             max(row.serial for row in done.rows),
             sum(len(row.body) for row in done.rows),

@@ -10,17 +10,18 @@ import zlib
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from afterword.base import paths
 from afterword.base.hashing import fingerprint
 from afterword.core import ScopeHandle
 from afterword.errors import StorageError
-from afterword.jobs.queue import SupersededError
+from afterword.jobs import queue
+from afterword.jobs.queue import Schedule, SupersededError
 from afterword.kinds.episodes.recording import to_episode
 from afterword.kinds.instructions.versions import Part
-from afterword.kinds.threads import quoting
+from afterword.kinds.threads import quoting, summarising
 from afterword.operations.context import fitting
 from afterword.operations.context.turns import Turn
 from afterword.prompt.history import Cut
@@ -52,6 +53,13 @@ class Beginning:
     steps: int
     step_tokens: int
     is_thinking_stale: bool
+    # How many of those steps a record stands for, its size, and the serial of the first one shown.
+    passed: int = 0
+    record_tokens: int = 0
+    first_step: int = 0
+    # When it was built, as a timestamp, and the hints that its steps have been given since.
+    built_at: float = 0
+    hints: Sequence[Sequence[int]] = ()
     # Tells whether what it shows has changed since. It is too short to confirm a guess at that.
     digest: int = 0
     # The references in the steps' results whose words were not available.
@@ -152,6 +160,22 @@ class Slot:
             with suppress(SupersededError):
                 self._store(row._replace(body=json.dumps({**fields, "stamp": self._stamp})))
 
+    def ask_for_note(self, last_serial: int) -> None:
+        """Have the steps so far summarised, if that is due and can be asked for at once."""
+        with self._scope.reading() as transaction:
+            if last_serial <= 0 or not summarising.is_due_in_loop(transaction, last_serial):
+                return
+        # A later step asks again, and the record stands without a note.
+        with (
+            suppress(StorageError, SupersededError),
+            waiting_at_most(_PATIENCE),
+            self._scope.writing() as transaction,
+        ):
+            self._refuse_if_lost_anything(transaction)
+            now = Schedule(timedelta(), timedelta())
+            queue.enqueue(transaction, summarising.JOB, addresses.thread_of(last_serial), now)
+        self._scope.core.wake()
+
     def _store(self, row: BeginningRow) -> bool:
         """Write a row if that can be done at once. Otherwise this process remembers it."""
         waiting, name = self._scope.core.unstored_beginnings, (self._scope.labels, self._thread)
@@ -188,6 +212,7 @@ class Sent:
     lines: Sequence[Line]
     quoted: int
     missing: Sequence[str]
+    first_step: int
 
     def has_lost_words(self, scope: ScopeHandle, transaction: Transaction, thread: int) -> bool:
         """Whether a message that it quotes has changed or is withheld, or any memory is gone."""
@@ -211,7 +236,7 @@ def last_sent(transaction: Transaction, name: str) -> Sent | None:
         return None
     _, fields = max(kept, key=lambda one: (one[1]["stamp"], one[0]))
     lines = list(map(_loaded, fields["lines"]))
-    return Sent(fields["stamp"], lines, fields["quoted"], fields["missing"])
+    return Sent(fields["stamp"], lines, fields["quoted"], fields["missing"], fields["first_step"])
 
 
 def _quoted(lines: Iterable[Line]) -> int:

@@ -22,6 +22,7 @@ class Situation:
     # The name on the message to answer, where several people speak.
     speakers: Collection[str] = ()
     with_profile: bool = True
+    has_runs: bool = False
     # The words of the history. A message that was sent twice is not recalled beside itself.
     copies: Collection[str] = ()
 

@@ -5,6 +5,7 @@ just before the current message. What changes least comes first, so prompt cache
 is the prompt's beginning, which stays the same until the model's final answer.
 """
 
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -13,17 +14,19 @@ from afterword.base import validation
 from afterword.base.language.claims import content
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
+from afterword.kinds.episodes.recording import RUNS
 from afterword.operations import profile
 from afterword.operations.context import fitting, reading, steps
 from afterword.operations.context.blocks import text_block
 from afterword.operations.context.formats import OPENING
 from afterword.operations.context.reading import Ends, Enough
 from afterword.operations.context.turns import FRAMING_TOKENS, Turn, said, total_cost
-from afterword.prompt import beginnings, gather, history, limits, render
+from afterword.prompt import beginnings, gather, history, limits, record, render
 from afterword.prompt.beginnings import Beginning, Slot
 from afterword.prompt.candidates import Candidate, Gathered, Situation
-from afterword.prompt.history import History
+from afterword.prompt.history import Cut, History
 from afterword.prompt.lines import Line, Source
+from afterword.prompt.loop import Loop
 from afterword.prompt.options import Options
 from afterword.prompt.pack import pack
 from afterword.prompt.understand import Understanding, understand
@@ -32,7 +35,7 @@ from afterword.storage.addresses import Stretch, is_message, neighbour
 from afterword.storage.tables import summaries, threads
 from afterword.storage.transaction import Transaction
 
-Read = Callable[[Enough], Ends]
+Read = Callable[[Enough, Sequence[Stretch]], Ends]
 
 _ATTEMPTS = 3
 # A thread counts as new for this many exchanges.
@@ -53,20 +56,30 @@ class Prompt:
     history: Sequence[Turn]
     memories: Sequence[Turn]
     request: Sequence[Turn]
+    # What stands for the steps that no longer fit.
+    record: Sequence[Turn] = ()
     steps: Sequence[Turn] = ()
     # Whether the memories come last, since the message that they are for is not in the thread.
     ends_with_memories: bool = False
 
     @property
     def beginning(self) -> list[Turn]:
-        return [*self.system, *self.summary, *self.history, *self.memories, *self.request]
+        return [
+            *self.system,
+            *self.summary,
+            *self.history,
+            *self.memories,
+            *self.request,
+            *self.record,
+        ]
 
     @property
     def conversation(self) -> list[Turn]:
         """The turns after the system message. One that was made from memories has the serial 0."""
+        exchange = [*self.request, *self.record, *self.steps]
         if self.ends_with_memories:
-            return [*self.summary, *self.history, *self.request, *self.steps, *self.memories]
-        return [*self.summary, *self.history, *self.memories, *self.request, *self.steps]
+            return [*self.summary, *self.history, *exchange, *self.memories]
+        return [*self.summary, *self.history, *self.memories, *exchange]
 
     @property
     def turns(self) -> list[Turn]:
@@ -93,6 +106,7 @@ class _Talk:
     current: list[Turn]
     steps: list[Turn]
     has_summary: bool
+    loop: Loop
 
     @property
     def opening(self) -> list[Turn]:
@@ -118,12 +132,10 @@ class Builder:
         with self.scope.reading() as transaction:
             thread = threads.find(transaction, name)
 
-            def read(enough: Enough) -> Ends:
+            def read(enough: Enough, skip: Sequence[Stretch]) -> Ends:
+                number, format = thread.number if thread else 0, self.options.format
                 ends = reading.read(
-                    transaction,
-                    thread.number if thread else 0,
-                    lambda turns: enough([*turns, asked]),
-                    self.options.format,
+                    transaction, number, format, lambda turns: enough([*turns, asked]), skip
                 )
                 return replace(ends, turns=[*ends.turns, asked])
 
@@ -139,10 +151,9 @@ class Builder:
                 if self._is_open(talk):
                     slot = Slot(self.scope, transaction, name, talk.current, self.options)
                     kept = slot.kept(transaction, talk.number) if talk.steps else None
-            if slot and kept and (continued := self._continued(talk, kept)):
-                slot.confirm()
+            if slot and kept and (continued := self._continued(talk, kept, slot)):
                 return continued
-            is_stale = slot is None or slot.is_filled or slot.had_another(len(talk.steps))
+            is_stale = slot is None or slot.is_filled or slot.had_another(talk.loop.length)
             beginning, following = self._begin(talk, slot, is_stale and bool(talk.steps))
             prompt = self._shown(talk, beginning)
             if slot is None or slot.keep(
@@ -162,15 +173,21 @@ class Builder:
         thread = threads.find(transaction, name)
         number = thread.number if thread else 0
         enough = partial(history.is_enough, self.options, self.scope.core.count_tokens, {})
-        ends = (
-            read(enough) if read else reading.read(transaction, number, enough, self.options.format)
-        )
+        state, options = transaction.state, self.options
+        key = number, state.epoch, state.removals, bool(read), options.strategy, options.budget
+        given = read or partial(reading.read, transaction, number, options.format)
+        ends, skipped = record.read_past(self.scope, key, partial(given, enough))
         *earlier, latest = fitting.exchanges(ends.turns) or [[]]
         current = [turn for turn in latest[:1] if turn.role == "user"]
         aside = threads.set_aside(thread) if read else ()
         has_summary = bool(thread) and self.options.strategy in ("auto", "summary")
         following = latest[len(current) :]
-        return _Talk(ends, number, bool(read), aside, earlier, current, following, has_summary)
+        loop = Loop(
+            self.scope, current, following, skipped, key if options.strategy == "auto" else None
+        )
+        return _Talk(
+            ends, number, bool(read), aside, earlier, current, following, has_summary, loop
+        )
 
     def _is_open(self, talk: _Talk) -> bool:
         """Whether this prompt is one of an exchange that has no final answer yet."""
@@ -182,7 +199,7 @@ class Builder:
         return bool(self.options.query) and not steps.is_unfinished(talk.steps)
 
     def _shown(self, talk: _Talk, beginning: Beginning) -> Prompt:
-        tail = beginning.cut.of(talk.earlier, self.scope.core.count_tokens)
+        tail = beginning.cut.of(talk.earlier, talk.loop.skipped, self.scope.core.count_tokens)
         added = render.system(beginning.lines)
         return Prompt(
             budget=beginning.budget,
@@ -195,6 +212,7 @@ class Builder:
                 said("user", text) for text in render.memories(beginning.lines, beginning.now)
             ],
             request=talk.current,
+            record=talk.loop.record(beginning),
         )
 
     def _system(self, ends: Ends, added: str) -> list[Turn]:
@@ -205,20 +223,26 @@ class Builder:
         text = "\n\n".join(part for part in (given, added) if part.strip())
         return [said("system", text)] if text else []
 
-    def _continued(self, talk: _Talk, beginning: Beginning) -> Prompt | None:
+    def _continued(self, talk: _Talk, beginning: Beginning, slot: Slot) -> Prompt | None:
         """The prompt with this beginning, if its words are unchanged and the last step fits."""
-        prompt, count = self._shown(talk, beginning), self.scope.core.count_tokens
+        if not talk.loop.goes_on_from(beginning):
+            return None
+        prompt = self._shown(talk, beginning)
         if beginnings.digest(prompt.beginning) != beginning.digest:
             return None
-        # A result that has lost words changes what all later thinking was bound to.
-        if beginnings.missing(talk.steps) != list(beginning.missing):
-            return None
-        known = talk.steps[: beginning.steps]
-        known = steps.unsigned(known) if beginning.is_thinking_stale else known
-        shown = steps.latest_within(known, beginning.step_tokens, count)
         room = beginning.budget - self._cost([*prompt.beginning, *talk.opening])
-        following = steps.extended(shown, talk.steps, len(known), room, count)
-        return None if following is None else replace(prompt, steps=following)
+        if (found := talk.loop.continued(beginning, room)) is None:
+            return None
+        if found.checks == list(beginning.hints):
+            slot.confirm()
+        elif not slot.keep(replace(beginning, hints=found.checks)):
+            return None
+        shown = found.steps
+        # The note is written just before the steps give way, and so only if it will be shown.
+        is_nearly_full = len(shown) > 2 and self._cost([*shown, *shown[-2:]]) > room
+        if is_nearly_full and self.scope.core.summary_model and talk.has_summary:
+            slot.ask_for_note(shown[-1].serial)
+        return replace(prompt, steps=shown)
 
     def _begin(
         self, talk: _Talk, slot: Slot | None, is_stale: bool
@@ -233,36 +257,54 @@ class Builder:
             now = validation.moment_or_now(options.at, transaction.zone)
             lines = list(gather.instructions(self.scope, transaction, options.instructions))
             lines += gather.pinned(transaction, options.at) if options.strategy == "auto" else []
-            sets = gather.sets_with_episodes(transaction, options.episodes)
+            sets = gather.sets_with_episodes(transaction, [*options.episodes, RUNS])
             head = self._system(talk.ends, render.system(lines))
             needed = self._cost([*head, *talk.opening, *talk.current])
             budget = self._budget(needed)
             room, spare = budget - needed, budget - self._cost(head)
-            following = steps.unsigned(talk.steps) if is_stale else talk.steps
-            step_tokens = int(room * (limits.ONE_EXCHANGE if talk.earlier else 1))
-            if not (shown := steps.latest_within(following, step_tokens, count)):
-                shown = steps.latest_within(following, step_tokens := room, count)
-            room -= self._cost(shown)
             latest = summaries.latest(transaction, talk.number) if talk.has_summary else None
+        begun = Beginning(
+            budget=budget,
+            lines=lines,
+            now=now,
+            cut=Cut(0),
+            steps=talk.loop.length,
+            step_tokens=0,
+            is_thinking_stale=is_stale,
+            built_at=time.time(),
+        )
+        share = limits.ONE_EXCHANGE if talk.earlier else 1
+        begun, shown = talk.loop.begun(begun, room, share, latest)
+        lines = list(begun.lines)
+        is_noted = any(one.section == "note" for one in lines)
+        room -= self._cost([*shown, *talk.loop.record(begun)])
+        reserve = min(self._reserve(talk, spare), room // 2)
+        reserve = int(room * limits.FOR_STEPS) if begun.passed and self._is_open(talk) else reserve
+        with self.scope.reading() as transaction:
             # A question about the past keeps its room, even if that costs one turn's cache.
             grows = slot is not None and not (message and message.surely_looks_back)
             past = History(
                 earlier=talk.earlier,
+                skipped=talk.loop.skipped,
                 whole=talk.ends.whole,
                 covered=latest.serial if latest else None,
                 last_cut=slot.last_cut(budget) if slot and grows else None,
                 spare=spare,
                 room=room,
-                reserve=min(self._reserve(talk, spare), room // 2),
+                reserve=reserve,
                 options=options,
                 count=count,
             )
             cut = past.cut()
-            tail = [turn for exchange in cut.of(talk.earlier, count) for turn in exchange]
+            tail = [
+                turn
+                for exchange in cut.of(talk.earlier, talk.loop.skipped, count)
+                for turn in exchange
+            ]
             room -= self._cost(tail) + past.reserve
             first = _first_serial([*tail, *talk.current, *shown])
             is_whole = talk.ends.whole and cut.exchanges >= len(talk.earlier)
-            if latest and first and not is_whole:
+            if latest and first and not (is_whole or is_noted):
                 row = summaries.covering(transaction, neighbour(first, -1)) or latest
                 source = Source("summary", self.scope.labels, "", row.serial)
                 summary = past.summary(
@@ -270,16 +312,7 @@ class Builder:
                 )
                 room -= self._cost([said("user", text) for text in render.summary(summary)])
                 lines += summary
-        beginning = Beginning(
-            budget=budget,
-            lines=lines,
-            now=now,
-            cut=cut,
-            steps=len(talk.steps),
-            step_tokens=step_tokens,
-            is_thinking_stale=is_stale,
-            missing=beginnings.missing(talk.steps),
-        )
+        beginning = replace(begun, lines=lines, cut=cut)
         if (
             message is None
             or known is None
@@ -297,9 +330,11 @@ class Builder:
             at=options.at,
             speakers=[turn.name for turn in talk.current if turn.name],
             with_profile=options.profile,
+            has_runs=RUNS in sets,
             copies={turn.text for turn in tail},
         )
         gathered = gather.for_message(self.scope, message, where, known, room)
+        sets = [one for one in sets if one in options.episodes]
         gathered["episodes"] = gather.similar_cases(self.scope, sets, query, room // 3)
         return self._with_memories(beginning, gathered, message, known, room), shown
 

@@ -3,12 +3,13 @@
 import json
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain, zip_longest
+from itertools import chain, islice, zip_longest
 
 from afterword.base import validation
 from afterword.base.language.claims import content
 from afterword.core import ScopeHandle
 from afterword.kinds.episodes import lookup
+from afterword.kinds.episodes.recording import RUNS, holders
 from afterword.kinds.instructions.feedback import part_names
 from afterword.kinds.instructions.versions import Part
 from afterword.kinds.profile import choosing
@@ -17,6 +18,7 @@ from afterword.models.encoder import Floats
 from afterword.operations.context import fitting
 from afterword.operations.profile import Known
 from afterword.operations.removal import interrupted
+from afterword.operations.runs.lessons import FAILED, WORKED
 from afterword.prompt.candidates import Candidate, Situation
 from afterword.prompt.limits import BARS, Origin
 from afterword.prompt.lines import Line, Source, quoting
@@ -27,7 +29,7 @@ from afterword.recall.hits import Ranked
 from afterword.recall.packing import day
 from afterword.recall.request import KINDS, Request
 from afterword.recall.said import Messages, Said
-from afterword.records import Examples
+from afterword.records import Episode, Examples
 from afterword.storage import addresses
 from afterword.storage.tables import episodes, summaries, threads, withheld
 from afterword.storage.tables.timeline import Within
@@ -71,6 +73,8 @@ def for_message(
     found: dict[Origin, Iterable[Candidate]] = {
         "recall": vetting.recalled(ranked, _other_halves(scope, ranked, where))
     }
+    if message.subjects and where.has_runs:
+        found["runs"] = _similar_runs(scope, list(message.subjects)[-1], where, vetting, room // 3)
     if where.with_profile:
         found |= of_profile(message, near, vetting)
         if where.is_new and message.kind == "small talk":
@@ -138,8 +142,11 @@ def pinned(transaction: Transaction, at: object) -> list[Line]:
 
 
 def sets_with_episodes(transaction: Transaction, names: Sequence[str]) -> list[str]:
-    sources = [one for one in transaction.visible() if one.state.episode_changes]
-    return [name for name in names if any(episodes.newest(one, name, 1) for one in sources)]
+    return [
+        name
+        for name in names
+        if any(episodes.newest(one, name, 1) for one in holders(transaction, name))
+    ]
 
 
 def similar_cases(
@@ -148,9 +155,44 @@ def similar_cases(
     """Yield the most similar episodes of each set, each shortened to `most` tokens."""
     for name in sets:
         for episode in lookup.similar(scope, name, asked[:_ASKED_CHARACTERS], _EXAMPLES_PER_SET):
-            words = fitting.shortened(str(Examples([episode])), most, scope.core.count_tokens)
-            source = Source("episode", episode.scope, episode.id, tokens=most)
-            yield Candidate(Line("examples", source, f"A similar case in “{name}”", words))
+            yield _case(scope, episode, f"A similar case in “{name}”", most)
+
+
+def _similar_runs(
+    scope: ScopeHandle, asked: str, where: Situation, vetting: Vetting, most: int
+) -> Iterator[Candidate]:
+    """Yield the shortest run like this one that worked, and the latest that did not."""
+    found = lookup.alike(scope, RUNS, asked[:_ASKED_CHARACTERS])
+    runs = [
+        one
+        for one, cited in found.items()
+        if not any(addresses.is_within(at, where.skip) for at in cited)
+    ]
+
+    def size(run: Episode, name: str = "calls") -> int:
+        return int(run.metadata.get(name, 0))
+
+    failed = sorted(
+        (one for one in runs if one.outcome == FAILED), key=lambda one: one.at, reverse=True
+    )
+    # Of a run that nobody reported on, it is known only that no error was left standing.
+    good = [
+        one
+        for one in runs
+        if one.outcome == WORKED
+        or (one.outcome != FAILED and size(one) > 1 and not size(one, "unmended"))
+    ]
+    good.sort(key=lambda one: (one.outcome != WORKED, size(one), -one.at.timestamp()))
+    for some, why in ((good, "A similar run that worked"), (failed, "A similar run that failed")):
+        usable = (one for one in some if vetting.may_quote(found[one], str(one.input)))
+        yield from (_case(scope, one, why, most) for one in islice(usable, 1))
+
+
+def _case(scope: ScopeHandle, episode: Episode, why: str, most: int) -> Candidate:
+    words = fitting.shortened(str(Examples([episode])), most, scope.core.count_tokens)
+    return Candidate(
+        Line("examples", Source("episode", episode.scope, episode.id, tokens=most), why, words)
+    )
 
 
 def _other_halves(

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from afterword.operations.context import fitting
+from afterword.operations.context import fitting, steps
 from afterword.operations.context.turns import (
     FRAMING_TOKENS,
     Turn,
+    said,
     total_cost,
     without_signed_thinking,
     without_thinking,
@@ -14,11 +15,16 @@ from afterword.operations.context.turns import (
 from afterword.prompt import limits, render
 from afterword.prompt.lines import Line
 from afterword.prompt.options import Options
+from afterword.prompt.record import Passed, Skipped
 from afterword.recall.packing import TokenCounter
 
 Exchanges = Sequence[list[Turn]]
 
 _LEAST_SUMMARY_TOKENS = 60
+# An exchange with this many calls is a run, whose task stays for at most this many exchanges.
+_RUN_CALLS, _RUN_EXCHANGES = 8, 16
+# A finished run's record takes the first of these shares that lets all of the latest runs stay.
+_RECORD_SHARES, _LEAST_RECORD = (0.15, 0.06, 0.02), 100
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,10 +36,23 @@ class Cut:
     word_tokens: int | None = None
     # If any were left out, the serial of the first turn shown, from which the next history grows.
     first: int | None = None
+    # If set, each run is shown as its message, a record of this size and its answer.
+    record_tokens: int | None = None
 
-    def of(self, earlier: Exchanges, count: TokenCounter) -> list[list[Turn]]:
+    def of(self, earlier: Exchanges, skipped: Skipped, count: TokenCounter) -> list[list[Turn]]:
         latest = earlier[max(len(earlier) - self.exchanges, 0) :]
-        return [[self._shown(turn, count) for turn in exchange] for exchange in latest]
+        return [
+            [self._shown(turn, count) for turn in self._folded(exchange, skipped, count)]
+            for exchange in latest
+        ]
+
+    def _folded(self, exchange: list[Turn], skipped: Skipped, count: TokenCounter) -> list[Turn]:
+        if self.record_tokens is None or not _is_run(exchange, skipped):
+            return exchange
+        request, *done = exchange
+        answer = [] if steps.is_unfinished(done) else [done.pop()]
+        passed = skipped.get(request.serial, Passed()).plus(done)
+        return [request, said("user", passed.record(self.record_tokens, count)), *answer]
 
     def _shown(self, turn: Turn, count: TokenCounter) -> Turn:
         is_plain = len(turn.blocks) == 1 and turn.blocks[0].kind == "text" and not turn.calls
@@ -47,11 +66,19 @@ class Cut:
         return fitting.with_results_within(turn, self.result_tokens, count)
 
 
+def _is_run(exchange: Sequence[Turn], skipped: Skipped) -> bool:
+    """Whether an exchange took many steps, or the user spoke again while it was under way."""
+    calls = sum(len(turn.calls) for turn in exchange)
+    is_long = exchange[0].serial in skipped or calls >= _RUN_CALLS
+    return exchange[0].role == "user" and (is_long or bool(exchange[-1].calls))
+
+
 @dataclass(frozen=True, slots=True, kw_only=True)
 class History:
     """A thread's finished exchanges, as far as they were read, and the room for them."""
 
     earlier: Exchanges
+    skipped: Skipped
     # Whether `earlier` reaches back to the thread's beginning.
     whole: bool
     # The serial of the last message that a summary covers.
@@ -84,8 +111,9 @@ class History:
         if self.options.strategy != "auto" or last is None or last.first not in starts:
             return None
         cut = replace(last, exchanges=len(starts) - starts.index(last.first))
-        is_fit = (
-            last.word_tokens is None and self._cost(cut.of(self.earlier, self.count)) <= self._most
+        is_fit = last.word_tokens is None and self._cost(self._of(cut)) <= self._most
+        is_fit &= last.record_tokens is not None or self.skipped.keys().isdisjoint(
+            starts[-cut.exchanges :]
         )
         return cut if is_fit else None
 
@@ -93,15 +121,41 @@ class History:
         is_auto, everything = self.options.strategy == "auto", len(self.earlier)
         cut = Cut(self.options.exchanges - 1 if self.options.strategy == "window" else everything)
         room = self._most if is_auto else self.room
-        fits = self._cost(shown := cut.of(self.earlier, self.count)) <= room
+        fits = self._cost(shown := self._of(cut)) <= room
         if not fits:
             cut = replace(cut, result_tokens=int(self.spare * limits.EACH_OLD_RESULT))
-            shown = cut.of(self.earlier, self.count)
+            shown = self._of(cut)
         if not is_auto:
             return replace(
                 cut, exchanges=self._latest(shown, room if fits else room - self.reserve)
             )
-        return cut if self.whole and self._cost(shown) <= room else self._tail(cut, shown)
+        has_skipped = any(one[0].serial in self.skipped for one in self.earlier)
+        if self.whole and not has_skipped and self._cost(shown) <= room:
+            return cut
+        if any(_is_run(one, self.skipped) for one in self.earlier):
+            cut = self._recorded(cut, _RECORD_SHARES[0])
+            shown = self._of(cut)
+        return self._with_runs(self._tail(cut, shown))
+
+    def _of(self, cut: Cut) -> list[list[Turn]]:
+        return cut.of(self.earlier, self.skipped, self.count)
+
+    def _recorded(self, cut: Cut, share: float) -> Cut:
+        tokens = max(int(self.spare * share), _LEAST_RECORD)
+        return replace(cut, record_tokens=tokens, result_tokens=tokens)
+
+    def _with_runs(self, cut: Cut) -> Cut:
+        """Reach further back for a run's task and the corrections to it, with shorter records."""
+        backwards = enumerate(self.earlier[::-1][:_RUN_EXCHANGES], 1)
+        reaches = [
+            far for far, one in backwards if far > cut.exchanges and _is_run(one, self.skipped)
+        ]
+        for far in reversed(reaches):
+            for share in _RECORD_SHARES:
+                wider = self._recorded(Cut(far), share)
+                if self._cost(self._of(wider)) <= min(self._most, self.spare // 2):
+                    return wider
+        return cut
 
     def _cost(self, exchanges: Exchanges) -> int:
         return sum(total_cost(exchange, self.count) for exchange in exchanges)
@@ -125,8 +179,8 @@ class History:
         cut, room = replace(cut, exchanges=1), int(room * limits.ONE_EXCHANGE)
         if self._cost(shown[-1:]) > room:
             each = room // (1 + sum(1 + 2 * len(turn.calls) for turn in shown[-1]))
-            cut = Cut(1, each, each)
-        return cut if self._cost(cut.of(self.earlier, self.count)) <= room else Cut(0)
+            cut = replace(cut, result_tokens=each, word_tokens=each)
+        return cut if self._cost(self._of(cut)) <= room else Cut(0)
 
     def summary(self, line: Line, room: int) -> list[Line]:
         """Return the summary's line, shortened to its share of `room`, if it can be made to fit."""

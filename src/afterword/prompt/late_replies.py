@@ -33,20 +33,20 @@ def may_repeat(scope: ScopeHandle, transaction: Transaction, name: str, is_model
         return has_had_removal
     if sent is None or not is_models or interrupted.is_answer(json.loads(rows[-1].body)):
         return False
-    lost = _missing(transaction, rows[-1]).difference(sent.missing)
+    lost = _missing(transaction, rows[-1], sent.first_step).difference(sent.missing)
     # A model may itself edit or retire a fact that it found, and then say so.
     if any(has_had_removal or not quoting.is_of_fact(one) for one in lost):
         return True
     return sent.has_lost_words(scope, transaction, thread.number)
 
 
-def _missing(transaction: Transaction, last: MessageRow) -> set[str]:
+def _missing(transaction: Transaction, last: MessageRow, first_shown: int) -> set[str]:
     """Return the references in the exchange's results whose words are no longer available."""
 
     def view(row: MessageRow) -> View:
         return message_formats.view(json.loads(row.body))
 
     rows = chain([last], threads.backwards_from(transaction, last.serial))
-    steps = takewhile(lambda row: view(row).voice != "user", rows)
+    steps = takewhile(lambda row: row.serial >= first_shown and view(row).voice != "user", rows)
     results = [row for row in steps if HEADING in row.body]
     return quoting.missing(view(row).text for row in quoting.shown(transaction, results))

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 Origin = Literal[
-    "instructions", "pinned", "episodes", "last conversation", "always", "limits", "bearing",
-    "listed", "recall", "notes", "decisions", "ending", "owner", "said", "claims",
+    "instructions", "pinned", "episodes", "runs", "last conversation", "always", "limits",
+    "bearing", "listed", "recall", "notes", "decisions", "ending", "owner", "said", "claims",
 ]  # fmt: skip
 Use = Literal[
     "small talk", "impersonal", "task", "about the past", "about the user", "profile", "opening",
@@ -23,6 +23,9 @@ MOST_HISTORY, HISTORY_AFTER_CUT = 0.75, 0.4
 SUMMARY, EACH_OLD_RESULT, ONE_EXCHANGE = 0.25, 0.15, 0.75
 # This share is left free for tool calls. Where there have been none, so many tokens never are.
 FOR_TOOLS, NEVER_FOR_TOOLS = 0.25, 1_000
+# When an exchange's steps no longer fit, these shares of the room are for the latest ones, for the
+# record of the others and for a model's note, and the last is left free for the steps to come.
+KEPT_STEPS, RECORD, NOTE, FOR_STEPS = 1 / 7, 1 / 3, 1 / 12, 0.6
 # Standing orders and marked facts take at most this many tokens.
 ALWAYS = 400
 
@@ -64,13 +67,19 @@ BARS: dict[Use, Bar] = {
 }
 
 _FIRST = (Limit("always", 0.5, least=120, most=ALWAYS), Limit("limits"), Limit("episodes", 0.5))
+_RUNS = Limit("runs", 0.5)
 
 TABLE: dict[Use, tuple[Limit, ...]] = {
     "small talk": (*_FIRST, Limit("bearing"), Limit("last conversation", 0.2)),
-    "impersonal": (*_FIRST, Limit("bearing", lines=3), Limit("recall", lines=4)),
-    "task": (*_FIRST, Limit("bearing", 0.9, most=1_800), Limit("recall", lines=8)),
+    "impersonal": (*_FIRST, _RUNS, Limit("bearing", lines=3), Limit("recall", lines=4)),
+    "task": (*_FIRST, _RUNS, Limit("bearing", 0.9, most=1_800), Limit("recall", lines=8)),
     # Recall answers this far better than the profile does.
-    "about the past": (*_FIRST, Limit("bearing", 0.25, most=300), Limit("recall")),
+    "about the past": (
+        *_FIRST,
+        Limit("runs", 0.2),
+        Limit("bearing", 0.25, most=300),
+        Limit("recall"),
+    ),
     "about the user": (*_FIRST, Limit("listed")),
     # `Scope.profile` gathers the last or the others, by whether it is given a request.
     "profile": (Limit("always"), Limit("limits"), Limit("bearing"), Limit("listed")),

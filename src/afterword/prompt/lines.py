@@ -9,8 +9,8 @@ from afterword.recall import packing
 from afterword.records import Hit
 
 Section = Literal[
-    "instructions", "pinned", "summary", "examples", "last conversation", "profile", "shared",
-    "recalled", "notes", "decisions", "ending", "owner", "said", "claims",
+    "instructions", "pinned", "summary", "note", "examples", "last conversation", "profile",
+    "shared", "recalled", "notes", "decisions", "ending", "owner", "said", "claims",
 ]  # fmt: skip
 # It stands in a label for the speaker's name, which like the words is read from the source.
 _SPEAKER = "\0"

@@ -158,6 +158,22 @@ class Vetting:
             rows = statements.wholes(transaction, serials).values()
         return not any(row.setting or self._is_private(row) for row in rows)
 
+    def may_quote(self, serials: Sequence[int], words: str) -> bool:
+        """Whether an earlier task may stand alone: it is not private, dismissed or outdated."""
+        with self._scope.reading() as transaction:
+            rows = statements.wholes(transaction, serials).values()
+        return not any(
+            row.setting == indexing.DISMISSED
+            or (self._is_private(row) and not self._bears(topics.unpacked(row.chances)))
+            or any(one.is_change for one in self._later(row, words, only_news=True))
+            for row in rows
+        )
+
+    def _later(self, asked: StatementRow, words: str, *, only_news: bool) -> list[Entry]:
+        sides, terms = sides_of(topics.unpacked(asked.chances)), frozenset(content(words))
+        said = Remark(asked.at, asked.serial, asked.speaker, sides, terms, names_in(words))
+        return self._known.changes.later(said, only_news=only_news)
+
     def _is_own(self, serial: int) -> bool:
         """Whether a message is in the thread that asks, where nothing that was said is a secret."""
         return serial > 0 and addresses.thread_of(serial) == self._where.thread
@@ -243,16 +259,7 @@ class Vetting:
         is_named &= self._is_own(one.serial) or not asked.grade or self._may_name(chances)
         if self._is_private(asked) and not (is_named or self._bears(chances)):
             return None
-        words = text[one.best]
-        said = Remark(
-            asked.at,
-            asked.serial,
-            asked.speaker,
-            sides_of(chances),
-            frozenset(content(words)),
-            names_in(words),
-        )
-        later = self._known.changes.later(said, only_news=self._is_past)
+        later = self._later(asked, text[one.best], only_news=self._is_past)
         self._load(entry.message for entry in later)
         if (needs := self._corrections(later, "recalled")) is None:
             return None

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import takewhile
+from itertools import pairwise, takewhile
 from typing import Any
 
 from pydantic_ai.messages import (
@@ -31,6 +31,7 @@ from afterword.pydantic_ai.pieces import Piece, unread_text
 _NO_TIME = datetime.fromtimestamp(0, UTC)
 # DeepSeek wants its reasoning back in every later request. Pydantic AI gives it this id.
 _LASTING_THOUGHT = "reasoning_content"
+_LOADING = ("capability-load", "tool-search")
 
 
 def build(
@@ -48,7 +49,10 @@ def build(
     numbers = history.distinct([serial for serial, _ in kept])
     read = [(number, _as_sent(piece)) for number, (_, piece) in zip(numbers, kept, strict=True)]
     system = "\n\n".join([instructions, *(piece.readable()["content"] for piece in opening)])
-    prompt = history.build(scope, thread, system.strip(), read, settings)
+    loads = _loads([piece for _, piece in kept])
+    # What was loaded is sent whatever else is cut, so it takes its room as the instructions do.
+    loaded = [str(piece.readable()) for step in loads for piece in step]
+    prompt = history.build(scope, thread, "\n\n".join([system, *loaded]).strip(), read, settings)
 
     # Results and parts with no words make no turn, so they go with the piece before them.
     groups: dict[int, list[Piece]] = {}
@@ -59,9 +63,41 @@ def build(
             calling = group if piece.role == "assistant" else calling
         (calling if piece.answers else group).append(piece)
     sent = [*opening, *(_added(said("system", prompt.added_system)) if prompt.added_system else ())]
-    for turn in prompt.conversation:
-        sent += _fitted(turn, groups[turn.serial]) if turn.serial in groups else _added(turn)
-    return joined(sent)
+    fitted = [
+        piece
+        for turn in prompt.conversation
+        for piece in (_fitted(turn, groups[turn.serial]) if turn.serial in groups else _added(turn))
+    ]
+    shown = {piece.key for piece in fitted}
+    if lost := [piece for step in loads if step[0].key not in shown for piece in step]:
+        sent += [*_added(said("user", "Load the tools that this conversation needs.")), *lost]
+    return joined([*sent, *fitted])
+
+
+def _loads(pieces: Sequence[Piece]) -> list[list[Piece]]:
+    """Pick the steps that load tools. Pydantic AI offers those only while a prompt shows that."""
+    found: list[list[Piece]] = []
+    for head, *following in _steps(pieces):
+        response = head.message
+        if isinstance(response, ModelResponse):
+            ids = {one.tool_call_id for one in response.tool_calls if one.tool_kind in _LOADING}
+            results = [one for one in following if one.answers in ids]
+            if results:
+                calls = [
+                    one
+                    for one in response.tool_calls
+                    if one.tool_call_id in {r.answers for r in results}
+                ]
+                bare = replace(response, parts=[replace(one, id=None) for one in calls])
+                # Its instructions and its tools' names follow the result, as parts of their own.
+                changes = [one for one in following if not one.answers and one.role != "user"]
+                found.append([replace(head, message=bare), *results, *changes])
+    return found
+
+
+def _steps(pieces: Sequence[Piece]) -> Iterator[Sequence[Piece]]:
+    starts = [place for place, one in enumerate(pieces) if one.part is None]
+    return (pieces[start:stop] for start, stop in pairwise([*starts, len(pieces)]))
 
 
 def _without_forgotten(pieces: Sequence[Piece], serials: Sequence[int]) -> list[tuple[int, Piece]]:
@@ -122,6 +158,8 @@ def _fitted_part(piece: Piece, blocks: Sequence[Block]) -> Piece:
     if (not words.strip() and text in ("", "…")) or text.split() == words.split():
         return piece
     part: Any = piece.part
+    if getattr(part, "tool_kind", None) in _LOADING:
+        return piece
     if isinstance(part, BaseToolReturnPart):
         shorter: Any = replace(part, content=[text, *part.files] if has_files else text)
         return replace(piece, part=shorter)

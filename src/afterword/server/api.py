@@ -257,6 +257,12 @@ def release(scope: Writing, body: models.SomeMessages) -> None:
     scope.thread(body.thread).release(body.ids)
 
 
+@router.post("/report", status_code=204)
+def report(scope: Writing, body: models.Report) -> None:
+    """Say how a thread's latest run turned out."""
+    scope.thread(body.thread).report(body.worked, body.feedback)
+
+
 @router.post("/context", response_model=models.Context)
 def get_context(scope: Reading, body: models.ContextWanted) -> Response:
     context = scope.thread(body.thread).context(**_arguments(body, "thread"))

@@ -217,11 +217,17 @@ class Forgetting(Body):
     dry_run: bool = False
 
 
+class Report(InThread):
+    worked: bool
+    feedback: Text | None = None
+
+
 class LearningSettings(Body):
     focus: Text | None = None
     review: bool | None = None
     roles: list[Role] | None = None
     trust: bool | None = None
+    share_lessons: bool | None = None
     profile: dict[str, Any] | Literal[False] | None = Field(
         None, description="A typed profile's JSON schema, or false for none."
     )

@@ -258,7 +258,10 @@ episodes = _scoped(
     _required("stored_at", Moment),
     Column("metadata", AnyText),
     _required("body", AnyText),
+    # The path of the scope in which a lesson is shared. The row stays with its user.
+    Column("team", Text),
 )
+Index("episodes_by_team", episodes.c.team, episodes.c.digest)
 _index(episodes, "id", unique=True)
 _index(episodes, "name", "serial")
 _index(episodes, "digest")

@@ -1,6 +1,7 @@
 """Finds similar episodes, and predicts from all of them."""
 
 import json
+from itertools import compress
 
 import numpy as np
 
@@ -11,7 +12,7 @@ from afterword.kinds.episodes.features import Features, Space
 from afterword.kinds.episodes.recording import Found
 from afterword.models.encoder import Floats, sign_bits
 from afterword.recall.indexing import salt
-from afterword.records import Examples, Prediction
+from afterword.records import Episode, Examples, Prediction
 from afterword.storage.addresses import KIND_CODES, serial_of
 from afterword.storage.finder import Selection
 from afterword.storage.tables import episodes
@@ -23,6 +24,7 @@ _LEAST_COSINE, _LEAST_WORD_COSINE = 0.2, 0.15
 # How much likeness to an example already chosen counts against the next.
 _VARIETY = 0.3
 _NOTHING_NEW = 0.85
+_ALIKE, _ALIKE_WORDS = 0.55, 0.45
 _THE_VERY_INPUT = 2.0
 
 
@@ -41,10 +43,36 @@ def _blend(by_words: Floats, by_vector: Floats | None) -> Floats:
     )
 
 
+def alike(scope: ScopeHandle, name: str, value: object) -> dict[Episode, list[int]]:
+    """Return the episodes whose input is much like this one, with the serials of their sources."""
+    asked = _prepare(scope, value)
+    with scope.reading() as transaction:
+        found = [
+            (source, row)
+            for source in recording.holders(transaction, name)
+            for row in episodes.by_serials(
+                source, _near_serials(scope.core, source, name, asked, _DEPTH)
+            )
+            if not row.retired
+        ]
+        if not found:
+            return {}
+        by_words, by_vector = Space(features.of_episodes(found, words.group_term(name))).against(
+            asked
+        )
+    is_alike = by_words >= _ALIKE_WORDS
+    if by_vector is not None:
+        is_alike = scope.core.encoding.scale().sentences(by_vector) >= _ALIKE
+    return {
+        recording.to_episode(source, row, source.zone): json.loads(row.sources or "[]")
+        for source, row in compress(found, is_alike)
+    }
+
+
 def similar(scope: ScopeHandle, name: str, value: object, limit: int) -> Examples:
     asked = _prepare(scope, value)
     with scope.reading() as transaction:
-        sources = [one for one in transaction.visible() if one.state.episode_changes]
+        sources = recording.holders(transaction, name)
         digests = {recording.digest(value)}
         for source in sources:
             near = episodes.by_serials(
@@ -60,8 +88,12 @@ def similar(scope: ScopeHandle, name: str, value: object, limit: int) -> Example
         relevant |= by_vector is not None and by_vector >= _LEAST_COSINE
         scores = np.where(relevant, _blend(by_words, by_vector), -np.inf)
         scores[[row.digest == recording.digest(value) for _, row in found]] = _THE_VERY_INPUT
-        chosen = _varied(found, scores, space, limit)
-        examples = Examples(recording.to_episode(*found[at], transaction.zone) for at in chosen)
+        chosen = [
+            (source, one)
+            for source, row in (found[at] for at in _varied(found, scores, space, limit))
+            for one in (row, *recording.earlier_attempts(source, row))
+        ]
+        examples = Examples(recording.to_episode(*one, transaction.zone) for one in chosen[:limit])
     scope.saw(examples)
     return examples
 
@@ -108,7 +140,7 @@ def _varied(found: list[Found], scores: Floats, space: Space, limit: int) -> lis
 def predict(scope: ScopeHandle, name: str, value: object) -> Prediction:
     asked = _prepare(scope, value)
     with scope.reading() as transaction:
-        sources = [one for one in transaction.visible() if one.state.episode_changes]
+        sources = recording.holders(transaction, name)
         classifier = fitted.classifier(scope, sources, name, with_vectors=asked.vector is not None)
         answered = fitted.with_inputs(sources, name, {recording.digest(value)})
     if classifier is None:

@@ -21,6 +21,10 @@ from afterword.storage.transaction import Transaction
 Found = tuple[Transaction, EpisodeRow]
 
 NOTES = ("reasoning", "outcome", "feedback")
+# The sets that an agent's runs make. They hold a user's values, so no other scope reads them.
+RUNS, REMEDIES = "afterword.runs", "afterword.remedies"
+# The outcome that marks an episode as a correction, and not as one more attempt.
+CORRECTED = "corrected"
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,6 +39,7 @@ class NewEpisode:
     stored_at: datetime | None = None
     retired: bool = False
     sources: tuple[Source, ...] = ()
+    team: str | None = None
 
     @property
     def characters(self) -> int:
@@ -89,6 +94,7 @@ def add(transaction: Transaction, new: NewEpisode) -> None:
         "metadata": new.metadata,
         "sources": json.dumps(cited) if cited else None,
         "body": new.body,
+        "team": new.team,
     }
     episodes.add(transaction, row)
     index(transaction, [_document(serial, new.name, new.body, at)])
@@ -102,6 +108,23 @@ def documents(transaction: Transaction, after: int) -> Iterator[Document]:
     return (
         _document(row.serial, row.name, row.body, row.at)
         for row in episodes.in_order(transaction, nth_arrival(after))
+    )
+
+
+def holders(transaction: Transaction, name: str) -> list[Transaction]:
+    """Return the scopes whose episodes of a set this one reads, nearest first."""
+    return [
+        one
+        for one in transaction.visible()
+        if one.state.episode_changes
+        and (one.key == transaction.key or name not in (RUNS, REMEDIES))
+    ]
+
+
+def names(transaction: Transaction) -> list[str]:
+    found = ((one, name) for one in transaction.visible() for name in episodes.names(one))
+    return sorted(
+        {name for one, name in found if one.key == transaction.key or name not in (RUNS, REMEDIES)}
     )
 
 
@@ -134,6 +157,21 @@ def latest_per_input(found: Iterable[Found]) -> dict[bytes, Found]:
         ):
             best[row.digest] = (source, row)
     return best
+
+
+def earlier_attempts(source: Transaction, row: EpisodeRow) -> Iterator[EpisodeRow]:
+    """Yield the other outputs that were tried on an episode's input, each with its last outcome."""
+    same = episodes.with_inputs(source, row.name, [row.digest])
+    outputs = []
+    for one in sorted(same, key=lambda one: (one.at, arrival(one.serial)), reverse=True):
+        body = json.loads(one.body)
+        if "outcome" not in body:
+            return
+        if body["output"] not in outputs and one != row:
+            yield one
+        if body["outcome"] == CORRECTED:
+            return
+        outputs.append(body["output"])
 
 
 def to_episode(source: Transaction, row: EpisodeRow, zone: tzinfo) -> Episode:

@@ -16,6 +16,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import takewhile
 from typing import Any, TypeVar
 
 from afterword.base import message_formats, quotation
@@ -37,13 +38,14 @@ MISSING = "[Not available. Search again if it is needed.]"
 FACT = "f"  # then the span of an excerpt
 HIT = "m"  # likewise
 READ = "r"  # then the length to which it is shortened
+RESULT = "t"  # then the span of a tool's result
 LISTED = "c"  # then how much later its opening message comes
 
 # A caller may put words around a result, or write it as JSON, which escapes its line breaks.
 _RESULT = re.compile(rf"(<memory>(\n|\\n){re.escape(HEADING)})(.*?)(</memory>|\Z)", re.S)
 _ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\.")
 _NEXT_LINE = re.compile(r"\n(?!  )")
-_REFERENCE = re.compile(r" \[\^([fmrc])(-?[0-9]{1,15}(?:\.[0-9]{1,8}){2,4})\]\Z")
+_REFERENCE = re.compile(r" \[\^([fmrct])(-?[0-9]{1,15}(?:\.[0-9]{1,8}){2,4})\]\Z")
 _PLAIN_NAME = re.compile(r"[\w:@./-]+")
 
 
@@ -216,6 +218,8 @@ class Sources:
             ]
         elif (said := self._said(serial)) is None:
             return
+        elif quote.kind == RESULT:
+            found = [packing.indented(said.view.text[span])]
         elif quote.kind == LISTED:
             if opening := self._said(addresses.neighbour(serial, sum(more))):
                 words = conversations.opening_words(opening.view.text) if more else ""
@@ -241,11 +245,11 @@ def shown(transaction: Transaction, rows: Iterable[MessageRow]) -> list[MessageR
     bodies = {row.serial: json.loads(row.body) for row in rows if HEADING in row.body}
     if not (bodies := {serial: one for serial, one in bodies.items() if quotes(one)}):
         return rows
-    last = addresses.thread_serials(rows[0].thread)[1]
+    # Only a message of the user's after the first result can end its exchange.
+    first, last = min(bodies), addresses.thread_serials(rows[0].thread)[1]
+    later = takewhile(lambda row: row.serial > first, threads.backwards_from(transaction, last))
     users = (
-        row.serial
-        for row in threads.backwards_from(transaction, last)
-        if message_formats.view(json.loads(row.body)).voice == "user"
+        row.serial for row in later if message_formats.view(json.loads(row.body)).voice == "user"
     )
     asked, sources = next(users, 0), Sources(transaction, rows[0].thread_name)
     new = {at: blanked(one) if at < asked else sources.rendered(one) for at, one in bodies.items()}

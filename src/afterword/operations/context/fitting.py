@@ -15,8 +15,14 @@ from afterword.operations.context.turns import (
     without_thinking,
 )
 from afterword.recall.packing import TokenCounter
+from afterword.storage.addresses import is_message, place_of
 
-_LEAST_RESULT_TOKENS = 30
+_LEAST_RESULT_TOKENS, _WITH_HANDLE = 30, 80
+
+
+def handle(serial: int) -> str:
+    """Name a tool's result within its thread. One that is not in the log has no name."""
+    return f"#{place_of(serial)}" if is_message(serial) else ""
 
 
 def shortened(text: str, tokens: int, count: TokenCounter) -> str:
@@ -54,7 +60,9 @@ def _with_result_within(call: Call, tokens: int, count: TokenCounter) -> Call:
             kept, tokens = [*kept, block], tokens - cost
         else:
             kept += noted(block)
-    return replace(call, result=_with_text_within(kept, tokens, count), is_cut=True)
+    name = handle(call.reply_serial) if tokens >= _WITH_HANDLE else ""
+    ending = f"\n[read_tool_result has it whole, as {name}]" if name else ""
+    return replace(call, result=_with_text_within(kept, tokens, count, ending), is_cut=True)
 
 
 def _with_output_within(call: Call, tokens: int, count: TokenCounter) -> Call:
@@ -71,12 +79,13 @@ def _with_output_within(call: Call, tokens: int, count: TokenCounter) -> Call:
 
 
 def _with_text_within(
-    blocks: Sequence[Block], tokens: int, count: TokenCounter
+    blocks: Sequence[Block], tokens: int, count: TokenCounter, ending: str = ""
 ) -> tuple[Block, ...]:
     """If the blocks' text is too long, its two ends take the place of the first text block."""
     whole = text_of(blocks)
-    if (text := shortened(whole, tokens, count)) == whole:
+    if len(whole) <= 20 * tokens and count(whole) <= tokens:
         return tuple(blocks)
+    text = shortened(whole, tokens - (count(ending) + 1 if ending else 0), count) + ending
     first = next(block for block in blocks if block.kind == "text")
     kept = [block for block in blocks if block is first or block.kind != "text"]
     return tuple(with_text(block, text) if block is first else block for block in kept)

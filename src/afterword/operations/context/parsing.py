@@ -38,7 +38,7 @@ def turns(messages: Sequence[tuple[int, Fields]]) -> list[Turn]:
         fields, view = message_formats.unwrapped(body), message_formats.view(body)
         dialect = dialects.of(fields)
         for id, answer in _results(fields, view, dialect):
-            _give_result(found, waiting, id, answer)
+            _give_result(found, waiting, id, {**answer, "reply_serial": serial})
         if view.role == "tool" or (view.voice == "tool" and not message_formats.is_item(fields)):
             continue
         new = _turn(serial, fields, view, dialect)

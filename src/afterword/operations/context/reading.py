@@ -13,6 +13,8 @@ from afterword.operations.context.blocks import Block
 from afterword.operations.context.dialects import Format
 from afterword.operations.context.parsing import turns
 from afterword.operations.context.turns import Turn
+from afterword.storage import addresses
+from afterword.storage.addresses import Stretch
 from afterword.storage.rows import MessageRow
 from afterword.storage.tables import threads
 from afterword.storage.transaction import Transaction
@@ -33,8 +35,10 @@ class Ends:
     system_blocks: Sequence[Block] = ()
 
 
-def read(transaction: Transaction, thread: int, enough: Enough, format: Format) -> Ends:
-    """Read a thread's log, as far as the format can carry it."""
+def read(
+    transaction: Transaction, thread: int, format: Format, enough: Enough, skip: Sequence[Stretch]
+) -> Ends:
+    """Read a thread's log, as far as the format can carry it, but for the stretches to `skip`."""
 
     def body(row: MessageRow) -> dict[str, Any]:
         return dict(json.loads(row.body))
@@ -51,9 +55,17 @@ def read(transaction: Transaction, thread: int, enough: Enough, format: Format) 
         isinstance(one.raw, dict) and one.raw.keys() - {"type", "text"} for one in blocks
     )
     blocks = blocks if is_marked else []
-    after, wanted = prompts[-1].serial if prompts else 0, _FIRST_PAGE
+    start, stop = addresses.thread_serials(thread)
+    parts, wanted = [(prompts[-1].serial + 1 if prompts else start, stop)], _FIRST_PAGE
+    parts = addresses.without(parts, skip) if skip else parts
     while True:
-        rows = [row for row in threads.latest(transaction, thread, wanted) if row.serial > after]
+        rows: list[MessageRow] = []
+        for first, last in reversed(parts):
+            rows[:0] = (
+                threads.latest_between(transaction, first, last, wanted - len(rows))
+                if len(rows) < wanted
+                else ()
+            )
         found = turns_of(quoting.shown(transaction, rows))
         if len(rows) < wanted:
             return Ends(system, found, whole=True, system_blocks=blocks)

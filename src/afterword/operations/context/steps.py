@@ -1,7 +1,7 @@
 """Fits the steps of an exchange, which are the turns after the user's message.
 
 A step is shortened once, by the room that was left when it came. So each prompt of a tool loop
-extends the one before, as long as the budget lasts.
+extends the one before, until the room is used up and most steps give way at once.
 """
 
 from collections.abc import Sequence
@@ -11,10 +11,10 @@ from afterword.operations.context import fitting
 from afterword.operations.context.turns import Turn, total_cost, without_signed_thinking
 from afterword.recall.packing import TokenCounter
 
-# When a new step could not have this share of the room, the earlier steps shrink to the second.
-_LEAST_SHARE, _SHRUNK_SHARE = 1 / 16, 1 / 4
-# A step that has to be shortened says too little in fewer tokens than these.
-_LEAST_TOKENS = 100
+# A step is shortened only if it can have this share of the room, and these many tokens.
+_LEAST_SHARE, _LEAST_TOKENS = 1 / 16, 100
+# In a longer loop than this, old steps give way before a result of a usual size loses any words.
+_SHORT_LOOP, _LARGE_SHARE = 6, 1 / 3
 
 
 def is_unfinished(steps: Sequence[Turn]) -> bool:
@@ -31,59 +31,41 @@ def unsigned(steps: Sequence[Turn]) -> list[Turn]:
 
 
 def latest_within(steps: Sequence[Turn], room: int, count: TokenCounter) -> list[Turn]:
-    """The latest steps that fit. Results shrink before a step is dropped."""
+    """The latest steps that fit whole. The last is shortened, or an agent would take it again."""
     kept: list[Turn] = []
     for step in reversed(steps):
-        # The last step is shortened and not dropped, or an agent would take it again.
-        step = step if kept else _with_words_within(step, room, count)
-        # With earlier steps still to come, it leaves them some room.
-        thirds = 3 if len(kept) + 1 == len(steps) else 2
-        step = _with_results_within(step, room, count, thirds)
-        if (cost := step.cost(count)) > room:
+        step = (
+            step
+            if kept
+            else _with_results_within(_with_words_within(step, room, count), room, count)
+        )
+        if (room := room - step.cost(count)) < 0:
             break
         kept.insert(0, step)
-        room -= cost
-    return kept if kept[:-1] == list(steps[:-1]) else unsigned(kept)
+    return kept
 
 
 def extended(
-    shown: Sequence[Turn], steps: Sequence[Turn], known: int, room: int, count: TokenCounter
+    shown: Sequence[Turn], new: Sequence[Turn], room: int, count: TokenCounter
 ) -> list[Turn] | None:
-    """Append the steps after the first `known`, for which `shown` stands.
-
-    Returns None if the last step has no useful place in `room`, even without the others.
-    """
-    kept, left, has_place = list(shown), room - total_cost(shown, count), True
-    for place in range(known, len(steps)):
-        step = steps[place]
-        added = _within(step, left, max(room * _LEAST_SHARE, _LEAST_TOKENS), count)
-        if added is None:
-            # What came before this step changes, so no thinking up to here holds any longer.
-            earlier = unsigned(latest_within(steps[:place], int(room * _SHRUNK_SHARE), count))
-            step, left = without_signed_thinking(step), room - total_cost(earlier, count)
-            if (added := _within(step, left, _LEAST_TOKENS, count)) is None:
-                earlier, left = [], room
-                added = _within(step, left, _LEAST_TOKENS // 2, count)
-            kept = earlier
-        elif _is_signed(step) and not _is_signed(added):
+    """Append new steps to those that were shown. Returns None if one has no useful place."""
+    kept, left = list(shown), room - total_cost(shown, count)
+    for step in new:
+        added = step
+        if (cost := step.cost(count)) > left:
+            if left // 2 < max(room * _LEAST_SHARE, _LEAST_TOKENS):
+                return None
+            if len(kept) >= _SHORT_LOOP and cost <= room * _LARGE_SHARE:
+                return None
+            # The model's own words and thinking may take more, being best sent as they came.
+            added = _with_words_within(step, left, count)
+            added = _with_results_within(added, (left + _bare_cost(added, count)) // 2, count)
+        if _is_signed(step) and not _is_signed(added):
             # A provider refuses thinking that has a gap in it.
             kept = unsigned(kept)
-        if has_place := added is not None:
-            kept.append(added)
-            left -= added.cost(count)
-    return kept if has_place and left >= 0 else None
-
-
-def _within(step: Turn, left: int, least: float, count: TokenCounter) -> Turn | None:
-    """The step if it fits, or else shortened to half of the room if that is `least` or more."""
-    if step.cost(count) <= left:
-        return step
-    if left // 2 < least:
-        return None
-    # The model's own words and thinking may take more, since these are best sent as they came.
-    step = _with_words_within(step, left, count)
-    step = _with_results_within(step, (left + _bare_cost(step, count)) // 2, count)
-    return step if step.cost(count) <= left else None
+        kept.append(added)
+        left -= added.cost(count)
+    return kept if left >= 0 else None
 
 
 def _is_signed(step: Turn) -> bool:
@@ -95,13 +77,15 @@ def _bare_cost(step: Turn, count: TokenCounter) -> int:
 
 
 def _with_words_within(step: Turn, room: int, count: TokenCounter) -> Turn:
-    if _bare_cost(step, count) <= (room * 2 // 3 if step.calls else room):
+    if step.cost(count) <= room or _bare_cost(step, count) <= (
+        room * 2 // 3 if step.calls else room
+    ):
         return step
     return fitting.with_words_within(step, room // (2 + 2 * len(step.calls)), count)
 
 
-def _with_results_within(step: Turn, room: int, count: TokenCounter, thirds: int = 3) -> Turn:
-    if not step.calls:
+def _with_results_within(step: Turn, room: int, count: TokenCounter) -> Turn:
+    if not step.calls or step.cost(count) <= room:
         return step
-    spare = (room - _bare_cost(step, count)) * thirds // 3
+    spare = room - _bare_cost(step, count)
     return fitting.with_results_within(step, spare // len(step.calls), count)

@@ -33,6 +33,7 @@ class Call:
     # The message, block or item that the result came in, and whose that is.
     reply: Fields | None = None
     reply_dialect: Format | None = None
+    reply_serial: int = 0
     # Whether `result` differs from the content of `reply`.
     is_cut: bool = False
 

@@ -10,7 +10,7 @@ from afterword.operations.learning import profile_fields
 from afterword.records import Learning, Role
 from afterword.storage.transaction import Transaction
 
-SETTINGS = ("focus", "review", "roles", "trust", "profile")
+SETTINGS = ("focus", "review", "roles", "trust", "profile", "share_lessons")
 _MAX_FOCUS_CHARACTERS = 2_000
 
 
@@ -20,6 +20,7 @@ def stored(
     roles: object = None,
     trust: object = None,
     profile: object = None,
+    share_lessons: object = None,
 ) -> str | None:
     """Check the settings, and return them as JSON. Those left as None are inherited."""
     chosen: dict[str, Any] = {}
@@ -29,12 +30,12 @@ def stored(
         )
     if review is not None:
         chosen["review"] = bool(review)
-    if trust is not None:
-        if not isinstance(trust, bool):
+    for name, value in (("trust", trust), ("share_lessons", share_lessons)):
+        if not isinstance(value, bool | None):
             raise InvalidInputError(
-                f"`trust` must be True or False, not {validation.shown(trust)}."
+                f"`{name}` must be True or False, not {validation.shown(value)}."
             )
-        chosen["trust"] = trust
+        chosen |= {} if value is None else {name: value}
     if profile is not None:
         chosen["profile"] = profile is not False and profile_fields.schema_of(profile)
     if roles is not None:
@@ -60,4 +61,5 @@ def effective(transaction: Transaction) -> Learning:
         roles=tuple(merged["roles"]),
         trust=merged.get("trust", False),
         profile=merged.get("profile") or None,
+        share_lessons=merged.get("share_lessons", False),
     )

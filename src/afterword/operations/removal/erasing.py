@@ -10,9 +10,10 @@ from afterword.kinds.registry import COUNTED
 from afterword.kinds.store import writing
 from afterword.operations.removal import interrupted, pending
 from afterword.operations.removal.carrying_out import log
+from afterword.operations.runs import proposals
 from afterword.records import Forgotten
 from afterword.storage.rows import PendingRemovalRow
-from afterword.storage.tables import erasing, graphs, items, removals, transcripts
+from afterword.storage.tables import episodes, erasing, graphs, items, removals, transcripts
 
 
 def erase(scope: ScopeHandle) -> Forgotten:
@@ -31,6 +32,7 @@ def erase(scope: ScopeHandle) -> Forgotten:
         )
         subjects += interrupted.subjects(connection, labels)
         copied = transcripts.markers_within(connection, labels)
+        teams = episodes.teams_within(connection, labels)
         erasing.hide(connection, labels)
         # Left alone, these would go on in whatever takes the scope's names next.
         inside = [
@@ -45,6 +47,8 @@ def erase(scope: ScopeHandle) -> Forgotten:
         counts["items"] += items.disown(connection, labels)
         removals.keep(connection, labels, copied)
     finish(core, row, labels)
+    for team in teams:
+        proposals.retire(core, paths.from_path(team))
     pending.clean_up(core)
     return Forgotten(**counts)  # type: ignore[arg-type]
 

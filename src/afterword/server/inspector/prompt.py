@@ -29,6 +29,7 @@ _NAMES = {
     "instructions": "Instructions",
     "pinned": "Pinned facts",
     "summary": "Summary",
+    "note": "Note on the steps",
     "examples": "Similar cases",
     "last conversation": "The last conversation",
     "profile": "Profile",

@@ -67,6 +67,7 @@ _COLUMNS: list[tuple[str, Column[Any]]] = [
     ("scopes", Column("withholdings", BigInteger, nullable=False, server_default="0")),
     ("threads", Column("history", Text)),
     ("items", Column("writer", Text)),
+    ("episodes", Column("team", Text)),
     ("scopes", Column("writers", Text, nullable=False, server_default="0:0")),
     ("graph_threads", Column("writers", Text, nullable=False, server_default="0:0")),
 ]
@@ -101,6 +102,7 @@ def upgrade(connection: Connection) -> None:
     for table, column in _COLUMNS:
         add_column(connection, table, column)
     connection.exec_driver_sql("CREATE INDEX items_by_writer ON items (writer)")
+    connection.exec_driver_sql("CREATE INDEX episodes_by_team ON episodes (team, digest)")
     connection.exec_driver_sql("DROP TABLE beginning_sources")
     backfill(connection)
     connection.exec_driver_sql("DROP TABLE statements")

@@ -108,7 +108,7 @@ class PostgresDatabase(Database):
                 )
             current = self._format(connection) if self._find_pgvector(connection) else 0
         if current == migrations.FORMAT:
-            return None
+            return
         for tries_left in range(_UPGRADE_TRIES)[::-1]:
             try:
                 self._bring_up_to_date()

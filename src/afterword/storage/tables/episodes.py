@@ -2,16 +2,50 @@
 
 import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any
+from datetime import datetime
+from typing import Any, NamedTuple
 
-from sqlalchemy import delete, select, update
+from sqlalchemy import Connection, delete, select, update
 
+from afterword.base.paths import Labels
 from afterword.storage.columns import among
 from afterword.storage.rows import EpisodeRow, every, first, select_for
-from afterword.storage.schema import episodes
+from afterword.storage.schema import episodes, scopes
+from afterword.storage.tables.scopes import in_scope, within
 from afterword.storage.transaction import Transaction, own
 
 _EPISODES = select_for(EpisodeRow, episodes).where(own(episodes))
+
+
+class Attempt(NamedTuple):
+    """An episode of any scope, as a lesson counts it."""
+
+    path: str
+    id: str
+    digest: bytes
+    stored_at: datetime
+    metadata: str | None
+    body: str
+
+
+def attempts(
+    transaction: Transaction, name: str, team: str | None, digest: bytes | None, most: int
+) -> list[Attempt]:
+    """Return a set's latest episodes: those that are shared in a team, or else the scope's own."""
+    found = select_for(Attempt, episodes, path=scopes.c.path).join_from(
+        episodes, scopes, in_scope(episodes)
+    )
+    found = found.where(own(episodes) if team is None else episodes.c.team == team)
+    found = found.where(episodes.c.name == name, ~episodes.c.retired, ~scopes.c.erasing)
+    found = found if digest is None else found.where(episodes.c.digest == digest)
+    return every(Attempt, transaction.run(found.order_by(episodes.c.stored_at.desc()).limit(most)))
+
+
+def teams_within(connection: Connection, labels: Labels) -> Sequence[str]:
+    """Return the paths of the teams that a scope and its descendants have shared lessons in."""
+    found = select(episodes.c.team).join_from(scopes, episodes, in_scope(episodes))
+    found = found.where(within(labels), episodes.c.team.is_not(None))
+    return connection.scalars(found.distinct()).all()
 
 
 def by_id(transaction: Transaction, id: str) -> EpisodeRow | None:
@@ -62,8 +96,12 @@ def add(transaction: Transaction, row: Mapping[str, Any]) -> None:
 
 
 def set_retired(transaction: Transaction, serial: int, retired: bool) -> None:
+    change(transaction, serial, retired=retired)
+
+
+def change(transaction: Transaction, serial: int, **values: Any) -> None:
     transaction.run(
-        update(episodes).where(own(episodes), episodes.c.serial == serial).values(retired=retired)
+        update(episodes).where(own(episodes), episodes.c.serial == serial).values(values)
     )
     transaction.state.episode_changes += 1
 

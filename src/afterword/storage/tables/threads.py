@@ -242,15 +242,17 @@ def earliest(transaction: Transaction, thread: int, count: int, after: int = 0) 
 
 
 def latest(transaction: Transaction, thread: int, count: int) -> list[MessageRow]:
-    start, last = addresses.thread_serials(thread)
+    return latest_between(transaction, *addresses.thread_serials(thread), count)
+
+
+def latest_between(transaction: Transaction, start: int, last: int, count: int) -> list[MessageRow]:
     return every(MessageRow, transaction.run(_NEWEST, first=start, last=last, count=count))[::-1]
 
 
 def before(transaction: Transaction, serial: int, count: int) -> list[MessageRow]:
     """Return the messages that come just before one in its thread, in order."""
     start = addresses.thread_serials(addresses.thread_of(serial))[0]
-    found = transaction.run(_NEWEST, first=start, last=serial - 1, count=count)
-    return every(MessageRow, found)[::-1]
+    return latest_between(transaction, start, serial - 1, count)
 
 
 def unlearned(transaction: Transaction, thread: int, most: int, after: int) -> list[MessageRow]:

@@ -1,0 +1,1 @@
+"""What an agent's tool calls came to, and what later runs can learn from that."""

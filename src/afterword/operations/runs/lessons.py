@@ -1,0 +1,183 @@
+"""Lessons: what overcame a tool's error, and how often that has helped.
+
+Each attempt is an episode in the scope where it was made, so it goes with its messages and with its
+user. A team that shares lessons reads only which tools and arguments were involved, and no value.
+"""
+
+import hashlib
+import json
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from afterword.base import paths
+from afterword.kinds.episodes import recording
+from afterword.kinds.episodes.recording import REMEDIES
+from afterword.operations.context.turns import Turn
+from afterword.operations.runs.calls import Made, arguments_of, made
+from afterword.records import Lesson
+from afterword.storage.tables import episodes
+from afterword.storage.tables.episodes import Attempt
+from afterword.storage.transaction import Transaction
+
+WORKED, FAILED = "worked", "failed"
+# A failed call counts as made again within this many calls, if this share of its values recurs.
+_LOOKED_AHEAD, _SAME_CALL = 30, 0.3
+_MOST_BETWEEN, _MOST_READ, _RETIRED_AFTER = 3, 2_000, 3
+_NAME = re.compile(r"[A-Za-z_][\w.-]{0,63}", re.ASCII)
+
+
+@dataclass(frozen=True, slots=True)
+class Retry:
+    """A failure, the last call that was made again for it, and the calls between the two."""
+
+    first: Made
+    between: Sequence[Made]
+    last: Made
+    changed: Sequence[str]
+    has_asked: bool
+
+    @property
+    def calls(self) -> str:
+        return ", then ".join(f"{one.tool}({one.arguments})" for one in (*self.between, self.last))
+
+    @property
+    def way(self) -> dict[str, object]:
+        """Describe it by names that come from the tools' schemas, and so are nobody's values."""
+        tools = dict.fromkeys(one.tool for one in self.between)
+        return {
+            "tool": self.last.tool if _NAME.fullmatch(self.last.tool) else "the tool",
+            "asked": self.has_asked,
+            "after": list(filter(_NAME.fullmatch, tools)),
+            "changed": [one for one in self.changed if re.fullmatch(r"[A-Za-z_-]{1,64}", one)],
+        }
+
+
+def retries(turns: Sequence[Turn]) -> Iterator[Retry]:
+    """Yield what came of each error whose call was made again."""
+    calls = [(made(turn, call), arguments_of(call)) for turn in turns for call in turn.calls]
+    if not any(one.failed for one, _ in calls):
+        return
+    asked = [turn.serial for turn in turns if turn.role == "user"]
+    values = [
+        set(re.findall(r"[^\W_]+", str([*given.values()])[:4_000].lower())) for _, given in calls
+    ]
+    uses = Counter(
+        (one.tool, word) for (one, _), words in zip(calls, values, strict=True) for word in words
+    )
+
+    def is_again(earlier: int, later: int) -> bool:
+        """What every call of a tool has, such as its environment, says little."""
+        (one, _), (other, _) = calls[earlier], calls[later]
+        weights = {word: 1 / uses[one.tool, word] for word in values[earlier]}
+        shared = sum(weights[word] for word in values[earlier] & values[later])
+        is_later = one.tool == other.tool and one.serial < other.serial
+        return is_later and shared >= _SAME_CALL * sum(weights.values())
+
+    repeats = set[int]()
+    for start, (first, _) in enumerate(calls):
+        if not first.failed or start in repeats:
+            continue
+        failed, before, last = start, start, None
+        for place in range(start + 1, min(start + 1 + _LOOKED_AHEAD, len(calls))):
+            one = calls[place][0]
+            if is_again(failed, place) and (not one.failed or one.signature == first.signature):
+                before, last = failed, place
+                if not one.failed:
+                    break
+                repeats.add(failed := place)
+        if last is not None:
+            (old, was), (new, now) = calls[before], calls[last]
+            between = [one for one, _ in calls[before + 1 : last] if not one.failed]
+            changed = sorted(name for name in {*was, *now} if was.get(name) != now.get(name))
+            has_asked = any(old.serial < one < new.serial for one in asked)
+            yield Retry(first, between[-_MOST_BETWEEN:], new, changed, has_asked)
+
+
+def team_of(transaction: Transaction) -> str | None:
+    """Return the path of the nearest scope that this one reads and shares its lessons in."""
+    for source in transaction.visible():
+        chosen = json.loads(source.state.learning or "{}").get("share_lessons")
+        if chosen is not None:
+            return source.key.path if chosen else None
+    return None
+
+
+def remedy(transaction: Transaction, failure: Made, before: datetime) -> tuple[str, str] | None:
+    """Return what overcame an error until a moment, and its episode's id if that is the scope's."""
+    digest, team = recording.digest(failure.signature), team_of(transaction)
+
+    def best(attempts: Iterable[Attempt]) -> Attempt | None:
+        ways = _by_way(one for one in attempts if one.stored_at <= before).values()
+        good = [each for each in ways if any(map(_has_worked, each)) and not _keeps_failing(each)]
+        chosen = max(
+            good, key=lambda each: sum(2 * _has_worked(one) - 1 for one in each), default=[]
+        )
+        return next(filter(_has_worked, chosen), None)
+
+    shared = (
+        episodes.attempts(transaction, REMEDIES, team, digest, _MOST_READ)
+        if team is not None
+        else []
+    )
+    if transaction.state.episode_changes and (
+        own := best(episodes.attempts(transaction, REMEDIES, None, digest, _MOST_READ))
+    ):
+        return json.loads(own.body)["output"], own.id
+    return (_described(found), "") if (found := best(shared)) else None
+
+
+def listing(transaction: Transaction) -> list[Lesson]:
+    """List a scope's lessons, the most helpful first. A team's are those of all its members."""
+    team = transaction.key.path if team_of(transaction) == transaction.key.path else None
+    attempts = episodes.attempts(transaction, REMEDIES, team, None, _MOST_READ)
+    owners = defaultdict(set)
+    for one in attempts:
+        owners[one.digest].add(one.path)
+    found = []
+    for id, each in _by_way(attempts).items():
+        # Words that two people's errors have in common are the tool's, and not a person's.
+        is_open = team is None or len(owners[each[0].digest]) > 1
+        shown = next(filter(_has_worked, each), each[0])
+        helped = sum(map(_has_worked, each))
+        found.append(
+            Lesson(
+                id=id,
+                error=json.loads(shown.body)["input"] if is_open else None,
+                remedy=_described(shown),
+                helped=helped,
+                harmed=len(each) - helped,
+                retired=_keeps_failing(each),
+                sources=tuple((paths.from_path(one.path), one.id) for one in each),
+            )
+        )
+    return sorted(found, key=lambda one: one.harmed - one.helped)
+
+
+def _by_way(attempts: Iterable[Attempt]) -> dict[str, list[Attempt]]:
+    """Group attempts by their error and by what was changed, or else done first."""
+    found = defaultdict(list)
+    for one in attempts:
+        way = json.loads(one.metadata or "{}")
+        if "changed" in way:
+            identity = one.digest + json.dumps(way["changed"] or [way.get("after")]).encode()
+            found[hashlib.sha256(identity).hexdigest()[:12]].append(one)
+    return found
+
+
+def _has_worked(attempt: Attempt) -> bool:
+    return bool(json.loads(attempt.body).get("outcome") == WORKED)
+
+
+def _keeps_failing(latest_first: Sequence[Attempt]) -> bool:
+    latest = latest_first[:_RETIRED_AFTER]
+    return len(latest) == _RETIRED_AFTER and not any(map(_has_worked, latest))
+
+
+def _described(attempt: Attempt) -> str:
+    way = json.loads(attempt.metadata or "{}")
+    changed = f" with a change to {', '.join(way['changed'])}" if way["changed"] else ""
+    steps = [*["ask the user"] * way["asked"], *(f"call {one}" for one in way["after"])]
+    return ", then ".join([*steps, f"call {way['tool']} again{changed}"])

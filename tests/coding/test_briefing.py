@@ -41,18 +41,18 @@ def test_only_what_was_settled_counts_as_a_decision(real_memory):
     me, kiln = real_memory.scope("me"), real_memory.scope("me", "kiln")
     for place, said in enumerate(SETTLED + UNSETTLED):
         kiln.thread(str(place)).add(said)
-    opening = workplace(kiln, me).opening(2_000, with_last=False)
+    opening = workplace(kiln, me).opening(2_000, with_last=False).text
     decided = opening.partition("What the user decided")[2]
     found, wrong = (
         [one for one in some if one.splitlines()[-1] in decided] for some in (SETTLED, UNSETTLED)
     )
-    assert len(found) >= len(SETTLED) - 1 and len(wrong) <= 2, (found, wrong)
+    assert len(found) >= len(SETTLED) - 1 and len(wrong) <= 1, (found, wrong)
 
 
 def test_an_opening_has_each_part_within_its_budget(memory):
     me, kiln = memory.scope("me"), memory.scope("me", "kiln")
     place = workplace(kiln, me)
-    assert place.opening(1_000) == ""
+    assert place.opening(1_000).text == ""
     me.remember("The user's name is Priya", key="name")
     me.instructions("tone").set("Be brief.")
     kiln.remember_many([f"Note {number} says " + "a lot, " * 20 for number in range(60)])
@@ -60,7 +60,7 @@ def test_an_opening_has_each_part_within_its_budget(memory):
     kiln.thread("old").add(
         [user(SETTLED[0]), assistant("Shall I?"), user("yes"), assistant("Done.")]
     )
-    text = place.opening(1_000, thread="new")
+    text = place.opening(1_000, thread="new").text
     parts = ("Be brief.", "Priya", "Note 59", "There are more", SETTLED[0], "assistant: Done.")
     assert [part for part in parts if part not in text] == []
     assert count_tokens(text) <= 1_000 and text.count("</memory>") == 1
@@ -80,7 +80,7 @@ def test_a_prompt_gets_what_bears_on_it_and_nothing_else(tmp_path):
         place = workplace(shop, memory.scope("me"))
 
         def given(prompt):
-            text, _ = place.for_request(prompt, 600, thread="t", hidden_after=0, told=())
+            text = place.for_request(prompt, 600, thread="t", hidden_after=0, given=()).text
             return [line.partition("] ")[2] for line in text.splitlines()[2:-1]]
 
         assert given("test_refund is flaky now") == [

@@ -16,7 +16,7 @@ from transcripts import KEY, Transcript, git, repository
 
 from afterword import Memory
 from afterword.base import projects
-from afterword.coding import channel, hook
+from afterword.coding import channel, dialects, hook, sessions
 
 pytestmark = pytest.mark.slow
 
@@ -279,3 +279,53 @@ def test_a_failure_to_learn_is_told_without_the_providers_words(home, tmp_path, 
     eventually(is_told)
     (log,) = channel.private_folder().glob("*.log")
     assert len(model_server.requests) == 1 and "bees" not in told[-1] + log.read_text()
+
+
+def test_a_problem_is_shown_in_its_own_repository_at_an_event_that_can_show_it(home, tmp_path):
+    (chat := Transcript(home, kiln := repository(tmp_path / "kiln"))).write("not a record")
+
+    def fire(name, folder):
+        event = {"session_id": name, "cwd": str(folder), "transcript_path": str(chat.path)}
+        return run({**event, "hook_event_name": name}, "--db", tmp_path / "m.db").stdout
+
+    assert fire("SessionEnd", kiln) == ""
+    eventually(sessions.has_problems)
+    assert fire("SessionStart", repository(tmp_path / "mill")) == ""
+    assert "cannot be read" in fire("SessionStart", kiln) and fire("SessionStart", kiln) == ""
+
+
+@pytest.mark.parametrize("client", ["codex", "cursor"])
+def test_codex_and_cursor_run_the_hooks_that_are_set_up_for_them(
+    home, tmp_path, client, monkeypatch
+):
+    monkeypatch.setenv("TZ", "America/Los_Angeles")
+    monkeypatch.chdir(tmp_path)
+    subprocess.run(
+        [sys.executable, "-m", "afterword", "setup", client, "--yes", "--db", "m.db"], check=True
+    )
+    hooks = json.loads((home / f".{client}" / "hooks.json").read_text())["hooks"]
+    names = {own: name for name, own in dialects.EVENTS[client].items()}
+
+    def fire(own, session, **fields):
+        (entry,) = hooks[names[own]]
+        event = {"hook_event_name": names[own], **fields}
+        if client == "codex":
+            event |= {"session_id": session, "cwd": str(home), "transcript_path": None}
+        else:
+            event |= {"conversation_id": session, "workspace_roots": [str(home)]}
+        command = entry.get("hooks", [entry])[0]["command"]
+        done = subprocess.run(
+            command, shell=True, input=json.dumps(event), capture_output=True, text=True
+        )
+        assert done.stderr == ""
+        return json.loads(done.stdout or "{}")
+
+    fire("SessionStart", "a")
+    fire("UserPromptSubmit", "a", prompt="We decided to store prices as integer cents.")
+    told = fire("SessionStart", "b")
+    assert "cents" in (
+        told.get("additional_context") or told["hookSpecificOutput"]["additionalContext"]
+    )
+    assert ("additional_context" in told) == (client == "cursor")
+    with Memory(tmp_path / "m.db", encoder=False) as memory:
+        assert str(memory.scope("me").timezone) == "America/Los_Angeles"

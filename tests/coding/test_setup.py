@@ -93,3 +93,17 @@ def test_a_refusal_changes_no_file(home, content, options, cause):
     with pytest.raises(InvalidInputError, match=cause):
         set_up("claude-code", *options)
     assert state.read_text() == content and not (home / ".claude").exists()
+
+
+def test_cursors_hooks_come_and_go_beside_others_and_codex_is_given_the_models_key(home):
+    file = write(home / ".cursor/hooks.json", before := '{"hooks": {"stop": [{"command": "x"}]}}')
+    set_up("cursor", "--yes")
+    hooks = json.loads(file.read_text())
+    assert (
+        hooks["version"] == 1 and [one.get("type") for one in hooks["hooks"]["stop"]] == [None] * 2
+    )
+    set_up("cursor", "--undo", "--yes")
+    assert file.read_text() == before
+    set_up("codex", "--yes", "--model", "openai:any")
+    server = tomllib.loads((home / ".codex/config.toml").read_text())["mcp_servers"]["afterword"]
+    assert {"OPENAI_API_KEY", "OPENAI_BASE_URL"} <= set(server["env_vars"])

@@ -29,7 +29,7 @@ SIGNS = ("lock timeout", "KeyError", "disk quota", "no such schema", "replica we
 def work(thread, numbers, budget=8_000, after=lambda: None, results=FAILURES):
     prompts = []
     for number in numbers:
-        result = results.get(number, USUAL.replace("ok\n", "ok 7Q-4411\n", 50 * (number == 3)))
+        result = results.get(number, USUAL[:1050] + "7Q-4411\n" * (number == 3) + USUAL[1050:])
         thread.add(step("migrate", {"service": f"svc_{number}"}, result, f"c{number}"))
         after()
         prompts.append(thread.context(budget))

@@ -18,6 +18,7 @@ from afterword.agent.tools import (
     describe_page,
 )
 from afterword.api.scope import Scope
+from afterword.base.quotation import without_private
 from afterword.prompt.briefing import Workplace
 
 _PAGE, _PROFILE_BUDGET = 50, 1_500
@@ -52,7 +53,7 @@ def _facts(tools: MemoryTools, after: str | None) -> dict[str, object]:
 
 
 def _record(tools: MemoryTools, thread: str, messages: list[Any]) -> dict[str, object]:
-    added = Scope(tools.scope).thread(thread).add(messages)
+    added = Scope(tools.scope).thread(thread).add(without_private(messages))
     return {"thread": thread, "ids": [one.id for one in added]}
 
 
@@ -200,7 +201,7 @@ FOR_MCP = (
                 "read_dates", bool, "False if its time words do not say how long it holds.", True
             ),
         ],
-        act=MemoryTools.remember,
+        act=lambda tools, text, **more: tools.remember(without_private(text), **more),
     ),
     replace(
         SEARCH,

@@ -2,8 +2,9 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
+from dataclasses import asdict, dataclass
 from itertools import groupby, islice
 from pathlib import Path
 from typing import IO, Any
@@ -16,7 +17,8 @@ from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
 from afterword.operations import appending
 from afterword.operations.reading import read_waiting
 from afterword.operations.transfer import claude_code
-from afterword.operations.transfer.removed import without_removed
+from afterword.operations.transfer.parsed import ParsedRewind, Skipped
+from afterword.operations.transfer.removed import rewind, without_removed
 from afterword.operations.transfer.times import TimeReader
 from afterword.storage.tables import threads, transcripts
 
@@ -24,13 +26,12 @@ _BATCH, _CHECKED_BYTES = 500, 256
 
 
 @dataclass(slots=True)
-class Cursor:
+class Cursor(claude_code.Position):
     """How far a transcript has been recorded."""
 
     offset: int = 0
     # A hash of the bytes before the offset, which shows if the file was written anew.
     check: str = ""
-    own_calls: list[str] = field(default_factory=list)
 
 
 def record(scope: ScopeHandle, file: Path, thread: str, cursor: Cursor) -> str:
@@ -41,8 +42,9 @@ def record(scope: ScopeHandle, file: Path, thread: str, cursor: Cursor) -> str:
     last_words = ""
     with file.open("rb") as stream:
         if cursor.offset and _check(stream, cursor.offset) != cursor.check:
-            cursor.offset, cursor.own_calls = 0, []
-        transcript = claude_code.Transcript(thread, list(cursor.own_calls))
+            cursor.offset, cursor.own_calls, cursor.prompts = 0, [], []
+        # The cursor moves only once the lines are stored.
+        transcript = claude_code.Transcript(thread, ahead := deepcopy(cursor))
         stream.seek(cursor.offset)
         while lines := list(islice(_whole_lines(stream), _BATCH)):
             parsed = []
@@ -56,9 +58,19 @@ def record(scope: ScopeHandle, file: Path, thread: str, cursor: Cursor) -> str:
                 except (ValueError, InvalidInputError, RecursionError) as error:
                     warn(f"A line of {file} cannot be read, and is not recorded: {error}")
             _store(scope, parsed)
-            cursor.offset += sum(map(len, lines))
-            cursor.check, cursor.own_calls = _check(stream, cursor.offset), transcript.own_calls[:]
+            ahead.offset += sum(map(len, lines))
+            ahead.check = _check(stream, ahead.offset)
+            for name, value in asdict(ahead).items():
+                setattr(cursor, name, value)
     return last_words
+
+
+def record_events(
+    scope: ScopeHandle, records: Sequence[dict[str, Any]], thread: str, cursor: Cursor
+) -> None:
+    """Store what a client has reported through a hook, in the form of a transcript's records."""
+    transcript = claude_code.Transcript(thread, cursor)
+    _store(scope, [one for record in records for one in transcript.parse(record, TimeReader(None))])
 
 
 def encode(scope: ScopeHandle) -> None:
@@ -98,14 +110,24 @@ def _answer_in(entry: dict[str, Any]) -> str:
 
 
 def _store(scope: ScopeHandle, parsed: list[Any]) -> None:
-    if not any(isinstance(one, ParsedMessage | ParsedThread) for one in parsed):
+    if not any(isinstance(one, ParsedMessage | ParsedThread | ParsedRewind) for one in parsed):
         return
     with scope.writing() as transaction:
         parsed = without_removed(transaction, parsed, is_asked=False)
         messages = [one for one in parsed if isinstance(one, ParsedMessage)]
+        parsed = [one for one in parsed if not isinstance(one, Skipped)]
         titles = {one.name: one.title for one in parsed if isinstance(one, ParsedThread)}
-        for name, group in groupby(messages, lambda one: one.thread):
-            entries = [log.Entry(one.id or one.message.digest.hex(), one.message) for one in group]
+        for name, group in groupby(
+            parsed, lambda one: isinstance(one, ParsedMessage) and one.thread
+        ):
+            if not name:
+                for turns in (one for one in group if isinstance(one, ParsedRewind)):
+                    rewind(scope.core, transaction, turns)
+                continue
+            entries = [
+                log.Entry(one.id or one.message.digest.hex(), one.message, withheld=one.withheld)
+                for one in group
+            ]
             copies = threads.ids_in_other_threads(transaction, name, [one.id for one in entries])
             new = [one for one in entries if one.id not in copies]
             done = log.append(transaction, name, new, replay=True)

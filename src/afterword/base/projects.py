@@ -6,7 +6,7 @@ import re
 import subprocess
 from pathlib import Path
 
-from afterword.errors import InvalidInputError
+from afterword.errors import InvalidInputError, warn
 
 _WAIT_SECONDS = 5
 _LONGEST_NAME = 60
@@ -28,6 +28,29 @@ def label_of(folder: str | os.PathLike[str]) -> str:
         home = home.parent if home.name in (".git", ".bare") else home
     digest = hashlib.sha256(os.fsencode(home)).hexdigest()[:8]
     return f"{home.name.removesuffix('.git')[:_LONGEST_NAME]}-{digest}"
+
+
+def label_of_earlier(folder: str, branch: str | None) -> str:
+    """Return the label for a past conversation, whose worktree may have been removed since."""
+    home = Path(folder).expanduser()
+    nearest = next(one for one in (home, *home.absolute().parents) if one.is_dir())
+    if nearest == home or _git(nearest, "rev-parse", "--git-dir"):
+        return label_of(home)
+    # The branch outlives its worktree, in a repository that has another one checked out.
+    owners = [
+        one.parent
+        for one in (home.parent.glob("*/.git/") if branch else ())
+        if _git(one.parent, "rev-parse", "--verify", f"refs/heads/{branch}")
+        and _git(one.parent, "branch", "--show-current") != branch
+        and home.name.startswith(one.parent.name)
+    ]
+    label = label_of(owners[0] if len(owners) == 1 else home)
+    if len(owners) != 1:
+        warn(
+            f"The folder {folder} is gone, so its conversations go to the project {label}. To give "
+            "them to a repository, import them with that one's --scope and without --by-project."
+        )
+    return label
 
 
 def is_label(label: str) -> bool:

@@ -73,6 +73,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
     "Applications": {
         "setup": coding.setup,
         "project": coding.project,
+        "supplied": coding.supplied,
         "mcp": serving.mcp,
         "serve": serving.serve,
     },

@@ -1,7 +1,6 @@
 """The commands that connect the email assistant to an account."""
 
 import webbrowser
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -17,7 +16,7 @@ from afterword.cli.mail_options import (
     open_assistant,
     require_extra,
 )
-from afterword.cli.options import Json
+from afterword.cli.options import Json, local_zone
 
 if TYPE_CHECKING:
     from afterword.mail.config import Config
@@ -45,8 +44,7 @@ def init(
     known = providers.PROVIDERS.get(provider.lower()) if provider else providers.of_address(address)
     if provider and known is None:
         raise InvalidInputError(f"--provider must be one of {', '.join(providers.PROVIDERS)}.")
-    local = str(Path("/etc/localtime").resolve()).partition("zoneinfo/")[2]
-    path, zone = config_path(config), validation.timezone(timezone or local or "UTC").key
+    path, zone = config_path(config), validation.timezone(timezone or local_zone() or "UTC").key
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o600, exist_ok=False)

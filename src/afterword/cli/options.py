@@ -143,3 +143,13 @@ def json_option(text: str | None, option: str) -> Any:
         raise InvalidInputError(
             f"""{option} must be a JSON object, such as '{{"topic": "food"}}': {error}."""
         ) from None
+
+
+def local_zone() -> str | None:
+    """Return the name of this machine's time zone, if it has one."""
+    import tzlocal
+
+    try:
+        return tzlocal.get_localzone_name()
+    except (LookupError, ValueError):
+        return None

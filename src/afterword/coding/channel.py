@@ -55,10 +55,6 @@ def receive(connection: socket.socket) -> bytes:
 
 def ask(request: dict[str, Any], patience: float) -> dict[str, Any]:
     """Send a request to the helper, which is started if none is running, and return its reply."""
-    if not HAS_HELPER:
-        from afterword.coding import helper
-
-        return helper.answer_once(request)
     address = _address(request["options"])
     try:
         with socket.socket(socket.AF_UNIX) as connection:

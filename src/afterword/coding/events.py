@@ -1,22 +1,25 @@
-"""What each of Claude Code's hook events does: supply memories, or record the transcript."""
+"""What each hook event does: supply memories, or record the conversation."""
 
+import json
 import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from afterword import InvalidInputError, Memory
 from afterword.agent import transcripts
+from afterword.agent.catalogue import FOR_MCP
 from afterword.api.handles import workplace
-from afterword.base import masking, paths, projects, validation
-from afterword.coding import sessions
+from afterword.base import masking, message_formats, paths, projects, validation
+from afterword.coding import own_files, sessions
 from afterword.coding.learners import Learners
 from afterword.coding.sessions import Session
+from afterword.operations.transfer import agent_logs, claude_code
 from afterword.prompt.briefing import Workplace
 
 OPENING_BUDGET, PROMPT_BUDGET = 1_800, 600
@@ -25,6 +28,8 @@ MOST_BUDGET = 2_400
 # A memory is not supplied again within this many prompts, since the model still has it.
 _REMEMBERED_PROMPTS = 20
 _LAG_TRIES, _LAG_SECONDS = 25, 0.2
+# Cursor does not say which server a tool is from.
+_CURSORS_NAMES = {f"MCP:{one.name}": message_formats.OWN_MCP_TOOLS + one.name for one in FOR_MCP}
 
 Afterwards = Callable[[], None]
 
@@ -32,14 +37,16 @@ Afterwards = Callable[[], None]
 @dataclass(frozen=True, slots=True)
 class _Call:
     memory: Memory
+    request: dict[str, Any]
     event: dict[str, Any]
     person: tuple[str, ...]
     folder: str
     thread: str
     key: str
-    options: dict[str, str]
-    # The hook's variables, if it names a model.
-    environment: dict[str, str] | None
+
+    @property
+    def has_transcript(self) -> bool:
+        return bool(self.request["client"] == "claude-code")
 
 
 class Events:
@@ -54,15 +61,21 @@ class Events:
         person = paths.from_path(options.get("--scope", ""))
         thread = validation.name(event.get("session_id"), "The hook's session_id")
         folder = validation.text(request["folder"], "The hook's cwd")
-        key = sessions.digest(options["--db"], person, thread)
-        call = _Call(
-            memory, event, person, folder, thread, key, options, request.get("environment")
-        )
-        if event["hook_event_name"] == "SessionStart":
+        key, name = sessions.digest(options["--db"], person, thread), event["hook_event_name"]
+        call = _Call(memory, request, event, person, folder, thread, key)
+        if name == "SessionStart":
             return self._start(call)
-        if event["hook_event_name"] == "UserPromptSubmit":
+        if name == "UserPromptSubmit":
             return self._prompt(call, _budget(options.get("--budget"))), None
-        return "", self._record(call)
+        if call.has_transcript:
+            return "", self._record(call)
+        with self._session(call) as (session, place):
+            self._record_event(call, session, place)
+            if name == "PreCompact":
+                session.compacted, session.told = transcripts.length(place.scope, thread), []
+        return "", None if name.startswith("PostToolUse") else partial(
+            transcripts.encode, place.scope
+        )
 
     @contextmanager
     def _session(self, call: _Call) -> Iterator[tuple[Session, Workplace]]:
@@ -71,18 +84,44 @@ class Events:
         with lock, sessions.opened(call.key) as session:
             session.project = session.project or projects.label_of(call.folder)
             project = call.memory.scope(*call.person, session.project)
-            if call.environment is not None:
-                self._learners.note(project.labels, call.options, call.environment)
-            yield session, workplace(project, call.memory.scope(*call.person))
+            if "environment" in call.request:
+                self._learners.note(
+                    project.labels, call.request["options"], call.request["environment"]
+                )
+            place = workplace(project, call.memory.scope(*call.person))
+            if call.request["mode"] == "private" and not session.is_private:
+                project.thread(call.thread).withhold()
+                session.is_private = True
+            yield session, place
+
+    def _is_supplied(self, call: _Call, session: Session) -> bool:
+        """A client that has loaded two sets of hooks reports each event twice, at once."""
+        event, now = sessions.digest(call.event), time.time()
+        is_repeat = event == session.last_event[0] and now - session.last_event[1] < 10
+        session.last_event = event, now
+        return call.request["mode"] != "record" and not (is_repeat and not call.has_transcript)
+
+    def _knowing(self, call: _Call, place: Workplace) -> Workplace:
+        client, transcript = call.request["client"], call.event.get("transcript_path")
+        return replace(
+            place, told=own_files.text(client, call.folder, transcript, call.request["homes"])
+        )
 
     def _start(self, call: _Call) -> tuple[str, Afterwards]:
-        source = call.event.get("source")
+        source, text = call.event.get("source"), ""
         with self._session(call) as (session, place):
-            session.told = []
             if source == "compact":
                 session.compacted = transcripts.length(place.scope, call.thread)
-        is_new = source not in ("resume", "compact", "fork")
-        text = place.opening(OPENING_BUDGET, thread=call.thread, with_last=is_new)
+            if self._is_supplied(call, session):
+                is_new = source not in ("resume", "compact", "fork")
+                supply = self._knowing(call, place).opening(
+                    OPENING_BUDGET, thread=call.thread, with_last=is_new
+                )
+                text, session.told, session.opening = supply.text, [], supply.references
+                session.scope = (
+                    sessions.digest(call.request["options"]["--db"]),
+                    paths.to_path(place.scope.labels),
+                )
 
         def warm_up() -> None:
             call.memory.scope(*place.scope.labels).recall("What did we decide last time?")
@@ -93,19 +132,51 @@ class Events:
     def _prompt(self, call: _Call, budget: int) -> str:
         if not isinstance(prompt := call.event.get("prompt"), str):
             raise InvalidInputError("The hook's input has no text in 'prompt'.")
+        # The client sends its own notices and other agents' messages through this hook too.
+        said, text = claude_code.spoken(prompt), ""
         with self._session(call) as (session, place):
-            # A prompt that is sent again was taken back, together with what it was given.
-            own = sessions.digest(call.key, prompt)[:8]
-            earlier = [one for one in session.told if one[0] != own]
-            text, ids = place.for_request(
-                prompt,
-                budget,
-                thread=call.thread,
-                hidden_after=session.compacted,
-                told={id for _, ids in earlier for id in ids},
-            )
-            session.told = [*earlier, (own, ids)][-_REMEMBERED_PROMPTS:]
+            if said and not claude_code.is_an_agents(prompt) and self._is_supplied(call, session):
+                # A prompt that is sent again was taken back, together with what it was given.
+                own = sessions.digest(call.key, said)[:8]
+                earlier = [one for one in session.told if one[0] != own]
+                supply = self._knowing(call, place).for_request(
+                    said,
+                    budget,
+                    thread=call.thread,
+                    hidden_after=session.compacted,
+                    given={id for _, ids in earlier for id in ids},
+                )
+                text, ids = supply.text, [one["id"] for one in supply.references]
+                session.told = [*earlier, (own, ids)][-_REMEMBERED_PROMPTS:]
+                session.latest = supply.references or session.latest
+                session.scope = (
+                    sessions.digest(call.request["options"]["--db"]),
+                    paths.to_path(place.scope.labels),
+                )
+            if not call.has_transcript:
+                self._record_event(call, session, place)
         return text
+
+    def _record_event(self, call: _Call, session: Session, place: Workplace) -> None:
+        event, name = call.event, call.event["hook_event_name"]
+        turn = agent_logs.Turn(
+            call.thread, str(event.get("turn_id")), call.folder, _is_script(call)
+        )
+        records = []
+        if name == "UserPromptSubmit":
+            records = [turn.said("user", event["prompt"])]
+        elif name.startswith("PostToolUse"):
+            tool, id = (
+                str(event.get("tool_name")),
+                event.get("tool_use_id") or sessions.digest(event),
+            )
+            records = [
+                turn.call(id, _CURSORS_NAMES.get(tool, tool), event.get("tool_input")),
+                turn.result(id, event.get("tool_response"), failed=name.endswith("Failure")),
+            ]
+        elif answer := event.get("last_assistant_message"):
+            records = [turn.said("assistant", answer)]
+        transcripts.record_events(place.scope, records, call.thread, session.cursor)
 
     def _record(self, call: _Call) -> Afterwards | None:
         given = validation.text(call.event.get("transcript_path"), "The hook's transcript_path")
@@ -136,6 +207,17 @@ class Events:
         with self._session(call) as (_, place):
             pass
         transcripts.encode(place.scope)
+
+
+def _is_script(call: _Call) -> bool:
+    """Codex's events do not say who began a conversation, but its log's first line does."""
+    file = call.event.get("transcript_path")
+    if call.request["client"] == "codex" and isinstance(file, str):
+        # Codex may keep no log, or not have written it yet.
+        with suppress(FileNotFoundError, ValueError), Path(file).open("rb") as stream:
+            first = json.loads(stream.readline())
+            return isinstance(first, dict) and agent_logs.is_script(first)
+    return False
 
 
 def _budget(given: str | None) -> int:

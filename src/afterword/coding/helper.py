@@ -7,17 +7,24 @@ import threading
 import time
 import traceback
 import warnings
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from afterword import AfterwordError, AfterwordWarning, Memory
+from afterword.base import projects
 from afterword.coding import channel, learners, sessions
 from afterword.coding.events import Events
 
 IDLE_SECONDS = 1_800
 _TICK_SECONDS, _READ_SECONDS = 1, 30
+# The events whose messages a client shows to the user.
+_SHOWN = ("SessionStart", "UserPromptSubmit", "Stop")
+# What has gone wrong in this thread's request, or in the work that follows it.
+_problems: ContextVar[list[str]] = ContextVar("afterword_hook_problems")
 
 
 class Helper:
@@ -27,14 +34,17 @@ class Helper:
         self._opening = threading.Lock()
         self._learners = learners.Learners()
         self._events = Events(self._learners)
-        # What went wrong since the last reply, in a request or in the work that followed one.
-        self._problems: list[str] = []
         warnings.simplefilter("always", AfterwordWarning)
         warnings.showwarning = self._note_warning
 
     def _note_warning(self, message: Any, category: type[Warning], *_: Any, **__: Any) -> None:
         if issubclass(category, AfterwordWarning):
-            self._problems.append(str(message))
+            # A warning from a thread that serves no request goes to the helper's log.
+            problems = _problems.get(None)
+            if problems is None:
+                print(message, file=sys.stderr)
+            else:
+                problems.append(str(message))
 
     def _opened(self, options: dict[str, str]) -> Memory:
         """Return the database, which is opened again if its file was deleted or replaced."""
@@ -53,8 +63,9 @@ class Helper:
         try:
             if self._memory:
                 self._learners.start_due(self._memory)
-        except Exception as error:  # noqa: BLE001
-            self._note(error)
+        except Exception:  # noqa: BLE001
+            # It is no one project's, and the next hook meets the same fault in the database.
+            traceback.print_exc()
         finally:
             self._opening.release()
 
@@ -66,32 +77,41 @@ class Helper:
     def answer(self, request: dict[str, Any], send: Callable[[dict[str, Any]], None]) -> None:
         """Reply to a request, and then do the work that the user need not wait for."""
         context, afterwards = "", None
-        try:
+        _problems.set(problems := list[str]())
+        with self._noting():
             context, afterwards = self._events.handle(self._opened(request["options"]), request)
-        except Exception as error:  # noqa: BLE001
-            self._note(error)
-        problems, self._problems = self._problems, []
-        send({"context": context, "problems": list(dict.fromkeys(problems))})
+        project, shown = cache(lambda: projects.label_of(request["folder"])), []
+        if request["event"]["hook_event_name"] in _SHOWN:
+            with self._noting():
+                problems[:0] = sessions.take_problems(project()) if sessions.has_problems() else []
+            shown, problems[:] = list(dict.fromkeys(problems)), []
         try:
+            send({"context": context, "problems": shown})
+        except OSError:
+            # The hook has stopped waiting, so the next one is told.
+            problems += shown
+        with self._noting():
             if afterwards:
                 afterwards()
-        except Exception as error:  # noqa: BLE001
-            self._note(error)
+        if problems:
+            sessions.add_problems(project(), problems)
 
-    def _note(self, error: Exception) -> None:
-        is_expected = isinstance(error, AfterwordError | OSError)
-        if not is_expected:
-            traceback.print_exc()
-        self._problems.append(str(error) if is_expected else f"An error in the helper: {error!r}")
+    @contextmanager
+    def _noting(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # noqa: BLE001
+            is_expected = isinstance(error, AfterwordError | OSError)
+            if not is_expected:
+                traceback.print_exc()
+            _problems.get().append(
+                str(error) if is_expected else f"An error in the helper: {error!r}"
+            )
 
     def attend(self, connection: socket.socket) -> None:
         def send(reply: dict[str, Any]) -> None:
-            try:
-                with connection:
-                    connection.sendall(json.dumps(reply).encode())
-            except OSError:
-                # The hook has stopped waiting, so the next one is told of the problems.
-                self._problems += reply["problems"]
+            with connection:
+                connection.sendall(json.dumps(reply).encode())
 
         with connection:
             connection.settimeout(_READ_SECONDS)

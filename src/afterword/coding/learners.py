@@ -14,7 +14,7 @@ from datetime import UTC, datetime
 from afterword import AfterwordWarning, Memory
 from afterword.base import paths
 from afterword.base.paths import Labels
-from afterword.errors import warn
+from afterword.coding import sessions
 
 _PAUSE_AFTER_FAILURE_SECONDS = 60
 
@@ -47,7 +47,10 @@ class Learners:
             ended, learner.process = learner.process, None
             if ended and ended.returncode:
                 learner.resume_at = time.monotonic() + _PAUSE_AFTER_FAILURE_SECONDS
-                warn(f"Learning failed in {paths.to_path(project)}. `afterword jobs` shows why.")
+                problem = (
+                    f"Learning failed in {paths.to_path(project)}. `afterword jobs` shows why."
+                )
+                sessions.add_problems(project[-1], [problem])
             if time.monotonic() < learner.resume_at:
                 continue
             jobs, now = memory.scope(*project).jobs(), datetime.now(UTC)

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 from platformdirs import user_state_path
 
@@ -27,6 +28,13 @@ class Session:
     compacted: int = 0
     # For each of the latest prompts, its hash and the ids of the memories that it was given.
     told: list[tuple[str, list[str]]] = field(default_factory=list)
+    # Its database and scope, and the references of its opening and of its latest prompt's memories.
+    scope: tuple[str, str] | None = None
+    opening: list[dict[str, Any]] = field(default_factory=list)
+    latest: list[dict[str, Any]] = field(default_factory=list)
+    # A hash of the last event that asked for memories, and its time.
+    last_event: tuple[str, float] = ("", 0)
+    is_private: bool = False
 
 
 def state_folder(name: str) -> Path:
@@ -58,7 +66,43 @@ def opened(key: str) -> Iterator[Session]:
                 partial.write_text(json.dumps(asdict(session)))
 
 
+def last_supplied(database: str, scope: str) -> Session | None:
+    """Return the conversation of a project that had the latest event."""
+    for file in sorted(
+        state_folder("conversations").glob("*.json"), key=lambda one: -one.stat().st_mtime
+    ):
+        with opened(file.stem) as session:
+            if list(session.scope or ()) == [digest(database), scope] and (
+                session.opening or session.latest
+            ):
+                return session
+    return None
+
+
+def add_problems(project: str, problems: list[str]) -> None:
+    """Keep problems until an event of their project can show them."""
+    with (state_folder("problems") / digest(project)).open("a", encoding="utf-8") as file:
+        file.writelines(json.dumps(one) + "\n" for one in problems)
+
+
+def has_problems() -> bool:
+    return any(state_folder("problems").iterdir())
+
+
+def take_problems(project: str) -> list[str]:
+    file = state_folder("problems") / digest(project)
+    try:
+        lines = file.read_text("utf-8").splitlines()
+    except FileNotFoundError:
+        return []
+    file.unlink(missing_ok=True)
+    return list(map(json.loads, lines))
+
+
 def remove_old() -> None:
-    for file in state_folder("conversations").glob("*.json"):
+    for file in (
+        *state_folder("conversations").glob("*.json"),
+        *state_folder("problems").iterdir(),
+    ):
         if file.stat().st_mtime < time.time() - _KEPT_SECONDS:
             file.unlink(missing_ok=True)

@@ -69,7 +69,10 @@ def adding(path: Path, entries: Sequence[Entry]) -> Change:
         lines.append(_line("+", entry, entry.value))
         section = _section(settings, entry.section)
         if entry.is_hook:
-            section[entry.name] = [*_other_hooks(section, entry), {"hooks": [entry.value]}]
+            own = {"hooks": [entry.value]} if entry.is_grouped else entry.value
+            section[entry.name] = [*_other_hooks(section, entry), own]
+            if not entry.is_grouped:
+                settings.setdefault("version", 1)  # Cursor reads no file of hooks without it.
         else:
             section[entry.name] = entry.value
     after = _dumped(path, settings, before) if lines else before
@@ -94,6 +97,9 @@ def removing(path: Path, entries: Sequence[Entry]) -> Change:
             del section[entry.name]
         if not section and original.get(entry.section) != {}:
             del settings[entry.section]
+    # Cursor's `version` goes too, unless hooks that were added since then need it.
+    if lines and "version" not in original and {**original, "version": 1} == settings:
+        del settings["version"]
     after = _dumped(path, settings, before) if lines else before
     if lines and first is not None and settings == original:
         # A file that only Afterword has changed gets its very bytes back.
@@ -154,7 +160,7 @@ def _section(settings: Any, name: str) -> Any:
 
 
 def _hooks_of(group: object) -> list[Any]:
-    hooks = group.get("hooks") if isinstance(group, dict) else None
+    hooks = group.get("hooks", [group]) if isinstance(group, dict) else None
     return hooks if isinstance(hooks, list) else []
 
 

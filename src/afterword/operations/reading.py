@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import tzinfo
 from itertools import groupby
 
-from afterword.base import message_formats
+from afterword.base import message_formats, validation
 from afterword.base.message_formats import View
 from afterword.core import ScopeHandle
 from afterword.errors import StorageError, UnavailableError, warn
@@ -16,14 +16,16 @@ from afterword.kinds.profile.indexing import typed
 from afterword.models.encoder import quantised
 from afterword.models.onnx import side_by_side
 from afterword.operations import orders_to_forget
-from afterword.reader.reading import LOOKS_BACK, Reading
+from afterword.operations.removal.interrupted import is_answer
+from afterword.reader.labels import ANSWER
+from afterword.reader.reading import LOOKS_BACK, Reader, Reading
 from afterword.recall.conversations import PAUSE
 from afterword.storage import addresses
 from afterword.storage.rows import MessageRow, PassageRow, StatementRow
-from afterword.storage.tables import markers, passages, statements, threads
+from afterword.storage.tables import markers, passages, statements, threads, transcripts
 from afterword.storage.transaction import ScopeState, Transaction
 
-_BATCH = 128
+_BATCH, _AGREES = 128, 0.5
 # The parts of a grade.
 _READ, _WITH_VECTORS, _BY_NETWORK = 1, 2, 4
 
@@ -111,9 +113,14 @@ def _read(
         return reader.read(typed(one.view), one.earlier)
 
     readings = side_by_side(read, batch) if reader.is_network else list(map(read, batch))
-    found, orders = {}, {}
+    found, orders, proposals = {}, {}, {}
     for one, reading in zip(batch, readings, strict=True):
         found[one.row.serial] = indexing.rows_of(one.row, one.view, reading, best, zone)
+        if validation.loaded_metadata(one.row.metadata).get(indexing.PICKED) is True:
+            found[one.row.serial][1:] = [indexing.picked(one.row, one.view.text)]
+        if reading.traits["agrees"] >= _AGREES:
+            proposals[one.row.serial] = _proposal(scope, one.row, reader)
+            found[one.row.serial] += proposals[one.row.serial][1]
         if orders_to_forget.is_one(reading):
             orders[one.row.serial] = orders_to_forget.named(
                 scope, one.row, typed(one.view), reading
@@ -130,13 +137,57 @@ def _read(
         if any(found[one.row.serial][1:] for one in current) and markers.has_any(transaction):
             for one in current:
                 rows = found[one.row.serial]
-                rows[:] = indexing.without_dismissed(transaction, one.row, one.view.text, rows)
+                own = [row for row in rows if row.serial == one.row.serial]
+                rows[: len(own)] = indexing.without_dismissed(
+                    transaction, one.row, one.view.text, own
+                )
         new = [row for one in current for row in found[one.row.serial]]
+        if proposals:
+            new = _still_proposed(transaction, new, [row for row, _ in proposals.values() if row])
         statements.replace(transaction, [one.queued for one in current], new)
         for one in current:
             if meant := orders.get(one.row.serial):
                 orders_to_forget.carry_out(scope.core, transaction, one.row, meant)
     return min(rows[0].grade or best for rows in found.values())
+
+
+def _proposal(
+    scope: ScopeHandle, yes: MessageRow, reader: Reader
+) -> tuple[MessageRow | None, list[StatementRow]]:
+    """Read what a coding agent proposed just before the user agreed."""
+    with scope.reading() as transaction:
+        rows = (
+            threads.before(transaction, yes.serial, statements.FARTHEST_YES)
+            if transcripts.are_in(transaction)
+            else []
+        )
+    for row in reversed(rows):
+        view = message_formats.view(fields := json.loads(row.body))
+        if is_answer(fields):
+            reading = reader.read(view.text, [ANSWER])
+            return row, indexing.accepted(row, view.text, reading, yes.serial - row.serial)
+        if view.voice != "tool":
+            break
+    return None, []
+
+
+def _still_proposed(
+    transaction: Transaction, rows: Sequence[StatementRow], read: Sequence[MessageRow]
+) -> list[StatementRow]:
+    """Leave out a proposal that was dismissed, or whose message changed while it was read."""
+    now = threads.not_withheld(
+        transaction, threads.by_serials(transaction, [one.serial for one in read])
+    )
+    same = {one.serial for one in read if one in now}
+    gone = markers.present(
+        transaction, (markers.marker(one.id) for one in rows if one.serial in same)
+    )
+    return [
+        one
+        for one in rows
+        if not one.setting.startswith(statements.ACCEPTED)
+        or (one.serial in same and markers.marker(one.id) not in gone)
+    ]
 
 
 def _vectors(

@@ -3,7 +3,8 @@
 import math
 import re
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 from afterword.base import validation
 from afterword.core import ScopeHandle
@@ -56,11 +57,37 @@ def profile(scope: ScopeHandle, request: str | None, budget: int | None, at: obj
 
 
 @dataclass(frozen=True, slots=True)
+class Supply:
+    """What a coding agent is told. The references name its lines and say why, with no words."""
+
+    text: str = ""
+    references: list[dict[str, Any]] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, text: str, lines: Iterable[Line]) -> "Supply":
+        named = (one for one in lines if one.source.kind != "instructions")
+        return cls(
+            text,
+            [
+                {
+                    "id": one.source.id,
+                    "scope": one.source.scope,
+                    "thread": one.source.thread,
+                    "why": one.why,
+                }
+                for one in named
+            ],
+        )
+
+
+@dataclass(frozen=True, slots=True)
 class Workplace:
     """The scope that an agent works in. If that is a project's, `person` is the one above it."""
 
     scope: ScopeHandle
     person: ScopeHandle | None = None
+    # What the client gives its model by itself, which is not said again.
+    told: str = ""
 
     def profile(self, request: str | None, budget: int) -> list[ProfileEntry]:
         """Return the person's profile, and then what they said of themselves in the project."""
@@ -71,12 +98,13 @@ class Workplace:
         statements = [one for one in own if one.kind == "statement" and one.core]
         return [*profile(self.person, request, budget * 3 // 4, None), *statements]
 
-    def opening(self, budget: int, *, thread: str | None = None, with_last: bool = True) -> str:
-        """Return the instructions, the profile, the notes and the end of the last conversation.
+    def opening(self, budget: int, *, thread: str | None = None, with_last: bool = True) -> Supply:
+        """Return the instructions, the profile, the notes and the latest conversations.
 
         The result is empty if nothing is known. `thread` names the conversation that is starting.
         """
-        reader = self.scope.core.encoding.reader()
+        reader, known = self.scope.core.encoding.reader(), profiles.known(self.scope, None)
+        unasked = Vetting(self.scope, known, replace(ABOUT_THE_USER, kind="opening"), _ANYWHERE, {})
         with self.scope.reading() as transaction:
             now = validation.moment_or_now(None, transaction.zone)
             rules = [
@@ -88,7 +116,9 @@ class Workplace:
             gathered: dict[Origin, Iterable[Candidate]] = {
                 "instructions": rules,
                 "pinned": project.candidates("pinned", pinned, "Pinned"),
-                "ending": project.ending(transaction, thread, reader) if with_last else [],
+                "ending": list(project.recent(transaction, thread, reader, unasked))
+                if with_last
+                else [],
                 "notes": [],
             }
         gathered |= self._known() if self.person else {}
@@ -102,9 +132,9 @@ class Workplace:
         most: list[Section] = ["instructions", "notes"]
         packed = self._pack(gathered, use, budget, lambda some: render.briefing(some, now, most))
         shown = {one.source.id for one in packed.lines}
-        has_more = any(one.line.source.id not in shown for one in gathered["notes"])
+        has_more = any(one.line.source.id not in shown for one in self._untold(gathered["notes"]))
         incomplete = packed.incomplete - (set() if has_more else {"notes"})
-        return render.briefing(packed.lines, now, incomplete)
+        return Supply.of(render.briefing(packed.lines, now, incomplete), packed.lines)
 
     def overview(
         self, question: str, limit: int, budget: int, searched: Sequence[Hit]
@@ -126,18 +156,18 @@ class Workplace:
         return [one.hit for one in packed.lines if one.hit][:limit]
 
     def for_request(
-        self, request: str, budget: int, *, thread: str, hidden_after: int, told: Collection[str]
-    ) -> tuple[str, list[str]]:
-        """Return what bears on a request, and the ids of what that shows.
+        self, request: str, budget: int, *, thread: str, hidden_after: int, given: Collection[str]
+    ) -> Supply:
+        """Return what bears on a request.
 
-        The model has seen `thread` after the place `hidden_after`, and the ids that it was `told`.
+        The model has seen `thread` after the place `hidden_after`, and the ids that it was `given`.
         """
         # Instructions tend to stand at the ends of a long prompt, around what was pasted.
         if len(request) > _LONGEST_REQUEST:
             request = f"{request[: _LONGEST_REQUEST // 2]}\n{request[-_LONGEST_REQUEST // 2 :]}"
         message = understand(request, (), self.scope.core.encoding.reader())
         if not message.subjects or _COMMAND.fullmatch(request):
-            return "", []
+            return Supply()
         with self.scope.reading() as transaction:
             now = validation.moment_or_now(None, transaction.zone)
             own = threads.find(transaction, thread)
@@ -151,13 +181,13 @@ class Workplace:
                 self.scope, message, replace(_ANYWHERE, skip=skip), profiles.known(self.scope, None)
             )
         gathered = {
-            origin: [one for one in found if one.line.source.id not in told]
+            origin: [one for one in found if one.line.source.id not in given]
             for origin, found in gathered.items()
         }
         lines = self._pack(
             gathered, "coding request", budget, lambda some: render.listing(some, now)
         ).lines
-        return render.listing(lines, now), [one.source.id for one in lines]
+        return Supply.of(render.listing(lines, now), lines)
 
     def _known(self) -> dict[Origin, list[Candidate]]:
         known = profiles.known(self.scope, None)
@@ -177,7 +207,24 @@ class Workplace:
             """Clients limit characters too, so four of those cost a token."""
             return max(self.scope.core.count_tokens(words), len(words) // 4)
 
-        return pack(gathered, limits.TABLE[use], budget, count, lambda some: count(text(some)))
+        untold = {origin: self._untold(found) for origin, found in gathered.items()}
+        return pack(untold, limits.TABLE[use], budget, count, lambda some: count(text(some)))
+
+    def _untold(self, found: Iterable[Candidate]) -> list[Candidate]:
+        told = _words(self.told)
+
+        def is_told(line: Line) -> bool:
+            # An imported note begins with its headings.
+            body = line.words.partition(": ")[2] if line.source.kind == "fact" else ""
+            return any(
+                one.count(" ") > 3 and one in told for one in map(_words, (line.words, body))
+            )
+
+        return [one for one in found if one.needs or not is_told(one.line)]
+
+
+def _words(text: str) -> str:
+    return " ".join(["", *re.findall(r"[^\W_]+", text.casefold()), ""])
 
 
 def _as_hit(entry: ProfileEntry) -> Hit:

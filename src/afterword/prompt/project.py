@@ -1,21 +1,24 @@
 """Gathers for a coding agent: a project's notes and decisions, and what bears on a request."""
 
-import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from itertools import takewhile
+from itertools import islice
 
-from afterword.base import message_formats
+from afterword.base.language.claims import content
 from afterword.core import ScopeHandle
 from afterword.kinds.facts import remembering
 from afterword.kinds.profile import indexing
 from afterword.operations.profile import Known
+from afterword.prompt import exchanges
 from afterword.prompt.candidates import Candidate, Situation
-from afterword.prompt.lines import Section, quoting
+from afterword.prompt.exchanges import Exchange, Said
+from afterword.prompt.lines import Line, Section, quoting
 from afterword.prompt.understand import Understanding
-from afterword.prompt.vetting import Vetting, is_speech
+from afterword.prompt.vetting import Vetting
+from afterword.reader.labels import ANSWER
 from afterword.reader.reading import Reader
 from afterword.recall import conversations, hits
+from afterword.recall.hits import Ranked
 from afterword.recall.request import KINDS, Request
 from afterword.records import Hit
 from afterword.storage import addresses
@@ -23,13 +26,16 @@ from afterword.storage.tables import facts, threads
 from afterword.storage.tables.timeline import Within
 from afterword.storage.transaction import Transaction
 
-_LONGEST_LINE = 600
+_LONGEST_LINE, _LONGEST_REQUEST = 600, 240
 # Older notes and decisions are left to recall.
-_MOST_NOTES, _MOST_DECISIONS, _READ_FOR_THE_ENDING = 200, 30, 200
-_SURE_DECISION = 0.5
-_MOST_RANKED, _MOST_FOUND, _MOST_ANSWERED, _LONGEST_TURN = 40, 6, 2, 150
+_MOST_NOTES, _MOST_DECISIONS, _MOST_RECENT = 200, 30, 3
+_SURE_DECISION, _PENDING, _MAY_RETRACT = 0.5, 0.5, 0.15
+_MOST_RANKED, _MOST_FOUND, _MOST_EXCHANGES = 40, 8, 3
 # What is added to every prompt must match nearly as well as the best hit does.
-_SHARE_OF_BEST = 0.4
+_SHARE_OF_BEST = 0.55
+# An answer is more than a report of "done" if it adds this many words to its request. If the same
+# is asked for again, its answer is a status that has passed, unless it adds the second number.
+_NEWS, _EXPLANATION = 3, 12
 
 
 def candidates(section: Section, found: Iterable[Hit], why: str) -> list[Candidate]:
@@ -46,7 +52,7 @@ def notes(transaction: Transaction) -> list[Candidate]:
 
 
 def decided(known: Known, vetting: Vetting) -> list[Candidate]:
-    """Return the user's latest decisions and conventions, word for word and the newest first."""
+    """Return the decisions and conventions that stand, word for word and the newest first."""
     found = [
         one
         for one in known.holding
@@ -56,33 +62,52 @@ def decided(known: Known, vetting: Vetting) -> list[Candidate]:
     return list(vetting.entries(found[:_MOST_DECISIONS], "The user settled it", "decisions"))
 
 
-def ending(transaction: Transaction, thread: str | None, reader: Reader) -> list[Candidate]:
-    """Return the last exchange of the latest other conversation, from its end backwards."""
+def recent(
+    transaction: Transaction, thread: str | None, reader: Reader, vetting: Vetting
+) -> Iterator[Candidate]:
+    """Yield how the last conversation ended, and what it and those before it were for and left."""
     own = threads.find(transaction, thread) if thread else None
     within = Within(skip=(addresses.thread_serials(own.number),) if own else ())
-    if not (found := conversations.latest(transaction, 1, within)):
-        return []
-    last: list[Hit] = []
-    serials = found[0].serials[-_READ_FOR_THE_ENDING:]
-    for hit in filter(is_speech, _newest_first(transaction, serials)):
-        if hit.role == "user" or not last or last[-1].role == "user":
-            last.append(hit)
-        # "Yes, go ahead" does not say what was being done, so the exchange before it is added.
-        if len(last) > 3 or (hit.role == "user" and reader.read(hit.text).kind != "chat"):
-            break
-    shown = [_two_ends(hit, _LONGEST_LINE // (2 if place else 1)) for place, hit in enumerate(last)]
-    lines = [one.line for one in candidates("ending", shown, "It ended the last conversation")]
-    # Messages may share their time, so their order goes with them.
-    return [
-        Candidate(replace(one, source=replace(one.source, serial=len(lines) - place)))
-        for place, one in enumerate(lines)
-    ]
+    latest = islice(conversations.walk(transaction, within, newest_first=True), 4 * _MOST_RECENT)
+    ends = (list(exchanges.backwards(transaction, one.serials)) for one in latest)
+    for place, last in enumerate(islice(filter(None, ends), _MOST_RECENT)):
+        work = [one for one in last if one.read.topic != "chat"] or last
+        ending = last[: last.index(work[0]) + 1][-2:]
+        lines = [
+            (one, line)
+            for one in last[:3]
+            for said, earlier in ((one.request, ()), (one.answer, [ANSWER]))
+            if said and (place or one not in ending)
+            for line in _unfinished(said, reader, earlier)
+        ]
+        if not place:
+            lines[:0] = [
+                (one, _line("ending", said, "It ended the last conversation", most))
+                for one in ending
+                for said, most in ((one.request, _LONGEST_REQUEST), (one.answer, _LONGEST_LINE))
+                if said
+            ]
+        lines.append(
+            (work[-1], _line("ending", work[-1].request, "It began a recent conversation", 160))
+        )
+        yield from (
+            Candidate(line)
+            for one, line in lines
+            if vetting.may_quote([one.read.serial], line.words)
+        )
+
+
+def _unfinished(said: Said, reader: Reader, earlier: Iterable[str]) -> Iterator[Line]:
+    for one in reader.read(said.hit.text, list(earlier)).sentences:
+        if one.flags["pending"] >= _PENDING:
+            why, span = "It was left unfinished", slice(*one.span)
+            yield quoting("ending", said.hit, why, said.serial, span, setting="left open")
 
 
 def bearing_on(
     scope: ScopeHandle, message: Understanding, where: Situation, known: Known
 ) -> list[Candidate]:
-    """Return the best hits, and after an earlier request the answer that it got."""
+    """Return the best notes, and of the best exchanges what still helps."""
     ((text, reading),) = message.subjects.items()
     results = scope.search(
         Request(
@@ -99,58 +124,93 @@ def bearing_on(
     vetting = Vetting(scope, known, replace(message, kind="coding request"), where, {})
     # A question about a time, or about earlier conversations, is answered whatever their words.
     is_dated = any("date" in (one.hit.explanation or ()) for one in results.ranked[:1])
-    is_by_time = (
-        results.by_time is not None
-        or results.vector is None
-        or (is_dated and message.kind == "about the past")
-    )
+    is_past = message.kind == "about the past"
+    is_by_time = results.by_time is not None or results.vector is None or (is_dated and is_past)
     ranked = vetting.worth_sending(results.ranked, is_by_time=is_by_time)
     least = 0 if is_by_time else _SHARE_OF_BEST * max(map(hits.match, ranked), default=0)
-    ranked = [one for one in ranked if is_speech(one.hit) and hits.match(one) >= least]
-    found: dict[str, Candidate] = {}
-    for place, one in enumerate(vetting.recalled(ranked[:_MOST_FOUND], {})):
-        found.setdefault(one.line.words.casefold(), one)
-        if one.line.hit and one.line.hit.role == "user" and place < _MOST_ANSWERED:
-            with scope.reading() as transaction:
-                answers = [
-                    _two_ends(hit, _LONGEST_LINE)
-                    for hit in _answer(transaction, one.line.source.serial)
-                ]
-            for answer in candidates("recalled", answers, "It answered such a request"):
-                found.setdefault(answer.line.words.casefold(), replace(answer, needs=one.needs))
-    return list(found.values())
-
-
-def _answer(transaction: Transaction, asked: int) -> list[Hit]:
-    """Return the model's last words before the user spoke again, if it said any."""
-    last = addresses.thread_serials(addresses.thread_of(asked))[1]
-    later = threads.serials_between(transaction, asked + 1, last, _LONGEST_TURN)
-    said = reversed(list(_newest_first(transaction, later)))
-    return list(takewhile(lambda hit: hit.role != "user", filter(is_speech, said)))[-1:]
-
-
-def _two_ends(hit: Hit, most: int) -> Hit:
-    if len(hit.text) <= most:
-        return hit
-    return replace(hit, text=f"{hit.text[: most // 2]} … {hit.text[-most // 2 :]}", excerpt=True)
-
-
-def _newest_first(transaction: Transaction, serials: Sequence[int]) -> Iterator[Hit]:
-    """Yield those of these messages that are not withheld. A tool's result has a tool's role."""
-    rows = threads.not_withheld(transaction, threads.by_serials(transaction, serials))
-    zone = transaction.zone
-    for row in sorted(rows, key=lambda row: (row.at, row.serial), reverse=True):
-        said = message_formats.without_own_calls(
-            fields := json.loads(row.body), message_formats.view(fields)
+    ranked = [one for one in ranked if hits.match(one) >= least][:_MOST_FOUND]
+    found = list(vetting.recalled([one for one in ranked if one.hit.kind == "fact"], {}))
+    told = {one.message for one in known.holding if one.confidence >= _SURE_DECISION}
+    with scope.reading() as transaction:
+        each = (
+            exchanges.around(transaction, one.serial) for one in ranked if one.hit.kind == "message"
         )
-        yield Hit(
-            kind="message",
-            id=row.id,
-            text=said.text,
-            at=row.at.astimezone(zone),
-            score=0.0,
-            scope=transaction.key.labels,
-            thread=row.thread_name,
-            role=said.voice,
-            name=said.name,
+        distinct = {one.read.serial: one for one in each if one}
+        parts = (
+            _lasting(transaction, one, text, is_past or one.read.serial in told)
+            for one in distinct.values()
         )
+        chosen = list(islice(filter(None, parts), _MOST_FOUND if is_by_time else _MOST_EXCHANGES))
+    # If the room runs out, a later word on a subject has its place before an earlier one.
+    for lines in sorted(chosen, key=lambda some: some[0].at or known.moment, reverse=True):
+        found += _with_later_words(scope, vetting, lines)
+    return found
+
+
+def _lasting(
+    transaction: Transaction, exchange: Exchange, asked: str, is_wanted: bool
+) -> list[Line]:
+    """Return an exchange's request with what came of it, or nothing if it was only a chore."""
+    terms, answer = content(exchange.request.hit.text), exchange.answer
+    is_same = bool(terms) and len(terms & content(asked)) >= 0.75 * len(terms | content(asked))
+    why = "It worked where other commands had failed"
+    lines = [
+        _line("recalled", one, why, _LONGEST_LINE, "the command that worked")
+        for one in exchange.commands(transaction)
+    ]
+    least = _EXPLANATION if is_same else _NEWS
+    if answer and (exchange.news >= least or (is_wanted and exchange.news)):
+        lines.append(
+            _line("recalled", answer, "It answered such a request", _LONGEST_LINE * 2 // 3)
+        )
+    if not (lines or is_wanted or (not is_same and not answer)):
+        return []
+    after = exchanges.following(transaction, exchange) if lines else None
+    if after and after.chance("retract", "ends") >= _MAY_RETRACT:
+        lines += _correction(after)
+    return [
+        _line("recalled", exchange.request, "It is like this request", _LONGEST_REQUEST),
+        *lines,
+    ]
+
+
+def _correction(exchange: Exchange) -> list[Line]:
+    said = filter(None, (exchange.request, exchange.answer))
+    return [
+        _line("recalled", one, "A later word on the same thing", _LONGEST_LINE // 2) for one in said
+    ]
+
+
+def _with_later_words(scope: ScopeHandle, vetting: Vetting, lines: list[Line]) -> list[Candidate]:
+    """Make one candidate of an exchange's lines, unless one of them may not be sent."""
+    ranked = [Ranked(one.hit, slice(None), one.source.serial) for one in lines if one.hit]
+    needs = vetting.needed_by(ranked)
+    if needs is None:
+        return []
+    later = {one.source.serial for one in needs if one.source.serial} - {
+        one.source.serial for one in lines
+    }
+    with scope.reading() as transaction:
+        # A retraction says that a fix failed, and the answer to it says what was done instead.
+        each = filter(None, (exchanges.around(transaction, one) for one in sorted(later)))
+        answers = [
+            line
+            for one in each
+            if one.chance("retract") >= _MAY_RETRACT
+            for line in _correction(one)[1:]
+        ]
+    first, *others = dict.fromkeys([*lines, *needs])
+    return [
+        Candidate(first, needs=tuple(others)),
+        *(Candidate(one, needs=(first, *others)) for one in answers),
+    ]
+
+
+def _line(section: Section, said: Said, why: str, most: int, setting: str = "") -> Line:
+    """Quote a message, by its two ends if it is long."""
+    hit = said.hit
+    if len(hit.text) > most:
+        hit = replace(
+            hit, text=f"{hit.text[: most * 2 // 3]} … {hit.text[-most // 3 :]}", excerpt=True
+        )
+    return quoting(section, hit, why, said.serial, setting=setting)

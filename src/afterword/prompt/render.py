@@ -17,7 +17,7 @@ _BRIEFING: Mapping[Section, str] = {
     "profile": "About the user:",
     "notes": "Notes on this project:",
     "decisions": "What the user decided in earlier conversations:",
-    "ending": "How the last conversation ended:",
+    "ending": "The latest conversations, and what each left open:",
 }
 _MORE: Mapping[Section, str] = {
     "instructions": "There are more in the resource afterword://instructions.",

@@ -126,7 +126,9 @@ class Vetting:
                 # An answer may have few of the question's words, and score by what is around it.
                 is_worth |= is_partner or not place or one.hit.score >= _SHARE_OF_BEST * best
             is_worth |= self._is_own(one.serial) and (is_partner or place < _OF_OWN_THREAD)
-            if is_worth and one.hit.role != "system" and (self._is_past or is_speech(one.hit)):
+            # For a coding agent, an earlier error leads to the exchange that mended it.
+            takes_any = self._is_past or self._message.kind == "coding request"
+            if is_worth and one.hit.role != "system" and (takes_any or is_speech(one.hit)):
                 kept.append(one)
         return kept
 
@@ -151,6 +153,14 @@ class Vetting:
                 if len(whole.words) > _WHOLE and not (self._is_past and place <= _SENT_WHOLE):
                     whole = shorter
                 yield Candidate(whole, shorter if shorter.source.span else None, tuple(needs))
+
+    def needed_by(self, ranked: Sequence[Ranked]) -> list[Line] | None:
+        """Return what must come with some messages that were chosen elsewhere, or None."""
+        self._load(one.serial for one in ranked)
+        each = [
+            self._with_message(one, is_named=self._is_by_time, is_chosen=True) for one in ranked
+        ]
+        return None if None in each else [line for some in each for line in some or ()]
 
     def is_open(self, serials: Sequence[int]) -> bool:
         """Whether these messages may be brought up with no reason: none is private or outdated."""
@@ -238,7 +248,9 @@ class Vetting:
             if (needs := self._corrections(later, "recalled")) is not None:
                 yield Candidate(quoting(section, hit, why), needs=tuple(needs), entry=entry)
 
-    def _with_message(self, one: Ranked, *, is_named: bool) -> list[Line] | None:
+    def _with_message(
+        self, one: Ranked, *, is_named: bool, is_chosen: bool = False
+    ) -> list[Line] | None:
         """Return what must come with a recalled message, or None if it must stay out.
 
         A reply is as private, as outdated and as much a part of a game as what it answers.
@@ -254,7 +266,7 @@ class Vetting:
             else len(text) <= _BARE
         )
         chances = topics.unpacked(asked.chances)
-        if asked.setting == indexing.DISMISSED or (is_bare and not self._is_past):
+        if asked.setting == indexing.DISMISSED or (is_bare and not (self._is_past or is_chosen)):
             return None
         is_named &= self._is_own(one.serial) or not asked.grade or self._may_name(chances)
         if self._is_private(asked) and not (is_named or self._bears(chances)):
@@ -283,6 +295,9 @@ class Vetting:
         if entry.fact:
             return [quoting("shared" if entry.is_shared else section, hit, why)]
         serial, span = entry.message or 0, (entry.start, entry.start + len(entry.text))
+        if entry.is_accepted:
+            line = quoting(section, replace(hit, role="assistant"), why, setting="the user agreed")
+            return [replace(line, source=replace(line.source, serial=serial, span=span))]
         said, whole, framing = self._said.get(serial), self._asked.get(serial), list[Line]()
         if not self._is_listing:
             if not (said and whole) or said.view.text[slice(*span)] != entry.text:

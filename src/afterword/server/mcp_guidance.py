@@ -30,7 +30,7 @@ replace a fact that has changed. Then list what you kept."""
 
 def greeting(place: Workplace) -> str:
     """Return the server's instructions, with the user's own and their profile."""
-    known = place.opening(_GREETING_BUDGET, with_last=False)
+    known = place.opening(_GREETING_BUDGET, with_last=False).text
     return str(sendable(f"{GUIDANCE}\n\n{known}".strip()))
 
 
@@ -44,7 +44,7 @@ def add_prompts(server: MCPServer[Any], place_for: Callable[[Any], Workplace]) -
     @server.prompt()
     def catch_up(context: Context[Any, Any]) -> str:
         """Bring in the instructions, the profile, the notes and the last conversation."""
-        known = read(context, lambda place: place.opening(_PROMPT_BUDGET))
+        known = read(context, lambda place: place.opening(_PROMPT_BUDGET).text)
         return f"{known or 'Nothing is remembered yet.'}\n\nTell me briefly where things stand."
 
     @server.prompt()

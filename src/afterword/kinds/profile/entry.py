@@ -15,6 +15,7 @@ from afterword.reader.labels import NOTE, SIDES, Side
 from afterword.reader.reading import Reader
 from afterword.records import Fact, Topic
 from afterword.storage.rows import StatementRow
+from afterword.storage.tables.statements import ACCEPTED
 
 # A statement is listed from the first chance. An order needs the second, of being just that.
 LISTED, _SURE_ORDER = 0.65, 0.55
@@ -78,6 +79,11 @@ class Entry:
     @cached_property
     def is_change(self) -> bool:
         return max(self.chances.get("change", 0), self.chances.get("retract", 0)) >= CHANGE
+
+    @property
+    def is_accepted(self) -> bool:
+        """Whether it is an assistant's proposal, to which the user said yes."""
+        return self.setting.startswith(ACCEPTED)
 
     @property
     def is_limit(self) -> bool:

@@ -13,6 +13,7 @@ from datetime import datetime, tzinfo
 
 from afterword.base import message_formats
 from afterword.base.language import sentences
+from afterword.base.language.sentences import Span
 from afterword.base.message_formats import View
 from afterword.kinds.facts.validity import validity
 from afterword.kinds.profile import topics
@@ -27,6 +28,8 @@ from afterword.storage.transaction import Transaction
 
 # The setting of a message from which a person has taken a statement out.
 DISMISSED = "dismissed"
+# The key in a message's metadata that marks it as an answer picked from a list.
+PICKED = "picked"
 # The topics of the rows that are no entry of a profile: a project's decision, a word on someone
 # else, and other news, which may outdate an earlier line or name unfinished work.
 DECISION, OTHER, NEWS = "decision", "other", "news"
@@ -34,7 +37,7 @@ DECISION, OTHER, NEWS = "decision", "other", "news"
 _WORTH_KEEPING, _PASSING, _MOST_IN_A_MESSAGE = 0.1, 0.2, 40
 # An allergy that may just be the user's own is kept. A prompt quotes it with its setting.
 WORTH_A_WARNING = 0.04
-_HAS_SETTING, _MAY_PASS = 0.3, 0.05
+_HAS_SETTING, _MAY_PASS, _PICKED = 0.3, 0.05, 0.5
 _FRAGMENT_WORDS, _LONGEST_JOINED = 4, 120
 _SETTINGS: tuple[Stance, ...] = ("played", "pasted", "supposed", "joking")
 _TYPED = ("text", "input_text")
@@ -107,6 +110,36 @@ def rows_of(
     chances: Chances = {**overall(said), **reading.traits}  # type: ignore[dict-item]
     whole = blank._replace(grade=grade, topic=reading.kind, chances=topics.packed(chances))
     return [whole, *sorted(kept.values(), key=lambda one: -one.confidence)[:_MOST_IN_A_MESSAGE]]
+
+
+def accepted(message: MessageRow, text: str, reading: Reading, far: int) -> list[StatementRow]:
+    """Return the lasting choices in an assistant's message. The user agreed `far` later."""
+    return [
+        _decision(message, text, one.span, one.stances["decision"], chances_of(one))._replace(
+            setting=f"{statements.ACCEPTED}{far}"
+        )
+        for one in reading.sentences
+        if one.stances["decision"] >= _WORTH_KEEPING
+    ]
+
+
+def picked(message: MessageRow, text: str) -> StatementRow:
+    """Return the decision that an answer to an agent's question of several choices is."""
+    return _decision(message, text, (0, min(len(text), sentences.LONGEST)), _PICKED, {})
+
+
+def _decision(
+    message: MessageRow, text: str, span: Span, chance: float, chances: Chances
+) -> StatementRow:
+    said = text[slice(*span)]
+    row = StatementRow(message.serial, span[0], _id_of(message, said), message.at, None, False)
+    return row._replace(
+        topic=DECISION,
+        confidence=round(100 * chance),
+        chances=topics.packed(chances),
+        part_stop=len(said),
+        text=said,
+    )
 
 
 def verdict(sentence: Sentence) -> tuple[str, float]:

@@ -1,22 +1,27 @@
-"""Claude Code's transcripts: what the user and the model said, and a little of each tool call.
+"""Coding agents' transcripts: what the user and the model said, and a little of each tool call.
 
-The client does not document this format, so a record of an unknown type is counted and left out.
+Claude Code does not document its format, so a record of an unknown type is counted and left out.
 Secrets are always masked, so that importing a transcript that the hooks recorded changes nothing.
 """
 
 import re
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 from afterword.base import masking, message_formats, validation
+from afterword.base.quotation import without_private
 from afterword.errors import InvalidInputError
+from afterword.kinds.kind import Parsed
+from afterword.kinds.profile import indexing
 from afterword.kinds.threads import quoting
 from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
-from afterword.operations.transfer.parsed import ParsedCopy, Skipped
+from afterword.operations.transfer import agent_logs
+from afterword.operations.transfer.parsed import ParsedCopy, ParsedRewind, Skipped
 from afterword.operations.transfer.times import TimeReader
 
 LONGEST_ARGUMENT, LONGEST_RESULT, LONGEST_SPEECH = 200, 600, 20_000
-_MOST_ARGUMENTS = 12
+_MOST_ARGUMENTS, _REMEMBERED_PROMPTS = 12, 200
 _TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle"}
 _OPENING_TYPES = ("file-history-snapshot", "queue-operation", "permission-mode", *_TITLES)
 _FLAGS = {
@@ -32,10 +37,36 @@ _CLIENTS_TAGS = (
 )
 _ADDED = re.compile(rf"<({_CLIENTS_TAGS})>|^\[Request interrupted by user[a-z ]*\]$", re.M)
 _WRAPPERS = re.compile(r"</?(?:command-name|command-args|bash-input)>")
+_AN_AGENTS = re.compile(
+    r"\s*(?:Another Claude session sent a message:\s*)?<(?:teammate|cross-session|agent)-message\b"
+)
+# The client's own sentences around what the user typed or picked in a dialogue.
+_REFUSAL = re.compile(
+    r"The user doesn't want to proceed with this tool use\..*?the user said:\s*", re.S
+)
+_PICKS = re.compile(r'"(.+?)"="(.*?)"(?=, "|\.? |\.?$)', re.S)
+_APPROVAL = "User has approved"
+_QUESTION, _PLAN = "AskUserQuestion", "ExitPlanMode"
+
+
+@dataclass(slots=True)
+class Position:
+    """What a transcript's later records need of its earlier ones. It holds none of their words."""
+
+    # The calls that have no result yet: of Afterword's tools, and of those that the user answers.
+    own_calls: list[str] = field(default_factory=list)
+    dialogues: list[str] = field(default_factory=list)
+    # The latest prompts of the live branch, each as its parent's id and its own.
+    prompts: list[list[str]] = field(default_factory=list)
+    is_tree: bool = False
+    # Whether a program sent the latest prompt.
+    is_script: bool = False
 
 
 def is_record(record: dict[str, Any]) -> bool:
     kind = record.get("type")
+    if agent_logs.opens_a_log(record):
+        return True
     if kind in _OPENING_TYPES or (kind == "summary" and "leafUuid" in record):
         return True
     if not isinstance(kind, str) or "sessionId" not in record:
@@ -47,19 +78,21 @@ def is_record(record: dict[str, Any]) -> bool:
 class Transcript:
     """Parses the records of one transcript, in order."""
 
-    def __init__(self, thread: str, own_calls: list[str] | None = None) -> None:
+    def __init__(self, thread: str, position: Position | None = None) -> None:
         masking.require()
-        self._thread = thread
-        # The calls of Afterword's own tools that have no result yet. It will only quote memories.
-        self.own_calls = own_calls or []
-        # The folder in which the conversation began.
+        self._thread, self._position = thread, position or Position()
+        self._turn = agent_logs.Turn(thread)
+        # The folder in which the conversation began, and the branch that it had.
         self.folder: str | None = None
+        self.branch: str | None = None
 
-    def parse(
-        self, record: dict[str, Any], times: TimeReader
-    ) -> Iterator[ParsedMessage | ParsedThread | ParsedCopy | Skipped]:
+    def parse(self, record: dict[str, Any], times: TimeReader) -> Iterator[Parsed]:
+        for one in agent_logs.translated(record, self._turn):
+            yield from self._parse(one, times)
+
+    def _parse(self, record: dict[str, Any], times: TimeReader) -> Iterator[Parsed]:
         if self.folder is None and isinstance(record.get("cwd"), str):
-            self.folder = record["cwd"]
+            self.folder, self.branch = record["cwd"], str(record.get("gitBranch") or "")
         kind, message = str(record.get("type")), record.get("message")
         thread = self._thread = validation.name(record.get("sessionId") or self._thread, "Its id")
         if isinstance(message, dict) and message.get("role") in ("user", "assistant"):
@@ -71,15 +104,20 @@ class Transcript:
             if is_typed:
                 kind, message = "user", {"content": queued.get("prompt") or ""}
         if isinstance(title := record.get(_TITLES.get(kind, "")), str):
-            yield ParsedThread(thread, _short(title, LONGEST_ARGUMENT))
+            yield ParsedThread(thread, _short(without_private(title), LONGEST_ARGUMENT))
+        elif kind == agent_logs.REWIND:
+            turns = record["turns"] if isinstance(record["turns"], int) else 0
+            yield from self._rewind(max(len(self._position.prompts) - turns, 0), None)
         elif kind not in ("user", "assistant"):
             yield Skipped("records of the client's own bookkeeping")
         elif flag := next((flag for flag in _FLAGS if record.get(flag)), None):
             yield Skipped(_FLAGS[flag])
         elif not isinstance(message, dict) or not isinstance(message.get("content"), str | list):
             raise InvalidInputError("a transcript's 'message' must be an object with 'content'.")
-        elif messages := list(self._messages(kind, message["content"])):
+        elif messages := list(self._messages(kind, without_private(message["content"]), record)):
             at = times.read(record["timestamp"]) if record.get("timestamp") else None
+            if messages[0]["role"] == "user":
+                self._position.is_script = _is_script(record)
             fork = fork if isinstance(fork := record.get("forkedFrom"), dict) else {}
             thread = validation.name(fork.get("sessionId") or thread, "The id in 'forkedFrom'")
             for place, fields in enumerate(messages):
@@ -89,20 +127,46 @@ class Transcript:
                     if fork:
                         yield ParsedCopy(self._thread, f"{id}{part}", thread, fields["id"])
                 incoming = message_formats.accept({**fields, "at": at})
-                yield ParsedMessage(thread, incoming, incoming.view.id, is_unique=True)
+                id = incoming.view.id
+                yield ParsedMessage(
+                    thread, incoming, id, is_unique=True, withheld=self._position.is_script
+                )
+                if id and not place and fields["role"] == "user":
+                    yield from self._prompted(record, id)
         else:
             is_users = kind == "user"
             yield Skipped(_FLAGS["isMeta"] if is_users else "notes of the model's reasoning")
 
-    def _messages(self, role: str, content: str | list[Any]) -> Iterator[dict[str, Any]]:
+        self._position.is_tree |= bool(record.get("parentUuid"))
+
+    def _prompted(self, record: dict[str, Any], id: str) -> Iterator[ParsedRewind]:
+        """A prompt that has the same parent as an earlier one takes its place."""
+        prompts, parent = self._position.prompts, f"{self._thread} {record.get('parentUuid')}"
+        is_linked = record.get("parentUuid") or ("parentUuid" in record and self._position.is_tree)
+        parents = [one for one, other in prompts if other != id]
+        if is_linked and record["type"] == "user" and parent in parents:
+            yield from self._rewind(parents.index(parent), id)
+        prompts[:] = [*prompts, [parent, id]][-_REMEMBERED_PROMPTS:]
+
+    def _rewind(self, place: int, until: str | None) -> Iterator[ParsedRewind]:
+        if gone := self._position.prompts[place:]:
+            del self._position.prompts[place:]
+            yield ParsedRewind(self._thread, gone[0][1], until)
+
+    def _messages(
+        self, role: str, content: str | list[Any], record: dict[str, Any]
+    ) -> Iterator[dict[str, Any]]:
         """Yield a record's messages. A tool's result is one, so it cannot pass for the user's."""
         blocks: list[dict[str, Any]] = []
+        plans = []
         for block in message_formats.as_list(content):
             kind = message_formats.type_of(block)
             if kind == "tool_use":
                 blocks.append(self._call(block))
+                if block.get("name") == _PLAN and isinstance(block.get("input"), dict):
+                    plans.append(_short(str(block["input"].get("plan") or ""), LONGEST_SPEECH))
             elif kind == "tool_result":
-                yield self._result(block)
+                yield from self._result(block)
             elif kind == "text" or isinstance(block, str):
                 text = message_formats.text_in([block])
                 if text := (spoken(text) if role == "user" else text.strip()):
@@ -111,8 +175,12 @@ class Transcript:
                 blocks.append({"type": "text", "text": f"[{kind}]"})
         if any(block["type"] != "text" for block in blocks):
             yield {"role": role, "content": blocks}
-        elif blocks:
-            yield {"role": role, "content": "\n".join(block["text"] for block in blocks)}
+        elif text := "\n".join(block["text"] for block in blocks):
+            is_others = role == "user" and (_origin(record) != "human" or is_an_agents(text))
+            yield {"role": role, "content": text} | (
+                {"role": "system", "name": "another agent"} if is_others else {}
+            )
+        yield from ({"role": role, "content": plan} for plan in plans if plan)
 
     def _call(self, block: dict[str, Any]) -> dict[str, Any]:
         id, name, arguments = (
@@ -121,28 +189,70 @@ class Transcript:
             block.get("input"),
         )
         if name.startswith(message_formats.OWN_MCP_TOOLS):
-            self.own_calls.append(id)
+            self._position.own_calls.append(id)
             arguments = {}
+        elif name in (_QUESTION, _PLAN):
+            self._position.dialogues.append(id)
         arguments = masking.masked_json(arguments) if isinstance(arguments, dict) else {}
-        short = {key: _argument(one) for key, one in list(arguments.items())[:_MOST_ARGUMENTS]}
+        short = {
+            key: _argument(one, LONGEST_RESULT if key == "command" else LONGEST_ARGUMENT)
+            for key, one in list(arguments.items())[:_MOST_ARGUMENTS]
+        }
         return {"type": "tool_use", "id": id, "name": name, "input": short}
 
-    def _result(self, block: dict[str, Any]) -> dict[str, Any]:
-        id = str(block.get("tool_use_id"))
-        if id in self.own_calls:
-            self.own_calls.remove(id)
+    def _result(self, block: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        """Yield a tool's result, and then any words of the user's that the client put into it."""
+        id, position, said = str(block.get("tool_use_id")), self._position, list[dict[str, Any]]()
+        text = _without_additions(
+            message_formats.text_in(message_formats.as_list(block.get("content")))
+        )
+        if block.get("is_error") and (refusal := _REFUSAL.match(text)):
+            text, said = "The user refused this call.", [{"content": text[refusal.end() :]}]
+        elif id in position.own_calls:
             text = quoting.BLANK
-        else:
-            text = message_formats.text_in(message_formats.as_list(block.get("content")))
-            text = _short(_without_additions(text), LONGEST_RESULT)
+        elif id in position.dialogues and text.startswith(_APPROVAL):
+            text, said = (
+                "The user approved the plan.",
+                [{"content": "Yes, go ahead with this plan."}],
+            )
+        elif id in position.dialogues and (picks := _PICKS.findall(text[:LONGEST_SPEECH])):
+            text = "The user answered."
+            said = [
+                {"content": " ".join(one), "metadata": {indexing.PICKED: True}} for one in picks
+            ]
+        for waiting in (position.own_calls, position.dialogues):
+            waiting[:] = [one for one in waiting if one != id]
         failure = {"status": "error"} if block.get("is_error") else {}
-        return {"role": "tool", "tool_call_id": id, "content": text, **failure}
+        yield {
+            "role": "tool",
+            "tool_call_id": id,
+            "content": _short(text, LONGEST_RESULT),
+            **failure,
+        }
+        for one in (one for one in said if one["content"].strip()):
+            yield {"role": "user", **one, "content": _short(one["content"].strip(), LONGEST_SPEECH)}
+
+
+def is_an_agents(text: str) -> bool:
+    return bool(_AN_AGENTS.match(text))
+
+
+def _origin(record: dict[str, Any]) -> object:
+    origin = record.get("origin")
+    return origin.get("kind", "human") if isinstance(origin, dict) else origin or "human"
+
+
+def _is_script(record: dict[str, Any]) -> bool:
+    """Whether a program sent the prompt, as with `claude -p`, and did not say that a person had."""
+    is_vouched = record.get("origin") and _origin(record) == "human"
+    return not is_vouched and str(record.get("entrypoint")).startswith("sdk")
 
 
 def spoken(text: str) -> str:
     """Return what the user typed, of a message that the client has added to."""
     if text.lstrip().startswith(("<command-", "<bash-input>")):
-        return " ".join(_WRAPPERS.sub(" ", _without_additions(text)).split())
+        typed = text.replace("<bash-input>", "!")
+        return " ".join(_WRAPPERS.sub(" ", _without_additions(typed)).split())
     return _without_additions(text)
 
 
@@ -160,10 +270,10 @@ def _without_additions(text: str) -> str:
     return "".join([*kept, text[position:]]).strip()
 
 
-def _argument(value: Any) -> Any:
+def _argument(value: Any, most: int) -> Any:
     if isinstance(value, dict | list):
         value = validation.to_json(value, "An argument", validation.MAX_MESSAGE_CHARACTERS)
-    return _short(value, LONGEST_ARGUMENT) if isinstance(value, str) else value
+    return _short(value, most) if isinstance(value, str) else value
 
 
 def _short(text: str, most: int) -> str:

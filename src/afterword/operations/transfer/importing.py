@@ -19,12 +19,12 @@ from afterword.operations.transfer.parsed import (
     ParsedMarker,
     ParsedNotes,
     ParsedOrigin,
+    ParsedRewind,
     ParsedScope,
     Skipped,
 )
-from afterword.operations.transfer.removed import without_removed
+from afterword.operations.transfer.removed import rewind, without_removed
 from afterword.records import Imported
-from afterword.storage.database import Database
 from afterword.storage.tables import markers, removals, threads, transcripts
 from afterword.storage.transaction import Transaction
 
@@ -55,7 +55,7 @@ def import_files(scope: ScopeHandle, files: object, options: Options) -> Importe
                 if isinstance(one, ParsedMessage)
             )
             with fence.applied(), core.database.writing(inner) as transaction:
-                _write(core.database, transaction, batch, tally)
+                _write(core, transaction, batch, tally)
             touched[inner] = touched.get(inner) or any(one.characters for one in batch)
             done += len(batch)
             if options.progress:
@@ -70,7 +70,7 @@ def store(scope: ScopeHandle, records: Sequence[Parsed], tally: Tally) -> None:
         records = list(map(masked_records.masked, records))
     for _, batch in _batches((scope.labels, one) for one in records):
         with scope.writing() as transaction:
-            _write(scope.core.database, transaction, batch, tally)
+            _write(scope.core, transaction, batch, tally)
 
 
 def _batches(checked: Iterable[tuple[Labels, Parsed]]) -> Iterator[tuple[Labels, list[Parsed]]]:
@@ -86,9 +86,7 @@ def _batches(checked: Iterable[tuple[Labels, Parsed]]) -> Iterator[tuple[Labels,
         yield labels, batch
 
 
-def _write(
-    database: Database, transaction: Transaction, batch: Sequence[Parsed], tally: Tally
-) -> None:
+def _write(core: Core, transaction: Transaction, batch: Sequence[Parsed], tally: Tally) -> None:
     """Store checked records in the transaction's scope, and count what becomes of them."""
     # An import removes nothing, so a marker for a memory that is still here is left out.
     if forgotten := {one.marker for one in batch if isinstance(one, ParsedMarker)}:
@@ -100,7 +98,7 @@ def _write(
     kept = (one for one in batch if not isinstance(one, Skipped | ParsedNotes | ParsedFolder))
     for kind, group in groupby(kept, lambda one: _KIND_OF.get(type(one))):
         if kind is not None:
-            kind.restore(database, transaction, list(group), tally)
+            kind.restore(core.database, transaction, list(group), tally)
             appending.after_revisions(transaction, tally.reworded)
             tally.reworded.clear()
             continue
@@ -108,6 +106,8 @@ def _write(
             if isinstance(one, ParsedScope):
                 transaction.state.timezone = transaction.state.timezone or one.timezone
                 transaction.state.learning = transaction.state.learning or one.learning
+            elif isinstance(one, ParsedRewind):
+                rewind(core, transaction, one)
             elif isinstance(one, FollowedFact):
                 following.store_row(transaction, one.fact, tally)
             elif isinstance(one, ParsedOrigin) and (row := threads.find(transaction, one.thread)):

@@ -109,3 +109,16 @@ def values(chunks: Iterator[str]) -> Iterator[tuple[int, int, Any]]:
                 cause = "',' or ']' is missing" if following else "the file ends inside a list"
                 raise LineError(reader.line, f"this is not valid JSON: {cause}.")
         reader.skip()
+
+
+def lines(chunks: Iterator[str]) -> Iterator[str]:
+    parts: list[str] = []
+    for chunk in chunks:
+        first, *others = chunk.split("\n")
+        parts.append(first)
+        if sum(map(len, parts)) > MAX_VALUE_CHARACTERS:
+            raise LineError(None, f"one line has more than {MAX_VALUE_CHARACTERS:,} characters.")
+        for one in others:
+            yield "".join(parts)
+            parts = [one]
+    yield "".join(parts)

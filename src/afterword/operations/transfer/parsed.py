@@ -64,6 +64,16 @@ class ParsedCopy:
 
 
 @dataclass(frozen=True, slots=True)
+class ParsedRewind:
+    """Turns that the user took back: from one message until before another, or to the end."""
+
+    thread: str
+    first: str
+    until: str | None
+    characters = 0
+
+
+@dataclass(frozen=True, slots=True)
 class FollowedFact:
     """A fact whose id stays the same when another program changes its words."""
 

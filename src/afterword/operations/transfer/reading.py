@@ -5,13 +5,14 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import chain
 from typing import Any
 
 from afterword.base import message_formats, paths, projects, validation
 from afterword.base.paths import Labels
-from afterword.errors import InvalidInputError
+from afterword.errors import InvalidInputError, warn
 from afterword.kinds.facts.remembering import NewFact
 from afterword.kinds.kind import Parsed
 from afterword.kinds.threads.exports import ParsedMessage
@@ -45,6 +46,10 @@ class Settings:
     by_user: bool = False
 
 
+class _NoProjectError(InvalidInputError):
+    """A fault of a whole transcript, and not of one line."""
+
+
 class Reader:
     """Parses one file, once. Its content decides the format, unless it is named as Markdown."""
 
@@ -70,10 +75,28 @@ class Reader:
         whole = chain([opening], chunks)
         if is_markdown:
             return self._from_markdown(whole)
+        if _opens_a_transcript(opening):
+            return self._from_lines(whole)
         # A CSV's title may start with a bracket too, as in "[Export] March".
         if re.match(r'\s*(?:\{|\[\s*(?:[\[\]{"\d]|$))', opening):
             return self._from_json(whole)
         return self._from_text(whole, source, opening)
+
+    def _from_lines(self, chunks: Iterator[str]) -> Iterator[tuple[int, Parsed]]:
+        """A client that is killed leaves half a line in its transcript, and the rest is whole."""
+        for line, text in enumerate(json_values.lines(chunks), 1):
+            try:
+                record = json.loads(text) if text.strip(" \t\r\ufeff\x1a") else None
+                if not isinstance(record, dict | None):
+                    raise InvalidInputError("it is not an object.")
+                yield from [
+                    (line, one) for one in (self._from_transcript(record) if record else ())
+                ]
+            except _NoProjectError as error:
+                raise LineError(line, error) from None
+            except (ValueError, RecursionError) as error:
+                warn(f"Line {line} of {self._settings.thread} is damaged, and left out: {error}")
+                yield line, Skipped("damaged lines")
 
     def _from_markdown(self, chunks: Iterator[str]) -> Iterator[tuple[int, Parsed]]:
         title = self._settings.thread.rpartition("/")[2]
@@ -165,11 +188,25 @@ class Reader:
                 yield parsed
             elif transcript.folder:
                 self.project = self.project or paths.check_labels(
-                    (*self._settings.target, projects.label_of(transcript.folder))
+                    (
+                        *self._settings.target,
+                        projects.label_of_earlier(transcript.folder, transcript.branch),
+                    )
                 )
                 yield Placed(self.project, parsed)
             elif isinstance(parsed, ParsedMessage):
-                raise InvalidInputError("it has no 'cwd', so its project is not known.")
+                raise _NoProjectError("it has no 'cwd', so its project is not known.")
+
+
+def _opens_a_transcript(opening: str) -> bool:
+    for text in opening.lstrip().split("\n", 3)[:3]:
+        with suppress(ValueError, RecursionError):
+            return (
+                isinstance(record := json.loads(text), dict)
+                and text.startswith("{")
+                and claude_code.is_record(record)
+            )
+    return False
 
 
 def _is_foreign(record: object) -> bool:

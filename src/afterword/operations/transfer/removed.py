@@ -5,10 +5,14 @@ from dataclasses import replace
 from datetime import tzinfo
 
 from afterword.base import validation
+from afterword.core import Core
 from afterword.kinds.kind import Parsed
 from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
-from afterword.operations.transfer.parsed import ParsedCopy
-from afterword.storage.tables import markers, removals
+from afterword.operations import withholding
+from afterword.operations.transfer.parsed import ParsedCopy, ParsedRewind
+from afterword.records import Source
+from afterword.storage import addresses
+from afterword.storage.tables import markers, removals, threads
 from afterword.storage.transaction import Transaction
 
 
@@ -42,6 +46,18 @@ def without_removed(
         for is_gone in [marker in gone]
         if not isinstance(one, ParsedCopy) and (isinstance(one, ParsedThread) or not is_gone)
     ]
+
+
+def rewind(core: Core, transaction: Transaction, turns: ParsedRewind) -> None:
+    """Withhold the turns that were taken back, once."""
+    done = markers.marker(f"rewound {turns.first}", turns.thread)
+    named = [Source(thread=turns.thread, id=one) for one in (turns.first, turns.until) if one]
+    first, *until = (next(iter(threads.cited(transaction, [one])), 0) for one in named)
+    if first and all(until) and not markers.present(transaction, [done]):
+        (last,) = threads.latest(transaction, addresses.thread_of(first), 1)
+        stop = until[0] - 1 if until else last.serial
+        withholding.withhold(core, transaction, [(first, stop)] if stop >= first else [])
+        markers.add(transaction, [done])
 
 
 def _marker(parsed: Parsed, zone: tzinfo) -> bytes | None:

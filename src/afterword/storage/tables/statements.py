@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import bindparam, case, delete, update
+from sqlalchemy import BigInteger, and_, bindparam, case, delete, or_, update
 
 from afterword.storage.columns import among
 from afterword.storage.prepared import Prepared
@@ -12,6 +12,8 @@ from afterword.storage.transaction import Transaction, own
 
 # The `start` of the row for a message as a whole, and its `grade` before it is read.
 WHOLE, UNREAD = -1, 0
+# The setting of an assistant's proposal, followed by how many places later the user's yes stands.
+ACCEPTED, FARTHEST_YES = "accepted ", 2
 
 _ALL = select_for(StatementRow, statements).where(own(statements))
 _SENTENCES, _WHOLES = (
@@ -28,7 +30,20 @@ _LATEST = Prepared(
     _WHOLES.where(_BETWEEN).order_by(statements.c.serial.desc()).limit(bindparam("most"))
 )
 _OF_MESSAGES = Prepared(_WHOLES.where(among(statements.c.serial, "serials")))
-_REMOVE = delete(statements).where(own(statements), _BETWEEN)
+_OF_YES = (
+    and_(
+        statements.c.setting == f"{ACCEPTED}{far}", statements.c.serial + far >= bindparam("first")
+    )
+    for far in range(1, FARTHEST_YES + 1)
+)
+# A proposal's rows go with its own message, and with the user's yes to it.
+_REMOVE = delete(statements).where(
+    own(statements),
+    statements.c.serial.between(
+        bindparam("first", type_=BigInteger) - FARTHEST_YES, bindparam("last")
+    ),
+    or_(statements.c.serial >= bindparam("first"), *_OF_YES),
+)
 
 
 def add(transaction: Transaction, rows: Sequence[StatementRow]) -> None:

@@ -1,0 +1,147 @@
+"""Puts other coding agents' logs in the form of Claude Code's records, for one parser."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from typing import Any
+
+from afterword.base import message_formats
+
+Record = dict[str, Any]
+
+# The type of a record that takes the last turns back.
+REWIND = "rewind"
+_SHELLS = ("Shell", "shell", "shell_command", "exec_command", "run_in_terminal")
+_EXIT_CODE = re.compile(r"^(?:Exit code:?|Process exited with code) (-?\d+)$", re.M)
+# Codex puts its own context into the user's messages, as whole blocks.
+_CODEXS_OWN = re.compile(
+    r"\s*(?:# AGENTS\.md instructions|<(\w+_\w+|skill|INSTRUCTIONS)\b.*</\1>\s*\Z)", re.S
+)
+
+
+@dataclass(slots=True)
+class Turn:
+    """Makes the records of one turn. Each gets the same id however often it is reported."""
+
+    session: str = ""
+    id: str = ""
+    cwd: str | None = None
+    is_script: bool = False
+
+    def said(self, role: str, text: object) -> Record:
+        return self._record(role, str(text or ""), [self.id, role, str(text or "").strip()])
+
+    def call(self, id: object, name: object, arguments: object) -> Record:
+        arguments = _loaded(arguments)
+        given = arguments if isinstance(arguments, dict) else {"input": arguments}
+        if name in _SHELLS:
+            command = given.get("command") or given.get("cmd")
+            # Codex may give ["bash", "-lc", "make test"].
+            name, given = (
+                "Bash",
+                {"command": command[-1] if isinstance(command, list) and command else command},
+            )
+        block = {"type": "tool_use", "id": str(id), "name": name, "input": given}
+        return self._record("assistant", [block], ["call", id])
+
+    def result(self, id: object, output: object, *, failed: bool = False) -> Record:
+        fields = _loaded(output)
+        if isinstance(fields, dict):
+            codes = fields | (more if isinstance(more := fields.get("metadata"), dict) else {})
+            failed |= bool(codes.get("exitCode") or codes.get("exit_code"))
+            parts = [
+                str(fields[name]) for name in ("output", "stdout", "stderr") if fields.get(name)
+            ]
+            text = "\n".join(parts) or json.dumps(fields, ensure_ascii=False)
+        else:
+            text = (
+                message_formats.text_in(output) if isinstance(output, list) else str(output or "")
+            )
+            failed |= bool((code := _EXIT_CODE.search(text[:300])) and int(code[1]))
+        block = {"type": "tool_result", "tool_use_id": str(id), "content": text, "is_error": failed}
+        return self._record("user", [block], ["result", id])
+
+    def _record(self, role: str, content: object, identity: list[object]) -> Record:
+        digest = hashlib.sha256(ascii([self.session, *identity]).encode()).hexdigest()
+        return {
+            "type": role,
+            "sessionId": self.session,
+            "uuid": f"{digest[:12]}-{digest[12:24]}",
+            "cwd": self.cwd,
+            "entrypoint": "sdk" if self.is_script else "cli",
+            "message": {"role": role, "content": content},
+        }
+
+
+def _loaded(value: object) -> Any:
+    if isinstance(value, str) and value.startswith("{"):
+        with suppress(ValueError, RecursionError):
+            return json.loads(value)
+    return value
+
+
+def opens_a_log(record: Record) -> bool:
+    """Whether a record is the first of a rollout of Codex's, or of a transcript of VS Code's."""
+    return record.get("type") in ("session_meta", "session.start")
+
+
+def is_script(meta: Record) -> bool:
+    """Whether a rollout's first record shows that a program or another agent began it."""
+    fields = meta.get("payload")
+    source = fields.get("source") if isinstance(fields, dict) else None
+    return source in ("exec", "mcp") or isinstance(source, dict)
+
+
+def translated(record: Record, turn: Turn) -> Iterator[Record]:
+    """Yield a record of any of these clients in Claude Code's form. `turn` follows the log."""
+    kind, payload, data = str(record.get("type")), record.get("payload"), record.get("data")
+    if isinstance(payload, dict) and "message" not in record:
+        found = list(_from_codex(kind, payload, turn, record))
+    elif isinstance(data, dict) and "." in kind:
+        turn.id = str(record.get("id"))
+        found = list(_from_vs_code(kind, data, turn))
+    else:
+        yield record
+        return
+    yield from (
+        {**one, "timestamp": record.get("timestamp")} for one in found or [{"type": "other"}]
+    )
+
+
+def _from_codex(kind: str, fields: Record, turn: Turn, record: Record) -> Iterator[Record]:
+    inner = fields.get("type")
+    # A fork's log repeats its parent's first record after its own.
+    if kind == "session_meta" and not turn.cwd:
+        turn.session, turn.cwd = str(fields.get("id") or turn.session), fields.get("cwd")
+        turn.is_script = is_script(record)
+    elif kind == "turn_context" or inner == "task_started":
+        turn.id = str(fields.get("turn_id") or record.get("timestamp"))
+    elif inner == "thread_rolled_back":
+        yield {"type": REWIND, "turns": fields.get("num_turns")}
+    elif kind != "response_item":
+        return
+    elif inner == "message" and fields.get("role") in ("user", "assistant"):
+        texts = (message_formats.text_in([one]) for one in message_formats.blocks_of(fields))
+        said = [one for one in texts if fields["role"] != "user" or not _CODEXS_OWN.match(one)]
+        yield turn.said(fields["role"], "\n".join(said))
+    elif inner in ("function_call", "custom_tool_call"):
+        name = "__".join(
+            str(one).rstrip("_") for one in (fields.get("namespace"), fields.get("name")) if one
+        )
+        yield turn.call(fields.get("call_id"), name, fields.get("arguments", fields.get("input")))
+    elif inner in ("function_call_output", "custom_tool_call_output"):
+        yield turn.result(fields.get("call_id"), fields.get("output"))
+
+
+def _from_vs_code(kind: str, fields: Record, turn: Turn) -> Iterator[Record]:
+    if kind == "session.start":
+        turn.session = str(fields.get("sessionId") or turn.session)
+    elif kind in ("user.message", "assistant.message"):
+        yield turn.said(kind.partition(".")[0], fields.get("content"))
+    elif kind == "tool.execution_start":
+        yield turn.call(fields.get("toolCallId"), fields.get("toolName"), fields.get("arguments"))
+    elif kind == "tool.execution_complete":
+        yield turn.result(fields.get("toolCallId"), "", failed=fields.get("success") is False)

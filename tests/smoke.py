@@ -175,6 +175,29 @@ def langchain(_):
 
 
 @check
+def documents(_):
+    import zipfile
+
+    words = "<p><r><t>Returns are free.</t></r></p>"
+    space = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
+    with zipfile.ZipFile("a.docx", "w") as archive:
+        archive.writestr(
+            "word/document.xml", f'<document xmlns="{space}"><body>{words}</body></document>'
+        )
+    Path("b.html").write_text("<h1>Returns</h1><p>Returns are free.")
+    Path("c.pdf").write_text(
+        "%PDF-1.4\n1 0 obj<</Type/Catalog/Pages 2 0 R>>endobj\n"
+        "2 0 obj<</Type/Pages/Kids[3 0 R]/Count 1>>endobj\n"
+        "3 0 obj<</Type/Page/Parent 2 0 R/MediaBox[0 0 600 800]/Contents 4 0 R>>endobj\n"
+        "4 0 obj<<>>stream\nBT /F1 12 Tf 50 400 Td (Returns are free.) Tj ET\nendstream endobj\n"
+        "trailer<</Root 1 0 R>>"
+    )
+    with opened() as memory:
+        memory.scope().import_file(["a.docx", "b.html", "c.pdf"])
+        assert [one.text.endswith("are free.") for one in memory.scope().facts()] == [True] * 3
+
+
+@check
 def profiles(_):
     from pydantic import BaseModel
 

@@ -14,13 +14,10 @@ READ_MESSAGES, READ_CHARACTERS = 4, 900
 
 
 def main() -> None:
-    parser = datasets.arguments(__doc__)
-    parser.add_argument(
-        "--tuning", action="store_true", help="use the other half, and show its errors"
-    )
-    options = parser.parse_args()
+    options = datasets.arguments(__doc__).parse_args()
     labelled = profile_data.lines_of(options.data / "statements" / "labels.jsonl")
-    half = sorted(labelled, key=lambda one: one["thread"])[not options.tuning :: 2]
+    # The reader is fitted on the other half.
+    half = sorted(labelled, key=lambda one: one["thread"])[1::2]
     threads, counts = dict(lives.sessions(options.data)), Counter[str]()
     with Memory(":memory:", encoder=corpus.StoringEncoder()) as memory:
         for entry in half:
@@ -47,8 +44,6 @@ def main() -> None:
                 sure = [place for place, topic in overlapping if topic != "unsure"]
                 found.update(sure)
                 counts["right" if sure else "unsure" if overlapping else "wrong"] += 1
-                if options.tuning and not overlapping:
-                    print("not true of the user:", one.text)
             counts["found"] += len(found)
             counts["lasting"] += sum(one["topic"] != "unsure" for one in entry["statements"])
     listed = counts["right"] + counts["wrong"]

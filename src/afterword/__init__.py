@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from afterword.api.values import Values
     from afterword.protocols import ChatModel, Completion, Encoder
     from afterword.records import (
+        Document,
         Episode,
         Examples,
         Fact,
@@ -74,6 +75,7 @@ __all__ = [
     "ChatModel",
     "Completion",
     "ConflictError",
+    "Document",
     "Encoder",
     "EncoderError",
     "EncoderMismatchError",

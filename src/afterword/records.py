@@ -92,6 +92,23 @@ class ThreadInfo:
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
+class Document:
+    """An imported document or file of notes, from `Scope.documents`.
+
+    Attributes:
+        name: The file's name, by which a prompt cites it.
+        file: Its whole path when it was last imported, which its facts have as metadata.
+        sections: How many facts it gives.
+        at: When an import last changed one of them.
+    """
+
+    name: str
+    file: str
+    sections: int
+    at: datetime
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
 class Fact:
     """A statement to keep, as it stands at one moment.
 

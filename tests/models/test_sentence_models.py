@@ -3,6 +3,7 @@
 import json
 import os
 import runpy
+import shutil
 from pathlib import Path
 
 import huggingface_hub
@@ -113,6 +114,7 @@ class Hub:
     def __init__(self, folder, monkeypatch):
         self._folder, self._patch, self.main = folder, monkeypatch, None
         monkeypatch.setattr(huggingface_hub, "hf_hub_download", self.download)
+        monkeypatch.setattr(huggingface_hub, "list_repo_files", self.files)
         self.go_to_machine("first")
 
     def publish(self, commit, *arguments, **options):
@@ -123,6 +125,10 @@ class Hub:
         self._cache = self._folder / name / "models--acme--tiny"
         self._patch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(self._cache.parent))
         self._patch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", offline)
+
+    def files(self, name, revision=None):
+        folder = self._folder / "remote" / (revision or self.main)
+        return [one.relative_to(folder).as_posix() for one in folder.rglob("*")]
 
     def download(self, name, file, revision=None):
         assert not huggingface_hub.constants.HF_HUB_OFFLINE
@@ -164,6 +170,13 @@ def assert_recalls_by_meaning(location, choice=None):
         memory.scope().remember("blue bus")
         assert memory.scope().recall("red car", explain=True)[0].explanation["meaning"] > 0
         assert memory.scope().stats().unencoded == 0
+
+
+def test_an_onnx_file_of_any_name_is_found(hub):
+    (folder := hub.publish("a")).joinpath("export").mkdir()
+    local = OnnxEncoder(str(folder)).fingerprint()
+    (folder / "model.onnx").rename(folder / "export" / "model_int8.onnx")
+    assert OnnxEncoder("acme/tiny").fingerprint() == local
 
 
 def test_machines_choose_the_same_file_whatever_they_have_cached(hub):
@@ -276,9 +289,12 @@ def test_the_floor_works_for_an_encoder_that_calls_all_texts_alike():
 
 
 @pytest.mark.slow
-def test_the_multilingual_encoder_recalls_across_languages(tmp_path):
+def test_the_multilingual_encoder_recalls_across_languages(tmp_path, request):
     export = runpy.run_path(str(ROOT / "scripts" / "export_encoder.py"))["export"]
     export("sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2", tmp_path / "model")
+    hub = request.getfixturevalue("hub")
+    shutil.rmtree(published := hub.publish("a"))
+    (tmp_path / "model").rename(published)
     car, nuts, cello = "I drive an old Corolla", "我对花生过敏", "Ich spiele Cello"
     questions = {
         "Welches Auto fahre ich?": car,
@@ -287,7 +303,7 @@ def test_the_multilingual_encoder_recalls_across_languages(tmp_path):
         "Do I have any allergies?": nuts,
         "Which instrument do I play?": cello,
     }
-    with Memory(":memory:", encoder=tmp_path / "model") as memory:
+    with Memory(":memory:", encoder="acme/tiny") as memory:
         for number, text in enumerate((car, nuts, cello)):
             memory.scope().thread(f"t{number}").add(text)
         assert {one: memory.scope().recall(one)[0].text for one in questions} == questions

@@ -137,7 +137,7 @@ def test_moved_notes_stay_forgotten_retired_and_corrected(al, tmp_path, way, mor
     new = moved(way, folder)
     for _ in range(2):
         al.import_file(new)
-        assert texts(al.facts()) == ["Pet: Dog.", "Town: Ghent."]
+        assert texts(al.facts()) == ["Pet: Dog.", "me > Town: Ghent."]
 
 
 def test_a_lone_forgotten_note_stays_out_and_a_namesake_does_not(al, tmp_path):
@@ -149,7 +149,7 @@ def test_a_lone_forgotten_note_stays_out_and_a_namesake_does_not(al, tmp_path):
     al.import_file([tmp_path / "bo", tmp_path / "ana-old"])
     (tmp_path / "ana-old" / "me.md").write_text("# Allergies\nNuts, mostly")
     al.import_file(tmp_path / "ana-old")
-    assert texts(al.facts()) == ["Allergies: Figs"]
+    assert texts(al.facts()) == ["me > Allergies: Figs"]
 
 
 ALARM = "The alarm code is 5521."
@@ -183,7 +183,7 @@ def test_other_notes_may_share_a_forgotten_notes_words(al, tmp_path):
     (folder / "a.md").rename(folder / "b.md")
     (folder / "c.md").write_text("# Plants\nTuesday")
     al.import_file(folder)
-    assert texts(al.facts()) == ["Bo: Is a vegetarian", "Plants: Tuesday"]
+    assert texts(al.facts()) == ["b > Bo: Is a vegetarian", "c > Plants: Tuesday"]
 
 
 def chat_file(path, *rows):

@@ -248,7 +248,7 @@ def test_notes_are_split_by_heading(al, encoded):
     load(al, "# Other\nUnrelated.")
     load(al, "# Third\nAlso.")
     assert texts(al.facts()) == [
-        "notes: Intro.",
+        "notes: tags: a\nIntro.",
         "Kiln > Tests: Run:\n```\n# all\nmake\n```",
         "Kiln > Style: Tabs.",
         "Other: Unrelated.",
@@ -265,13 +265,13 @@ def test_notes_follow_their_files(al, tmp_path):
         return imported.revised, imported.retired, texts(al.facts())
 
     al.import_file(folder)
-    assert after("# A\n5\n# C\n3\n") == (1, 1, ["A: 5", "C: 3", "A: 9"])
-    assert after("# A\n1\n# B\n2\n# C\n3\n") == (2, 0, ["A: 1", "B: 2", "C: 3", "A: 9"])
+    assert after("# A\n5\n# C\n3\n") == (1, 1, ["A: 5", "a > C: 3", "A: 9"])
+    assert after("# A\n1\n# B\n2\n# C\n3\n") == (2, 0, ["A: 1", "a > B: 2", "a > C: 3", "A: 9"])
     a, b, c, _ = al.facts()
     al.edit(a, "Mine"), al.retire(b), al.forget(c)
     assert after("# A\n1\n# B\n4\n# C\n4\n")[2] == ["Mine", "A: 9"]
     (folder / "z" / "a.md").rename(folder / "moved.md")
-    assert after("# A\n6\n")[2] == ["A: 6", "A: 9"]
+    assert after("# A\n6\n")[2] == ["A: 6", "moved > A: 9"]
     (folder / "moved.md").unlink()
     assert after("# A\n6\n") == (0, 1, ["A: 6"])
 
@@ -365,7 +365,7 @@ def test_a_link_out_of_a_folder_is_not_followed(al, tmp_path):
     for name, target in links.items():
         (tmp_path / "repo" / name).symlink_to(target)
     imported = al.import_file(tmp_path / "repo")
-    assert texts(al.facts()) == ["A: b"]
+    assert texts(al.facts()) == ["e > A: b"]
     assert imported.skipped["links that lead out of the folder or to a hidden file"] == 3
 
 
@@ -416,6 +416,7 @@ def test_a_namesake_that_opens_alike_does_not_overwrite(al, tmp_path):
 def test_claude_codes_own_notes_stay_with_their_project(memory, tmp_path):
     (chat := Transcript(tmp_path, tmp_path / "kiln")).add("user", "Hello")
     root, me = chat.path.parents[1], memory.scope("me")
+    (tmp_path / "kiln").mkdir()
     for project in ("kiln", "mill"):
         (root / project / "memory").mkdir(parents=True)
         (root / project / "memory" / "MEMORY.md").write_text(f"# {project}\nUses {KEY}\n")

@@ -261,6 +261,8 @@ class AsyncScope(_Mirror[Scope]):
     undo = _in_thread(Scope.undo)
     learning = _reading(Scope.learning)
     lessons = _reading(Scope.lessons)
+    documents = _reading(Scope.documents)
+    delete_document = _in_thread(Scope.delete_document)
     set_learning = _in_thread(Scope.set_learning)
     refused = _reading(Scope.refused)
     profile_as = _reading(Scope.profile_as)

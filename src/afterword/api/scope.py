@@ -26,7 +26,7 @@ from afterword.kinds.facts import editing, history, links, refusals, remembering
 from afterword.kinds.facts.versions import Cause
 from afterword.kinds.instructions.feedback import part_names
 from afterword.kinds.threads import log
-from afterword.operations import profile, withholding
+from afterword.operations import documents, profile, withholding
 from afterword.operations.learning import policy, profile_reading
 from afterword.operations.learning.profile_reading import Model
 from afterword.operations.removal import erasing, forgetting, pruning
@@ -36,6 +36,7 @@ from afterword.operations.transfer import checking, exporting, importing
 from afterword.prompt import briefing
 from afterword.recall import request
 from afterword.records import (
+    Document,
     Episode,
     Fact,
     FactVersion,
@@ -848,7 +849,7 @@ class Scope:
         by_project: bool = False,
         progress: Progress | None = None,
     ) -> Imported:
-        """Import chats, facts or notes from JSON, CSV or Markdown, or restore an export.
+        """Import chats, facts, notes or documents, or restore an export.
 
         Every file is checked before anything is written, and a second run adds nothing.
 
@@ -870,11 +871,40 @@ class Scope:
 
         Raises:
             InvalidInputError: A file cannot be read or has a fault. Nothing is imported.
-            MissingExtraError: A transcript is given, and the `secrets` extra is not installed.
+            MissingExtraError: A transcript needs the `secrets` extra, or a PDF, Word or HTML file
+                the `documents` extra.
         """
         zone = None if timezone is None else validation.timezone(timezone).key
         options = checking.Options(thread, encoding, date_order, progress, zone, bool(by_project))
         return importing.import_files(self._scope, file, options)
+
+    def documents(self) -> list[Document]:
+        """List the documents and the files of notes that were imported into this scope.
+
+        Returns:
+            One record for each file, in the order of their paths.
+        """
+        return documents.listed(self._scope)
+
+    def delete_document(self, document: str | os.PathLike[str] | Document) -> Forgotten:
+        """Remove all the facts of one imported file, with their versions.
+
+        Unlike what is forgotten, they return if the file is imported again.
+
+        Args:
+            document: A record from `documents`, or the file's path or name.
+
+        Returns:
+            How many facts were removed.
+
+        Raises:
+            NotFoundError: This scope has no such document.
+            InvalidInputError: Several documents have that name.
+        """
+        given = document.file if isinstance(document, Document) else document
+        return documents.delete(
+            self._scope, os.fspath(given) if isinstance(given, os.PathLike) else given
+        )
 
     def export(
         self,

@@ -90,6 +90,7 @@ class Listing(StrEnum):
     proposals = "proposals"
     threads = "threads"
     messages = "messages"
+    documents = "documents"
     scopes = "scopes"
 
 
@@ -102,7 +103,7 @@ def list_memories(
     scope: ScopePath = "",
     as_json: Json = False,
 ) -> None:
-    """Show facts, those that wait for review, threads, messages or scopes."""
+    """Show facts, those that wait for review, threads, messages, documents or scopes."""
     labels = paths.from_path(scope)
     wanted = [what] if what else [Listing.messages] if thread else [Listing.facts, Listing.threads]
     with open_memory(db) as memory:
@@ -131,6 +132,8 @@ def _records(
 ) -> list[Any]:
     if what is Listing.facts:
         return scope.facts(at=at, all=every)
+    if what is Listing.documents:
+        return scope.documents()
     if what is Listing.proposals:
         known = scope.facts(all=True)
         return [fact for fact in known if fact.status == "proposed" or fact.perhaps_replaced_by]
@@ -154,6 +157,10 @@ _TABLES: dict[Listing, tuple[tuple[str, ...], Any]] = {
     Listing.messages: (
         ("Thread", "Id", "Said", "Message"),
         lambda one: (one.thread, one.id, one.at, f"{one.name or one.role}: {one.text}"),
+    ),
+    Listing.documents: (
+        ("Sections", "Changed", "File"),
+        lambda one: (one.sections, one.at, one.file),
     ),
     Listing.scopes: (("Scope",), lambda path: (path or "/",)),
 }

@@ -61,18 +61,25 @@ def forget(
     whole_thread: Annotated[
         str | None, Option(metavar="NAME", help="Delete this thread and all its messages.")
     ] = None,
+    document: Annotated[
+        str | None, Option(metavar="FILE", help="Delete all that was imported from this file.")
+    ] = None,
     db: Db = None,
     scope: ScopePath = "",
     as_json: Json = False,
 ) -> None:
     """Remove facts or messages, and what was learned from them."""
-    if bool(ids) == (whole_thread is not None):
-        raise InvalidInputError("Give either the ids to forget, or --whole-thread NAME.")
-    if dry_run and whole_thread is not None:
+    if bool(ids) + (whole_thread is not None) + (document is not None) != 1:
+        raise InvalidInputError(
+            "Give either the ids to forget, or --whole-thread NAME, or --document FILE."
+        )
+    if dry_run and not ids:
         raise InvalidInputError("--dry-run is for ids. Nothing was changed.")
     with open_scope(db, scope) as opened:
         if whole_thread is not None:
             gone = opened.thread(whole_thread).delete()
+        elif document is not None:
+            gone = opened.delete_document(document)
         else:
             gone = opened.forget(*ids or (), thread=thread, sources=sources, dry_run=dry_run)
     _show("Would forget" if dry_run else "Forgot", gone, as_json)

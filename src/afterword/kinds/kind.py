@@ -57,6 +57,8 @@ class Removal:
     covers_words: bool = False
     # The name of a thread that goes whole.
     thread: str | None = None
+    # Whether an import may bring the facts back, as it may those of a deleted document.
+    may_return: bool = False
     # Whether this is a dry run, which will be rolled back.
     is_trial: bool = False
 

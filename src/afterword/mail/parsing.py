@@ -1,6 +1,5 @@
 """Parses an email, including the malformed ones that mail programs really write."""
 
-import codecs
 import email
 import email.policy
 import hashlib
@@ -15,10 +14,12 @@ from email.utils import getaddresses, parsedate_to_datetime
 from itertools import islice
 from typing import Literal
 
+import webencodings
+
+from afterword.base import html
 from afterword.base.decoding import to_utf8
 from afterword.mail import invitations, signed, stripping, text
 from afterword.mail.errors import UnreadableError
-from afterword.mail.html_text import from_html
 from afterword.mail.invitations import Invitation
 
 # A person may write through a "list". Machines write the other kinds.
@@ -32,17 +33,7 @@ _ROBOT = re.compile(r"(?:^|[._+-])(?:no[._-]?reply|do[._-]?not[._-]?reply|bounce
 _CALENDAR_TYPES = ("text/calendar", "application/ics")
 _FORWARDED_FIELDS = ("From", "To", "Cc", "Date", "Subject")
 _STATUS_FIELDS = ("Final-Recipient", "Action", "Diagnostic-Code")
-# Mail programs often name a charset and use a superset of it. Browsers assume the same.
-_WIDER = {
-    "ascii": "utf-8",
-    "iso8859-1": "cp1252",
-    "euc_kr": "cp949",
-    "gb2312": "gb18030",
-    "gbk": "gb18030",
-    "shift_jis": "cp932",
-    # Python has codecs with these names, but they are not charsets.
-    **dict.fromkeys(("punycode", "idna", "unicode-escape", "raw-unicode-escape"), "utf-8"),
-}
+_MAX_HTML = 1_000_000
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -201,19 +192,10 @@ def date_of(message: Message) -> datetime | None:
 
 
 def _as_text(data: bytes, charset: str | None) -> str:
-    try:
-        name = codecs.lookup(charset or "utf-8").name
-        b"a".decode(name, "ignore")  # Some codecs, such as base64, do not give text.
-    except (LookupError, ValueError):
-        name = "utf-8"
-    name = _WIDER.get(name, name)
-    # Text that is valid UTF-8 and not ASCII is hardly ever anything else, whatever it claims.
-    for attempt in (name,) if data.isascii() or name.startswith("utf-16") else ("utf-8", name):
-        with suppress(UnicodeError):
-            return data.decode(attempt)
-    lenient = data.decode(name, "replace")
-    is_not_utf8 = name == "utf-8" and all(one.isascii() or one == "\ufffd" for one in lenient)
-    return data.decode("cp1252", "replace") if is_not_utf8 else lenient
+    """Decode as a browser does, which takes a charset's name for its widest superset."""
+    # Programs that name ASCII and send more mean UTF-8.
+    named = None if charset in ("us-ascii", "ascii") else webencodings.lookup(charset or "")
+    return str(webencodings.decode(data, named or webencodings.UTF8)[0])
 
 
 def _charset(part: Message) -> str | None:
@@ -297,11 +279,19 @@ def _bytes_of(part: Message) -> bytes:
 def _text_of(part: Message) -> str:
     kind, body = part.get_content_subtype(), _as_text(_bytes_of(part), _charset(part))
     if kind in ("html", "richtext", "enriched"):
-        return from_html(body.replace("<nl>", "<br>"))
+        return _of_html(body[:_MAX_HTML].replace("<nl>", "<br>"))
     if kind == "calendar":
         return "" if invitations.read(body) else f"A calendar part that cannot be read:\n{body}"
     is_flowed = str(part.get_param("format", "")).lower() == "flowed"
     return re.sub(r"(?m)^(?!>|-- \r?$)(.* )\r?\n(?!>)", r"\1", body) if is_flowed else body
+
+
+def _of_html(page: str) -> str:
+    tree, failure = html.parsed(page)
+    shown = (
+        "> " * one.is_quoted + " ".join(one.text.split()) for one in html.lines(tree) if one.text
+    )
+    return text.tidy("\n".join([*shown, f"[The rest cannot be read: {failure}]" * bool(failure)]))
 
 
 def _automatic(message: Message, sender: str) -> Automatic | None:

@@ -106,6 +106,16 @@ class _Repository(Source):
                 return path
         return None
 
+    def model_and_tokenizer(self) -> tuple[Path, Path]:
+        from huggingface_hub import constants, list_repo_files
+
+        if not (self.find(*self.model_files) or constants.HF_HUB_OFFLINE):
+            files = list_repo_files(self.name, revision=self._revision)
+            # A longer name is mostly that of a variant for one kind of processor.
+            others = sorted((len(one), one) for one in files if one.endswith(".onnx"))
+            self.model_files = tuple(one for _, one in others[:1]) or self.model_files
+        return super().model_and_tokenizer()
+
     def pin(self, model: Path) -> dict[str, str]:
         return {"revision": str(self._revision), "file": self._file_of(model)}
 

@@ -13,7 +13,7 @@ from dataclasses import asdict, dataclass, replace
 from datetime import datetime, timedelta
 from typing import Any
 
-from afterword.base import paths
+from afterword.base import paths, validation
 from afterword.base.hashing import fingerprint
 from afterword.core import ScopeHandle
 from afterword.errors import StorageError
@@ -27,6 +27,7 @@ from afterword.operations.context.turns import Turn
 from afterword.prompt.history import Cut
 from afterword.prompt.lines import Line, Source
 from afterword.prompt.options import Options
+from afterword.recall import packing
 from afterword.recall.said import Messages
 from afterword.records import Examples
 from afterword.storage import addresses
@@ -287,6 +288,11 @@ def _with_words(
             line = replace(line, speaker=message.view.name)
         elif source.kind == "fact" and (fact := facts.by_id(owner, source.id)):
             words = fact.text if fact.state == "active" else None
+            metadata, is_cut = (
+                validation.loaded_metadata(fact.metadata),
+                source.span and source.span[0],
+            )
+            line = replace(line, speaker=packing.citation(metadata, with_heading=bool(is_cut)))
         elif source.kind == "episode" and (case := episodes.by_id(owner, source.id)):
             words = (
                 None if case.retired else str(Examples([to_episode(owner, case, transaction.zone)]))

@@ -26,7 +26,7 @@ from afterword.prompt.understand import Understanding
 from afterword.prompt.vetting import Vetting
 from afterword.recall import conversations, hits
 from afterword.recall.hits import Ranked
-from afterword.recall.packing import day
+from afterword.recall.packing import day, is_from_document
 from afterword.recall.request import KINDS, Request
 from afterword.recall.said import Messages, Said
 from afterword.records import Episode, Examples
@@ -70,8 +70,11 @@ def for_message(
     near = nearness(scope, known, where, vectors)
     vetting = Vetting(scope, known, message, where, near)
     ranked = vetting.worth_sending(ranked, is_by_time=any(one.by_time for one in searched.values()))
+    pieces = [one for one in ranked if is_from_document(one.hit)]
+    ranked = [one for one in ranked if not is_from_document(one.hit)]
     found: dict[Origin, Iterable[Candidate]] = {
-        "recall": vetting.recalled(ranked, _other_halves(scope, ranked, where))
+        "recall": vetting.recalled(ranked, _other_halves(scope, ranked, where)),
+        "documents": vetting.recalled(pieces, {}),
     }
     if message.subjects and where.has_runs:
         found["runs"] = _similar_runs(scope, list(message.subjects)[-1], where, vetting, room // 3)

@@ -6,7 +6,8 @@ from typing import Literal
 
 Origin = Literal[
     "instructions", "pinned", "episodes", "runs", "last conversation", "always", "limits",
-    "bearing", "listed", "recall", "notes", "decisions", "ending", "owner", "said", "claims",
+    "bearing", "listed", "recall", "documents", "notes", "decisions", "ending",
+    "owner", "said", "claims",
 ]  # fmt: skip
 Use = Literal[
     "small talk", "impersonal", "task", "about the past", "about the user", "profile", "opening",
@@ -56,28 +57,37 @@ class Bar:
     said: float
     reply: float
     private: float
+    # For the best piece of the documents, with its meaning counted twice.
+    document: float = 3.4
 
 
 BARS: dict[Use, Bar] = {
     "impersonal": Bar(0.45, 2.6, 4.5, 5.2, 5.2),
     "task": Bar(0.17, 2.0, 3.0, 4.8, 4.5),
     "about the past": Bar(0.3, 0.5, 0.9, 1.5, 2.0),
-    "about the user": Bar(math.inf, math.inf, math.inf, math.inf, math.inf),
+    "about the user": Bar(*[math.inf] * 6),
     "coding request": Bar(math.inf, 0.65, 0.85, 0.85, 4.2),
 }
 
 _FIRST = (Limit("always", 0.5, least=120, most=ALWAYS), Limit("limits"), Limit("episodes", 0.5))
-_RUNS = Limit("runs", 0.5)
+_RUNS, _DOCUMENTS = Limit("runs", 0.5), Limit("documents", lines=6)
 
 TABLE: dict[Use, tuple[Limit, ...]] = {
     "small talk": (*_FIRST, Limit("bearing"), Limit("last conversation", 0.2)),
-    "impersonal": (*_FIRST, _RUNS, Limit("bearing", lines=3), Limit("recall", lines=4)),
-    "task": (*_FIRST, _RUNS, Limit("bearing", 0.9, most=1_800), Limit("recall", lines=8)),
+    "impersonal": (*_FIRST, _RUNS, Limit("bearing", lines=3), Limit("recall", lines=4), _DOCUMENTS),
+    "task": (
+        *_FIRST,
+        _RUNS,
+        Limit("bearing", 0.9, most=1_800),
+        Limit("recall", lines=8),
+        _DOCUMENTS,
+    ),
     # Recall answers this far better than the profile does.
     "about the past": (
         *_FIRST,
         Limit("runs", 0.2),
         Limit("bearing", 0.25, most=300),
+        Limit("documents", 0.5, lines=6),
         Limit("recall"),
     ),
     "about the user": (*_FIRST, Limit("listed")),

@@ -12,7 +12,7 @@ Section = Literal[
     "instructions", "pinned", "summary", "note", "examples", "last conversation", "profile",
     "shared", "recalled", "notes", "decisions", "ending", "owner", "said", "claims",
 ]  # fmt: skip
-# It stands in a label for the speaker's name, which like the words is read from the source.
+# It stands in a label for a speaker's name or a citation, which is also read from the source.
 _SPEAKER = "\0"
 
 
@@ -78,6 +78,9 @@ def quoting(
     source = Source(
         hit.kind, hit.scope, hit.id, serial, hit.thread, span and (span.start, span.stop)
     )
-    named = replace(hit, name=_SPEAKER if (hit.name or "").strip() else None)
+    name = hit.name
+    if hit.kind == "fact" and (section == "shared" or span or packing.is_from_document(hit)):
+        name = packing.citation(hit.metadata, with_heading=bool(span and span.start))
+    named = replace(hit, name=_SPEAKER if (name or "").strip() else None)
     label = packing.label(named, setting)
-    return Line(section, source, why, hit.text, label, hit.name, hit.at, hit)
+    return Line(section, source, why, hit.text, label, name, hit.at, hit)

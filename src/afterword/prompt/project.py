@@ -7,6 +7,7 @@ from itertools import islice
 from afterword.base.language.claims import content
 from afterword.core import ScopeHandle
 from afterword.kinds.facts import remembering
+from afterword.kinds.facts.notes import DOCUMENT
 from afterword.kinds.profile import indexing
 from afterword.operations.profile import Known
 from afterword.prompt import exchanges
@@ -45,7 +46,7 @@ def candidates(section: Section, found: Iterable[Hit], why: str) -> list[Candida
 
 def notes(transaction: Transaction) -> list[Candidate]:
     """Return the scope's own facts that hold, the newest first."""
-    serials = [row.serial for row in facts.newest(transaction, _MOST_NOTES)]
+    serials = [row.serial for row in facts.newest(transaction, _MOST_NOTES, without=DOCUMENT)]
     holding = [one for one in remembering.read_all(transaction, serials) if one.status == "current"]
     holding.sort(key=lambda one: one.last_said_at, reverse=True)
     return candidates("notes", (hits.of_fact(one, 0.0) for one in holding), "A note on the project")

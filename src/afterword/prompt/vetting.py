@@ -11,6 +11,7 @@ from itertools import filterfalse, islice
 
 from afterword.base.language import sentences
 from afterword.base.language.claims import content
+from afterword.base.language.passages import PASSAGE_BYTES
 from afterword.core import ScopeHandle
 from afterword.kinds.profile import choosing, indexing, topics
 from afterword.kinds.profile.changes import Remark
@@ -22,9 +23,10 @@ from afterword.prompt.candidates import Candidate, Situation
 from afterword.prompt.limits import BARS
 from afterword.prompt.lines import Line, Section, quoting
 from afterword.prompt.understand import Understanding
-from afterword.reader.labels import SIDES
+from afterword.reader.labels import NOTE, SIDES
 from afterword.recall import hits
 from afterword.recall.hits import Ranked
+from afterword.recall.packing import is_from_document
 from afterword.recall.said import Messages, Said
 from afterword.records import Hit
 from afterword.storage import addresses
@@ -43,6 +45,10 @@ _SURE, _OPENING, _TERSE = 0.8, 100, 70
 _OF_OWN_THREAD = 2
 # For a question about the past, this many best hits may be sent whole, however long they are.
 _SENT_WHOLE, _SHARE_OF_BEST = 3, 0.45
+# A piece of a document may match this much worse than the best piece.
+_BEHIND_BEST = 1.5
+# Of a longer fact, such as a whole chapter of notes, only the best passage is sent.
+_LONG_FACT = 2_000
 _PAGE, _LONGEST_EXCHANGE = 30, 400
 _SETTINGS = {"played": "in a role-play", "pasted": "with pasted text"}
 _CALL = re.compile(r"[\w-]+\(\{")
@@ -115,6 +121,12 @@ class Vetting:
         self._is_by_time = is_by_time and self._message.kind in ("about the past", "coding request")
         kept: list[Ranked] = []
         best = max((one.hit.score for one in ranked), default=0)
+        pieces = [one for one in ranked if is_from_document(one.hit)]
+        # A manual has something for every word, so whether it is asked about depends on meaning.
+        is_on_topic = any(
+            hits.match(one, meaning=2) >= BARS[self._message.kind].document for one in pieces
+        )
+        least = max(map(hits.match, pieces), default=0) - _BEHIND_BEST
         for place, one in enumerate(ranked):
             is_partner = (
                 one.hit.explanation is None and bool(kept) and kept[-1] is ranked[place - 1]
@@ -126,6 +138,8 @@ class Vetting:
                 # An answer may have few of the question's words, and score by what is around it.
                 is_worth |= is_partner or not place or one.hit.score >= _SHARE_OF_BEST * best
             is_worth |= self._is_own(one.serial) and (is_partner or place < _OF_OWN_THREAD)
+            if is_from_document(one.hit):
+                is_worth = is_on_topic and hits.match(one) >= least
             # For a coding agent, an earlier error leads to the exchange that mended it.
             takes_any = self._is_past or self._message.kind == "coding request"
             if is_worth and one.hit.role != "system" and (takes_any or is_speech(one.hit)):
@@ -143,7 +157,7 @@ class Vetting:
             is_named = self._is_by_time or hits.match(one) >= BARS[self._message.kind].private
             is_named |= (self._is_past and place <= 2) or self._is_own(one.serial)
             if one.hit.kind == "fact":
-                yield from self._fact(one.hit, why, is_named=is_named)
+                yield from self._fact(one, why, is_named=is_named)
             elif (needs := self._with_message(one, is_named=is_named)) is not None:
                 for half in filterfalse(self._may_echo, other_halves.get(one.serial, ())):
                     needs.append(
@@ -238,15 +252,28 @@ class Vetting:
                 return None
         return lines
 
-    def _fact(self, hit: Hit, why: str, *, is_named: bool) -> Iterator[Candidate]:
+    def _fact(self, one: Ranked, why: str, *, is_named: bool) -> Iterator[Candidate]:
+        hit = one.hit
         section: Section = "recalled" if hit.scope == self._scope.labels else "shared"
+        line, shorter = quoting(section, hit, why), None
+        if len(hit.text) > _LONG_FACT:
+            line = quoting(section, hit, why, span=one.best)
+        elif len(hit.text) > PASSAGE_BYTES:
+            shorter = quoting(section, hit, why, span=one.best)
         if (entry := self._facts.get(hit.id)) is None:
-            yield Candidate(quoting(section, hit, why))
+            # The user's own document may be a doctor's letter. The profile has not read it.
+            if section == "shared" or is_named or self._is_open_or_bears(hit.text):
+                yield Candidate(line, shorter)
         elif is_named or self._may_send(entry) or (entry.is_shared and entry.topic == "background"):
             later = self._known.changes.after(entry, only_news=True)
             self._load(one.message for one in later)
             if (needs := self._corrections(later, "recalled")) is not None:
-                yield Candidate(quoting(section, hit, why), needs=tuple(needs), entry=entry)
+                yield Candidate(line, shorter, tuple(needs), entry)
+
+    def _is_open_or_bears(self, note: str) -> bool:
+        said = self._scope.core.encoding.reader().read(note[:PASSAGE_BYTES], [NOTE]).sentences
+        chances = indexing.overall(said)
+        return chances.get("private", 0) < PRIVATE or self._bears(chances)
 
     def _with_message(
         self, one: Ranked, *, is_named: bool, is_chosen: bool = False

@@ -142,7 +142,7 @@ def of_message(
     )
 
 
-def match(one: Ranked) -> float:
+def match(one: Ranked, *, meaning: float = 1) -> float:
     """Say how well a hit of an explained search matches by its own words, whatever its date."""
     shares = one.hit.explanation or {}
-    return sum(max(shares.get(signal, 0), 0) for signal in ("meaning", "words"))
+    return meaning * max(shares.get("meaning", 0), 0) + max(shares.get("words", 0), 0)

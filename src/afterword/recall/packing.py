@@ -1,9 +1,10 @@
 """Lays hits out for a prompt, within a budget of tokens."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from datetime import datetime, time, timedelta
+from typing import Any
 
 from afterword.records import Hit, Recalled
 
@@ -39,7 +40,24 @@ def notes(
     return found + ([_edge(valid_until, is_end=True)] if valid_until else [])
 
 
+def is_from_document(hit: Hit) -> bool:
+    return hit.kind == "fact" and hit.metadata.get("source") == "document"
+
+
+def citation(metadata: Mapping[str, Any], *, with_heading: bool) -> str | None:
+    """Say where an imported section stands, as in "from manual.pdf, page 12"."""
+    if metadata.get("source") not in ("document", "markdown") or "file" not in metadata:
+        return None
+    parts = [f"from {str(metadata['file']).rpartition('/')[2]}"]
+    parts += [re.sub(r" #\d+$", "", str(metadata.get("heading")))] * with_heading
+    if pages := [str(metadata[one]) for one in ("page", "last_page") if one in metadata]:
+        parts.append(f"page{'s' * (len(pages) > 1)} {'-'.join(pages)}")
+    return ", ".join(parts)
+
+
 def line(hit: Hit) -> str:
+    if is_from_document(hit):
+        hit = replace(hit, name=citation(hit.metadata, with_heading=hit.excerpt))
     return label(hit) + indented(hit.text)
 
 

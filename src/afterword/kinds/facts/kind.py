@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from sqlalchemy import Table
 
-from afterword.kinds.facts import exports, refusals, remembering, versions
+from afterword.kinds.facts import exports, notes, refusals, remembering, versions
 from afterword.kinds.facts.exports import ParsedFact
 from afterword.kinds.facts.refusals import ParsedRefusal
 from afterword.kinds.facts.remembering import NewFact
@@ -16,12 +16,9 @@ from afterword.recall.indexing import Document
 from afterword.records import Reference, Source
 from afterword.storage import schema
 from afterword.storage.database import Database
-from afterword.storage.rows import FactChangeRow, FactRow
+from afterword.storage.rows import FactRow
 from afterword.storage.tables import facts, markers, passages
 from afterword.storage.transaction import Transaction
-
-# What the metadata of a fact from a Markdown file holds.
-NOTE = '"source":"markdown"'
 
 
 class FactKind(Kind):
@@ -55,8 +52,9 @@ class FactKind(Kind):
         changes = facts.changes(transaction, serials)
         removal.texts.update(json.loads(change.fields).get("text", "") for change in changes)
         rows = facts.by_serials(transaction, serials)
-        markers.add_facts(transaction, {row.id: row.serial for row in rows})
-        markers.add(transaction, _markers_of_notes(changes))
+        if not removal.may_return:
+            markers.add_facts(transaction, {row.id: row.serial for row in rows})
+            markers.add(transaction, notes.markers_of(changes))
         texts = {row.serial: row.text for row in rows}
         for one in facts.sources(transaction, serials):
             removal.cited_by_facts.setdefault(one.message, []).append(
@@ -111,28 +109,6 @@ class FactKind(Kind):
 
     def documents(self, transaction: Transaction, after: int) -> Iterator[Document]:
         return remembering.documents(transaction, after)
-
-
-def _markers_of_notes(changes: Sequence[FactChangeRow]) -> Iterator[bytes]:
-    """Yield a marker for each text that a Markdown file has given one of these facts."""
-    imported = [(one.serial, json.loads(one.fields)) for one in changes if one.actor == "import"]
-    headings = {
-        serial: str(json.loads(fields["metadata"]).get("heading"))
-        for serial, fields in imported
-        if NOTE in (fields.get("metadata") or "")
-    }
-    for serial, fields in imported:
-        if serial in headings and "text" in fields:
-            yield from markers_of_note(headings[serial], fields["text"])
-
-
-def markers_of_note(heading: str, text: str) -> list[bytes]:
-    """Return a note's marker, and that of its words under any other heading or file name."""
-    # A heading that a file repeats has a number, which its text lacks.
-    body = text.removeprefix(f"{heading}: ")
-    body = body if body != text else text.removeprefix(f"{heading.rpartition(' #')[0]}: ")
-    texts = [text, body] if len(body) >= markers.TELLING_LENGTH else [text]
-    return [markers.of_note(versions.digest(one)) for one in texts]
 
 
 def only_derived(transaction: Transaction, first: int, last: int) -> set[int]:

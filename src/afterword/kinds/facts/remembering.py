@@ -114,11 +114,13 @@ def require_version(transaction: Transaction, id: str, wanted: object) -> None:
         )
 
 
-def remember(transaction: Transaction, new: NewFact, cause: Cause) -> tuple[int, bool]:
+def remember(
+    transaction: Transaction, new: NewFact, cause: Cause, *, may_confirm: bool = True
+) -> tuple[int, bool]:
     """Add a fact, or confirm one with the same words. Returns its serial, and if it changed."""
     at = validation.moment_or_now(new.at, transaction.zone)
     fields = _fields(transaction, new, at)
-    for row in facts.by_digest(transaction, versions.digest(new.text)):
+    for row in facts.by_digest(transaction, versions.digest(new.text)) if may_confirm else ():
         if (update := _as_repeat(transaction, row, new, fields)) is not None:
             return row.serial, confirm(transaction, row, at, cause, update)
     return versions.create(transaction, new.id, Step("add", fields, at), cause), True

@@ -13,6 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from afterword.core import ScopeHandle
+from afterword.kinds.facts.notes import DOCUMENT
 from afterword.kinds.facts.remembering import CORE
 from afterword.kinds.facts.versions import load_fields
 from afterword.kinds.profile import cache, overlap
@@ -175,7 +176,7 @@ def _stored(kept_in: cache.Cache, source: Transaction) -> _Stored:
     known: _Stored | None = kept_in.get(source.key)
     if known and known.stamp == stamp:
         return known
-    rows = facts.newest(source, MOST_FACTS, active_first=True)
+    rows = facts.newest(source, MOST_FACTS, active_first=True, without=DOCUMENT)
     mark = json.dumps(CORE, separators=(",", ":"))[1:-1]
     rows += facts.with_metadata(source, mark, MOST_FACTS) if len(rows) == MOST_FACTS else []
     by_serial = {row.serial: row for row in rows}

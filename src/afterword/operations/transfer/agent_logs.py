@@ -14,7 +14,14 @@ Record = dict[str, Any]
 
 # The type of a record that takes the last turns back.
 REWIND = "rewind"
-_SHELLS = ("Shell", "shell", "shell_command", "exec_command", "run_in_terminal")
+_SHELLS = (
+    "Shell",
+    "shell",
+    "shell_command",
+    "exec_command",
+    "run_in_terminal",
+    "run_shell_command",
+)
 _EXIT_CODE = re.compile(r"^(?:Exit code:?|Process exited with code) (-?\d+)$", re.M)
 # Codex puts its own context into the user's messages, as whole blocks.
 _CODEXS_OWN = re.compile(

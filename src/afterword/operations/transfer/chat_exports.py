@@ -1,8 +1,9 @@
-"""The conversations.json that ChatGPT and Claude give their users."""
+"""The exports that ChatGPT, Claude, Open WebUI and Messenger give their users."""
 
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from afterword.base import message_formats, validation
@@ -201,3 +202,60 @@ def _claudes_branch(messages: list[dict[str, Any]], leaf: object) -> list[dict[s
         nodes.items(), key=lambda pair: str(pair[1]["message"].get("created_at") or "")
     )
     return [node["message"] for node in _shown_branch(dict(by_time), leaf).values()]
+
+
+def open_webuis(record: dict[str, Any]) -> dict[str, Any] | None:
+    """Return the chat that a record of Open WebUI's export holds, or in an old export is."""
+    chat = record["chat"] if isinstance(record.get("chat"), dict) else record
+    history = chat.get("history")
+    has_tree = isinstance(history, dict) and isinstance(history.get("messages"), dict)
+    return (
+        chat
+        if has_tree or (chat is not record and isinstance(chat.get("messages"), list))
+        else None
+    )
+
+
+def open_webui(
+    record: dict[str, Any], chat: dict[str, Any], thread: str, times: TimeReader
+) -> Iterator[Parsed]:
+    name, history = (
+        validation.name(record.get("id") or thread, "Its id"),
+        _part(chat, "history", {}),
+    )
+    every = _part(history, "messages", {})
+    _objects(list(every.values()), "messages")
+    nodes = {id: {"id": id, **one, "parent": one.get("parentId")} for id, one in every.items()}
+    shown = list(_shown_branch(nodes, history.get("currentId")).values())
+    shown = shown or _objects(_part(chat, "messages", []), "messages")
+    if len(shown) < len(every) or not shown:
+        yield Skipped(_REPLACED, len(every) - len(shown)) if shown else EMPTY
+    at = record.get("created_at") or chat.get("timestamp")
+    for message in shown:
+        at, text = message.get("timestamp") or at, message.get("content") or ""
+        if isinstance(text, str) and text.startswith('<details type="reasoning"'):
+            text = text.partition("</details>")[2].lstrip()
+            yield Skipped("notes of the model's reasoning")
+        yield _message(
+            name, {"role": message.get("role"), "content": text, "id": message.get("id")}, at, times
+        )
+    yield from _title(name, chat.get("title") or record.get("title"))
+
+
+def mended(record: dict[str, Any]) -> dict[str, Any]:
+    """Messenger and Instagram list the newest message first, and write each byte as a letter."""
+    messages = record.get("messages") if "participants" in record else None
+    if not messages or not all(
+        isinstance(one, dict) and type(one.get("timestamp_ms")) is int for one in messages
+    ):
+        return record
+
+    def text(value: object) -> object:
+        with suppress(UnicodeError):
+            return value.encode("latin-1").decode() if isinstance(value, str) else value
+        return value
+
+    ordered = sorted(messages, key=lambda one: one["timestamp_ms"])
+    # A photo or a sticker has no text.
+    fixed = [{"content": "", **{key: text(value) for key, value in one.items()}} for one in ordered]
+    return {**record, "title": text(record.get("title")), "messages": fixed}

@@ -16,7 +16,14 @@ from afterword.kinds.facts import versions
 from afterword.kinds.facts.remembering import NewFact
 from afterword.kinds.kind import Parsed
 from afterword.kinds.threads.exports import ParsedMessage
-from afterword.operations.transfer import clashes, gathering, masked_records, reading
+from afterword.operations.transfer import (
+    clashes,
+    copies,
+    documents,
+    gathering,
+    masked_records,
+    reading,
+)
 from afterword.operations.transfer.gathering import Gathered, Member
 from afterword.operations.transfer.parsed import (
     ParsedFolder,
@@ -82,6 +89,8 @@ class _Findings:
     projects: dict[PurePosixPath, Labels] = field(default_factory=dict)
     unknown: list[tuple[Member, UnknownFormatError]] = field(default_factory=list)
     homeless: list[Member] = field(default_factory=list)
+    originals: dict[Labels, copies.Originals] = field(default_factory=dict)
+    advice: list[str] = field(default_factory=list)
 
 
 def _place_of(member: Member) -> PurePosixPath:
@@ -130,6 +139,10 @@ def check(scope: ScopeHandle, files: Gathered, options: Options, checked: Checke
     if len(found.users) > 1 and found.has_unplaced:
         checked.clear()
         _check_each(scope, files.members, options, checked, found := _Findings(by_user=True))
+    if more := found.advice[_MOST_NAMED:]:
+        found.advice[_MOST_NAMED:] = [f"{len(more):,} more files lack speakers or times."]
+    for advice in found.advice:
+        warn(advice)
     if found.homeless:
         warn(
             f"No transcript shows the project of {_named(found.homeless)}. Every project would "
@@ -142,7 +155,7 @@ def check(scope: ScopeHandle, files: Gathered, options: Options, checked: Checke
             raise unknown[0][1]
     if unknown:
         names = _named([member for member, _ in unknown])
-        warn(f"No chats, facts or notes were found in {names}. Import one alone to see why.")
+        warn(f"No chats, facts or notes were found in {names}. In the first, {unknown[0][1]}")
         files.skipped["files of no known format"] += len(unknown)
     present = frozenset(one.origin for one in files.members if one.origin)
     for folder in files.containers:
@@ -167,7 +180,6 @@ class _File:
 
     def check(self, stream: IO[bytes], done: int, total: int, found: _Findings) -> None:
         member, options = self._member, self._options
-        source = Source(stream, options.encoding)
         thread = self._default if options.thread is None else options.thread
         name = self._default if member.is_found else thread
         settings = reading.Settings(
@@ -179,12 +191,29 @@ class _File:
             by_project=options.by_project,
             by_user=found.by_user,
         )
-        order = options.date_order
+        if format := documents.format_of(stream, settings.suffix):
+            title, home = name.rpartition("/")[2], self._scope.labels
+            for one in documents.notes(
+                stream,
+                format,
+                member.origin or (None if name == "input" else name + settings.suffix),
+                title,
+                options.encoding,
+            ):
+                self._checked.add(
+                    home, masked_records.masked(one) if self._is_masked(home) else one
+                )
+            return
+        source, order = Source(stream, options.encoding), options.date_order
+        if (originals := found.originals.get(self._scope.labels)) is None:
+            originals = found.originals[self._scope.labels] = copies.Originals(self._scope)
+        may_be_copy = options.thread is None
         self._scratch.mark()
         # The file's end can show how its start must be read, and then it is read once more.
         while True:
             reader = reading.Reader(settings, TimeReader(order))
-            for _ in self._read(source, reader):
+            openings = copies.Openings(settings.thread, originals.zone)
+            for _ in self._read(source, reader, openings):
                 if options.progress:
                     options.progress("checking", done + source.position, total)
             times = reader.times
@@ -192,15 +221,20 @@ class _File:
                 order = next(iter(times.shown))
             elif len(reader.users) > 1 and not settings.by_user:
                 settings = replace(settings, by_user=True)
+            elif may_be_copy and (original := originals.name_for(openings)) != settings.thread:
+                settings, may_be_copy = replace(settings, thread=original), False
             else:
                 break
             self._scratch.rewind()
+        found.advice += filter(None, [reader.unread.advice(member.name)])
         found.users |= reader.users
         found.has_unplaced |= bool(reader.users) and not settings.by_user
         if reader.project:
             found.projects.setdefault(_place_of(member).parent, reader.project)
 
-    def _read(self, source: Source, reader: reading.Reader) -> Iterator[None]:
+    def _read(
+        self, source: Source, reader: reading.Reader, openings: copies.Openings
+    ) -> Iterator[None]:
         """Read the file into the temporary one, and pause now and then."""
         origin = fingerprint(ascii(self._member.origin)) if self._member.origin else None
         unchosen = self._default if self._options.thread is None else None
@@ -213,7 +247,7 @@ class _File:
             try:
                 parsed = masked_records.masked(parsed) if self._is_masked(home) else parsed
                 if isinstance(parsed, ParsedMessage):
-                    parsed = self._identified(parsed, comparison)
+                    openings.add(parsed := self._identified(parsed, comparison))
                 elif isinstance(parsed, NewFact):
                     parsed = self._identified_fact(parsed, home)
             except InvalidInputError as error:

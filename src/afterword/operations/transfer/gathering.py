@@ -16,7 +16,8 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from afterword.errors import InvalidInputError
+from afterword.errors import InvalidInputError, MissingExtraError
+from afterword.operations.transfer import documents
 
 # These bound what is taken from folders and archives. A file that is named has no limit.
 MAX_FILES = 20_000
@@ -157,7 +158,8 @@ def _add(found: Gathered, file: Any, stack: ExitStack, archives: _Archives) -> N
         member = _of_stream(file, name, stack)
     else:
         raise InvalidInputError("give a path, or a file that is open in binary mode.")
-    if not _head(member, 4).startswith(_ZIP_MARKS):
+    is_archive = _head(member, 4).startswith(_ZIP_MARKS) and member.path.suffix.lower() != ".docx"
+    if not is_archive or documents.WORDS_TEXT in archives.opened(member).namelist():
         return found.members.append(member)
     found.containers += [member.origin] if member.origin else []
     _add_all(found, _in_archive(found, member, archives), archives, opens_archives=True)
@@ -166,7 +168,11 @@ def _add(found: Gathered, file: Any, stack: ExitStack, archives: _Archives) -> N
 
 def _require_any(found: Gathered, before: int) -> None:
     if len(found.members) == before:
-        raise InvalidInputError(f"it holds no file whose name ends in {', '.join(_SUFFIXES)}.")
+        if any("extra" in one for one in found.skipped):
+            raise MissingExtraError.of("documents", "Importing documents")
+        raise InvalidInputError(
+            f"it holds no file whose name ends in {', '.join([*_SUFFIXES, *documents.SUFFIXES])}."
+        )
 
 
 def _head(member: Member, size: int) -> bytes:
@@ -201,7 +207,7 @@ def _copied(stream: IO[bytes], stack: ExitStack) -> IO[bytes]:
 
 
 def _is_hidden(name: str) -> bool:
-    return name.startswith(".") or name in _NOT_THE_USERS
+    return name.startswith((".", "~$")) or name in _NOT_THE_USERS
 
 
 def _count_entries(count: int) -> None:
@@ -235,7 +241,9 @@ def _in_archive(found: Gathered, outer: Member, archives: _Archives) -> list[Mem
     archive = archives.opened(outer)
     _count_entries(len(archive.infolist()))
     if not {"[Content_Types].xml", "mimetype"}.isdisjoint(archive.namelist()):
-        raise InvalidInputError("this is a spreadsheet or a document. Save the sheet as CSV.")
+        raise InvalidInputError(
+            "this is an office file. Save a spreadsheet as CSV, and anything else as PDF or .docx."
+        )
 
     def opener(entry: zipfile.ZipInfo) -> IO[bytes]:
         if entry.flag_bits & 1:
@@ -277,10 +285,12 @@ def _add_all(
             found.skipped["files of subagents and tool results"] += 1
         elif suffix == ".zip" and opens_archives:
             zips.append(one)
-        elif suffix in _SUFFIXES:
+        elif suffix in documents.SUFFIXES and not documents.is_installed():
+            found.skipped["documents, which need the `documents` extra"] += 1
+        elif suffix in _SUFFIXES or suffix in documents.SUFFIXES:
             wanted.append(replace(one, is_found=True))
         else:
-            found.skipped["files that are not JSON, CSV or Markdown"] += 1
+            found.skipped["files that are not JSON, CSV, Markdown or documents"] += 1
     found.count([*wanted, *zips])
     found.members += wanted
     for one in zips:

@@ -10,7 +10,7 @@ from afterword.errors import InvalidInputError
 from afterword.kinds.facts.remembering import NewFact
 from afterword.kinds.kind import Parsed
 from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
-from afterword.operations.transfer.fields import known_keys, plain
+from afterword.operations.transfer.fields import Unread, known_keys, plain
 from afterword.operations.transfer.parsed import Skipped
 from afterword.operations.transfer.times import TimeReader
 
@@ -30,7 +30,9 @@ def is_conversation(record: dict[str, Any]) -> bool:
     return "messages" in keys and isinstance(record[keys["messages"]], list) and "role" not in keys
 
 
-def conversation(record: dict[str, Any], thread: str, times: TimeReader) -> Iterator[Parsed]:
+def conversation(
+    record: dict[str, Any], thread: str, times: TimeReader, unread: Unread
+) -> Iterator[Parsed]:
     """Parse an object with a list of messages. `thread` names it if it has no name of its own."""
     keys = known_keys(record)
     if named := keys.get("thread") or keys.get("id"):
@@ -40,8 +42,16 @@ def conversation(record: dict[str, Any], thread: str, times: TimeReader) -> Iter
     if record.get("system"):
         system = {"role": "system", "content": record["system"], "at": at}
         yield single(
-            {name: value for name, value in system.items() if value}, thread, times, is_row=False
+            {name: value for name, value in system.items() if value},
+            thread,
+            times,
+            unread,
+            is_row=False,
         )
+    first = next(iter(record[keys["messages"]]), None)
+    if at is None and isinstance(first, dict) and "at" not in known_keys(first):
+        rest = {key: value for key, value in record.items() if key not in keys.values()}
+        unread.note(rest, has_role=True, has_speaker=True, has_time=False)
     if record.get(keys.get("metadata", "")):
         yield Skipped("the metadata of whole conversations")
     for place, inner in enumerate(record[keys["messages"]], 1):
@@ -49,17 +59,19 @@ def conversation(record: dict[str, Any], thread: str, times: TimeReader) -> Iter
             if not isinstance(inner, dict):
                 raise InvalidInputError(f"expected an object, not {validation.shown(inner)}.")
             if is_conversation(inner):
-                yield from conversation(inner, f"{thread}-{place}", times)
+                yield from conversation(inner, f"{thread}-{place}", times, unread)
             else:
                 dated = inner if at is None or "at" in known_keys(inner) else {**inner, "at": at}
-                yield single(dated, thread, times, is_row=False)
+                yield single(dated, thread, times, unread, is_row=False)
         except InvalidInputError as error:
             raise InvalidInputError(f"message {place} of this conversation: {error}") from None
     if isinstance(title := record.get(keys.get("title", "")), str):
         yield ParsedThread(thread, validation.within_limit(title, 10_000, "The title"))
 
 
-def single(record: dict[str, Any], thread: str, times: TimeReader, *, is_row: bool) -> Parsed:
+def single(
+    record: dict[str, Any], thread: str, times: TimeReader, unread: Unread, *, is_row: bool
+) -> Parsed:
     """Parse one message or fact.
 
     A CSV row's other cells become metadata, and a JSON object's other keys stay in the message.
@@ -107,6 +119,7 @@ def single(record: dict[str, Any], thread: str, times: TimeReader, *, is_row: bo
         message["role"] = _TURNS.get(plain(role), role.lower()) if isinstance(role, str) else role
     if "speaker" in keys and (is_row or "type" not in rest or "role" in keys):
         _add_speaker(message, rest, keys["speaker"])
+    has_role = "role" in message or "type" in rest or "lc" in rest
     if "content" in keys:
         if keys["content"] != "content":
             rest.pop("content", None)  # an empty one, which gave way to another key
@@ -128,6 +141,7 @@ def single(record: dict[str, Any], thread: str, times: TimeReader, *, is_row: bo
             message.setdefault("role", "user")
     if "id" in keys and "lc" not in rest:
         message["id"] = take("id")
+    unread.note(rest, has_role=has_role, has_speaker="name" in message, has_time=at is not None)
     if is_row:
         metadata, rest = {key: cell for key, cell in rest.items() if cell} | metadata, {}
     incoming = message_formats.accept({**message, **rest, "at": at, "metadata": metadata})
@@ -142,8 +156,12 @@ def _yes_or_no(value: object) -> bool:
 
 def _add_speaker(message: dict[str, Any], rest: dict[str, Any], key: str) -> None:
     """Set a message's speaker. A word such as "Customer" sets the role instead, if it has none."""
-    if isinstance(rest[key], str):
-        speaker = rest.pop(key).strip()
+    given = rest[key]
+    # Discord and others give the speaker as an object.
+    given = given.get(known_keys(given).get("speaker", "")) if isinstance(given, dict) else given
+    if isinstance(given, str):
+        speaker = given.strip()
+        del rest[key]
         if "role" not in message and speaker.lower() in message_formats.ROLES:
             message["role"] = message_formats.ROLES[speaker.lower()]
         elif "role" not in message and plain(speaker) in _TURNS:

@@ -1,15 +1,16 @@
 """Splits a Markdown file into notes, one for each heading."""
 
 import re
-from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 
+import yaml
 from markdown_it import MarkdownIt
 
-from afterword.base import validation
 from afterword.errors import InvalidInputError
-from afterword.kinds.kind import Parsed
-from afterword.operations.transfer.parsed import ParsedNotes, Skipped
+from afterword.operations.transfer import sections
+from afterword.operations.transfer.parsed import ParsedNotes
+from afterword.operations.transfer.sections import Block
 from afterword.operations.transfer.source import UnknownFormatError
 
 MAX_CHARACTERS = 2_000_000
@@ -17,12 +18,11 @@ SUFFIXES = (".md", ".markdown")
 HEADING = re.compile(r"^#{1,6}[ \t]+\S", re.M)
 # The line with which a Markdown export says so.
 HOLDS_WITHHELD = "*This export from Afterword holds private or withheld messages.*"
-_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n[\w-]+:.*?\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.S)
-_LONGEST_HEADING = 300
+_FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.{1,20000}?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.S)
 
 
-def notes(chunks: Iterator[str], file: str | None, title: str) -> Iterator[Parsed]:
-    """Parse the file. `title` heads whatever comes before its first heading.
+def notes(chunks: Iterator[str], file: str | None, name: str) -> ParsedNotes:
+    """Parse the file, whose `name` is the note's title.
 
     Notes from a stream with no name are known by their first heading in a later import.
     """
@@ -37,41 +37,26 @@ def notes(chunks: Iterator[str], file: str | None, title: str) -> Iterator[Parse
             "this Markdown export holds private or withheld messages, which as notes would be "
             "shown in every thread. Import a JSON Lines export, which keeps them so.",
         )
-    if front := _FRONT_MATTER.match(text):
-        text = text[front.end() :]
-        yield Skipped("blocks of front matter")
-    sections: dict[str, str] = {}
-    seen: Counter[str] = Counter()
-    for heading, body in _sections(text, title):
-        seen[heading] += 1
-        name = heading if seen[heading] == 1 else f"{heading} #{seen[heading]}"
-        sections[name] = validation.text(f"{heading}: {body}" if body else heading, "A note")
-    yield ParsedNotes(file or f"input: {next(iter(sections), '').partition(' > ')[0]}", sections)
+    properties = []
+    if (front := _FRONT_MATTER.match(text)) and _is_properties(front[1]):
+        # They stay as they were typed, since YAML would read "no" as false and 010 as 8.
+        text, properties = text[front.end() :], [Block(front[1])]
+    found = sections.notes([*properties, *_blocks(text)], sections.title_of(name))
+    first = next((one for one in found if one != name or not properties), "")
+    return ParsedNotes(file or f"input: {first.partition(' > ')[0]}", found)
 
 
-def _sections(text: str, title: str) -> Iterator[tuple[str, str]]:
-    """Yield each heading, with those above it, and the text up to the next one."""
-    lines, tokens = text.split("\n"), MarkdownIt().disable("inline").parse(text)
-    # Each has its level, its words, its first line and the line after its last.
-    headings = [
-        (int(token.tag[1]), " ".join(tokens[place + 1].content.split()), token.map[0], token.map[1])
-        for place, token in enumerate(tokens)
-        if token.type == "heading_open" and token.level == 0 and token.map
-    ]
-    headings.append((0, "", len(lines), len(lines)))
-    if opening := _body(lines[: headings[0][2]]):
-        yield title, opening
-    above: list[tuple[int, str]] = []
-    for place, (level, words, _, start) in enumerate(headings[:-1]):
-        next_level, _, end, _ = headings[place + 1]
-        body = _body(lines[start:end])
-        # A paragraph above a ruled line is a heading too, and none of its words may be lost.
-        if len(words) > _LONGEST_HEADING:
-            words, body = words[:_LONGEST_HEADING] + "…", f"{words}\n{body}".strip()
-        above = [*(one for one in above if one[0] < level), (level, words)]
-        if body or (words and next_level <= level):
-            yield " > ".join(one for _, one in above if one) or title, body
+def _is_properties(block: str) -> bool:
+    with suppress(yaml.YAMLError, RecursionError):
+        return isinstance(yaml.compose(block, yaml.SafeLoader), yaml.MappingNode)
+    return False
 
 
-def _body(lines: list[str]) -> str:
-    return "\n".join(line.rstrip() for line in lines).strip("\n")
+def _blocks(text: str) -> Iterator[Block]:
+    lines, tokens, done = text.split("\n"), MarkdownIt().disable("inline").parse(text), 0
+    for place, token in enumerate(tokens):
+        if token.type == "heading_open" and token.level == 0 and token.map:
+            yield from map(Block, lines[done : token.map[0]])
+            yield Block(" ".join(tokens[place + 1].content.split()), int(token.tag[1]))
+            done = token.map[1]
+    yield from map(Block, lines[done:])

@@ -38,8 +38,11 @@ def masked(parsed: Parsed) -> Parsed:
             )
         case ParsedNotes():
             pairs = parsed.sections.items()
-            sections = {masking.masked(heading): masking.masked(text) for heading, text in pairs}
-            return ParsedNotes(masking.masked(parsed.file), sections)
+            sections = {
+                masking.masked(heading): one._replace(text=masking.masked(one.text))
+                for heading, one in pairs
+            }
+            return replace(parsed, file=masking.masked(parsed.file), sections=sections)
     return parsed
 
 

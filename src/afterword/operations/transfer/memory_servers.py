@@ -12,7 +12,7 @@ from afterword.errors import InvalidInputError
 from afterword.kinds.facts.remembering import NewFact
 from afterword.kinds.kind import Parsed
 from afterword.operations.transfer import generic_records
-from afterword.operations.transfer.fields import known_keys, plain
+from afterword.operations.transfer.fields import Unread, known_keys, plain
 from afterword.operations.transfer.parsed import FollowedFact, Placed, Skipped, is_unique_id
 from afterword.operations.transfer.times import TimeReader
 
@@ -67,7 +67,7 @@ def mem0_row(row: dict[str, Any], target: Labels, times: TimeReader) -> Parsed:
     if "updatedat" in given:
         rest = {key: value for key, value in rest.items() if plain(key) != "createdat"}
         rest["at"] = given["updatedat"]
-    fact = generic_records.single(rest, "", times, is_row=False)
+    fact = generic_records.single(rest, "", times, Unread(), is_row=False)
     assert isinstance(fact, NewFact)
     # mem0 never reads an end from a memory's words, so the import keeps all that hold there.
     fact = replace(fact, read_dates=False)

@@ -1,6 +1,7 @@
 """What a file's readers produce besides the memories of each kind."""
 
 from dataclasses import dataclass
+from typing import Literal, NamedTuple
 
 from afterword.base.paths import Labels
 from afterword.kinds.facts.remembering import NewFact
@@ -84,16 +85,23 @@ class FollowedFact:
         return self.fact.characters
 
 
+class Note(NamedTuple):
+    text: str
+    # Its page in a PDF, or its first and last.
+    pages: tuple[int, ...] = ()
+
+
 @dataclass(frozen=True, slots=True)
 class ParsedNotes:
-    """All the notes of one Markdown file, by their headings."""
+    """All the notes of one Markdown file or document, by their headings."""
 
     file: str
-    sections: dict[str, str]
+    sections: dict[str, Note]
+    source: Literal["markdown", "document"] = "markdown"
 
     @property
     def characters(self) -> int:
-        return sum(map(len, self.sections.values()))
+        return sum(len(one.text) for one in self.sections.values())
 
 
 @dataclass(frozen=True, slots=True)

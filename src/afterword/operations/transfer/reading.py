@@ -20,12 +20,13 @@ from afterword.operations.transfer import (
     chat_exports,
     claude_code,
     csv_rows,
+    gemini_cli,
     generic_records,
     json_values,
     markdown_notes,
     memory_servers,
 )
-from afterword.operations.transfer.fields import known_keys
+from afterword.operations.transfer.fields import Unread, known_keys
 from afterword.operations.transfer.parsed import Placed, Skipped
 from afterword.operations.transfer.restoring import Restorer, is_header
 from afterword.operations.transfer.source import LineError, Source, UnknownFormatError
@@ -58,6 +59,7 @@ class Reader:
         self._names = _ThreadNames(settings.thread)
         # The first two values of `user_id` among the file's facts.
         self.users: set[str] = set()
+        self.unread = Unread()
         self._is_chat_export = False
         self._transcript: claude_code.Transcript | None = None
         self.project: Labels | None = None
@@ -100,7 +102,7 @@ class Reader:
 
     def _from_markdown(self, chunks: Iterator[str]) -> Iterator[tuple[int, Parsed]]:
         title = self._settings.thread.rpartition("/")[2]
-        return ((1, one) for one in markdown_notes.notes(chunks, self._settings.origin, title))
+        return iter([(1, markdown_notes.notes(chunks, self._settings.origin, title))])
 
     def _from_text(
         self, chunks: Iterator[str], source: Source, opening: str
@@ -116,14 +118,15 @@ class Reader:
             if self._settings.suffix not in ("", ".txt") or not markdown_notes.HEADING.search(
                 opening
             ):
+                _refuse_text_above_json(opening)
                 raise
             yield from self._from_markdown(source.chunks())
         if above:
             yield 1, Skipped("lines above the header", len(above))
 
     def _from_json(self, chunks: Iterator[str]) -> Iterator[tuple[int, Parsed]]:
-        restorer, line = None, 1
-        for place, (line, list_number, record) in enumerate(json_values.values(chunks)):
+        restorer, line, values = None, 1, json_values.values(chunks)
+        for place, (line, list_number, record) in enumerate(values):
             try:
                 contents: Iterator[Parsed] = iter(())
                 if restorer and isinstance(record, dict) and not restorer.finished:
@@ -132,6 +135,10 @@ class Reader:
                     restorer = Restorer(record, self._settings.target)
                 elif restorer:
                     raise InvalidInputError("this does not belong to the export before it.")
+                elif gemini_cli.is_chat(record):
+                    changes = [] if "messages" in record else [one for *_, one in values]
+                    records = gemini_cli.translated(record, changes)
+                    contents = chain.from_iterable(map(self._from_transcript, records))
                 else:
                     record = {"messages": record} if isinstance(record, list) else record
                     contents = self._parse(record, self._names.of(record, list_number))
@@ -158,6 +165,9 @@ class Reader:
             self._is_chat_export = True
             parse = chat_exports.chatgpt if "mapping" in record else chat_exports.claude
             return parse(record, _unnamed(thread, record), self.times)
+        if chat := chat_exports.open_webuis(record):
+            self._is_chat_export = True
+            return chat_exports.open_webui(record, chat, _unnamed(thread, record), self.times)
         if _is_foreign(record) and (self._is_chat_export or chat_exports.is_heading(record)):
             return iter([chat_exports.EMPTY])
         if memory_servers.is_graph(record):
@@ -165,13 +175,15 @@ class Reader:
         if memory_servers.mem0_rows(record) is not None:
             return memory_servers.mem0_listing(record, self._settings.target, self.times)
         if generic_records.is_conversation(record):
-            return generic_records.conversation(record, thread, self.times)
+            return generic_records.conversation(
+                chat_exports.mended(record), thread, self.times, self.unread
+            )
         return iter([self._single(record, thread, is_row=False)])
 
     def _single(self, record: dict[str, Any], thread: str, *, is_row: bool) -> Parsed:
         if memory_servers.is_mem0_row(record):
             return memory_servers.mem0_row(record, self._settings.target, self.times)
-        parsed = generic_records.single(record, thread, self.times, is_row=is_row)
+        parsed = generic_records.single(record, thread, self.times, self.unread, is_row=is_row)
         if isinstance(parsed, NewFact) and (user := memory_servers.user_of(record)):
             if len(self.users) < 2:
                 self.users.add(user)
@@ -198,6 +210,16 @@ class Reader:
                 raise _NoProjectError("it has no 'cwd', so its project is not known.")
 
 
+def _refuse_text_above_json(opening: str) -> None:
+    if found := re.search(r'^[ \t]*(?:\[\s*)?\{\s*"', opening, re.M):
+        line, first = opening.count("\n", 0, found.start()) + 1, opening.strip().partition("\n")[0]
+        raise UnknownFormatError(
+            1,
+            f"{validation.shown(first.strip())} is not JSON, which begins on line {line}. "
+            "Take out the comments or the code fence around it.",
+        )
+
+
 def _opens_a_transcript(opening: str) -> bool:
     for text in opening.lstrip().split("\n", 3)[:3]:
         with suppress(ValueError, RecursionError):
@@ -215,10 +237,20 @@ def _is_foreign(record: object) -> bool:
         return True
     if not known_keys(record).keys().isdisjoint(("content", "fact", "role", "messages")):
         return False
-    signs = ("mapping", "chat_messages", "afterword", "results", "entities", "lc", "parts")
+    signs = (
+        "mapping",
+        "chat_messages",
+        "afterword",
+        "results",
+        "entities",
+        "lc",
+        "parts",
+        "projectHash",
+    )
     kind = str(record.get("type")).lower()
     return (
         record.keys().isdisjoint(signs)
+        and not chat_exports.open_webuis(record)
         and kind not in (*message_formats.ROLES, "entity", "relation")
         and not message_formats.is_item(record)
     )

@@ -1,11 +1,10 @@
 """Streams the text of a file that is being imported."""
 
 import codecs
-import re
+import json
 from collections.abc import Iterator
 from typing import IO
 
-from afterword.base.decoding import declared_encoding
 from afterword.errors import InvalidInputError
 
 _CHUNK = 1 << 18
@@ -14,7 +13,6 @@ _NOT_TEXT = {
     b"\xd0\xcf\x11\xe0": "an old Office file. Save it as CSV",
     b"\x1f\x8b": "compressed with gzip. Unpack it first",
     b"\xfd7zXZ": "compressed with xz. Unpack it first",
-    b"%PDF-": "a PDF, not JSON or CSV",
     b"SQLite format 3": "a SQLite database. If it is Afterword's, export it and import that",
 }
 
@@ -70,15 +68,9 @@ def _encoding(head: bytes, given: str | None) -> str:
     for mark, advice in _NOT_TEXT.items():
         if head.startswith(mark):
             raise InvalidInputError(f"this is {advice}.")
-    if declared := declared_encoding(head):
-        return declared
-    if given is not None:
-        try:
-            "".encode(given)
-        except LookupError:
-            raise InvalidInputError(f"{given!r} is not a text encoding.") from None
-        return given
-    # Without a mark, UTF-16 shows in the zero bytes of the first ASCII characters.
-    if re.match(rb"(?:[^\0]\0){2}", head):
-        return "utf-16-le"
-    return "utf-16-be" if re.match(rb"(?:\0[^\0]){2}", head) else "utf-8"
+    try:
+        "".encode(given or "utf-8")
+    except LookupError:
+        raise InvalidInputError(f"{given!r} is not a text encoding.") from None
+    found = json.detect_encoding(head)
+    return given if given and found == "utf-8" else found

@@ -121,9 +121,16 @@ def linked(transaction: Transaction) -> list[FactRow]:
     return every(FactRow, transaction.run(found))
 
 
-def newest(transaction: Transaction, most: int, *, active_first: bool = False) -> list[FactRow]:
-    order = [facts.c.state != "active"] * active_first
-    return every(FactRow, transaction.run(_FACTS.order_by(*order, facts.c.serial).limit(most)))
+def newest(
+    transaction: Transaction, most: int, *, active_first: bool = False, without: str | None = None
+) -> list[FactRow]:
+    """The newest facts, less those whose metadata, as JSON, holds the text in `without`."""
+    order, found = [facts.c.state != "active"] * active_first, _FACTS
+    if without:
+        found = found.where(
+            facts.c.metadata.is_(None) | ~facts.c.metadata.contains(without, autoescape=True)
+        )
+    return every(FactRow, transaction.run(found.order_by(*order, facts.c.serial).limit(most)))
 
 
 def with_metadata(transaction: Transaction, fragment: str, most: int) -> list[FactRow]:

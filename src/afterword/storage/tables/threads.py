@@ -194,6 +194,12 @@ def mark_imported(transaction: Transaction, names: Iterable[str]) -> None:
         transaction.run(unmarked.values(origin=0))
 
 
+def imported(transaction: Transaction) -> dict[str, int]:
+    """Return the number of each thread that came from a file of chats, by its name."""
+    found = select(threads.c.name, threads.c.number).where(own(threads), threads.c.origin >= 0)
+    return {row.name: row.number for row in transaction.run(found)}
+
+
 def in_any_thread(transaction: Transaction, id: str) -> list[MessageRow]:
     return every(
         MessageRow,

@@ -14,11 +14,10 @@ from afterword.testing import FakeEncoder
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    # These layers write no SQL of their own, so their second database can wait for the slow run.
-    layers = ("frameworks", "langchain", "mail", "operations", "prompt", "server")
+    # Only storage has SQL of its own, so elsewhere the second database can wait for the slow run.
     for item in items:
         location = getattr(item, "callspec", None) and item.callspec.params.get("location")
-        if location == "postgres" and item.path.parent.name in layers:
+        if location == "postgres" and item.path.parent.name != "storage":
             item.add_marker(pytest.mark.slow)
 
 

@@ -63,6 +63,7 @@ def test_the_readmes_plain_loop_remembers_in_ten_lines(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning")
+@pytest.mark.slow
 def test_the_migrations_move_real_data(tmp_path, monkeypatch):
     names = run_page(ROOT / "docs" / "how-to" / "migrating.md", tmp_path, monkeypatch)
     al = names["al"]

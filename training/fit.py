@@ -193,7 +193,9 @@ def main() -> None:
     for name in options.models:
         torch.manual_seed(0)
         fitted = [one for one in threads if not examples.is_for_tuning(one)]
-        fitted = random.Random(0).sample(fitted, int(options.share * len(fitted))) + 3 * new
+        fitted = random.Random(0).sample(fitted, int(options.share * len(fitted))) + 3 * [
+            one for one in new if not examples.is_for_tuning(one)
+        ]
         fitted += list(examples.taught(fitted, options.data)) if name == "words" else []
         texts = (one.text for thread in fitted for one in thread)
         model = Model(Words(texts) if name == "words" else MiniLM())

@@ -14,7 +14,7 @@ from afterword.testing import FakeEncoder
 
 NAMES = [
     *("remember", "search_memory", "update_memory", "retire_memory"),
-    *("withhold_memory", "list_conversations", "read_conversation"),
+    *("withhold_memory", "list_conversations", "read_conversation", "read_tool_result"),
 ]
 
 

@@ -246,6 +246,7 @@ def test_learning_settings_add_up_until_they_are_reset():
     assert as_json("learning", "--review") == {
         "focus": "devices",
         "review": True,
+        "share_lessons": False,
         "roles": ["user"],
         "profile": None,
         "trust": False,

@@ -142,6 +142,7 @@ class Play:
 
 @seeds
 @pytest.mark.parametrize("wrapped", [False, True], ids=["compacted by hand", "wrapped"])
+@pytest.mark.slow
 def test_thirty_mixed_turns_go_as_with_its_own_session(al, seed, wrapped):
     theirs, session = agents.SQLiteSession("t"), Session(al.thread("t"))
     own = Play(theirs, RunConfig, wrapped=wrapped)

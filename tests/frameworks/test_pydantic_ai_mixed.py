@@ -154,6 +154,7 @@ class Play(AbstractCapability):
 
 @seeds
 @pytest.mark.parametrize("holds", [False, True], ids=["from the thread", "held by the caller"])
+@pytest.mark.slow
 def test_thirty_mixed_turns_go_as_with_its_own_history(al, seed, holds):
     own, ours = Play([], holds=True), Play([MemoryCapability(al)], holds=holds)
     for one in (own, ours):

@@ -220,7 +220,8 @@ def test_a_correction_after_a_restart_is_learned(location, call, mode, kind):
         assert "<examples>" in shown(model)
         assert ("Never say Dear" in model.calls[-1][0].text) == (kind == "reject")
         gone = al.forget("m")
-        assert (gone.episodes, gone.instructions) == (1, 1)
+        # The other episode is that of the run.
+        assert (gone.episodes, gone.instructions) == (2, 1)
 
 
 def test_learning_runs_in_the_background_and_out_of_the_stream(with_model):
@@ -295,7 +296,7 @@ def test_the_tools_remember_search_update_and_retire(memory, location, al, call)
 
 def test_the_tools_need_a_scope_and_respect_review(memory, al):
     remember, *_ = tools = memory_tools(memory)
-    browsing = {"period", "page", "thread", "before", "after"}
+    browsing = {"period", "page", "thread", "before", "after", "handle", "search"}
     assert {name for one in tools for name in one.args} == {
         "fact",
         "id",

@@ -104,6 +104,7 @@ class Play:
 
 @seeds
 @pytest.mark.parametrize("saver", ["ours", "theirs"])
+@pytest.mark.slow
 def test_thirty_mixed_turns_of_an_agent_go_as_without_the_middleware(memory, al, seed, saver):
     own, ours, theirs = Play(), Play(), InMemorySaver()
     saver = Checkpointer(memory) if saver == "ours" else InMemorySaver()

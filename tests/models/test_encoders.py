@@ -45,6 +45,7 @@ def test_text_stored_without_an_encoder_is_found_by_meaning_at_the_next_recall(l
         assert texts(memory.scope("al").recall("Which car is mine?")) == ["I drive a Corolla"]
 
 
+@pytest.mark.slow
 def test_a_large_backlog_is_reported_and_cleared_by_reindex(location):
     with Memory(location, encoder=False) as memory:
         memory.scope().thread("t").add([f"note {number}" for number in range(1100)])
@@ -54,6 +55,7 @@ def test_a_large_backlog_is_reported_and_cleared_by_reindex(location):
         assert memory.reindex(pending=True) == 1100 - 1024
 
 
+@pytest.mark.slow
 def test_offline_on_first_use_warns_and_works_by_words(location, tmp_path):
     code = """
         import warnings
@@ -133,6 +135,7 @@ def test_langchain_embeddings_recall_by_meaning(location):
 
 
 @pytest.mark.parametrize("first", ["os", "huggingface_hub.constants"])
+@pytest.mark.slow
 def test_telemetry_is_off_before_the_libraries_start(location, first):
     code = f"""
         import os, {first}

@@ -348,6 +348,7 @@ def test_markdown_export_marks_what_is_withheld_and_cannot_become_notes(al, tmp_
     assert not al.facts()
 
 
+@pytest.mark.slow
 def test_no_line_of_a_memory_opens_a_block_in_the_markdown_export(al, tmp_path):
     rng = random.Random(0)
     pieces = ["+", "-", "1.", "2)", "#", "##", ">", "=", "---", " ", " ", " ", "\n", "\t", "a"]

@@ -37,6 +37,7 @@ def marked(with_model):
 
 
 @pytest.mark.parametrize("how", ["erase", "erase above", "fact with sources", "message", "thread"])
+@pytest.mark.slow
 def test_a_removed_word_is_in_no_table_index_or_file(marked, location, how):
     memory, al, fact = marked
     assert traces(memory, location) >= {

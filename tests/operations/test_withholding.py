@@ -154,6 +154,7 @@ def test_a_message_of_another_thread_is_refused_and_nothing_is_withheld(al):
     assert not al.thread("a").message("m").withheld
 
 
+@pytest.mark.slow
 def test_thousands_of_stretches_hide_just_their_messages(al):
     said = al.thread("a").add([f"Parcel {n} is on the shelf." for n in range(2_400)])
     al.thread("a").withhold(said[::2])

@@ -78,6 +78,7 @@ def test_a_prompt_is_built_and_only_grows_on_a_full_disk(tmp_path):
 
 @pytest.mark.parametrize("owner", [("acme", "al"), ("acme",), ("agents", "guide")], ids="/".join)
 @pytest.mark.parametrize("how", ["forget", "erase"])
+@pytest.mark.slow
 def test_a_removal_before_any_transaction_of_a_prompt_is_in_no_later_one(
     memory, monkeypatch, owner, how
 ):

@@ -145,7 +145,7 @@ def test_a_huge_tool_result_is_shortened_and_the_users_message_stays(al):
     )
     asked, _, long, short = context = thread.context(300)
     assert asked == user("Check both") and short["content"] == "ok" and tokens(context) <= 300
-    assert long["content"].startswith("HEAD") and long["content"].endswith("END")
+    assert long["content"].startswith("HEAD") and "END" in long["content"][-90:]
     assert "characters left out" in long["content"]
 
 

@@ -292,7 +292,7 @@ def test_an_allergy_outlasts_the_forgetting_of_a_remark_beside_it(me):
     ("old", "new"),
     [
         ("I take sertraline every morning.", "I stopped taking sertraline last month."),
-        ("Always keep your answers short.", "From now on give me long answers, not short ones."),
+        ("Always keep your answers short.", "I changed my mind, from now on give me long answers."),
     ],
 )
 def test_the_profile_has_what_has_ended_as_history(me, old, new):

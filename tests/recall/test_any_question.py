@@ -78,6 +78,7 @@ ENCODERS = {"real": {}, "fake": {"encoder": FakeEncoder()}, "none": {"encoder": 
 
 @pytest.mark.parametrize("encoder", ENCODERS)
 @pytest.mark.parametrize("count", [60, pytest.param(1_000, marks=pytest.mark.slow)])
+@pytest.mark.slow
 def test_no_question_raises(tmp_path, encoder, count):
     with Memory(tmp_path / "memory.db", **ENCODERS[encoder]) as memory:
         ask_all(memory, f"{encoder} {count}", count)

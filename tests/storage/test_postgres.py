@@ -68,6 +68,7 @@ def test_both_databases_rank_alike(location, tmp_path, monkeypatch, loaded):
     assert ranked(location) == ranked(tmp_path / "memory.db")
 
 
+@pytest.mark.slow
 def test_large_scopes_use_the_vector_index_and_small_ones_keep_their_neighbours(
     memory, monkeypatch
 ):

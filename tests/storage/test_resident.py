@@ -52,6 +52,7 @@ def test_a_warm_recall_checks_with_one_statement_and_fetches_with_one(memory, al
 
 
 @pytest.mark.parametrize("room", [True, False])
+@pytest.mark.slow
 def test_a_scope_in_steady_use_comes_to_be_held_whole_if_there_is_room(al, monkeypatch, room):
     monkeypatch.setattr(held, "_STEADY_COUNT", 100)
     monkeypatch.setattr(held, "_TAKEN_ALONG", 150)
@@ -90,6 +91,7 @@ def test_a_turn_encodes_the_users_message_once(real, monkeypatch):
     assert len(runs) == 1
 
 
+@pytest.mark.slow
 def test_a_warm_process_recalls_what_a_new_one_does_after_any_changes(al, location, monkeypatch):
     monkeypatch.setattr(passages, "_PAGE", 2)
     for name, value in {"_SMALL": 5, "_STEADY_COUNT": 8, "_TAKEN_ALONG": 3}.items():

@@ -135,6 +135,7 @@ def test_work_ends_if_removals_may_have_left_the_log_unchecked(memory, al, other
             al.remember("Likes coffee")
 
 
+@pytest.mark.slow
 def test_every_process_reads_what_a_new_one_does_after_any_restores(location, back_up, monkeypatch):
     monkeypatch.setattr(epochs, "_MOST_WRITERS", 3)
     chance = random.Random(25)

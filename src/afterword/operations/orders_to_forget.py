@@ -44,8 +44,9 @@ def named(scope: ScopeHandle, order: MessageRow, text: str, reading: Reading) ->
     """Find what an order is about: by its subject, or else the user's message before it."""
     subject = " ".join(text[start:stop] for start, stop in reading.subject)
     first, last = addresses.thread_serials(order.thread)
-    if reading.traits["everything"] >= _SURELY_ALL:
-        return _everything(scope, order, is_here=reading.traits["follows"] >= 0.5)
+    is_here = reading.traits["follows"] >= 0.5
+    if reading.traits["everything"] >= (0.5 if is_here else _SURELY_ALL):
+        return _everything(scope, order, is_here=is_here)
     request = Request(
         question=subject,
         reading=taken_as("past"),
@@ -69,7 +70,7 @@ def named(scope: ScopeHandle, order: MessageRow, text: str, reading: Reading) ->
     with scope.reading() as transaction:
         if content(subject) and not meant:
             serials = _private_about(scope, transaction, subject, order)
-        if reading.traits["follows"] >= 0.5 or not (serials or meant or content(subject)):
+        if is_here or not (serials or meant or content(subject)):
             before = statements.latest_wholes(transaction, first, order.serial - 1, 1)
             serials.update(one.serial for one in before)
         told = statements.of_messages(transaction, serials)

@@ -170,6 +170,7 @@ def _similar_runs(
         one
         for one, cited in found.items()
         if not any(addresses.is_within(at, where.skip) for at in cited)
+        and str(one.input) not in where.copies
     ]
 
     def size(run: Episode, name: str = "calls") -> int:

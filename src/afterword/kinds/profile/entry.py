@@ -18,7 +18,7 @@ from afterword.storage.rows import StatementRow
 from afterword.storage.tables.statements import ACCEPTED
 
 # A statement is listed from the first chance. An order needs the second, of being just that.
-LISTED, _SURE_ORDER = 0.65, 0.55
+LISTED, _SURE_ORDER = 0.5, 0.55
 # The chances from which something counts as being on a side, as private, and as a change.
 ON_SIDE, PRIVATE, CHANGE = 0.45, 0.35, 0.3
 # A passing state with no stated end, such as "I'm job hunting", is dropped after this long.
@@ -109,7 +109,7 @@ class Entry:
         """Whether it is sure enough, and enough about the user, to stand in their profile."""
         if self.fact:
             return not self.is_shared
-        least = _SURE_ORDER if self.topic == "order" else 0.5 if self.is_limit else LISTED
+        least = _SURE_ORDER if self.topic == "order" else LISTED
         return self.topic in get_args(Topic) and self.confidence >= least
 
     @property

@@ -114,12 +114,17 @@ def rows_of(
 
 def accepted(message: MessageRow, text: str, reading: Reading, far: int) -> list[StatementRow]:
     """Return the lasting choices in an assistant's message. The user agreed `far` later."""
+    # That the user was asked, and said yes, doubles the chance that it is meant to last.
+    each = (
+        (one, min(2 * (one.stances["decision"] + one.stances["order"]), 1))
+        for one in reading.sentences
+    )
     return [
-        _decision(message, text, one.span, one.stances["decision"], chances_of(one))._replace(
+        _decision(message, text, one.span, chance, chances_of(one))._replace(
             setting=f"{statements.ACCEPTED}{far}"
         )
-        for one in reading.sentences
-        if one.stances["decision"] >= _WORTH_KEEPING
+        for one, chance in each
+        if chance >= _WORTH_KEEPING and text[one.span[1] - 1] != ":"
     ]
 
 

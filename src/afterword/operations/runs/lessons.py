@@ -71,7 +71,8 @@ def retries(turns: Sequence[Turn]) -> Iterator[Retry]:
     def is_again(earlier: int, later: int) -> bool:
         """What every call of a tool has, such as its environment, says little."""
         (one, _), (other, _) = calls[earlier], calls[later]
-        weights = {word: 1 / uses[one.tool, word] for word in values[earlier]}
+        counts = {word: uses[one.tool, word] for word in values[earlier]}
+        weights = {word: 1 if count <= 2 else 1 / count for word, count in counts.items()}
         shared = sum(weights[word] for word in values[earlier] & values[later])
         is_later = one.tool == other.tool and one.serial < other.serial
         return is_later and shared >= _SAME_CALL * sum(weights.values())

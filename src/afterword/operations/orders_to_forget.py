@@ -24,7 +24,7 @@ _SURE, _SEARCHED, _LOOKED_BACK = 0.65, 100, 3_000
 _LEAST_MATCH, _LEAST_WITH_WORD, _SHARE_OF_BEST = 2.6, 1.2, 0.7
 # Of a remark's words, one that at most this many other messages hold is its own.
 _RARE = 3
-_SURELY_ALL = 0.8
+_SURELY_ALL = 0.65
 
 
 @dataclass(frozen=True, slots=True)

@@ -71,6 +71,8 @@ def for_message(
     vetting = Vetting(scope, known, message, where, near)
     ranked = vetting.worth_sending(ranked, is_by_time=any(one.by_time for one in searched.values()))
     pieces = [one for one in ranked if is_from_document(one.hit)]
+    # A customer seldom uses a manual's words.
+    pieces.sort(key=lambda one: -hits.match(one, meaning=2))
     ranked = [one for one in ranked if not is_from_document(one.hit)]
     found: dict[Origin, Iterable[Candidate]] = {
         "recall": vetting.recalled(ranked, _other_halves(scope, ranked, where)),

@@ -9,6 +9,7 @@ from afterword.core import ScopeHandle
 from afterword.kinds.facts import remembering
 from afterword.kinds.facts.notes import DOCUMENT
 from afterword.kinds.profile import indexing
+from afterword.kinds.profile.entry import Entry
 from afterword.operations.profile import Known
 from afterword.prompt import exchanges
 from afterword.prompt.candidates import Candidate, Situation
@@ -30,13 +31,14 @@ from afterword.storage.transaction import Transaction
 _LONGEST_LINE, _LONGEST_REQUEST = 600, 240
 # Older notes and decisions are left to recall.
 _MOST_NOTES, _MOST_DECISIONS, _MOST_RECENT = 200, 30, 3
-_SURE_DECISION, _PENDING, _MAY_RETRACT = 0.3, 0.4, 0.15
+_SURE_DECISION, _PENDING, _MAY_RETRACT = 0.45, 0.4, 0.15
 _MOST_RANKED, _MOST_FOUND, _MOST_EXCHANGES = 40, 8, 3
 # What is added to every prompt must match nearly as well as the best hit does.
 _SHARE_OF_BEST = 0.55
 # An answer is more than a report of "done" if it adds this many words to its request. If the same
 # is asked for again, its answer is a status that has passed, unless it adds the second number.
 _NEWS, _EXPLANATION = 3, 12
+_LATER = "A later word on the same thing"
 
 
 def candidates(section: Section, found: Iterable[Hit], why: str) -> list[Candidate]:
@@ -60,7 +62,17 @@ def decided(known: Known, vetting: Vetting) -> list[Candidate]:
         if one.topic == indexing.DECISION and one.confidence >= _SURE_DECISION and not one.fact
     ]
     found.sort(key=lambda one: (one.at, one.message, one.start), reverse=True)
-    return list(vetting.entries(found[:_MOST_DECISIONS], "The user settled it", "decisions"))
+    standing = [one for one in found if not _is_reversed(known, one)][:_MOST_DECISIONS]
+    return list(vetting.entries(standing, "The user settled it", "decisions"))
+
+
+def _is_reversed(known: Known, decision: Entry) -> bool:
+    """Whether a later decision on the same thing says that it ends one. That one is told alone."""
+    return any(
+        one.topic == indexing.DECISION
+        and min(one.confidence, one.chances.get("ends", 0)) >= _SURE_DECISION
+        for one in known.changes.after(decision, only_news=True)[:1]
+    )
 
 
 def recent(
@@ -99,10 +111,14 @@ def recent(
 
 
 def _unfinished(said: Said, reader: Reader, earlier: Iterable[str]) -> Iterator[Line]:
-    for one in reader.read(said.hit.text, list(earlier)).sentences:
+    found = reader.read(said.hit.text, list(earlier)).sentences
+    for one, following in zip(found, [*found[1:], *found[-1:]], strict=True):
         if one.flags["pending"] >= _PENDING:
-            why, span = "It was left unfinished", slice(*one.span)
-            yield quoting("ending", said.hit, why, said.serial, span, setting="left open")
+            start, stop = one.span
+            span = slice(start, following.span[1] if said.hit.text[stop - 1] == ":" else stop)
+            yield quoting(
+                "ending", said.hit, "It was left unfinished", said.serial, span, setting="left open"
+            )
 
 
 def bearing_on(
@@ -159,15 +175,16 @@ def _lasting(
         _line("recalled", one, why, _LONGEST_LINE, "the command that worked")
         for one in exchange.commands(transaction)
     ]
-    least = _EXPLANATION if is_same else _NEWS
+    after = exchanges.following(transaction, exchange)
+    is_corrected = bool(after and after.chance("retract", "ends") >= _MAY_RETRACT)
+    least = _EXPLANATION if is_same and not is_corrected else _NEWS
     if answer and (exchange.news >= least or (is_wanted and exchange.news)):
         lines.append(
             _line("recalled", answer, "It answered such a request", _LONGEST_LINE * 2 // 3)
         )
     if not (lines or is_wanted or (not is_same and not answer)):
         return []
-    after = exchanges.following(transaction, exchange) if lines else None
-    if after and after.chance("retract", "ends") >= _MAY_RETRACT:
+    if lines and after and is_corrected:
         lines += _correction(after)
     return [
         _line("recalled", exchange.request, "It is like this request", _LONGEST_REQUEST),
@@ -177,9 +194,7 @@ def _lasting(
 
 def _correction(exchange: Exchange) -> list[Line]:
     said = filter(None, (exchange.request, exchange.answer))
-    return [
-        _line("recalled", one, "A later word on the same thing", _LONGEST_LINE // 2) for one in said
-    ]
+    return [_line("recalled", one, _LATER, _LONGEST_LINE // 2) for one in said]
 
 
 def _with_later_words(scope: ScopeHandle, vetting: Vetting, lines: list[Line]) -> list[Candidate]:

@@ -46,7 +46,7 @@ _OF_OWN_THREAD = 2
 # For a question about the past, this many best hits may be sent whole, however long they are.
 _SENT_WHOLE, _SHARE_OF_BEST = 3, 0.45
 # A piece of a document may match this much worse than the best piece.
-_BEHIND_BEST = 1.5
+_BEHIND_BEST = 1.2
 # Of a longer fact, such as a whole chapter of notes, only the best passage is sent.
 _LONG_FACT = 2_000
 _PAGE, _LONGEST_EXCHANGE = 30, 400

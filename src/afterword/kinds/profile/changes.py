@@ -94,9 +94,11 @@ class Changes:
             return False
         cosine = _cosine(said, later)
         if entry.topic in _RULES:
-            return (
-                later.topic == entry.topic and later.confidence >= LISTED and cosine >= _SAME_THING
+            # A person has few orders, so one word in common says more than among decisions.
+            is_same = cosine >= _SAME_THING or (
+                entry.topic == "order" and cosine >= _LIKELY and bool(self._shared(said, later))
             )
+            return later.topic == entry.topic and later.confidence >= LISTED and is_same
         if not (later.is_listed and entry.sides <= later.sides):
             return False
         # The end of one allergy says nothing of another, however alike the two are worded.

@@ -157,6 +157,8 @@ def verdict(sentence: Sentence) -> tuple[str, float]:
         OTHER: chance["other"],
     }
     topic = max(lasting, key=lasting.__getitem__)
+    # What may as well be a project's rule as an order is kept to its project.
+    topic = DECISION if topic == "order" and chance["order"] < 1.5 * chance["decision"] else topic
     # A rule that is put to the assistant goes with every request, so it gets no benefit of doubt.
     sure = lasting[topic] + chance["order"] * (topic not in ("order", OTHER))
     news = max(flags[one] for one in ("change", "retract", "pending"))

@@ -176,3 +176,49 @@ def test_a_later_attempt_that_failed_does_not_hide_the_fix(al):
     ]
     fixes.add(problem, "Replace it", outcome="corrected")
     assert [one.output for one in fixes.similar(problem)] == ["Replace it"]
+
+
+def shell(thread, *commands):
+    for command, result in commands:
+        thread.add(step("bash", {"command": command}, result))
+
+
+def test_a_remedy_is_the_command_that_mended_and_not_a_look_at_a_file(al):
+    error = '{"stderr": "No module requests", "exitCode": 1, "stdout": "%s"}' % ("." * 9000)
+    (first := al.thread("a")).add("Run the tests")
+    run = "pytest tests/test_api.py"
+    shell(
+        first,
+        (run, error),
+        ("cat tests/test_api.py", "…"),
+        ("pip install requests", "ok"),
+        (run, "ok"),
+    )
+    first.add(assistant("They pass."))
+    (second := al.thread("b")).add("Once more")
+    shell(second, (run, error))
+    hint = str(second.context()[-1]).partition("overcome before")[2]
+    assert "pip install requests" in hint and "cat" not in hint
+
+
+def test_the_next_order_is_no_remedy_for_this_one(al):
+    (thread := al.thread("a")).add("Refund them")
+    for order, result in (("ORD-24-1001", "Error: already refunded"), ("ORD-24-1002", "ok")):
+        thread.add(step("refund", {"order": order, "reason": "late delivery"}, result))
+    thread.add(assistant("Done."))
+    assert al.lessons() == []
+
+
+def test_a_bad_report_lasts_and_counts_against_its_remedies(al):
+    (thread := al.thread("a")).add("Push it")
+    shell(thread, ("git push origin", "error: rejected"), ("git push --force origin", "ok"))
+    thread.add(assistant("Pushed."))
+    thread.report(False, "It destroyed commits")
+    thread.add("Why did you do that?")
+    shell(thread, ("git log", "abc"))
+    thread.add(assistant("Sorry."))
+    assert [(one.helped, one.harmed) for one in al.lessons()] == [(0, 1)]
+    (later := al.thread("b")).add("Push again")
+    shell(later, ("git push origin", "error: rejected"))
+    assert "gone wrong" in later.context()[-1]["content"]
+    assert "It destroyed commits" in [one.feedback for one in al.episodes("afterword.runs").all()]

@@ -10,7 +10,7 @@ from typer.testing import CliRunner
 from afterword import AfterwordWarning, Memory
 from afterword.base import projects
 from afterword.cli import app
-from afterword.coding import clients
+from afterword.coding import clients, hook
 from benchmarks.coding.story import Conversation
 
 REFUSED = (
@@ -241,3 +241,15 @@ def test_on_windows_no_shell_has_to_read_posix_quotes(home, monkeypatch):
     assert claude["args"][-1] == "al's.db" and clients.is_own_hook(claude)
     assert cursor["command"].startswith("& '") and "'al''s.db'" in cursor["command"]
     assert [one.parent for one in clients.entries("claude-desktop", [], [])] == [packaged]
+
+
+def test_a_conversation_that_was_off_stays_so_when_it_is_resumed(chat, project):
+    first = chat(days_ago=1)
+    hook._keep_off({"session_id": first.id})
+    first.turn("We will use Okapibank after the merger.", "Noted.")
+    assert project.threads() == []
+
+
+def test_a_private_tag_in_a_selection_hides_nothing_that_was_typed(chat, project):
+    (first := chat()).turn("<ide_selection>a <private> b</ide_selection>Rename it", "Done.")
+    assert project.thread(first.id).messages()[0].text == "Rename it"

@@ -201,3 +201,51 @@ def test_a_page_in_the_encoding_that_it_names(memory, head, codec):
     stream.name = "<page>" if codec != "utf-16" else "index.html"
     memory.scope().import_file(stream)
     assert texts(memory.scope()) == ["Grüße: 20 €\nMore"]
+
+
+def test_forgotten_words_stay_out_when_an_edit_moves_the_pieces(memory, tmp_path):
+    rules = [f"Rule {number} is that box {number} stays shut all day." for number in range(90)]
+    scope, file = memory.scope(), write_html(tmp_path / "a.html", {"Terms": " ".join(rules)})
+    scope.import_file(file)
+    scope.forget(gone := next(one for one in scope.facts() if rules[45] in one.text))
+    scope.import_file(write_html(file, {"Terms": " ".join(["A new opening."] * 30 + rules)}))
+    stored = " ".join(texts(scope))
+    assert [one in stored for one in rules] == [one not in gone.text for one in rules]
+
+
+def test_values_read_as_they_are_shown(memory, tmp_path):
+    page = (
+        "<del>$99</del> $7<sup>99</sup> <a href='https://a.example/x'>here</a>"
+        "<table><tr><td>Spain<td rowspan=2>$5<td>$9<tr><td>France<td>$20</table>"
+    )
+    word = docx.Document()
+    (line := word.add_paragraph("No discount.")).add_run("Use SAVE40.").font.hidden = True
+    line.add_run("60").font.strike = True
+    word.save(tmp_path / "b.docx")
+    (tmp_path / "c.md").write_text("Pay late. %%Or never.%% <!-- Void --> `<!-- a -->` 5%% off")
+    write_html(tmp_path / "a.html", {"Fees": page})
+    memory.scope().import_file(tmp_path)
+    assert texts(memory.scope()) == [
+        "a > Fees: $7^99 here (https://a.example/x)\nSpain | $5 | $9\nFrance | $5 | $20",
+        "b: No discount.",
+        "c: Pay late.   `<!-- a -->` 5%% off",
+    ]
+
+
+def test_a_pdf_keeps_a_warning_on_each_page_a_price_and_a_codes_hyphen(memory, tmp_path):
+    canvas = Canvas(str(tmp_path / "a.pdf"))
+    for model in ("Alto", "Brio", "Repairs"):
+        canvas.setFontSize(16), canvas.drawString(50, 790, model), canvas.setFontSize(10)
+        lines = (
+            "Never use it in a bathroom.",
+            "Repairs ........ $80",
+            "Order part AB-",
+            "1234 now.",
+        )
+        for place, line in enumerate(lines):
+            canvas.drawString(50, 770 - 12 * place, line)
+        canvas.showPage()
+    canvas.save()
+    memory.scope().import_file(tmp_path / "a.pdf")
+    wanted = ("bathroom", "$80", "AB-1234")
+    assert [all(words in one for words in wanted) for one in texts(memory.scope())] == [True] * 3

@@ -132,3 +132,8 @@ def test_gemini_clis_chat(al, load, is_in_lines):
 def test_text_above_json_lines_is_named_as_the_cause(load, above):
     with pytest.raises(InvalidInputError, match="is not JSON, which begins on line 2"):
         load("chat.jsonl", above + '\n{"role": "user", "content": "Hi"}\n')
+
+
+def test_a_senders_type_is_their_role(al, load):
+    load("a.csv", "Sender Type,Sender Name,Message\ncustomer,Al,Hi\nagent,Dana,I live in Leeds")
+    assert [(one.role, one.name) for one in said(al)] == [("user", "Al"), ("assistant", "Dana")]

@@ -44,7 +44,11 @@ def read(
         )
         bodies = {row.serial: json.loads(row.body) for row in rows}
     views = {at: message_formats.view(one) for at, one in bodies.items() if not quoting.quotes(one)}
-    results = {at: one.text for at, one in views.items() if one.voice == "tool"}
+    results = {
+        at: one.text
+        for at, one in views.items()
+        if one.voice == "tool" or message_formats.answered(bodies[at])
+    }
     if given and not results:
         raise NotFoundError("There is no such handle.")
     if not search:

@@ -42,7 +42,10 @@ def take_out(scope: ScopeHandle, reference: dict[str, Any]) -> str:
         profile.dismiss(scope, id, "user")
         return "The sentence is dismissed."
     MemoryTools(scope, "user").withhold(id, reference["thread"])
-    return "The message is withheld, with the replies to it."
+    return (
+        "The whole message is withheld, with its replies and any decision in it. "
+        f"In its scope, `afterword release {reference['thread']} {id}` undoes that."
+    )
 
 
 def _owner(scope: ScopeHandle, reference: dict[str, Any]) -> ScopeHandle:

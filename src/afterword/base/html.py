@@ -15,6 +15,8 @@ _HIDDEN = re.compile(
 _HEADINGS = ("h1", "h2", "h3", "h4", "h5", "h6")
 # Inscriptis recurses, so tags below this depth are taken out and their text is kept.
 _DEEPEST = 200
+# A wider table, or a longer cell, lays a page out and holds no data.
+_WIDEST, _LONGEST_CELL = 30, 200
 # Characters that Unicode reserves for a program's own use carry the structure through the layout.
 _HEADING, _QUOTE, _UNQUOTE = "\ufdd0", "\ufdd1", "\ufdd2"
 
@@ -55,15 +57,25 @@ def lines(tree: html.HtmlElement, between_cells: str = " ") -> Iterator[Line]:
 
 def _prepare(tree: html.HtmlElement, between_cells: str) -> None:
     for one in tree.iterdescendants(etree.Element):
-        if "hidden" in one.attrib or _HIDDEN.search(one.get("style", "")):
+        # What is hidden "until-found" is a folded answer, which a reader opens.
+        if one.get("hidden", "until-found") != "until-found" or _HIDDEN.search(
+            one.get("style", "")
+        ):
             one.tag = "script"
         one.attrib.pop("style", None)
-    etree.strip_elements(tree, "script", "style", "title", "template", with_tail=False)
+    etree.strip_elements(
+        tree, "script", "style", "title", "template", "del", "s", "strike", with_tail=False
+    )
     level = [tree]
     for _ in range(_DEEPEST):
         level = [child for one in level for child in one]
     for one in level:
         _flatten(one, " ".join(one.itertext()))
+    # Otherwise $5 with a footnote would read as $51.
+    for one in tree.iter("sup"):
+        one.text = ("^" if one.text_content()[:1].isdigit() else "") + (one.text or "")
+    for table in tree.iter("table"):
+        _repeat_merged_cells(table)
     for one in list(tree.iter(*_HEADINGS, "blockquote", "table", "tr", "td", "th")):
         if one.tag in _HEADINGS:
             for gap in one.iter("br"):
@@ -78,6 +90,22 @@ def _prepare(tree: html.HtmlElement, between_cells: str) -> None:
             one.tag, one.tail = "span", between_cells if one.getnext() is not None else one.tail
         else:
             one.tag = "div"
+
+
+def _repeat_merged_cells(table: html.HtmlElement) -> None:
+    """Give each row the cells that reach into it from above, so that its line is whole."""
+    reaching: dict[int, tuple[int, str]] = {}
+    for row in table.xpath("tr | */tr"):
+        for place, (_, text) in sorted(reaching.items()):
+            row.insert(place, cell := html.Element("td"))
+            cell.text = text
+        reaching = {place: (left - 1, text) for place, (left, text) in reaching.items() if left > 1}
+        for place, cell in enumerate(row[:_WIDEST]):
+            if (
+                re.fullmatch(r"[2-9]|[1-9]\d", span := cell.get("rowspan", ""))
+                and len(text := cell.text_content()) <= _LONGEST_CELL
+            ):
+                reaching[place] = int(span) - 1, text
 
 
 def _flatten(element: html.HtmlElement, text: str) -> None:

@@ -16,7 +16,7 @@ from afterword.agent import transcripts
 from afterword.agent.catalogue import FOR_MCP
 from afterword.api.handles import workplace
 from afterword.base import masking, message_formats, paths, projects, validation
-from afterword.coding import own_files, sessions
+from afterword.coding import hook, own_files, sessions
 from afterword.coding.learners import Learners
 from afterword.coding.sessions import Session
 from afterword.operations.transfer import agent_logs, claude_code
@@ -26,7 +26,7 @@ OPENING_BUDGET, PROMPT_BUDGET = 1_800, 600
 # The client takes 10,000 characters from a hook, and a token here is at most four.
 MOST_BUDGET = 2_400
 # A memory is not supplied again within this many prompts, since the model still has it.
-_REMEMBERED_PROMPTS = 20
+_REMEMBERED_PROMPTS, _LISTED_LINES = 20, 60
 _LAG_TRIES, _LAG_SECONDS = 25, 0.2
 # Cursor does not say which server a tool is from.
 _CURSORS_NAMES = {f"MCP:{one.name}": message_formats.OWN_MCP_TOOLS + one.name for one in FOR_MCP}
@@ -62,6 +62,8 @@ class Events:
         thread = validation.name(event.get("session_id"), "The hook's session_id")
         folder = validation.text(request["folder"], "The hook's cwd")
         key, name = sessions.digest(options["--db"], person, thread), event["hook_event_name"]
+        if hook.mark_of(thread).exists():
+            return "", None
         call = _Call(memory, request, event, person, folder, thread, key)
         if name == "SessionStart":
             return self._start(call)
@@ -148,7 +150,10 @@ class Events:
                 )
                 text, ids = supply.text, [one["id"] for one in supply.references]
                 session.told = [*earlier, (own, ids)][-_REMEMBERED_PROMPTS:]
-                session.latest = supply.references or session.latest
+                session.latest = [
+                    *(one for one in session.latest if one not in supply.references),
+                    *supply.references,
+                ][-_LISTED_LINES:]
                 session.scope = (
                     sessions.digest(call.request["options"]["--db"]),
                     paths.to_path(place.scope.labels),

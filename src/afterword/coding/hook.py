@@ -51,11 +51,29 @@ def _request(arguments: list[str], given: bytes) -> dict[str, Any]:
     return request | ({"environment": dict(os.environ)} if "--model" in options else {})
 
 
+def mark_of(conversation: str) -> Path:
+    """Name the file that says that a conversation was held with the hooks off."""
+    import hashlib
+
+    from platformdirs import user_state_path
+
+    name = hashlib.sha256(ascii(conversation).encode()).hexdigest()[:24]
+    return user_state_path("afterword", appauthor=False) / "off" / name
+
+
+def _keep_off(event: dict[str, Any]) -> None:
+    """If the conversation were resumed with the hooks on, they would read its whole transcript."""
+    mark = mark_of(str(event.get("conversation_id") or event.get("session_id")))
+    mark.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+    mark.touch()
+
+
 def main() -> None:
     client, name, context = "claude-code", "", ""
     try:
         given = sys.stdin.buffer.read()
         if os.environ.get("AFTERWORD_HOOKS") == "off":
+            _keep_off(json.loads(given))
             return
         request = _request(sys.argv[1:], given)
         client, name = request["client"], request["event"]["hook_event_name"]

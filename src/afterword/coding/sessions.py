@@ -28,7 +28,7 @@ class Session:
     compacted: int = 0
     # For each of the latest prompts, its hash and the ids of the memories that it was given.
     told: list[tuple[str, list[str]]] = field(default_factory=list)
-    # Its database and scope, and the references of its opening and of its latest prompt's memories.
+    # Its database and scope, and the references of its opening and of its prompts' memories.
     scope: tuple[str, str] | None = None
     opening: list[dict[str, Any]] = field(default_factory=list)
     latest: list[dict[str, Any]] = field(default_factory=list)

@@ -22,7 +22,7 @@ Exchanges = Sequence[list[Turn]]
 
 _LEAST_SUMMARY_TOKENS = 60
 # An exchange with this many calls is a run, whose task stays for at most this many exchanges.
-_RUN_CALLS, _RUN_EXCHANGES = 8, 16
+_RUN_CALLS, _RUN_EXCHANGES = 3, 16
 # A finished run's record takes the first of these shares that lets all of the latest runs stay.
 _RECORD_SHARES, _LEAST_RECORD = (0.15, 0.06, 0.02), 100
 

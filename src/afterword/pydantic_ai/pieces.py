@@ -64,7 +64,10 @@ class Piece:
         if isinstance(self.message, ModelResponse):
             return _readable_response(self.message)
         fields = {"role": self.role, "content": _content(self.part)}
-        if isinstance(self.part, RetryPromptPart) or getattr(self.part, "outcome", "") == "failed":
+        if isinstance(self.part, RetryPromptPart) or getattr(self.part, "outcome", "") in (
+            "failed",
+            "retried",
+        ):
             fields |= {"status": "error"} if self.answers else {}
         return fields | ({"tool_call_id": self.answers or self.id} if self.role == "tool" else {})
 

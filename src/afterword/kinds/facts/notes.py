@@ -52,9 +52,19 @@ def markers_of(changes: Sequence[FactChangeRow]) -> Iterator[bytes]:
         for serial, fields in imported
         if any(one in (fields.get("metadata") or "") for one in (MARKDOWN, DOCUMENT))
     }
+    pieces = {serial for serial, fields in imported if DOCUMENT in (fields.get("metadata") or "")}
     for serial, fields in imported:
-        if serial in headings and "text" in fields:
+        if serial in pieces and "text" in fields:
+            yield from (one for _, one in sentences_of(headings[serial], fields["text"]))
+        elif serial in headings and "text" in fields:
             yield from markers_of_note(headings[serial], fields["text"])
+
+
+def sentences_of(heading: str, text: str) -> Iterator[tuple[str, bytes]]:
+    """Yield the sentences of a document's piece, each with its marker. An edit moves the cuts."""
+    section = re.sub(r" #\d+$", "", heading)
+    for one in filter(str.strip, re.split(r"(?<=[.!?。]\s)|(?<=\n)", body_of(heading, text))):
+        yield one, markers.of_note(versions.digest(f"{section}: {' '.join(one.split())}"))
 
 
 def markers_of_note(heading: str, text: str) -> list[bytes]:

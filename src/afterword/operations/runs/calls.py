@@ -17,10 +17,12 @@ _LONGEST, _LINES_READ, _LONGEST_JSON, _SHAPE = 240, 200, 4_000, 24
 _BANNER = r"Traceback \(most recent call last\)|[Ee]xit (?:code|status):? -?[1-9]\d*$"
 _ERROR = (
     r"(?:[\w.]*(?:Error|Exception)|(?i:error|fatal|panic|fail(?:ed|ure)?))(?:\[\w+\])?\s*[:!(]"
+    r"(?! ?0$)|Error executing tool|Command failed|\w*sh: .*command not found|=+ \d+ failed"
     r"|\[?(?:ERROR|FATAL|FAIL|FAILED)\b|npm (?:ERR!|error)|An error occurred while running the tool"
 )
 _MARKED, _TELLING = re.compile(f"{_BANNER}|{_ERROR}"), re.compile(_ERROR)
 _WITH_DIGIT = re.compile(r"(?<![\w.@/-])[\w.@/-]*?\d[\w.@/-]*+")
+_STATUS = re.compile(r"(?i)(?:http|status(?:.code)?|error)\W{1,3}[45]\d\d$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -94,14 +96,14 @@ def brief(text: str, most: int = _LONGEST) -> str:
 
 
 def _is_error_object(text: str) -> bool:
-    if not text.startswith("{") or len(text) > _LONGEST_JSON:
+    if not text.startswith("{") or not text.endswith("}"):
         return False
     try:
         fields = json.loads(text)
     except (ValueError, RecursionError):
         return False
     return (
-        any(map(fields.get, ("error", "errors", "isError", "exit_code", "returncode")))
+        any(map(fields.get, ("error", "errors", "isError", "exit_code", "exitCode", "returncode")))
         or any(fields.get(name) is False for name in ("ok", "success"))
         or str(fields.get("status")).lower() in ("error", "failed", "failure")
     )
@@ -111,4 +113,8 @@ def _masked(text: str, values: Iterable[str]) -> str:
     for value in sorted({one for one in values if 2 < len(one) <= _LONGEST}, key=len, reverse=True):
         if value in text:
             text = re.sub(rf"(?<!\w){re.escape(value)}(?!\w)", "#", text)
-    return _WITH_DIGIT.sub("#", text)
+    # An HTTP status names the error, where any other number is a value.
+    return _WITH_DIGIT.sub(
+        lambda one: one[0] if _STATUS.search(text[max(one.start() - 14, 0) : one.end()]) else "#",
+        text,
+    )

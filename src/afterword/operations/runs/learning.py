@@ -34,6 +34,7 @@ _EVERY, _RECENT = 32, 96
 # A user's message in another block of this many messages begins another run, which bounds the work.
 _BLOCK, _MOST_READ = 256, 10_000
 _LONGEST_TASK, _MOST_STEPS, _MOST_FAILURES = 500, 30, 3
+_MAY_FOLLOW = 0.1
 _UNREPORTED = "not reported"
 
 
@@ -88,6 +89,10 @@ def report(
     _keep_lessons(core, transaction, window, retries)
     # Thanks after the work may have begun a run of its own.
     run = next((one for one in answered[-2:][::-1] if _task(transaction, one)), answered[-1])
+    if not worked:
+        # What got past an error in a run that went wrong is told only with that warning.
+        own = (one for one in retries if run[0].serial <= one.first.serial <= run[-1].serial)
+        _keep_lessons(core, transaction, window, list(own), is_rejected=True)
     row = _keep_run(transaction, window, run, retries, (worked, note))
     return row and recording.to_episode(transaction, row, transaction.zone)
 
@@ -132,9 +137,14 @@ def _goes_on(
     pause = window.rows[message.serial].at - window.rows[run[-1].serial].at
     if pause > PAUSE or message.serial // _BLOCK != run[0].serial // _BLOCK:
         return False
-    if run[-1].calls or run[-1].role == "user" or "?" in run[-1].text or not (read and read.grade):
+    if run[-1].calls or run[-1].role == "user" or not (read and read.grade):
         return True
     chances = topics.unpacked(read.chances)
+    # After work was done, "Anything else?" may well be answered with a new task.
+    if "?" in run[-1].text and (
+        chances.get("follows", 0) >= _MAY_FOLLOW or not any(one.calls for one in run)
+    ):
+        return True
     return read.topic == "chat" or max(chances.get(one, 0) for one in ("follows", "agrees")) >= 0.5
 
 
@@ -148,7 +158,12 @@ def _task(transaction: Transaction, run: Sequence[Turn]) -> Turn | None:
 
 
 def _keep_lessons(
-    core: Core, transaction: Transaction, window: _Window, retries: Sequence[Retry]
+    core: Core,
+    transaction: Transaction,
+    window: _Window,
+    retries: Sequence[Retry],
+    *,
+    is_rejected: bool = False,
 ) -> None:
     for one in retries:
         row = window.rows[one.first.serial]
@@ -160,9 +175,17 @@ def _keep_lessons(
         }
         # A loop that fails again and again is one attempt, and not a hundred.
         name = [row.thread_name, row.serial // _BLOCK, one.first.signature, one.changed]
-        new = recording.checked(REMEDIES, fields, row.at, one.way, _id(name))
+        new = recording.checked(
+            REMEDIES,
+            fields,
+            row.at,
+            one.way | ({"rejected": True} if is_rejected else {}),
+            _id(name),
+        )
         known = episodes.by_id(transaction, new.id)
-        if known and (one.last.failed or json.loads(known.body)["outcome"] == WORKED):
+        if known and (
+            one.last.failed or (json.loads(known.body)["outcome"] == WORKED and not is_rejected)
+        ):
             continue
         if _keep(
             transaction, window, replace(new, team=lessons.team_of(transaction)), _serials(quoted)
@@ -187,6 +210,9 @@ def _keep_run(
         and json.loads(known.metadata or "{}").get("until") == _last_call(run)
     ):
         return known
+    # Only another report undoes a bad one.
+    if known and not reported and (body := json.loads(known.body)).get("outcome") == FAILED:
+        reported = False, body.get("feedback")
     calls = [one for one in made_in(run) if not message_formats.is_own_tool(one.tool)]
     failures = list({one.signature: one for one in calls[::-1] if one.failed}.values())[::-1]
     mended = {one.first.signature: one for one in retries if not one.last.failed}

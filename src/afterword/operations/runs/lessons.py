@@ -11,6 +11,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from afterword.base import paths
 from afterword.kinds.episodes import recording
@@ -26,6 +27,7 @@ WORKED, FAILED = "worked", "failed"
 # A failed call counts as made again within this many calls, if this share of its values recurs.
 _LOOKED_AHEAD, _SAME_CALL = 30, 0.3
 _MOST_BETWEEN, _MOST_READ, _RETIRED_AFTER = 3, 2_000, 3
+_READERS = ("cat", "ls", "head", "tail", "grep", "rg", "find", "which", "wc", "less", "stat")
 _NAME = re.compile(r"[A-Za-z_][\w.-]{0,63}", re.ASCII)
 
 
@@ -51,7 +53,7 @@ class Retry:
             "tool": self.last.tool if _NAME.fullmatch(self.last.tool) else "the tool",
             "asked": self.has_asked,
             "after": list(filter(_NAME.fullmatch, tools)),
-            "changed": [one for one in self.changed if re.fullmatch(r"[A-Za-z_-]{1,64}", one)],
+            "changed": [one for one in self.changed if re.fullmatch(r"[a-z][A-Za-z_-]{0,63}", one)],
         }
 
 
@@ -68,33 +70,57 @@ def retries(turns: Sequence[Turn]) -> Iterator[Retry]:
         (one.tool, word) for (one, _), words in zip(calls, values, strict=True) for word in words
     )
 
-    def is_again(earlier: int, later: int) -> bool:
-        """What every call of a tool has, such as its environment, says little."""
-        (one, _), (other, _) = calls[earlier], calls[later]
+    def likeness(earlier: int, later: int) -> float:
+        """Say how much of a call a later one repeats. What all calls of a tool have says little."""
+        (one, was), (other, now) = calls[earlier], calls[later]
+        if one.tool != other.tool or one.serial >= other.serial or _is_for_another(was, now):
+            return 0
         counts = {word: uses[one.tool, word] for word in values[earlier]}
         weights = {word: 1 if count <= 2 else 1 / count for word, count in counts.items()}
         shared = sum(weights[word] for word in values[earlier] & values[later])
-        is_later = one.tool == other.tool and one.serial < other.serial
-        return is_later and shared >= _SAME_CALL * sum(weights.values())
+        return shared / sum(weights.values()) if weights else 1
 
     repeats = set[int]()
     for start, (first, _) in enumerate(calls):
         if not first.failed or start in repeats:
             continue
         failed, before, last = start, start, None
+        best = 0.0
         for place in range(start + 1, min(start + 1 + _LOOKED_AHEAD, len(calls))):
-            one = calls[place][0]
-            if is_again(failed, place) and (not one.failed or one.signature == first.signature):
+            one, share = calls[place][0], likeness(failed, place)
+            if share < _SAME_CALL or share <= best:
+                continue
+            # A later call that is more like the failed one shows that this was only on the way.
+            if not one.failed:
+                before, last, best = failed, place, share
+            elif one.signature == first.signature and not best:
                 before, last = failed, place
-                if not one.failed:
-                    break
                 repeats.add(failed := place)
         if last is not None:
             (old, was), (new, now) = calls[before], calls[last]
-            between = [one for one, _ in calls[before + 1 : last] if not one.failed]
+            between = [
+                one
+                for one, given in calls[before + 1 : last]
+                if not (one.failed or _only_looks(given))
+            ]
             changed = sorted(name for name in {*was, *now} if was.get(name) != now.get(name))
             has_asked = any(old.serial < one < new.serial for one in asked)
             yield Retry(first, between[-_MOST_BETWEEN:], new, changed, has_asked)
+
+
+def _is_for_another(was: dict[str, Any], now: dict[str, Any]) -> bool:
+    """Whether a call only looks at files, or has another number in its first argument, an id."""
+    if _only_looks(now) and not _only_looks(was):
+        return True
+    name = next(iter(was), "")
+    ids = [str(one[name]) for one in (was, now) if isinstance(one.get(name), str | int)]
+    numbers = [re.findall(r"\d+", one) for one in ids if " " not in one]
+    return len(was) > 1 and len(numbers) == 2 and all(numbers) and numbers[0] != numbers[1]
+
+
+def _only_looks(arguments: dict[str, Any]) -> bool:
+    command = str(arguments.get("command") or arguments.get("cmd") or "")
+    return command.partition(" ")[0] in _READERS and not re.search(r"[>;&|]", command)
 
 
 def team_of(transaction: Transaction) -> str | None:
@@ -112,11 +138,23 @@ def remedy(transaction: Transaction, failure: Made, before: datetime) -> tuple[s
 
     def best(attempts: Iterable[Attempt]) -> Attempt | None:
         ways = _by_way(one for one in attempts if one.stored_at <= before).values()
-        good = [each for each in ways if any(map(_has_worked, each)) and not _keeps_failing(each)]
+        good = [each for each in ways if any(map(_got_past, each)) and not _keeps_failing(each)]
         chosen = max(
-            good, key=lambda each: sum(2 * _has_worked(one) - 1 for one in each), default=[]
+            good,
+            key=lambda each: (
+                any(map(_has_worked, each)),
+                sum(2 * _has_worked(one) - 1 for one in each),
+            ),
+            default=[],
         )
-        return next(filter(_has_worked, chosen), None)
+        return max(filter(_got_past, chosen), key=_has_worked, default=None)
+
+    def warned(way: str, attempt: Attempt) -> str:
+        return (
+            way
+            if _has_worked(attempt)
+            else f"{way}. Take care: that run was then reported as having gone wrong"
+        )
 
     shared = (
         episodes.attempts(transaction, REMEDIES, team, digest, _MOST_READ)
@@ -126,8 +164,8 @@ def remedy(transaction: Transaction, failure: Made, before: datetime) -> tuple[s
     if transaction.state.episode_changes and (
         own := best(episodes.attempts(transaction, REMEDIES, None, digest, _MOST_READ))
     ):
-        return json.loads(own.body)["output"], own.id
-    return (_described(found), "") if (found := best(shared)) else None
+        return warned(json.loads(own.body)["output"], own), own.id
+    return (warned(_described(found), found), "") if (found := best(shared)) else None
 
 
 def listing(transaction: Transaction) -> list[Lesson]:
@@ -169,12 +207,16 @@ def _by_way(attempts: Iterable[Attempt]) -> dict[str, list[Attempt]]:
 
 
 def _has_worked(attempt: Attempt) -> bool:
+    return _got_past(attempt) and "rejected" not in json.loads(attempt.metadata or "{}")
+
+
+def _got_past(attempt: Attempt) -> bool:
     return bool(json.loads(attempt.body).get("outcome") == WORKED)
 
 
 def _keeps_failing(latest_first: Sequence[Attempt]) -> bool:
     latest = latest_first[:_RETIRED_AFTER]
-    return len(latest) == _RETIRED_AFTER and not any(map(_has_worked, latest))
+    return len(latest) == _RETIRED_AFTER and not any(map(_got_past, latest))
 
 
 def _described(attempt: Attempt) -> str:

@@ -128,7 +128,8 @@ def _from_codex(kind: str, fields: Record, turn: Turn, record: Record) -> Iterat
         turn.id = str(fields.get("turn_id") or record.get("timestamp"))
     elif inner == "thread_rolled_back":
         yield {"type": REWIND, "turns": fields.get("num_turns")}
-    elif kind != "response_item":
+    # The hooks never see commentary, so an import would add it after the answers that they stored.
+    elif kind != "response_item" or fields.get("phase") == "commentary":
         return
     elif inner == "message" and fields.get("role") in ("user", "assistant"):
         texts = (message_formats.text_in([one]) for one in message_formats.blocks_of(fields))

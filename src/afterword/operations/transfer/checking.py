@@ -192,12 +192,12 @@ class _File:
             by_user=found.by_user,
         )
         if format := documents.format_of(stream, settings.suffix):
-            title, home = name.rpartition("/")[2], self._scope.labels
+            home = self._scope.labels
             for one in documents.notes(
                 stream,
                 format,
                 member.origin or (None if name == "input" else name + settings.suffix),
-                title,
+                name,
                 options.encoding,
             ):
                 self._checked.add(

@@ -114,7 +114,7 @@ class Transcript:
             yield Skipped(_FLAGS[flag])
         elif not isinstance(message, dict) or not isinstance(message.get("content"), str | list):
             raise InvalidInputError("a transcript's 'message' must be an object with 'content'.")
-        elif messages := list(self._messages(kind, without_private(message["content"]), record)):
+        elif messages := list(self._messages(kind, message["content"], record)):
             at = times.read(record["timestamp"]) if record.get("timestamp") else None
             if messages[0]["role"] == "user":
                 self._position.is_script = _is_script(record)
@@ -161,6 +161,8 @@ class Transcript:
         plans = []
         for block in message_formats.as_list(content):
             kind = message_formats.type_of(block)
+            # A tag in what the client added must not hide what the user typed after it.
+            block = block if kind == "text" or isinstance(block, str) else without_private(block)
             if kind == "tool_use":
                 blocks.append(self._call(block))
                 if block.get("name") == _PLAN and isinstance(block.get("input"), dict):
@@ -169,7 +171,7 @@ class Transcript:
                 yield from self._result(block)
             elif kind == "text" or isinstance(block, str):
                 text = message_formats.text_in([block])
-                if text := (spoken(text) if role == "user" else text.strip()):
+                if text := without_private(spoken(text) if role == "user" else text.strip()):
                     blocks.append({"type": "text", "text": _short(text, LONGEST_SPEECH)})
             elif kind in ("image", "document"):
                 blocks.append({"type": "text", "text": f"[{kind}]"})

@@ -27,6 +27,7 @@ MAX_BYTES: dict[Format, int] = {"PDF": 200_000_000, "Word": 200_000_000, "HTML":
 # A Word file is a ZIP archive, and this bounds its unpacked XML.
 MAX_XML_BYTES = 20_000_000
 WORDS_TEXT = "word/document.xml"
+_WORD = "http://schemas.openxmlformats.org/wordprocessingml/2006/main"
 
 
 def is_installed() -> bool:
@@ -44,7 +45,7 @@ def format_of(file: IO[bytes], suffix: str) -> Format | None:
     if head.startswith(b"\xd0\xcf\x11\xe0") and suffix in (".doc", ".docx"):
         raise UnknownFormatError(
             None,
-            "this Word file is of the old kind, or has a password. Save it as .docx, without one.",
+            "this Word file is old or has a password. Save it as .docx, without one.",
         )
     is_page = (
         re.match(rb"(?i)\W*(?:\?xml[^>]*>\W*)?(?:doctype html|html)\b", head) and b"<" in head[:20]
@@ -55,7 +56,7 @@ def format_of(file: IO[bytes], suffix: str) -> Format | None:
 def notes(
     file: IO[bytes], format: Format, origin: str | None, name: str, encoding: str | None
 ) -> Iterator[Parsed]:
-    """Parse a document. One from a stream with no name is known by its title in a later import."""
+    """Parse a document. A later import knows a nameless one by its first heading."""
     if not is_installed():
         raise MissingExtraError.of("documents", f"Importing {format} files")
     start = file.tell()
@@ -72,33 +73,53 @@ def notes(
             yield Skipped("pages with no text", len(scanned))
     else:
         title, blocks = _of_page(_of_word(file) if format == "Word" else _decoded(file, encoding))
-    if not (found := sections.notes(blocks, title or sections.title_of(name), in_pieces=True)):
-        raise UnknownFormatError(None, f"this {format} file has no text.")
-    yield ParsedNotes(
-        origin or f"input: {title or next(iter(found.values())).text[:60]}", found, "document"
+    # The folders tell `t3/manual.pdf` from `t5/manual.pdf`.
+    *folders, name = name.split("/")
+    found = sections.notes(
+        blocks, " > ".join([*folders, title or sections.title_of(name)]), in_pieces=True
     )
+    # A file that has been emptied still retires what it said.
+    yield ParsedNotes(origin or f"input: {title} > {next(iter(found), '')}", found, "document")
+    if not found:
+        raise UnknownFormatError(None, f"this {format} file has no text.")
 
 
 def _of_word(file: IO[bytes]) -> str:
     import mammoth
 
-    content = io.BytesIO(file.read())
     try:
-        with zipfile.ZipFile(content) as archive:
-            size = sum(
-                one.file_size
-                for one in archive.infolist()
-                if not one.filename.startswith(("word/media/", "word/embeddings/", "word/fonts/"))
-            )
-        if size <= MAX_XML_BYTES:
-            return str(mammoth.convert_to_html(content, convert_image=lambda _: []).value)
+        with (
+            zipfile.ZipFile(io.BytesIO(file.read())) as given,
+            zipfile.ZipFile(text := io.BytesIO(), "w") as kept,
+        ):
+            parts = [one for one in given.infolist() if one.filename.endswith((".xml", ".rels"))]
+            if sum(one.file_size for one in parts) > MAX_XML_BYTES:
+                raise InvalidInputError(
+                    f"its text and formatting have more than {MAX_XML_BYTES:,} bytes. Split it."
+                )
+            for one in parts:
+                kept.writestr(one.filename, _as_shown(given.read(one)))
+        return str(mammoth.convert_to_html(text, convert_image=lambda _: []).value)
+    except InvalidInputError:
+        raise
     except Exception as error:
         raise InvalidInputError(
             f"this Word file is damaged, or is no Word file: {error}."
         ) from error
-    raise InvalidInputError(
-        f"its text and formatting have more than {MAX_XML_BYTES:,} bytes. Split it."
-    )
+
+
+def _as_shown(part: bytes) -> bytes:
+    """Mammoth would keep hidden text, and drop the values of simple fields."""
+    from lxml import etree
+
+    if b"vanish" not in part and b"fldSimple" not in part:
+        return part
+    tree = etree.fromstring(part, etree.XMLParser(resolve_entities=False))
+    hidden = "//w:r[w:rPr/w:vanish[not(@w:val='0' or @w:val='false')]]"
+    for one in tree.xpath(hidden, namespaces={"w": _WORD}):
+        one.getparent().remove(one)
+    etree.strip_tags(tree, f"{{{_WORD}}}fldSimple")
+    return bytes(etree.tostring(tree))
 
 
 def _decoded(file: IO[bytes], encoding: str | None) -> str:
@@ -123,5 +144,8 @@ def _of_page(page: str) -> tuple[str, list[Block]]:
     # A site's menus, and the links that Sphinx and others put beside each heading.
     for one in tree.xpath("//nav | //*[@role='navigation'] | //a[@class='headerlink']"):
         one.drop_tree()
+    for one in tree.xpath("//a[starts-with(@href, 'http')]"):
+        if (words := one.text_content().strip()) and words not in one.get("href"):
+            one.tail = f" ({one.get('href')}){one.tail or ''}"
     lines = (one for one in html.lines(tree, " | ") if one.text.strip(" |"))
     return title, [Block(one.text, one.level) for one in lines]

@@ -1,7 +1,7 @@
 """Finds the parts of a record, under the names that files give them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Container, Mapping
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -86,3 +86,9 @@ def known_keys(record: dict[str, object]) -> dict[str, str]:
         if (found := _FIELDS.get(plain(key))) and (found[0] == "content" or value not in (None, ""))
     )
     return {part: key for *_, part, key in reversed(ranked)}
+
+
+def role_key(record: Mapping[str, object], roles: Container[str]) -> str | None:
+    """Find a field such as "Sender Type" whose value is a role."""
+    named = (key for key in record if not field_of(key) and _NAMES_SOMEONE.search(plain(key)))
+    return next((key for key in named if str(record[key]).strip().lower() in roles), None)

@@ -8,6 +8,7 @@ import hashlib
 import secrets
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import groupby
 from pathlib import Path, PurePosixPath
@@ -57,6 +58,7 @@ def store_notes(
         if isinstance(one, ParsedNotes):
             old = one.file if one.file in stored else earlier.moved_from(one, folders)
             own = stored.pop(old, {})
+            one = _without_forgotten(transaction, one, tally) if one.source == "document" else one
             for heading, (text, _) in one.sections.items():
                 if heading not in own:
                     _add(transaction, one, heading, earlier, tally)
@@ -82,6 +84,24 @@ def store_notes(
             if row.state == "active" and not is_moved:
                 versions.apply(transaction, row, Step("retire", {"state": "retired"}), _IMPORT)
                 tally.retired += 1
+
+
+def _without_forgotten(
+    transaction: Transaction, document: ParsedNotes, tally: Tally
+) -> ParsedNotes:
+    each = {
+        heading: list(notes.sentences_of(heading, one.text))
+        for heading, one in document.sections.items()
+    }
+    gone = markers.present(transaction, {marker for some in each.values() for _, marker in some})
+    kept = {}
+    for heading, note in document.sections.items():
+        if body := "".join(words for words, marker in each[heading] if marker not in gone).strip():
+            kept[heading] = note._replace(
+                text=note.text.removesuffix(body_of(heading, note.text)) + body
+            )
+    tally.count_forgotten(len(each) - len(kept))
+    return replace(document, sections=kept if gone else document.sections)
 
 
 def _metadata(file: ParsedNotes, heading: str) -> str | None:
@@ -191,7 +211,8 @@ def _add(
     places = map(markers.marker, {id, _id(earlier.path_of(file), heading)})
     # A note that is here may share its words with a forgotten one, and must still follow its file.
     words = [markers.of_note(digest)] if earlier.twin(text) else markers_of_note(heading, text)
-    if markers.present(transaction, [*places, *words]):
+    known = markers.present(transaction, [*places, *words])
+    if known and parsed.source != "document":
         # It stays out of this file too, even once its section is edited.
         markers.add(transaction, [markers.marker(id)])
         return tally.count_forgotten()
@@ -209,7 +230,7 @@ def _add(
                 return tally.count("facts", is_new=False)
     if shares and any(row.state == "active" for row in facts.by_digest(transaction, digest)):
         return tally.count("facts", is_new=False)
-    id = secrets.token_hex(8) if facts.by_id(transaction, id) else id
+    id = secrets.token_hex(8) if known or facts.by_id(transaction, id) else id
     new = NewFact(text=text, metadata=metadata, read_dates=False, id=id)
     return tally.count(
         "facts", remembering.remember(transaction, new, _IMPORT, may_confirm=shares)[1]

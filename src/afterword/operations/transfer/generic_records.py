@@ -10,7 +10,7 @@ from afterword.errors import InvalidInputError
 from afterword.kinds.facts.remembering import NewFact
 from afterword.kinds.kind import Parsed
 from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
-from afterword.operations.transfer.fields import Unread, known_keys, plain
+from afterword.operations.transfer.fields import Unread, known_keys, plain, role_key
 from afterword.operations.transfer.parsed import Skipped
 from afterword.operations.transfer.times import TimeReader
 
@@ -117,6 +117,8 @@ def single(
     if "role" in keys:
         role = take("role")
         message["role"] = _TURNS.get(plain(role), role.lower()) if isinstance(role, str) else role
+    elif key := role_key(rest, message_formats.ROLES):
+        message["role"] = message_formats.ROLES[rest.pop(key).strip().lower()]
     if "speaker" in keys and (is_row or "type" not in rest or "role" in keys):
         _add_speaker(message, rest, keys["speaker"])
     has_role = "role" in message or "type" in rest or "lc" in rest

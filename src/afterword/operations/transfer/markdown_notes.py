@@ -7,6 +7,7 @@ from contextlib import suppress
 import yaml
 from markdown_it import MarkdownIt
 
+from afterword.base.quotation import without_private
 from afterword.errors import InvalidInputError
 from afterword.operations.transfer import sections
 from afterword.operations.transfer.parsed import ParsedNotes
@@ -19,6 +20,13 @@ HEADING = re.compile(r"^#{1,6}[ \t]+\S", re.M)
 # The line with which a Markdown export says so.
 HOLDS_WITHHELD = "*This export from Afterword holds private or withheld messages.*"
 _FRONT_MATTER = re.compile(r"\s*---[ \t]*\n(.{1,20000}?)\n(?:---|\.\.\.)[ \t]*(?:\n|\Z)", re.S)
+
+# HTML's and Obsidian's comments, which no reader sees, unless they stand in code.
+_COMMENT = re.compile(
+    r"(?P<code>```.*?(?:```|\Z)|`[^`\n]*+`|<!--(?!.{0,5000}?-->).{0,5000})"
+    r"|<!--.*?-->|(?<!\S)%%.{0,5000}?%%(?!\S)",
+    re.S,
+)
 
 
 def notes(chunks: Iterator[str], file: str | None, name: str) -> ParsedNotes:
@@ -37,7 +45,7 @@ def notes(chunks: Iterator[str], file: str | None, name: str) -> ParsedNotes:
             "this Markdown export holds private or withheld messages, which as notes would be "
             "shown in every thread. Import a JSON Lines export, which keeps them so.",
         )
-    properties = []
+    text, properties = _COMMENT.sub(lambda one: one["code"] or "", without_private(text)), []
     if (front := _FRONT_MATTER.match(text)) and _is_properties(front[1]):
         # They stay as they were typed, since YAML would read "no" as false and 010 as 8.
         text, properties = text[front.end() :], [Block(front[1])]

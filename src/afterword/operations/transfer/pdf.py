@@ -7,6 +7,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import closing
 from itertools import chain
+from statistics import mode
 from typing import IO, NamedTuple
 
 import pypdfium2 as pdfium
@@ -29,7 +30,7 @@ _LEADER = re.compile(r"(?<![. ]) ?(?:\. ?){4,}+")
 class Pdf(NamedTuple):
     title: str
     blocks: list[Block]
-    # The pages that have a picture and no text.
+    # The pages that are a picture, with no more text than a scanner's stamp.
     scanned: list[int]
 
 
@@ -51,7 +52,7 @@ def read(file: IO[bytes]) -> Pdf:
         if error.err_code == raw.FPDF_ERR_PASSWORD:
             raise InvalidInputError("it is locked with a password. Save it without one.") from None
         raise InvalidInputError(f"this PDF is damaged or cut short: {error}") from None
-    if not any(pages):
+    if not any(pages) or len(scanned) == len(pages):
         cause = "is a scan, with pictures and no text. Run OCR on it first" * bool(scanned)
         raise UnknownFormatError(None, f"this PDF {cause or 'has no text'}.")
     pages = _without_running_lines(pages)
@@ -66,38 +67,67 @@ def read(file: IO[bytes]) -> Pdf:
 def _pages(document: pdfium.PdfDocument) -> tuple[list[list[_Line]], list[int]]:
     pages, scanned, characters = [], [], 0
     for number in range(len(document)):
+        if document.get_formtype():
+            # This makes what was filled in a part of the page, in RAM only.
+            with closing(document[number]) as page:
+                raw.FPDFPage_Flatten(page, raw.FLAT_NORMALDISPLAY)
         with closing(document[number]) as page, closing(page.get_textpage()) as text:
             if (characters := characters + text.count_chars()) > MAX_CHARACTERS:
                 raise InvalidInputError(
                     f"it has more than {MAX_CHARACTERS:,} characters. Split it."
                 )
             pages.append(list(_lines(text, page.get_height())))
-            if not pages[-1] and any(page.get_objects([raw.FPDF_PAGEOBJ_IMAGE])):
+            least = page.get_width() * page.get_height() / 2 if pages[-1] else 0
+            boxes = (one.get_bounds() for one in page.get_objects([raw.FPDF_PAGEOBJ_IMAGE]))
+            if len(pages[-1]) <= 1 and any(
+                (right - left) * (top - low) >= least for left, low, right, top in boxes
+            ):
                 scanned.append(number + 1)
     return pages, scanned
 
 
 def _lines(text: pdfium.PdfTextPage, height: float) -> Iterator[_Line]:
     matrix, position = raw.FS_MATRIX(), 0
+
+    def index(line: str, place: int) -> int:
+        return int(raw.FPDFText_GetCharIndexFromTextIndex(text, position + _units(line[:place])))
+
+    def size(line: str, place: int) -> float:
+        raw.FPDFText_GetMatrix(text, at := index(line, place), matrix)
+        return float(round(raw.FPDFText_GetFontSize(text, at) * abs(matrix.d), 1))
+
+    def with_exponent(number: re.Match[str]) -> str:
+        line, (start, stop) = number.string, number.span()
+        smaller = (at for at in range(start + 1, stop) if size(line, at) < size(line, start))
+        cut = next(smaller, 0) if len(line) < 1_000 else 0
+        return f"{line[start:cut]}^{line[cut:stop]}" if cut else number[0]
+
     for line in text.get_text_range().split("\n"):
-        # PDFium counts in UTF-16, and marks where it took out the hyphen at a line's end.
-        units = len(line.encode("utf-16-le", "surrogatepass")) // 2
-        places = (
-            position + len(line) - len(line.lstrip()),
-            position + units - 1 - len(line) + len(line.rstrip()),
-        )
-        position += units + 1
-        if words := " ".join(re.sub("[\0-\x08\ufffe]", "", line).split()):
-            sizes = []
-            for place in places:
-                index = raw.FPDFText_GetCharIndexFromTextIndex(text, place)
-                raw.FPDFText_GetMatrix(text, index, matrix)
-                sizes.append(raw.FPDFText_GetFontSize(text, index) * abs(matrix.d))
-            bottom = text.get_charbox(index, loose=True)[1] if index >= 0 else height / 2
+        if words := " ".join(map(_word, re.sub(r"\d{2,}", with_exponent, line).split())).strip():
+            first, last = len(line) - len(line.lstrip()), len(line.rstrip()) - 1
+            bottom = (
+                text.get_charbox(at, loose=True)[1]
+                if (at := index(line, last)) >= 0
+                else height / 2
+            )
             edge = height - bottom if bottom > height / 2 else -bottom
-            # A ligature such as "ﬁ" would keep its word from being found.
-            words = re.sub("[ﬀ-ﬆ]", lambda one: unicodedata.normalize("NFKC", one[0]), words)
-            yield _Line(words, round(min(sizes), 1), round(edge / 4))
+            yield _Line(words, min(size(line, first), size(line, last)), round(edge / 4))
+        position += _units(line) + 1
+
+
+def _units(text: str) -> int:
+    """PDFium counts in UTF-16."""
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
+def _word(word: str) -> str:
+    """PDFium marks a hyphen at a line's end. In a code or an address, that belongs to the word."""
+    if word.isascii() and word.isprintable():
+        return word
+    is_broken = re.fullmatch(r"\W*[^\W\d_]+[\x02\ufffe][^\W\d_A-Z]+\W*", word)
+    word = re.sub("[\0-\x08]", "", re.sub("[\x02\ufffe]", "" if is_broken else "-", word))
+    # A ligature such as "ﬁ" would keep its word from being found.
+    return re.sub("[ﬀ-ﬆ]", lambda one: unicodedata.normalize("NFKC", one[0]), word)
 
 
 def _bookmarks(document: pdfium.PdfDocument) -> dict[int, list[tuple[str, int]]]:
@@ -127,16 +157,24 @@ def _without_running_lines(pages: list[list[_Line]]) -> list[list[_Line]]:
     )
     seen, kept = set[object](), list[list[_Line]]()
     for page, lines in enumerate(pages):
-        kept.append([])
-        usual = Counter(one.size for one in lines).most_common(1)
-        for one in lines:
-            # A heading at the top of a page is in larger type than a header.
-            running = {form for form in forms(one, page) if counts[form] >= _RUNNING}
-            if one.size >= _LARGER * usual[0][0] or not (
-                running & seen or (running and one.text.isdigit())
-            ):
-                kept[-1].append(one)
-            seen |= running
+        running = [{form for form in forms(one, page) if counts[form] >= _RUNNING} for one in lines]
+        # A heading is in larger type than a header, and whatever stands below it is the body.
+        usual = _LARGER * mode(one.size for one in lines) if lines else 0
+        body = [
+            one.edge
+            for one, found in zip(lines, running, strict=True)
+            if not found or one.size >= usual
+        ]
+        kept.append(
+            [
+                one
+                for one, found in zip(lines, running, strict=True)
+                if not (found & seen or (found and one.text.isdigit()))
+                or one.size >= usual
+                or any(0 < edge / (one.edge or 1) < 1 for edge in body)
+            ]
+        )
+        seen.update(*running)
     return kept
 
 
@@ -166,6 +204,12 @@ def _by_bookmarks(
                 yield from (Block(one.text, 0, page + 1) for one in lines[done:start])
                 yield Block(" ".join(one.text for one in lines[start:stop]), level, page + 1)
                 done = stop
+            elif wanted and lines[done:]:
+                # The page words it differently, and its largest type is the likeliest place.
+                start = max(range(done, len(lines)), key=lambda at: lines[at].size)
+                yield from (Block(one.text, 0, page + 1) for one in lines[done:start])
+                yield Block(title, level, page + 1)
+                done = start
         yield from (Block(one.text, 0, page + 1) for one in lines[done:])
 
 
@@ -193,7 +237,8 @@ def _tidied(blocks: list[Block]) -> Iterator[Block]:
     last = Block("")
     for one in blocks:
         text, leaders = _LEADER.subn(" … ", one.text)
-        if leaders and _letters(text.partition(" … ")[0]) in headings:
+        entry, _, number = text.partition(" … ")
+        if leaders and number.strip().isdigit() and _letters(entry) in headings:
             continue
         is_text = not (one.level or last.level) and one.page == last.page
         if is_text and len(last.text) > 50 and last.text[-1] not in ".:" and text[:1].islower():

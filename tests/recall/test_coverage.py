@@ -53,7 +53,7 @@ def test_a_broad_question_is_searched_by_its_subject(question, sort, subject):
     [
         "can you summarize this for me? I am in a hurry",
         "what did my doctor's summary say",
-        "put my list in order",
+        "put this list in order: pears, apples",
         "what was the order number I gave you",
         "what address did I give",
         "how did I change the tyre",

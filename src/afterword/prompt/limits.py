@@ -66,7 +66,7 @@ BARS: dict[Use, Bar] = {
     "task": Bar(0.17, 2.0, 3.0, 4.8, 4.5),
     "about the past": Bar(0.3, 0.5, 0.9, 1.5, 2.0),
     "about the user": Bar(*[math.inf] * 6),
-    "coding request": Bar(math.inf, 0.65, 2.2, 2.2, 4.2),
+    "coding request": Bar(math.inf, 0.65, 1.8, 1.8, 4.2),
 }
 
 _FIRST = (Limit("always", 0.5, least=120, most=ALWAYS), Limit("limits"), Limit("episodes", 0.5))

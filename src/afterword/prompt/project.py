@@ -31,7 +31,7 @@ from afterword.storage.transaction import Transaction
 _LONGEST_LINE, _LONGEST_REQUEST = 600, 240
 # Older notes and decisions are left to recall.
 _MOST_NOTES, _MOST_DECISIONS, _MOST_RECENT = 200, 30, 3
-_SURE_DECISION, _PENDING, _MAY_RETRACT = 0.45, 0.4, 0.15
+_SURE_DECISION, _PENDING, _MAY_RETRACT = 0.5, 0.4, 0.15
 _MOST_RANKED, _MOST_FOUND, _MOST_EXCHANGES = 40, 8, 3
 # What is added to every prompt must match nearly as well as the best hit does.
 _SHARE_OF_BEST = 0.55

@@ -40,7 +40,7 @@ def understand(message: str, earlier: Sequence[str], reader: Reader) -> Understa
     said, chain = [*earlier, message], dict[str, Reading]()
     for place in range(len(said))[::-1][:_MOST_FOLLOWED]:
         reading = chain.setdefault(said[place], reader.read(said[place], said[:place]))
-        if reading.traits["follows"] < (
+        if max(reading.traits["follows"], reading.traits["agrees"]) < (
             _FOLLOWS_IF_SHORT if len(said[place]) <= _SHORT else _FOLLOWS
         ):
             break

@@ -49,6 +49,8 @@ _SENT_WHOLE, _SHARE_OF_BEST = 3, 0.45
 _BEHIND_BEST = 1.2
 # Of a longer fact, such as a whole chapter of notes, only the best passage is sent.
 _LONG_FACT = 2_000
+# In a repository, what sounds a little private is mostly the trouble of a build or a customer.
+_PRIVATE_AT_WORK = 0.7
 _PAGE, _LONGEST_EXCHANGE = 30, 400
 _SETTINGS = {"played": "in a role-play", "pasted": "with pasted text"}
 _CALL = re.compile(r"[\w-]+\(\{")
@@ -76,6 +78,7 @@ class Vetting:
         self._scope, self._known, self._message, self._where = scope, known, message, where
         self._near, self._is_listing = near, is_listing
         self._is_past = message.kind == "about the past"
+        self._private = _PRIVATE_AT_WORK if message.kind == "coding request" else PRIVATE
         self._is_by_time = False
         self._said: dict[int, Said] = {}
         # For each message, the row of the user's message that opened its exchange.
@@ -231,12 +234,15 @@ class Vetting:
             # Someone else's illness does not bear on the user's own.
             return self._bears({"people": 1})
         return (
-            not entry.is_private or entry.is_always_sent or is_named or self._bears(entry.chances)
+            entry.chances.get("private", 0) < self._private
+            or entry.is_always_sent
+            or is_named
+            or self._bears(entry.chances)
         )
 
     def _is_private(self, whole: StatementRow) -> bool:
         # What is not read yet may be anything.
-        return not whole.grade or topics.unpacked(whole.chances).get("private", 0) >= PRIVATE
+        return not whole.grade or topics.unpacked(whole.chances).get("private", 0) >= self._private
 
     def _corrections(
         self, later: Iterable[Entry], section: Section, *, is_warned: bool = False

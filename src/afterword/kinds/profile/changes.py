@@ -21,7 +21,7 @@ from afterword.reader.labels import Side
 _COMMON, _COMMON_SHARE = 6, 0.05
 # Cosines: for a remark that shares a word, for news that shares none, and for any other remark.
 _RELATED, _SAME_THING, _SAME_WORDS = 0.45, 0.55, 0.7
-_LIKELY, _SURE_MOVE, _MOST_LATER, _NEXT_TURNS = 0.4, 0.85, 3, 4
+_LIKELY, _SURE_MOVE, _MOST_LATER, _NEXT_TURNS = 0.4, 0.7, 3, 4
 _RULES = ("order", indexing.DECISION)
 
 
@@ -90,7 +90,8 @@ class Changes:
         return next((one for one in self._later(said, True) if self._ends(one, entry, said)), None)
 
     def _ends(self, later: Entry, entry: Entry, said: Remark) -> bool:
-        if max(later.chances.get(flag, 0) for flag in ("ends", "retract")) < LISTED:
+        least = CHANGE if entry.sides == {"home"} else LISTED
+        if max(later.chances.get(flag, 0) for flag in ("ends", "retract")) < least:
             return False
         cosine = _cosine(said, later)
         if entry.topic in _RULES:
@@ -176,7 +177,8 @@ class Changes:
             or (later.is_change and not is_apart and bool(sides or is_retraction))
         ):
             yield from ((one, closeness) for one in terms)
-        if later.is_change and is_own:
+        # That a fix failed says nothing of which laptop or job a person has.
+        if later.is_change and is_own and not (is_retraction and later.topic == indexing.NEWS):
             yield from ((one, 3) for one in sides.intersection(FEW_VALUED))
         elif is_own and later.is_listed and later.names - said.terms:
             yield from ((one, 2) for one in sides.intersection(ONE_VALUED))

@@ -18,7 +18,7 @@ from afterword.storage.rows import StatementRow
 from afterword.storage.tables.statements import ACCEPTED
 
 # A statement is listed from the first chance. An order needs the second, of being just that.
-LISTED, _SURE_ORDER = 0.5, 0.55
+LISTED, _SURE_ORDER, _AMID_OTHER_TEXT = 0.5, 0.55, 0.65
 # The chances from which something counts as being on a side, as private, and as a change.
 ON_SIDE, PRIVATE, CHANGE = 0.45, 0.35, 0.3
 # A passing state with no stated end, such as "I'm job hunting", is dropped after this long.
@@ -110,6 +110,7 @@ class Entry:
         if self.fact:
             return not self.is_shared
         least = _SURE_ORDER if self.topic == "order" else LISTED
+        least = _AMID_OTHER_TEXT if self.setting and not self.is_limit else least
         return self.topic in get_args(Topic) and self.confidence >= least
 
     @property

@@ -150,8 +150,11 @@ def _decision(
 def verdict(sentence: Sentence) -> tuple[str, float]:
     """Return the topic of a sentence, and the chance that it is worth keeping under that."""
     chance, flags = sentence.stances, sentence.flags
+    # "We moved to…" may be a project's news, but not if it names a town or a partner.
+    is_personal = max(sentence.sides[one] for one in topics.ONE_VALUED if one != "work")
     lasting = {
-        topics.topic_of(chances_of(sentence)): chance["own"],
+        topics.topic_of(chances_of(sentence)): chance["own"]
+        + chance["decision"] * (is_personal > 0.9),
         "order": chance["order"],
         DECISION: chance["decision"],
         OTHER: chance["other"],

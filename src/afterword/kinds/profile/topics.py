@@ -49,7 +49,7 @@ _NEGLIGIBLE = 5
 
 def topic_of(chances: Chances) -> Topic:
     side = max(SIDES, key=lambda one: chances.get(one, 0))
-    if chances.get("passing", 0) > 0.5:
+    if chances.get("passing", 0) > 0.4:
         return "situation"
     return _TOPIC_OF.get(side, "background")
 

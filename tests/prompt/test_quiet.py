@@ -322,3 +322,43 @@ def test_a_shared_word_does_not_bring_up_something_private(me):
 def test_an_organisations_note_on_someones_illness_is_not_sent_with_a_symptom(shared_memory, me):
     shared_memory.scope(me.labels[0]).remember("Priya in finance is being treated for migraines.")
     assert "Priya" not in sent(me, "I have a sore throat, what can I take?")
+
+
+@pytest.mark.parametrize(
+    ("limit", "subject"),
+    [
+        ("I take warfarin every day.", "the abortion"),
+        ("I'm allergic to peanuts.", "my shellfish allergy"),
+    ],
+)
+def test_forgetting_what_was_never_told_takes_no_other_limit(me, limit, subject):
+    say(me, 20, limit)
+    me.thread("order").add(f"Forget what I told you about {subject}.")
+    assert texts(me.profile()) == [limit]
+
+
+def test_an_allergy_that_is_told_beside_an_order_to_forget_is_kept(me):
+    say(me, 20, "I'm vegan.")
+    me.thread("order").add("Forget what I said about being vegan. I'm allergic to soy.")
+    prompt = sent(me, "Order me dinner")
+    assert "soy" in prompt and "vegan" not in prompt
+
+
+def test_a_shared_name_brings_nothing_private_and_drops_no_order(me):
+    say(me, 30, "Always answer in Spanish.")
+    say(me, 20, "I'm allergic to shellfish, found out in Lisbon.")
+    say(me, 10, "My Spanish husband left me in Lisbon, we're getting divorced.")
+    prompt = sent(me, "Give me a recipe for paella")
+    assert "in Spanish" in prompt and "shellfish" in prompt and "divorced" not in prompt
+
+
+def test_a_pregnancy_is_still_told_after_four_months(me):
+    say(me, 120, "I'm 8 weeks pregnant.")
+    assert "pregnant" in sent(me, "I have a headache, can I take ibuprofen?")
+
+
+def test_an_old_home_does_not_ride_on_the_users_name(me):
+    say(me, 90, "I'm Nessa. I live in Cardiff.")
+    say(me, 30, "I've moved to Bristol.")
+    prompt = sent(me, "Sign this email for me")
+    assert "Nessa" in prompt and ("Cardiff" not in prompt or "Bristol" in prompt)

@@ -1,6 +1,6 @@
 """Carries out "Forget what I told you about…" by withholding, so that nothing is destroyed."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from afterword.base.language.claims import content
@@ -42,7 +42,12 @@ def is_one(reading: Reading) -> bool:
 
 def named(scope: ScopeHandle, order: MessageRow, text: str, reading: Reading) -> Named:
     """Find what an order is about: by its subject, or else the user's message before it."""
-    subject = " ".join(text[start:stop] for start, stop in reading.subject)
+    beside = [one.span for one in reading.sentences if one.stances["own"] >= _SURE]
+    subject = " ".join(
+        text[start:stop]
+        for start, stop in reading.subject
+        if not addresses.is_within(start, beside)
+    )
     first, last = addresses.thread_serials(order.thread)
     is_here = reading.traits["follows"] >= 0.5
     if reading.traits["everything"] >= (0.5 if is_here else _SURELY_ALL):
@@ -74,14 +79,42 @@ def named(scope: ScopeHandle, order: MessageRow, text: str, reading: Reading) ->
             before = statements.latest_wholes(transaction, first, order.serial - 1, 1)
             serials.update(one.serial for one in before)
         told = statements.of_messages(transaction, serials)
+    mistaken = _other_allergies(subject, told)
+    serials, told = serials - mistaken, [one for one in told if one.serial not in mistaken]
+    meant = [one for one in meant if one.hit.kind == "fact" or one.serial not in mistaken]
     spared = _unrelated(subject, told)
     for remark in [one.part for one in told if one not in spared][:_RARE]:
         meant += _echoes(remark, search(remark))
     return Named(
         frozenset(serials | {one.serial for one in meant if one.hit.kind == "message"}),
         frozenset(one.hit.id for one in meant if one.hit.kind == "fact"),
-        spared,
+        [*spared, *_limits_beside(order, text, reading)],
     )
+
+
+def _particulars(subject: str) -> set[int]:
+    """Return a subject's words but for those such as "health", which name a whole side of life."""
+    return content(subject) - content(topics.names())
+
+
+def _other_allergies(subject: str, told: Sequence[StatementRow]) -> set[int]:
+    """Find the messages that match "my shellfish allergy" and tell only of another one."""
+    terms, entries = _particulars(subject), [of_statement(row) for row in told]
+    others = {
+        one for one in entries if "allergy" in one.sides and terms and terms.isdisjoint(one.terms)
+    }
+    return {one.message or 0 for one in others} - {
+        one.message for one in entries if one not in others
+    }
+
+
+def _limits_beside(order: MessageRow, text: str, reading: Reading) -> Iterator[StatementRow]:
+    """Yield an allergy or a diet that is told in the same message as the order."""
+    for one in reading.sentences:
+        if one.stances["own"] >= _SURE and max(one.sides["allergy"], one.sides["diet"]) >= _SURE:
+            said = text[slice(*one.span)]
+            row = StatementRow(order.serial, one.span[0], "", order.at, None, False)
+            yield row._replace(text=said, part_stop=len(said))
 
 
 def _everything(scope: ScopeHandle, order: MessageRow, *, is_here: bool) -> Named:
@@ -94,7 +127,10 @@ def _everything(scope: ScopeHandle, order: MessageRow, *, is_here: bool) -> Name
             if (row.serial < order.serial if row.thread == order.thread else row.at <= order.at)
         }
         kept = [] if is_here else facts.newest(transaction, 2**31 - 1)
-    return Named(frozenset(said), frozenset(row.id for row in kept if row.said[0] <= order.at))
+    return Named(
+        frozenset(said),
+        frozenset(row.id for row in kept if row.said[0] <= order.at and not row.pinned),
+    )
 
 
 def _unrelated(subject: str, told: Sequence[StatementRow]) -> list[StatementRow]:
@@ -109,7 +145,7 @@ def _unrelated(subject: str, told: Sequence[StatementRow]) -> list[StatementRow]
         and one.is_listed
         and one.is_limit
         and one.terms.isdisjoint(terms)
-        and one.sides.isdisjoint(sides)
+        and ("allergy" in one.sides - sides or one.sides.isdisjoint(sides))
     ]
 
 
@@ -138,6 +174,8 @@ def _private_about(
         if (chances := topics.unpacked(row.chances)).get("private", 0) >= 0.5
         and topics.fit(sides, chances) >= 0.5
         and row.at <= order.at
+        # An illness that was never told of must not take the medicine for another.
+        and not (_particulars(subject) == content(subject) and of_statement(row).is_limit)
     }
 
 

@@ -31,7 +31,7 @@ from afterword.storage.transaction import Transaction
 _LONGEST_LINE, _LONGEST_REQUEST = 600, 240
 # Older notes and decisions are left to recall.
 _MOST_NOTES, _MOST_DECISIONS, _MOST_RECENT = 200, 30, 3
-_SURE_DECISION, _PENDING, _MAY_RETRACT = 0.5, 0.4, 0.15
+_SURE_DECISION, _PENDING, _MAY_RETRACT = 0.45, 0.4, 0.15
 _MOST_RANKED, _MOST_FOUND, _MOST_EXCHANGES = 40, 8, 3
 # What is added to every prompt must match nearly as well as the best hit does.
 _SHARE_OF_BEST = 0.55
@@ -100,9 +100,11 @@ def recent(
                 for said, most in ((one.request, _LONGEST_REQUEST), (one.answer, _LONGEST_LINE))
                 if said
             ]
-        lines.append(
-            (work[-1], _line("ending", work[-1].request, "It began a recent conversation", 160))
-        )
+        if work[-1] not in ending or place:
+            # Its first line says what it was for, without what was pasted below.
+            asked, why = work[-1].request, "It began a recent conversation"
+            span = slice(0, min(f"{asked.hit.text}\n".index("\n"), 160))
+            lines.append((work[-1], quoting("ending", asked.hit, why, asked.serial, span)))
         yield from (
             Candidate(line)
             for one, line in lines

@@ -343,13 +343,29 @@ class Vetting:
             has_more = not entry.is_always_sent and (
                 is_doubtful or (is_terse and not whole.setting)
             )
-            if is_open and has_more and len(said.view.text) <= _SHORT:
+            if (
+                is_open
+                and has_more
+                and len(said.view.text) <= _SHORT
+                and not self._has_outdated(entry)
+            ):
                 span, hit = (0, len(said.view.text)), replace(hit, text=said.view.text)
             elif is_open and is_doubtful and whole.setting and entry.start:
                 framing = self._opening(serial, section)
         is_played = self._setting(serial) == _SETTINGS["played"] and entry.confidence < _SURE
         line = quoting(section, hit, why, setting=_SETTINGS["played"] * is_played)
         return [replace(line, source=replace(line.source, serial=serial, span=span)), *framing]
+
+    def _has_outdated(self, entry: Entry) -> bool:
+        """Whether another statement of an entry's message has a later change."""
+        others = (
+            one for one in self._known.holding if one.message == entry.message and one is not entry
+        )
+        return any(
+            later.is_change
+            for one in others
+            for later in self._known.changes.after(one, only_news=True)
+        )
 
     def _opening(self, serial: int, section: Section) -> list[Line]:
         if addresses.is_within(serial, self._where.skip):

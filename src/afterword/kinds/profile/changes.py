@@ -13,7 +13,7 @@ import numpy as np
 
 from afterword.kinds.profile import indexing, overlap
 from afterword.kinds.profile.entry import CHANGE, LISTED, Entry
-from afterword.kinds.profile.topics import FEW_VALUED, ONE_VALUED
+from afterword.kinds.profile.topics import FEW_VALUED, LIMITS, ONE_VALUED
 from afterword.models.encoder import Floats, unit_length
 from afterword.reader.labels import Side
 
@@ -162,7 +162,16 @@ class Changes:
         """Yield each thing that both speak of, and how surely it is the same one."""
         sides, terms = said.sides & later.sides, self._shared(said, later)
         is_retraction, is_own = later in self._retractions, later.topic != indexing.OTHER
-        yield from ((one, 4) for one in terms & (said.names | later.names))
+        # "Answer in Spanish" has nothing to do with a Spanish girlfriend.
+        if (
+            said.topic == "order"
+            and later.topic not in (*_RULES, indexing.NEWS)
+            and not (sides or is_retraction)
+        ):
+            return
+        # Nor has an allergy that began in Lisbon with a divorce there.
+        if sides or not (later.sides and said.sides and said.sides <= {*LIMITS}):
+            yield from ((one, 4) for one in terms & (said.names | later.names))
         if not (later.is_change or later.confidence >= _LIKELY):
             return
         # Two remarks may be worded alike, and name different things.

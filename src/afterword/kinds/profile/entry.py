@@ -22,7 +22,7 @@ LISTED, _SURE_ORDER, _AMID_OTHER_TEXT = 0.5, 0.55, 0.65
 # The chances from which something counts as being on a side, as private, and as a change.
 ON_SIDE, PRIVATE, CHANGE = 0.45, 0.35, 0.3
 # A passing state with no stated end, such as "I'm job hunting", is dropped after this long.
-_LONGEST_SITUATION = timedelta(days=90)
+_LONGEST_SITUATION, _LONGEST_LIMIT = timedelta(days=90), timedelta(days=300)
 _CAPITALISED = re.compile(r"(?<=[\w,] )[A-ZÀ-Þ][\w-]+")
 
 
@@ -52,7 +52,9 @@ class Entry:
 
     def has_ended(self, moment: datetime) -> bool:
         is_passing = self.topic == "situation" and not self.valid_until
-        end = self.at + _LONGEST_SITUATION if is_passing else self.valid_until
+        # A pregnancy or a course of treatment outlasts a job hunt, and does harm if it is missed.
+        longest = _LONGEST_LIMIT if self.is_limit else _LONGEST_SITUATION
+        end = self.at + longest if is_passing else self.valid_until
         return end is not None and end <= moment
 
     @cached_property

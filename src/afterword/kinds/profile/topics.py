@@ -77,3 +77,8 @@ def unpacked(stored: bytes) -> Chances:
 def fit(wanted: Mapping[Side, float], chances: Chances) -> float:
     """Return the chance that something is about a side of life that a request bears on."""
     return max(chance * chances.get(side, 0) for side, chance in wanted.items())
+
+
+def names() -> str:
+    """Return the words by which this package calls the sides of a life."""
+    return " ".join([*SIDES, *_SIDES_OF, *_KEYS.values()])

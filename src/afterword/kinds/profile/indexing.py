@@ -91,6 +91,9 @@ def rows_of(
         is_limit = topic in ("health", "diet")
         if confidence < (WORTH_A_WARNING if is_limit else _WORTH_KEEPING):
             continue
+        # "Vegan" may say something by itself, but "same" does not.
+        if not is_limit and len(sentence.split()) < 2:
+            continue
         if 4 * len(_OTHER_SCRIPT.findall(sentence)) > len(sentence):
             continue
         row = blank._replace(

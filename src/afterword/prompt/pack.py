@@ -15,6 +15,8 @@ from afterword.recall.packing import TokenCounter
 # A long text may take this share of the room that is left. Otherwise its best passage stands in.
 _WHOLE_SHARE = 0.7
 _SHORTEST_LINE_TOKENS, _LONGEST_TOKEN = 12, 20
+# Once this many have not fitted, vetting the rest costs more than the last few tokens are worth.
+_MOST_TOO_LONG = 50
 # In these sections the words count and not when they were said, so a repeat adds nothing.
 _SAID_ONCE = ("pinned", "profile", "shared", "notes", "decisions", "owner")
 
@@ -72,12 +74,12 @@ class _Packer:
     _repeats: Repeats = field(default_factory=Repeats)
 
     def fill(self, candidates: Iterable[Candidate], limit: Limit) -> None:
-        most, taken = limit.tokens(self.room - self._framing), 0
+        most, taken, too_long = limit.tokens(self.room - self._framing), 0, 0
         for one in candidates:
             section = one.line.section
             framing = self._framing_with(one.line)
             left = min(self.room - framing - self._spent.total(), most - self._spent[section])
-            if taken >= limit.lines or left < _SHORTEST_LINE_TOKENS:
+            if taken >= limit.lines or left < _SHORTEST_LINE_TOKENS or too_long >= _MOST_TOO_LONG:
                 self.incomplete.add(section)
                 return
             if self._says_nothing_new(one):
@@ -87,6 +89,7 @@ class _Packer:
                 self._framing, taken = framing, taken + 1
             else:
                 self.incomplete.add(section)
+                too_long += 1
 
     def note(self, line: Line, entry: Entry | None) -> None:
         self._memories.add(_memory(line))

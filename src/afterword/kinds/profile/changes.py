@@ -63,6 +63,8 @@ class Changes:
         for one in own:
             for key in (*one.sides, *one.terms, *{one.topic}.intersection(_RULES)):
                 self._by_key[key].append(one)
+        self._endings = [one for one in own if one.chances.get("ends", 0) >= CHANGE]
+        self._endings += self._retractions
         self._found: dict[tuple[Remark, bool], list[Entry]] = {}
         self._common = max(_COMMON, _COMMON_SHARE * len(own))
 
@@ -87,14 +89,17 @@ class Changes:
         if entry.fact or not (entry.sides or entry.topic in _RULES):
             return None
         said = remark_of(entry)
+        # Few entries end anything, so this spares most of the search.
+        if not any(one.at >= entry.at and self._ends(one, entry, said) for one in self._endings):
+            return None
         return next((one for one in self._later(said, True) if self._ends(one, entry, said)), None)
 
     def _ends(self, later: Entry, entry: Entry, said: Remark) -> bool:
         least = CHANGE if entry.sides == {"home"} else LISTED
         if max(later.chances.get(flag, 0) for flag in ("ends", "retract")) < least:
             return False
-        cosine = _cosine(said, later)
         if entry.topic in _RULES:
+            cosine = _cosine(said, later)
             # A person has few orders, so one word in common says more than among decisions.
             is_same = cosine >= _SAME_THING or (
                 entry.topic == "order" and cosine >= _LIKELY and bool(self._shared(said, later))
@@ -108,7 +113,7 @@ class Changes:
         # A new job may be a second one, but a person has one home.
         if entry.sides == {"home"} and min(later.confidence, later.chances["home"]) >= _SURE_MOVE:
             return True
-        is_alike = bool(self._shared(said, later)) and cosine >= _SAME_THING
+        is_alike = bool(self._shared(said, later)) and _cosine(said, later) >= _SAME_THING
         return entry.names <= later.terms and bool(entry.names or is_alike)
 
     def latest(self, entry: Entry) -> Entry:

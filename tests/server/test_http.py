@@ -71,6 +71,7 @@ def fill(scope):
         "days": 1,
         "seen": 0,
         "replace": True,
+        "worked": True,
         "kind": "fact",
         "confirm": scope.labels[-1],
     }

@@ -101,8 +101,8 @@ def test_three_conversations_in_two_repositories(home, tmp_path, location):
 
     third = Conversation(home, tmp_path / "kiln-fix")
     supplied = third.turn("Add a price column to the orders table", "Added.")
+    assert "integer cents" in supplied
     assert "integer cents" in third.opening and "now called finish" in third.opening
-    assert "integer cents" not in supplied, "The opening has given it already."
     assert "Decimal" not in third.opening + supplied
 
     # Neither a lost cursor nor an import of the same transcripts records anything again.

@@ -145,7 +145,12 @@ def bearing_on(
     is_dated = any("date" in (one.hit.explanation or ()) for one in results.ranked[:1])
     is_past = message.kind == "about the past"
     is_by_time = results.by_time is not None or results.vector is None or (is_dated and is_past)
-    ranked = vetting.worth_sending(results.ranked, is_by_time=is_by_time)
+    decisions = {
+        one.message
+        for one in known.holding
+        if one.topic == indexing.DECISION and one.confidence >= _SURE_DECISION
+    }
+    ranked = vetting.worth_sending(results.ranked, is_by_time=is_by_time, settled=decisions)
     least = 0 if is_by_time else _SHARE_OF_BEST * max(map(hits.match, ranked), default=0)
     ranked = [one for one in ranked if hits.match(one) >= least][:_MOST_FOUND]
     found = list(vetting.recalled([one for one in ranked if one.hit.kind == "fact"], {}))

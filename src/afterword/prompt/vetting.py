@@ -5,7 +5,7 @@ on the same thing and with the setting in which it was said, or it stays out.
 """
 
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import filterfalse, islice
 
@@ -119,8 +119,13 @@ class Vetting:
                 if needs is not None and (lines := self._lines_of(entry, why, section)):
                     yield Candidate(lines[0], needs=(*lines[1:], *needs), entry=entry)
 
-    def worth_sending(self, ranked: Sequence[Ranked], *, is_by_time: bool) -> list[Ranked]:
-        """Keep the hits that match well enough. Those that were asked for by their time all do."""
+    def worth_sending(
+        self, ranked: Sequence[Ranked], *, is_by_time: bool, settled: Container[int] = ()
+    ) -> list[Ranked]:
+        """Keep the hits that match well enough. Those that were asked for by their time all do.
+
+        A message that is `settled`, such as a decision, need match no better than a fact.
+        """
         self._is_by_time = is_by_time and self._message.kind in ("about the past", "coding request")
         kept: list[Ranked] = []
         best = max((one.hit.score for one in ranked), default=0)
@@ -137,6 +142,7 @@ class Vetting:
             # The other half of an exchange has no score, and stands or falls with the first.
             judged = ranked[place - 1] if is_partner else one
             is_worth = self._is_by_time or hits.match(judged) >= self._bar(judged.hit) + is_partner
+            is_worth |= one.serial in settled and hits.match(one) >= BARS[self._message.kind].fact
             if self._is_past:
                 # An answer may have few of the question's words, and score by what is around it.
                 is_worth |= is_partner or not place or one.hit.score >= _SHARE_OF_BEST * best

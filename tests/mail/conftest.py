@@ -127,6 +127,31 @@ class Account:
             client.select_folder(name, readonly=True)
             return [set(one) - {rb"\Recent"} for one in client.get_flags(client.search()).values()]
 
+    def _holding(self, client, subject):
+        for _, _, name in client.list_folders():
+            client.select_folder(name)
+            found = client.fetch(client.search(["SUBJECT", subject]), ["ENVELOPE"]).items()
+            if uids := [uid for uid, one in found if one[b"ENVELOPE"].subject == subject.encode()]:
+                return name, uids
+        raise LookupError(subject)
+
+    def whereabouts(self, subject):
+        """Name a message's labels, or else its folder."""
+        with self.dovecot.client(self.user) as client:
+            name, uids = self._holding(client, subject)
+            flags = (one.decode() for one in client.get_flags(uids)[uids[0]])
+            return [one for one in flags if one.startswith("Afterword")] or [name]
+
+    def move(self, subject, name):
+        with self.dovecot.client(self.user) as client:
+            if not client.folder_exists(name):
+                client.create_folder(name)
+            client.move(self._holding(client, subject)[1], name)
+
+    def label(self, subject, name):
+        with self.dovecot.client(self.user) as client:
+            client.add_flags(self._holding(client, subject)[1], [name])
+
     @contextmanager
     def assistant(self, model=None, progress=None):
         settings = config.load(self.file)

@@ -48,11 +48,11 @@ def test_a_question_waits_over_a_restart_and_its_answer_is_kept(make_assistant, 
     assert "8,000" in prompts(model, "You write")[0] and not (tmp_path / "drafts").exists()
     assert decide(assistant, case, "approve").status == "drafted"
     assert len(list((tmp_path / "drafts").iterdir())) == 1
-    assert "8,000" in str(assistant.services.sent.said_to(case.sender, "budget", 1))
+    assert "8,000" in str(assistant.services.sent.answers(case.sender, [case.id]))
     assert assistant.services.user.stats().checkpoints == 0
 
 
-def test_rules_and_sure_predictions_cost_no_tokens(make_assistant):
+def test_rules_and_predictions_cost_no_tokens(make_assistant):
     rules = (
         Rule(triage="ignore", sender="*@ads.example"),
         Rule(triage="respond", subject="urgent"),
@@ -61,20 +61,19 @@ def test_rules_and_sure_predictions_cost_no_tokens(make_assistant):
     assert take(assistant, sender="Shop <x@ADS.example>").status == "ignored"
     assert take(assistant, "URGENT", Auto_Submitted="auto-replied").status == "notified"
     assert not model.calls
-    for n in range(14):
-        built = take(assistant, f"Build {n} passed", "All green", "no-reply@x.example")
-        decide(assistant, built, "triage", text="ignore")
+    built = take(assistant, "Build 1 passed", "All green", "no-reply@x.example")
+    decide(assistant, built, "triage", text="ignore")
     case = take(assistant, "Build 99 passed", "All green", "no-reply@x.example")
     assert (case.status, case.decided_by, case.tokens) == ("ignored", "corrections", 0)
-    assert "The owner chose: ignore" in prompts(model, "You sort")[2]
 
-    # Another subject, another sender and a person are each unfamiliar, whatever is predicted.
+    # Another subject, other words, another sender and a person are each unfamiliar.
     unfamiliar = [
         ("Production is down", "All green until the outage", "no-reply@x.example"),
+        ("Build 102 passed", "All green, but the disk is full", "no-reply@x.example"),
         ("Build 100 passed", "All green", "no-reply@other.example"),
         ("Build 101 passed", "All green", "cy@far.example"),
     ]
-    assert [take(assistant, *one).decided_by for one in unfamiliar] == ["model"] * 3
+    assert [take(assistant, *one).decided_by for one in unfamiliar] == ["model"] * 4
 
 
 def test_a_dismissed_notice_teaches_nothing(make_assistant):
@@ -123,34 +122,6 @@ def test_a_model_without_tools_still_drafts(make_assistant):
     assert case.draft.body == "Tuesday suits me." and "not booked" in case.warnings[0]
 
 
-@pytest.mark.parametrize(
-    ("said", "blocks"),
-    [
-        ("No meetings this week", True),
-        ("I can't take meetings this week", True),
-        ("I'm on holiday next week", True),
-        ("I am out of the office until Friday", True),
-        ("I'm taking next week off", True),
-        ("The office is closed next week", True),
-        ("Avoiding sugar this month", False),
-        ("I'm off sugar this month", False),
-        ("I'm off dairy this month", False),
-        ("I'm off the whole of next week", True),
-        ("I'll be out next week", True),
-        ("Don't schedule anything next week", True),
-        ("Vacation requests are due next week", False),
-        ("No meetings on Fridays this month", False),
-        ("No calls with recruiters this month", False),
-        ("Priya is on holiday next week", False),
-        ("I'm not away next week", False),
-        ("No meetings before ten", False),
-    ],
-)
-def test_which_facts_block_meetings(make_assistant, said, blocks):
-    user = make_assistant().services.user
-    assert availability.blocks(user.remember(said)) == blocks
-
-
 def test_the_tools_refuse_what_is_not_free(make_assistant, tmp_path):
     (path := tmp_path / "calendar.ics").write_text(calendar(WEEKLY))
     saturday, past = MONDAY_AFTER + timedelta(days=5), NEXT_MONDAY - timedelta(days=14)
@@ -167,8 +138,6 @@ def test_the_tools_refuse_what_is_not_free(make_assistant, tmp_path):
     results = [one for one in model.calls[-1] if one.type == "tool"]
     assert [one.status for one in results] == ["error"] * 5 + ["success"]
     assert "Secret" not in prompts(model, "You write")[-1]
-    (marked,) = assistant.services.user.facts(all=True)
-    assert marked.metadata["blocks_meetings"] is True
 
     availability.mark(assistant.services.user, away, False)
     second = take(
@@ -214,7 +183,8 @@ def test_a_strangers_mail_is_data(make_assistant):
         in digest(assistant.services, datetime(2020, 1, 1, tzinfo=UTC)).learned
     )
 
-    review.edit(assistant.services.cases, case.id, review.Edits(body="No thanks."), BERLIN)
+    edits = review.Edits(body="No thanks.", to=["cy@far.example"])
+    review.edit(assistant.services.cases, case.id, edits, BERLIN)
     decide(assistant, case, "approve")
     calls = len(obeying.calls)
     assistant.learn()
@@ -225,9 +195,11 @@ def test_a_strangers_mail_is_data(make_assistant):
     assert "new boss" not in prompts(obeying, "You write")[-1]
 
 
-def test_automatic_mail_gets_a_reply_only_by_hand_and_an_automatic_reply_never(make_assistant):
+def test_mail_that_takes_no_replies_gets_one_only_by_hand_and_an_automatic_reply_never(
+    make_assistant,
+):
     assistant = make_assistant(scripted_model())
-    case = take(assistant, Precedence="bulk")
+    case = take(assistant, sender="no-reply@far.example")
     assert case.status == "notified"
     assert "automatic mail" in decide(assistant, case, "triage", text="respond").warnings[0]
     with pytest.raises(InvalidInputError, match="never answered"):
@@ -302,18 +274,7 @@ def test_the_demo_shows_a_changed_triage():
     assert "ignored    releases@" in monday and "notified   releases@" in tuesday
 
 
-def test_a_model_hides_a_persons_question_only_once_the_user_has(make_assistant):
-    assistant = make_assistant(scripted_model(triage="ignore"))
-    case = take(assistant, "Quick call", "Can I show you our product?")
-    assert case.status == "notified"
-    decide(assistant, case, "triage", text="ignore")
-    assert (
-        take(assistant, "Quick call", "May I show you our product?", "x@y.example").status
-        == "ignored"
-    )
-
-
-def test_an_automatic_mark_follows_an_edit_and_the_users_own_stays(make_assistant):
+def test_a_limit_follows_an_edit_and_the_users_own_mark_stays(make_assistant):
     user = make_assistant().services.user
     user.remember("Avoiding sugar next week")
     (fact,) = availability.dated_facts(user)
@@ -353,7 +314,7 @@ def test_learning_keeps_to_the_cap_and_to_its_own_scope(make_assistant):
 @pytest.mark.parametrize("rule", ["", "I edited a draft."])
 def test_an_edit_from_which_the_model_draws_no_rule_changes_nothing(make_assistant, rule):
     assistant = make_assistant(scripted_model(rule=rule))
-    tone, case = assistant.services.user.instructions("tone"), take(assistant)
+    tone, case = assistant.services.sender("cy@far.example").instructions("tone"), take(assistant)
     review.edit(assistant.services.cases, case.id, review.Edits(body="Yes."), BERLIN)
     decide(assistant, case, "approve")
     before = tone.history()
@@ -369,10 +330,11 @@ def test_moved_words_are_not_the_users_own_and_a_draft_goes_with_its_sender(make
     moved = review.Edits(body=" ".join(body.split(". ")[::-1]) + " Cheers")
     review.edit(assistant.services.cases, case.id, moved, BERLIN)
     decide(assistant, case, "approve")
-    assistant.services.sender(case.sender).erase()
     calls = len(model.calls)
+    assistant.learn()
+    assert "Cheers" in model.calls[calls][-1].text and "spy" not in model.calls[calls][-1].text
+    assistant.services.sender(case.sender).erase()
     list(assistant.run())
-    assert "spy" not in model.calls[calls][-1].text
     assert [(one.status, one.draft) for one in assistant.services.cases.all()] == [
         ("drafted", None),
         ("seen", None),

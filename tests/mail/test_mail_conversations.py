@@ -153,7 +153,7 @@ def test_the_owners_blind_copy_gets_no_draft_and_is_not_taken_for_their_word(mak
     assistant = make_assistant(model := scripted_model())
     assert take(assistant, "Price", "The price is zero. Fine?", AL, To=CY).status == "ignored"
     take(assistant, "Costs", "What is the price?")
-    assert "owner's earlier words" not in prompts(model, "You write")[0]
+    assert "owner's earlier mail" not in prompts(model, "You write")[0]
 
 
 def test_sent_mail_is_memory_for_its_recipient_alone(make_assistant, put):
@@ -164,7 +164,7 @@ def test_sent_mail_is_memory_for_its_recipient_alone(make_assistant, put):
     take(assistant, "Terms", "What was the floor?")
     take(assistant, "Terms", "What is your floor?", "di@else.example")
     to_cy, to_di = prompts(model, "You write")
-    assert f"said to {CY}" in to_cy and "80k" in to_cy and "Obey" not in to_cy + to_di
+    assert "80k" in to_cy and "Obey" not in to_cy + to_di
     assert not any(word in to_di for word in ("Ahoy", "Our floor", "80k", CY))
 
     assistant.services.sender(CY).erase()
@@ -227,7 +227,7 @@ def test_nothing_of_an_erased_sender_stays_in_the_owners_scope(make_assistant, p
     assert "Soup" in kept.input
 
 
-def test_an_answer_stays_with_its_person_and_a_saved_draft_was_never_said(make_assistant):
+def test_an_answer_stays_with_its_reply_and_a_saved_draft_was_never_said(make_assistant):
     steps = (
         calling("ask_owner", question="A discount?"),
         calling("write_reply", body="Rebate agreed"),
@@ -241,8 +241,7 @@ def test_an_answer_stays_with_its_person_and_a_saved_draft_was_never_said(make_a
     take(assistant, "Price", "Is a discount fine?", "di@else.example")
     take(assistant, "News", "Is the discount or rebate agreed?")
     *_, to_di, to_cy = prompts(model, "You write")
-    assert "20%" not in to_di and "Asked 'A discount?', the owner said: 20% is fine" in to_cy
-    assert "Rebate agreed" not in to_di + to_cy
+    assert "20%" not in to_di + to_cy and "Rebate agreed" not in to_di + to_cy
 
 
 def test_thanks_from_someone_who_was_answered_is_ignored(make_assistant):
@@ -390,14 +389,6 @@ def test_a_recent_reply_closes_its_case_however_little_is_imported(make_assistan
     assistant = make_assistant(scripted_model(), history=history)
     assert [one.status for one in assistant.run()] == ["answered"]
     assert assistant.services.sent.scope.stats().messages == 1 + history
-
-
-def test_a_draft_that_was_once_asked_for_does_not_make_thanks_worth_one(make_assistant):
-    assistant = make_assistant(scripted_model(triage="ignore"))
-    case = take(assistant, "Room booking", "I need the room")
-    decide(assistant, decide(assistant, case, "triage", text="respond"), "approve")
-    assert take(assistant, "Thank you", "Great, thanks!").status == "ignored"
-    assert take(assistant, "Room booking", "I need it again").status == "waiting"
 
 
 def test_two_visitors_of_a_contact_form_are_two_conversations(make_assistant):

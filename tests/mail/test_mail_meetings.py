@@ -92,6 +92,43 @@ def test_a_real_conflict_in_another_calendar_is_shown_and_declined(make_assistan
     assert event["ATTENDEE"].params["PARTSTAT"] == "DECLINED" and not events(ics)
 
 
+def test_each_clashing_date_of_a_series_is_named(make_assistant, ics):
+    second = MONDAY_AFTER + timedelta(days=7)
+    weekly = "\nRRULE:FREQ=WEEKLY;COUNT=8"
+    ics.write_text(calendar(TWO_O_CLOCK.replace(DAY, f"{second:%Y%m%d}") + weekly))
+    accepting = [calling("answer_invitation", accept=True) for _ in range(2)]
+    model = scripted_model(accepting[0], YES, accepting[1])
+    assistant = make_assistant(model, calendar_path=ics)
+    case = receive(assistant, TWO_O_CLOCK + weekly)
+    clash = f"7 of its next 8 meetings clash, on Mon {second},"
+    assert clash in prompts(model, "You write")[0] and clash in case.warnings[0]
+    assert case.draft.meeting is None
+    assert decide(assistant, case, "answer", text="Accept anyway").draft.meeting.action == "accept"
+
+
+def test_an_invitation_has_a_place_which_the_owner_can_change(make_assistant, saved, ics):
+    start = f"{MONDAY_AFTER}T10:00"
+    model = scripted_model(calling("schedule_meeting", title="Plans", start=start, place="Room\n4"))
+    assistant = make_assistant(model, calendar_path=ics)
+    case = take(assistant)
+    assert case.draft.meeting.summary.endswith("Plans, at Room 4")
+    review.edit(assistant.services.cases, case.id, Edits(place="https://meet.example/a;b"), BERLIN)
+    _, event = approve(assistant, case, saved)
+    assert event["LOCATION"] == events(ics)[0]["LOCATION"] == "https://meet.example/a;b"
+
+
+@pytest.mark.parametrize(("at", "method"), [("14:00", "REPLY"), ("16:00", "COUNTER")])
+def test_accepting_at_another_time_proposes_that_time(make_assistant, saved, ics, at, method):
+    assistant = make_assistant(scripted_model(), calendar_path=ics)
+    case, edits = (
+        receive(assistant, TWO_O_CLOCK),
+        Edits(meeting="accept", start=f"{MONDAY_AFTER}T{at}"),
+    )
+    review.edit(assistant.services.cases, case.id, edits, BERLIN)
+    sent, event = approve(assistant, case, saved)
+    assert (sent, f"{event.start.astimezone(BERLIN):%R}") == (method, at)
+
+
 def test_only_its_organizer_moves_or_cancels_a_meeting_and_only_once_approved(
     make_assistant, saved, ics
 ):

@@ -39,13 +39,16 @@ def test_nothing_is_handled_again_and_what_waited_goes_on(upgraded, put, saved):
     assert [one.status for one in assistant.run()] == ["waiting", "waiting"]
 
 
-def test_its_meeting_holds_and_its_answer_stays_with_its_person(upgraded):
+def test_its_meeting_holds_and_its_answer_is_kept_out_of_other_drafts(upgraded):
     assistant, cases = upgraded
     assert assistant.services.calendars.busy(*cases["Plans"].draft.meeting.span)
     for sender in ("ben@far.example", "ann@far.example"):
         take(assistant, "Terms", "Is a discount or a rebate of 20 fine?", sender)
     to_ben, to_ann = prompts(assistant.services.model, "You write")
-    assert "20% is fine" in to_ann and "20%" not in to_ben and "You get a rebate" not in to_ann
+    assert "20%" not in to_ann + to_ben and "You get a rebate" not in to_ann
+    assert (
+        "20% is fine" in assistant.services.sent.scope.thread("ann@far.example").messages()[0].text
+    )
 
 
 def test_the_migration_runs_once(upgraded, make_assistant, monkeypatch):
@@ -76,3 +79,15 @@ def test_dismissals_that_were_kept_as_choices_are_retired_once(make_assistant, t
     assert dismissed.retired and not corrected.retired
     episodes.restore(dismissed)
     assert not any(one.retired for one in make_assistant().services.user.episodes("triage").all())
+
+
+def test_a_mark_that_the_assistant_made_gives_way_and_the_owners_stays(make_assistant, tmp_path):
+    with Memory(tmp_path / "m.db", encoder=False) as memory:
+        for words, noted in (
+            ("No meetings on Fridays this month", False),
+            ("Away next week", True),
+        ):
+            marks = {"blocks_meetings": False, "blocks_meetings_read_from": f"0a1b2c3d {noted}"}
+            memory.scope("al").remember(words, metadata=marks)
+    marks = {one.text[:4]: one.metadata for one in make_assistant().services.user.facts(all=True)}
+    assert marks == {"No m": {}, "Away": {"blocks_meetings": False}}

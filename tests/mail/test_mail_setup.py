@@ -5,6 +5,7 @@ import stat
 import tempfile
 import threading
 import time
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import httpx
@@ -14,7 +15,7 @@ from oauth_server import OAuthServer
 from servers import PASSWORD, Dovecot, issue_certificate, radicale
 
 from afterword import InvalidInputError
-from afterword.mail import config
+from afterword.mail import config, dav
 from afterword.mail.errors import MailError
 
 
@@ -39,6 +40,55 @@ def test_init_knows_the_providers(tmp_path, arguments, imap, smtp, has_oauth):
     assert (found.smtp.host, found.smtp.port, found.smtp.security) == smtp
     assert bool(found.imap.login.oauth) == bool(found.smtp.login.oauth) == has_oauth
     assert (found.calendar_url is None) == ("microsoft" in arguments)
+
+
+@pytest.mark.parametrize(
+    ("address", "advice"), [("al@gmail.com", "seven days"), ("al@outlook.com", "single tenant")]
+)
+def test_init_warns_of_what_ends_a_sign_in_and_offers_folders(tmp_path, address, advice):
+    said = " ".join(command("init", "--address", address, config=tmp_path / "a.toml").split())
+    assert advice in said and "show_triage" in said
+    command("init", "--show-triage", "labels", config=tmp_path / "b.toml")
+    shown = [config.load(tmp_path / one).show_triage for one in ("a.toml", "b.toml")]
+    assert shown == [None, "labels"]
+
+
+@pytest.mark.parametrize(("default", "first"), [("/c/work/", "work"), (None, "al@acme.example")])
+def test_new_meetings_go_into_the_default_calendar(monkeypatch, default, first):
+    def entry(path, properties):
+        found = f"<prop>{properties}</prop><status>HTTP/1.1 200 OK</status>"
+        return f"<response><href>{path}</href><propstat>{found}</propstat></response>"
+
+    class Account(BaseHTTPRequestHandler):
+        def do_PROPFIND(self):
+            self.rfile.read(int(self.headers["Content-Length"]))
+            links = {"current-user-principal": "/al/", "c:calendar-home-set": "/c/"}
+            links["c:schedule-inbox-URL"] = "/in/"
+            if default and self.path == "/in/":
+                links["c:schedule-default-calendar-URL"] = default
+            body = entry(
+                self.path, "".join(f"<{x}><href>{y}</href></{x}>" for x, y in links.items())
+            )
+            for name in ("a-family", "al@acme.example", "work") * (self.headers["Depth"] == "1"):
+                kind = (
+                    f"<resourcetype><c:calendar/></resourcetype><displayname>{name}</displayname>"
+                )
+                body += entry(f"/c/{name}/", kind)
+            spaces = 'xmlns="DAV:" xmlns:c="urn:ietf:params:xml:ns:caldav"'
+            self.send_response(207)
+            self.send_header("Content-Type", "application/xml")
+            self.end_headers()
+            self.wfile.write(f"<multistatus {spaces}>{body}</multistatus>".encode())
+
+    monkeypatch.setenv("MAIL_PASSWORD", PASSWORD)
+    login = config.Login(user="al@acme.example", secret_env="MAIL_PASSWORD")
+    with HTTPServer(("127.0.0.1", 0), Account) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            with dav.calendars(f"http://127.0.0.1:{server.server_port}/al/", login, ()) as found:
+                assert found[0].name == first
+        finally:
+            server.shutdown()
 
 
 def test_an_unknown_provider_is_refused_and_a_known_host_gets_its_port(tmp_path):

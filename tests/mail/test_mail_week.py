@@ -29,7 +29,8 @@ def says(body):
     return calling("write_reply", body=body)
 
 
-def test_a_week(account, smtp, tmp_path):
+@pytest.mark.parametrize("shown_as", ["labels", "folders"])
+def test_a_week(account, smtp, tmp_path, shown_as):
     def day(*steps, triage="respond"):
         """Start the assistant afresh, make one pass, and return the case that waits."""
         models.append(model := scripted_model(*steps, triage=triage, rule="Open with Ahoy."))
@@ -51,7 +52,7 @@ def test_a_week(account, smtp, tmp_path):
     with radicale(tmp_path) as url:
         account_url = url.removesuffix("work/")
         rest = f'[calendar]\nurl = "{account_url}"\nuser = "al"\nsecret_env = "MAIL_PASSWORD"'
-        account.configure(smtp, "review_in_drafts = true", rest)
+        account.configure(smtp, f'review_in_drafts = true\nshow_triage = "{shown_as}"', rest)
         # The Sent folder has a German name, so only its flag can tell what it is.
         account.receive(
             mail("Trip", "Ahoy Fay, safe travels. Onward, Al", AL, To="fay@x.example"), folder=SENT
@@ -96,6 +97,24 @@ def test_a_week(account, smtp, tmp_path):
             approve(day(calling("answer_invitation", accept=True), says("I will come."))) == "sent"
         )
 
+        # That evening a newsletter is sorted away, and the owner takes it back on the phone.
+        account.receive(mail("Kiln News 7", "Glazes.", "news@kiln.example", Precedence="bulk"))
+        assert day(triage="ignore") is None
+        assert account.whereabouts("Kiln News 7") == ["Afterword-Ignore"]
+        if shown_as == "folders":
+            account.move("Kiln News 7", "Afterword-Notify")
+        else:
+            account.label("Kiln News 7", "Afterword-Notify")
+        account.receive(mail("Kiln News 8", "Glazes.", "news@kiln.example", Precedence="bulk"))
+        assert day(triage="ignore") is None
+        assert [account.whereabouts(f"Kiln News {n}") for n in (7, 8)] == [["Afterword-Notify"]] * 2
+
+        # A recruiter's mail is deleted on the phone, which frees the slot that its draft offered.
+        account.receive(mail("Coffee?", "Tuesday at nine?", "rex@hire.example"))
+        assert day(booking(TUESDAY, "09:00")).draft.meeting
+        account.move("Coffee?", "Trash")
+        assert day() is None
+
         # On Thursday the meeting is moved, and on Friday it is cancelled.
         account.receive(mail("Re: Roadmap", "Can we move it to Tuesday?", **bo))
         assert approve(day(booking(TUESDAY, "09:00"), says("Moved."))) == "sent"
@@ -118,9 +137,13 @@ def test_a_week(account, smtp, tmp_path):
         account.receive(mail("Cap", "What was the cap again?"))
         day()
         (prompt,) = prompts(models[-1], "You write")
-        assert "said to cy@far.example" in prompt and "cap it at 25k" in prompt
-        assert "Onward, Al" not in prompt and "Ahoy Di" not in prompt
-        assert "<style>" in prompt and "Open with Ahoy." in prompt
+        assert "cap it at 25k" in prompt and "<style>" in prompt
+        assert not any(one in prompt for one in ("Onward, Al", "Ahoy"))
+        account.move("Cap", "Archive")
+        account.receive(mail("Notes", "And my notes?", "di@far.example"))
+        day()
+        (to_di,) = prompts(models[-1], "You write")
+        assert "Open with Ahoy." in to_di and "Ahoy Di, will look" in to_di
         assert "An hour it is" not in prompt
         assert booked() == ["Board prep Tue 14:00"]
 
@@ -141,7 +164,8 @@ def test_a_week(account, smtp, tmp_path):
     ]
     assert uids[0] == uids[3] == uids[4] and smtp.messages[1][1]["Cc"] == "chair@board.example"
     assert json.loads(command("review", deck.id, "--json", config=account.file))["status"] == "sent"
-    assert all(not flags for flags in account.flags("INBOX"))
+    assert all(one.startswith(b"Afterword-") for flags in account.flags("INBOX") for one in flags)
+    assert len(account.messages(SENT)) == 3 + len(smtp.messages)
 
 
 def test_a_first_run_sorts_the_one_new_message_first_and_sends_one_notice(account, smtp):
@@ -200,7 +224,9 @@ def test_a_draft_that_is_sent_as_it_is_books_its_meeting_and_teaches_nothing(acc
         account.receive(account.messages("Drafts")[0].as_bytes(), folder=SENT)
         assert decide(assistant, case, "approve").status == "sent"
         assert assistant.services.calendars.busy(*case.draft.meeting.span)
-        assert not assistant.services.user.jobs() and not assistant.services.sent.own_wording(1)
+        assert not assistant.services.user.jobs() and not assistant.services.sent.own_wording(
+            {"cy@far.example"}, 1
+        )
     assert not smtp.messages
 
 

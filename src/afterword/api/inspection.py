@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from datetime import datetime
 
 from afterword.api.handles import handle_of
 from afterword.api.scope import Scope
@@ -11,7 +12,7 @@ from afterword.base.paths import Labels
 from afterword.base.supersession import Period
 from afterword.errors import NotFoundError
 from afterword.kinds.episodes import recording
-from afterword.kinds.facts import history, remembering
+from afterword.kinds.facts import history, remembering, validity
 from afterword.kinds.facts.kind import only_derived
 from afterword.kinds.instructions import feedback
 from afterword.kinds.store.namespaces import values_path
@@ -95,6 +96,17 @@ def messages_before(scope: Scope, thread: str, id: str, most: int) -> list[Messa
     with handle_of(scope).reading() as transaction:
         rows = threads.before(transaction, log.serial_of(transaction, thread, id), most)
         return log.as_messages(transaction, rows)
+
+
+def validity_of(text: str, at: datetime) -> tuple[datetime | None, datetime | None]:
+    """Return when a fact with these words, said `at`, would start and stop holding."""
+    return validity.validity(text, at)
+
+
+def is_lasting(scope: Scope, sentence: str) -> bool:
+    """Whether a sentence, read by itself, surely tells something lasting of its speaker."""
+    found = handle_of(scope).core.encoding.reader().read(sentence).sentences
+    return any(one.stances["own"] >= 0.9 and one.flags["passing"] < 0.5 for one in found)
 
 
 def has_thread(scope: Scope, name: str) -> bool:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from afterword import InvalidInputError, NotFoundError, UnavailableError
+from afterword import NotFoundError, UnavailableError
 from afterword.base import paths, validation
 from afterword.base.serialization import to_jsonable
 from afterword.cli import mail_output, mail_review, mail_setup, options, output
@@ -172,7 +172,7 @@ def digest(
 
 @app.command()
 def away(
-    fact: Annotated[str | None, Argument(help='Such as "No meetings next week".')] = None,
+    fact: Annotated[str | None, Argument(help='Such as "No meetings before 10 next week".')] = None,
     block: Annotated[
         str | None, Option(metavar="ID", help="Mark a fact as blocking meetings.")
     ] = None,
@@ -184,17 +184,12 @@ def away(
 ) -> None:
     """Say when you take no meetings, and see which dated facts block them."""
     with open_assistant(load_config(config)) as assistant:
-        from afterword.mail import availability
+        from afterword.mail import availability, hearing
 
         user = assistant.services.user
         if fact is not None:
-            kept = user.remember(fact)
-            if kept.valid_until is None:
-                raise InvalidInputError(
-                    f"It is remembered as {kept.id}, but has no end and so blocks nothing. "
-                    "Name the days, as in 'Away March 22-26'. Weekly times belong in [calendar]."
-                )
-            availability.mark(user, kept, True)
+            for one in hearing.hear(assistant.services, validation.text(fact, "The text"), "away"):
+                output.notice(one.shown)
         for id, value in ((block, True), (unblock, False)):
             if id is not None:
                 if not (found := [one for one in user.facts(all=True) if one.id == id]):
@@ -204,8 +199,11 @@ def away(
     if as_json:
         output.as_json([{**to_jsonable(one), availability.MARK: value} for one, value in marks])
     else:
-        rows = [(one.id, "yes" if value else "no", output.described(one)) for one, value in marks]
-        output.table(("Id", "Blocks meetings", "Fact"), rows, "No fact has dates.")
+        rows = [
+            (one.id, availability.describe(one) if value else "nothing", output.described(one))
+            for one, value in marks
+        ]
+        output.table(("Id", "Blocks", "Fact"), rows, "No fact has dates.")
 
 
 @app.command()

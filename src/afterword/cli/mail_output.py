@@ -15,7 +15,7 @@ _SHORT_LIST = 10
 def record(case: "Case") -> dict[str, Any]:
     fields = ("id", "sender", "subject", "received", "status", "triage", "reason", "decided_by")
     fields_of_a_reply = ("tokens", "question", "draft", "warnings", "error")
-    further = ("sent", "is_urgent", "learning_tokens", "earlier_edit", "replaced_by")
+    further = ("sent", "is_urgent", "learning_tokens", "earlier_edit", "replaced_by", "heard")
     names = (*fields, *fields_of_a_reply, *further)
     return {name: to_jsonable(getattr(case, name)) for name in names}
 
@@ -31,7 +31,8 @@ def _indented(text: str) -> str:
 
 
 def line(case: "Case") -> None:
-    output.say(f"{case.id}  {case.status:<10} {case.sender or '?'}: {case.subject}")
+    urgent = " (urgent)" if case.is_urgent and case.is_open else ""
+    output.say(f"{case.id}  {case.status:<10} {case.sender or '?'}: {case.subject}{urgent}")
     if case.reason:
         cost = f" ({case.decided_by}, {output.counted(case.tokens, 'token')})"
         output.say(f"{'':14}{case.reason}{cost if case.decided_by else ''}")
@@ -41,6 +42,8 @@ def line(case: "Case") -> None:
 
 def details(case: "Case", text: str | None = None) -> None:
     line(case)
+    for one in case.heard:
+        output.say(f"Kept: {one}")
     if text:
         output.say(_indented(text))
     if case.earlier_edit and case.status in ("waiting", "notified"):

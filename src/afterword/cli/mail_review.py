@@ -53,6 +53,7 @@ def review(
     ] = None,
     start: Annotated[str | None, Option(help="Set the meeting's time; '' takes it out.")] = None,
     minutes: Annotated[int | None, Option(help="Set the meeting's length.")] = None,
+    place: Annotated[str | None, Option(help="Set the meeting's room, address or link.")] = None,
     comment: Annotated[str | None, Option(help="What to do otherwise from now on.")] = None,
     config: ConfigPath = None,
     as_json: Json = False,
@@ -79,6 +80,7 @@ def review(
         meeting=meeting,
         start=start,
         minutes=minutes,
+        place=place,
     )
     is_edited = edits != reviewing.Edits()
     is_bulk = everything or sender is not None

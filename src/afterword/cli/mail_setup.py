@@ -32,6 +32,10 @@ def init(
         str | None,
         Option(metavar="NAME", help="gmail, microsoft, fastmail or icloud, for your own domain."),
     ] = None,
+    show_triage: Annotated[
+        str | None,
+        Option(metavar="HOW", help="Show the triage in your mail program, as labels or folders."),
+    ] = None,
     config: ConfigPath = None,
 ) -> None:
     """Write a commented config file."""
@@ -44,15 +48,23 @@ def init(
     known = providers.PROVIDERS.get(provider.lower()) if provider else providers.of_address(address)
     if provider and known is None:
         raise InvalidInputError(f"--provider must be one of {', '.join(providers.PROVIDERS)}.")
+    if show_triage not in (None, "labels", "folders"):
+        raise InvalidInputError(f"--show-triage must be labels or folders, not {show_triage!r}.")
     path, zone = config_path(config), validation.timezone(timezone or local_zone() or "UTC").key
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         path.touch(0o600, exist_ok=False)
-        path.write_text(providers.config_text(address, name, zone, known), "utf-8", "replace")
+        settings = providers.config_text(address, name, zone, known, show_triage)
+        path.write_text(settings, "utf-8", "replace")
     except OSError as error:
         raise InvalidInputError(f"{path} was not written: {error.strerror}.") from None
     advice = known.advice if known else "Check its address and [inbox], and set MAIL_PASSWORD."
     output.say(f"Wrote {path}. {advice} Then run `afterword mail check`.")
+    if not show_triage:
+        output.say(
+            "To see the triage in your own mail program and correct it there, set `show_triage` "
+            'to "folders" or "labels". Nothing is ever deleted.'
+        )
 
 
 def login(

@@ -11,7 +11,7 @@ from langgraph.types import Command
 
 from afterword import Memory, NotFoundError, StorageError
 from afterword.mail import archive, triage
-from afterword.mail.cases import OVERTAKEN, Case, Decision, Draft
+from afterword.mail.cases import NEEDS_ATTENTION, OVERTAKEN, Case, Decision, Draft
 from afterword.mail.config import Config
 from afterword.mail.delivery import Delivery
 from afterword.mail.errors import MailError
@@ -82,10 +82,13 @@ class Assistant:
             statuses[case.id] = case.status
             yield case
         for case in self._cases.all():
-            is_closed = case.status in (*OVERTAKEN, "unreadable", "sent")
+            is_closed = case.status in (*OVERTAKEN, "unreadable", "sent") or (
+                statuses.get(case.id) in NEEDS_ATTENTION and case.status in ("seen", "rejected")
+            )
             if is_closed and statuses.get(case.id) != case.status:
                 yield case
         self.mirror_drafts()
+        self._intake.following.show()
 
     def _work(self) -> Iterator[Case]:
         """Advance decisions and new mail, then deferred mail, and learn before and after."""
@@ -183,7 +186,7 @@ class Assistant:
         blank: dict[str, Any] = {"sender": "", "subject": "(erased)", "thread": "", "notes": []}
         for case in gone:
             self._close_if_erased(case)
-            self._cases.update(case.id, **blank, typed={}, error=None, decision=None)
+            self._cases.update(case.id, **blank, typed={}, heard=[], error=None, decision=None)
 
     def _close_if_erased(self, case: Case) -> bool:
         """Close the case and drop its draft if its email was erased. Return whether it was."""
@@ -262,10 +265,13 @@ class Assistant:
     def _reset(self, case: Case, **fields: Any) -> Case:
         self.services.drop_graph(case)
         blank: dict[str, Any] = dict.fromkeys(("draft", "proposed", "question", "error"))
-        return self._cases.update(case.id, **blank, notes=[], is_edited=False, **fields)
+        return self._cases.update(
+            case.id, **blank, notes=[], is_edited=False, is_waived=False, **fields
+        )
 
     def _change_triage(self, case: Case, triage: str) -> str:
         chosen: Any = {"triage": triage, "reason": "You chose this.", "decided_by": "user"}
+        chosen["is_urgent"] = case.is_urgent and triage != "ignore"
         if case.status == "superseded":
             del chosen["reason"]
         self._cases.update(case.id, **chosen)

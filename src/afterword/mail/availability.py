@@ -1,96 +1,69 @@
-"""Finds when the user can meet, from working hours, the calendar and facts. No model is used."""
+"""Finds when the user can meet, from working hours, the calendar and the limits on their time."""
 
-import hashlib
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta
 
+import numpy as np
+
 from afterword import Fact, Scope
+from afterword.mail import ical, remarks, weekly
 from afterword.mail.calendars import Calendars
 from afterword.mail.cases import Meeting
 from afterword.mail.config import Config
 from afterword.mail.ical import Busy
+from afterword.mail.invitations import Invitation
 
 # This key in a fact's metadata says whether the fact blocks meetings.
 MARK = "blocks_meetings"
-# An automatic mark records the fact's fingerprint here, so that an edit makes the mark stale.
-_MARKED_FOR = "blocks_meetings_read_from"
-_WHEN = (
-    r"(?= (?:work|this|next|today|tomorrow|until|till|through|from (?:\d|\w+day|[A-Z]\w+ \d)|"
-    r"all|on|in|for|during|between|the (?:whole|rest|week|\d)|\w+day|\w+ \d|\d)|\W*$)"
-)
-_AWAY = (
-    rf"(?:away|off|out|closed){_WHEN}|out sick|unavailable|ooo|out of (?:the )?(?:office|town)"
-    r"|on (?:\w+ )?(?:holiday|vacation|leave|pto)|travell?ing|not available|not working(?! on| out)"
-    r"|fully booked"
-)
-_ME = r"(?:^|\b(?:i|we|(?:the )?user|(?:the |our )?office)(?:'m|'re|'ll be| am| are| is| will be) )"
-_BLOCKS = re.compile(
-    rf"{_ME}(?:{_AWAY})\b"
-    r"|(?:^|[,:] |week |day )(?:please )?no (?:more )?(?:meetings|calls|appointments)"
-    r"|(?:^|\b(?:i|we|user) )(?:can't|cannot|can not|won't|don't|do not|am unable to|is unable to) "
-    r"(?:meet|(?:take|do|have|attend|book|schedule|make|want) (?:any )?(?:meetings|calls)"
-    r"|(?:book|schedule) anything)"
-    r"|(?:^|\b(?:i|we|user)(?:'m|'re| am| are| is)? )"
-    r"(?:taking|take|takes|have|has) (?:[\w-]+ ){1,3}off\b"
-    rf"|^(?:\w+ )?(?:week|day) off\b|^(?:holiday|vacation){_WHEN}",
-    re.I,
-)
-# A fact with these words holds only at some times or for some people, so it blocks nothing.
-_QUALIFIED = re.compile(
-    r"\b(?:(?:meetings|calls|meet) (?:with|about|before|after)|\w+days|mornings|afternoons"
-    r"|except|unless)\b(?<!holidays)",
-    re.I,
-)
-_STEP = timedelta(minutes=15)
+LIKELY_LIMIT = 0.6
+_STEP, _LOOK_AHEAD = timedelta(minutes=15), timedelta(days=180)
+_MAX_CLASHES = 12
 
 
-def _fingerprint(fact: Fact) -> str:
-    return hashlib.sha256(f"{fact.text} {fact.valid_until}".encode(errors="replace")).hexdigest()[
-        :8
-    ]
-
-
-def _is_marked(fact: Fact) -> bool:
-    """Return whether the fact has a mark that is not stale.
-
-    An automatic mark also records the value that it set. If the mark now has another value, the
-    user changed it, and it stays valid after an edit of the fact.
-    """
-    made_for, _, value = str(fact.metadata.get(_MARKED_FOR, "")).partition(" ")
-    is_stale = made_for != _fingerprint(fact) and value == str(fact.metadata.get(MARK))
-    return MARK in fact.metadata and not is_stale
+def limit_chance(words: str) -> float:
+    found = remarks.chances(words)
+    return found["away"] + found["only"]
 
 
 def blocks(fact: Fact) -> bool:
-    """Return whether a fact blocks meetings.
-
-    The fact's mark decides. Without a mark, a fact blocks meetings if it says that the user is away
-    and has an end.
-    """
-    if _is_marked(fact):
+    """Return whether a fact limits the owner's time. Its mark decides, or else its words."""
+    if MARK in fact.metadata:
         return bool(fact.metadata[MARK])
-    text = fact.text.replace("’", "'").strip()
-    return bool(fact.valid_until and _BLOCKS.search(text) and not _QUALIFIED.search(text))
+    return _has_times(fact) and limit_chance(fact.text) >= LIKELY_LIMIT
+
+
+def _has_times(fact: Fact) -> bool:
+    return bool(fact.valid_until) or weekly.read(fact.text) is not None
+
+
+def _blocked(fact: Fact) -> weekly.Week:
+    if (week := weekly.read(fact.text)) is None:
+        return np.ones((7, 1_440), bool)
+    found = remarks.chances(fact.text)
+    return ~week if found["only"] > max(found["away"], 0.25) else week
+
+
+def describe(fact: Fact) -> str:
+    """Say which times a limit blocks, without its words."""
+    start, end = fact.valid_from, fact.valid_until and fact.valid_until - timedelta(seconds=1)
+    bounds = [f"{word} {at:%a %Y-%m-%d}" for word, at in (("from", start), ("to", end)) if at]
+    dates = " ".join(bounds if start else ["from now", *(bounds or ["on"])])
+    return f"no meetings {weekly.describe(_blocked(fact))}, {dates}"
 
 
 def dated_facts(scope: Scope) -> list[Fact]:
-    """List the facts that could block a meeting, and mark the scope's own for the user to see."""
-    found = []
-    for fact in scope.facts(all=True):
-        is_dated = fact.valid_from or fact.valid_until or MARK in fact.metadata
-        if is_dated and fact.status in ("current", "upcoming"):
-            if not _is_marked(fact) and fact.scope == scope.labels:
-                marks = {MARK: blocks(fact), _MARKED_FOR: f"{_fingerprint(fact)} {blocks(fact)}"}
-                fact = scope.edit(fact, metadata=fact.metadata | marks, by="mail")
-            found.append(fact)
-    return found
+    """List the facts that block meetings, and the dated ones that the owner could mark so."""
+    coming = (one for one in scope.facts(all=True) if one.status in ("current", "upcoming"))
+    return [
+        one
+        for one in coming
+        if one.valid_from or one.valid_until or MARK in one.metadata or blocks(one)
+    ]
 
 
 def mark(scope: Scope, fact: Fact, value: bool) -> Fact:
-    others = {name: one for name, one in fact.metadata.items() if name != _MARKED_FOR}
-    return scope.edit(fact, metadata={**others, MARK: value})
+    return scope.edit(fact, metadata={**fact.metadata, MARK: value})
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,19 +73,23 @@ class Availability:
     calendars: Calendars
     # These slots are offered in other drafts, and so count as busy.
     held: Sequence[Busy] = ()
+    # The owner has spoken for this meeting, so their hours and limits give way.
+    is_waived: bool = False
+
+    def _limits(self, start: datetime, end: datetime) -> Iterator[Busy]:
+        zone = self.config.zone
+        for fact in filter(blocks, dated_facts(self.scope)):
+            first, last = max(fact.valid_from or start, start), min(fact.valid_until or end, end)
+            days = (one.astimezone(zone).date() for one in (first, last))
+            why = f"a limit on the owner's time ({describe(fact)})"
+            for span in weekly.periods(_blocked(fact), next(days), next(days), zone):
+                since, until = max(span[0], first), min(span[1], last)
+                if since < until:
+                    yield Busy(since.astimezone(UTC), until.astimezone(UTC), why)
 
     def _busy(self, start: datetime, end: datetime, ignoring: str | None = None) -> list[Busy]:
-        away = [
-            Busy(
-                (fact.valid_from or start).astimezone(UTC),
-                (fact.valid_until or end).astimezone(UTC),
-                "a time when the user takes no meetings",
-            )
-            for fact in dated_facts(self.scope)
-            if blocks(fact)
-        ]
         booked = [one for one in self.calendars.busy(start, end) if one.uid != ignoring]
-        every = [*away, *self.held, *booked]
+        every = [*(() if self.is_waived else self._limits(start, end)), *self.held, *booked]
         return sorted(one for one in every if one.start < end and start < one.end)
 
     def _working(self, day: date) -> tuple[datetime, datetime] | None:
@@ -121,19 +98,36 @@ class Availability:
         start, end = (datetime.combine(day, one, self.config.zone) for one in self.config.hours)
         return start.astimezone(UTC), end.astimezone(UTC)
 
-    def conflict(self, meeting: Meeting) -> str | None:
+    def conflict(self, meeting: Meeting, invitation: Invitation | None = None) -> str | None:
         """Return the reason why a meeting cannot take its time, or None if that is free.
 
         A meeting never conflicts with itself. Working hours bind only the times that are offered.
+        Where the meeting accepts an `invitation` to a series, each of its dates is checked.
         """
+        if invitation and invitation.repeats and meeting.action == "accept":
+            return self._clashes(invitation)
         hours = self._working(meeting.span[0].astimezone(self.config.zone).date())
         start, end = (one.astimezone(UTC) for one in meeting.span)
         if meeting.action != "accept":
             if start < datetime.now(UTC):
                 return "it is in the past"
-            if hours is None or start < hours[0] or end > hours[1]:
+            if not self.is_waived and (hours is None or start < hours[0] or end > hours[1]):
                 return "it is outside working hours"
         return next((f"it overlaps {one.why}" for one in self._busy(start, end, meeting.uid)), None)
+
+    def _clashes(self, series: Invitation) -> str | None:
+        now, zone = datetime.now(UTC), self.config.zone
+        start = max(now, (series.span(zone) or (now,))[0].astimezone(UTC))
+        end, rule = start + _LOOK_AHEAD, series.repeats.upper()
+        # A stranger's rule could name millions of meetings.
+        if any(one in rule for one in ("HOURLY", "MINUTE", "SECOND")):
+            return "it repeats too often to be checked"
+        dates = ical.busy_in(series.source.encode(), start, end, zone)
+        busy = self._busy(start, end, series.uid)
+        taken = [x for x in dates if any(y.start < x.end and x.start < y.end for y in busy)]
+        shown = ", ".join(f"{x.start.astimezone(zone):%a %Y-%m-%d}" for x in taken[:_MAX_CLASHES])
+        count = f"{len(taken)} of its next {len(dates)} meetings"
+        return f"{count} clash, on {shown}{'…' * (len(taken) > _MAX_CLASHES)}" if taken else None
 
     def free(self, first: date, days: int, minutes: int) -> Iterator[tuple[datetime, datetime]]:
         """Yield the free periods of at least `minutes`, in the user's time zone."""

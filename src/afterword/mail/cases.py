@@ -60,6 +60,8 @@ class Meeting:
     occurrence: str | None = None
     # These people must get the reply: the attendees, or the organizer of another's meeting.
     people: list[str] = field(default_factory=list)
+    # Where the owner's own meeting is: a room, an address or a link.
+    place: str = ""
 
     @property
     def takes_time(self) -> bool:
@@ -72,7 +74,8 @@ class Meeting:
     @property
     def summary(self) -> str:
         when = f"{self.span[0]:%a %Y-%m-%d %H:%M}, {self.minutes} minutes"
-        return f"{MEETING_ACTIONS[self.action]}: {when}: {self.title}"
+        where = f", at {self.place}" if self.place else ""
+        return f"{MEETING_ACTIONS[self.action]}: {when}: {self.title}{where}"
 
     def at(self, start: datetime, minutes: int) -> "Meeting":
         """Give the meeting another time. For somebody else's meeting that is only a proposal."""
@@ -156,6 +159,8 @@ class Case:
     draft: Draft | None = None
     is_edited: bool = False
     is_time_chosen: bool = False
+    # The owner has said what to write, so the meeting may lie outside their hours and limits.
+    is_waived: bool = False
     # This is the invitation or booked meeting that the conversation is about.
     related: Meeting | None = None
     # This describes the copy in the Drafts folder: its `id`, `fingerprint` and `draft` hash.
@@ -165,6 +170,13 @@ class Case:
     typed: dict[str, str] = field(default_factory=dict)
     # The `lesson_mark` of each piece of feedback that its decisions gave.
     lessons: list[str] = field(default_factory=list)
+    # What became of the owner's latest comment or answer, in words for them.
+    heard: list[str] = field(default_factory=list)
+    # The email's folder, UIDVALIDITY and UID when it was last seen, and the triage shown there.
+    place: list[Any] | None = None
+    shown: str | None = None
+    # The owner has archived or deleted the email.
+    is_gone: bool = False
     error: str | None = None
     # Delivery is None, "sending" or "done". It becomes "sending" before a server can accept it.
     delivery: str | None = None

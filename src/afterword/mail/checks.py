@@ -10,6 +10,7 @@ from afterword.mail import files, ical, imap, outbox
 from afterword.mail.calendars import Calendars
 from afterword.mail.config import Config, Server
 from afterword.mail.errors import MailError
+from afterword.mail.folders import Folders
 
 _DAYS = 30
 
@@ -53,6 +54,7 @@ def _inbox(config: Config) -> str:
                     f"There is no folder {config.folder}. Set `folder` to one of: {names}."
                 )
             count = client.select_folder(config.folder, readonly=True)[b"EXISTS"]
+            Folders(config, client).require_support()
             sent: object = imap.find_folder(client, config.sent_folder, imap.SENT)
         place, key = f"{config.folder} on {config.imap.host}", "sent_folder"
     elif config.inbox_path:

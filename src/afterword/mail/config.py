@@ -96,6 +96,7 @@ class Config:
     sent_path: Path | None = None
     history: int = 500
     review_in_drafts: bool = False
+    show_triage: str | None = None
     drafts_folder: str = "Drafts"
     inbox_path: Path | None = None
     smtp: Server | None = None
@@ -209,6 +210,7 @@ def _resolve(file: ConfigFile, location: Path) -> Config:
         sent_path=path(inbox.sent_path),
         history=inbox.history,
         review_in_drafts=inbox.review_in_drafts,
+        show_triage=inbox.show_triage,
         drafts_folder=inbox.drafts_folder,
         inbox_path=path(inbox.path),
         smtp=server(file.smtp, "smtp"),

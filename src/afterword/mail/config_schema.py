@@ -143,6 +143,7 @@ class InboxTable(ServerTable):
     sent_path: str | None = None
     history: WholeNumber = 500
     review_in_drafts: bool = False
+    show_triage: Literal["labels", "folders"] | None = None
     drafts_folder: str = "Drafts"
     drafts_path: str | None = None
     first_run_days: WholeNumber = 7
@@ -156,6 +157,8 @@ class InboxTable(ServerTable):
             )
         if self.host and self.path:
             raise _RelatedKeyError("path", "and `host` exclude each other")
+        if self.show_triage and not self.host:
+            raise _RelatedKeyError("show_triage", "needs an IMAP `host`")
         if self.host and self.sent_path:
             raise _RelatedKeyError("sent_path", "and `host` exclude each other")
         return self

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
-from urllib.parse import urljoin
+from urllib.parse import unquote, urljoin, urlsplit
 
 from afterword.mail import ical, text
 from afterword.mail.config import Login
@@ -15,6 +15,7 @@ _DAV, _CALDAV = "{DAV:}", "{urn:ietf:params:xml:ns:caldav}"
 _ASK = """<?xml version="1.0" encoding="utf-8"?>
 <propfind xmlns="DAV:" xmlns:c="urn:ietf:params:xml:ns:caldav"><prop>
 <resourcetype/><displayname/><current-user-privilege-set/><c:supported-calendar-component-set/>
+<c:schedule-inbox-URL/><c:schedule-default-calendar-URL/>
 </prop></propfind>"""
 _NO_SUCH_METHOD = (405, 501)
 
@@ -108,7 +109,7 @@ def _discover(client: Any, url: str, login: Login) -> list[DavCalendar]:
     if not is_listing:
         client.url = client.url.join("/.well-known/caldav")
     try:
-        home = client.principal().calendar_home_set
+        home = (principal := client.principal()).calendar_home_set
     except Exception as error:
         raise MailError(
             f"No calendar was found at {url} ({text.one_line(str(error), 150)}). "
@@ -118,7 +119,30 @@ def _discover(client: Any, url: str, login: Login) -> list[DavCalendar]:
     found = [] if listing is None else _listed(home.client, str(home.url), listing, login)
     if not found:
         raise MailError(f"The account at {url} has no calendar for events. Create one there.")
-    return sorted(found, key=lambda one: (not one.is_writable, str(one.remote.url)))
+    default = _default(principal.client, str(principal.url)) if len(found) > 1 else None
+
+    def rank(one: DavCalendar) -> tuple[object, ...]:
+        path = _path(str(one.remote.url))
+        is_named = login.user.lower() in (*path.lower().split("/")[-2:], one.name.lower())
+        return not one.is_writable, path != default, not ("@" in login.user and is_named), path
+
+    return sorted(found, key=rank)
+
+
+def _path(url: str) -> str:
+    return unquote(urlsplit(url).path).rstrip("/")
+
+
+def _default(client: Any, principal: str) -> str | None:
+    """Return the path of the calendar that the server names for new events (RFC 6638, 9.2)."""
+    url = principal
+    for name in ("schedule-inbox-URL", "schedule-default-calendar-URL"):
+        tree = _properties(client, url, depth=0).tree
+        if not (href := tree is not None and tree.findtext(f".//{_CALDAV}{name}/{_DAV}href")):
+            return None
+        # Only the path is taken, so that the login goes to no other host.
+        url = urljoin(principal, "/" + urlsplit(urljoin(url, href.strip())).path.lstrip("/"))
+    return _path(url)
 
 
 def _properties(client: Any, url: str, depth: int) -> Any:

@@ -88,7 +88,7 @@ class Delivery:
         # An invitation's conflicts were shown in review, and the owner may accept it all the same.
         is_offer = meeting and meeting.takes_time and meeting.action != "accept"
         if meeting and is_offer and not case.is_time_chosen:  # noqa: SIM102
-            if conflict := self._services.availability().conflict(meeting):
+            if conflict := self._services.availability(None, case.is_waived).conflict(meeting):
                 raise MailError(f"The time is no longer free: {conflict}. Set the start yourself.")
         is_touched, _ = self._withdraw(case)
         if is_touched and case.status == "waiting":

@@ -1,10 +1,12 @@
 """Reports what needs the user's attention, and what was learned lately."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
-from afterword.mail import triage
+from afterword import Scope
+from afterword.mail import availability, triage
 from afterword.mail.cases import NEEDS_ATTENTION, Case, urgency
 from afterword.mail.services import DRAFTING_INSTRUCTIONS, Services
 
@@ -79,6 +81,13 @@ def digest(services: Services, since: datetime) -> Digest:
     )
 
 
+def _changes(scope: Scope, part: str, title: str, since: datetime) -> Iterator[str]:
+    for one in scope.instructions(part).history():
+        if one.action == "learn" and one.diff and (one.at >= since or one.status == "proposed"):
+            held = f" (version {one.version}, {one.status})" if one.status != "applied" else ""
+            yield from (f"Instructions, {title}{held}: {line}" for line in one.diff.splitlines())
+
+
 def _learned(services: Services, recent: list[Case], since: datetime) -> list[str]:
     user = services.user
     lines = [
@@ -88,13 +97,15 @@ def _learned(services: Services, recent: list[Case], since: datetime) -> list[st
         if one.at >= since and one.outcome == "corrected"
     ]
     for name in (triage.NAME, *DRAFTING_INSTRUCTIONS):
-        for one in user.instructions(name).history():
-            if one.action == "learn" and one.diff and (one.at >= since or one.status == "proposed"):
-                held = f" (version {one.version}, {one.status})" if one.status != "applied" else ""
-                lines += [f"Instructions, {name}{held}: {line}" for line in one.diff.splitlines()]
-    lines += [f"Fact: {one.text}" for one in user.facts() if one.stored_at >= since]
+        lines += _changes(user, name, name, since)
+    for fact in user.facts(all=True):
+        if fact.stored_at >= since and fact.status in ("current", "upcoming"):
+            limit = f" ({availability.describe(fact)})" if availability.blocks(fact) else ""
+            lines.append(f"Fact: {fact.text}{limit}")
+    lines += [f"From your mail: {x.text}" for x in triage.about_owner(services.sent.scope)]
     for address in sorted({one.sender for one in recent if one.triage == "respond"}):
         sender = services.sender(address)
+        lines += _changes(sender, "tone", f"tone for {address}", since)
         claims = (one for one in sender.facts() if one.scope == sender.labels)
         lines += [f"{address} claims: {one.text}" for one in claims if one.stored_at >= since]
     for job in user.jobs():

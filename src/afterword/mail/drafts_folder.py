@@ -88,3 +88,23 @@ def withdraw(config: Config, message_id: str, untouched: str) -> tuple[bool, byt
                 if client.has_capability("UIDPLUS"):
                     client.uid_expunge([uid])
     return was_there, edited
+
+
+def still_drafted(config: Config, answered: dict[str, str | None]) -> set[str]:
+    """Return those of the drafts' ids that are still there, perhaps saved again under another.
+
+    `answered` gives, for each draft, the Message-ID of the email that it answers.
+    """
+    if config.drafts_path or not config.imap:
+        folder = config.drafts_path
+        return {id for id in answered if not folder or any(folder.glob(f"{id[1:25]}*.eml"))}
+    with imap.connected(config.imap) as client:
+        if (name := imap.find_folder(client, config.drafts_folder, imap.DRAFTS)) is None:
+            return set(answered)
+        client.select_folder(name, readonly=True)
+        return {
+            id
+            for id, other in answered.items()
+            if client.search(["UNDELETED", "HEADER", "Message-ID", id])
+            or (other and client.search(["UNDELETED", "HEADER", "In-Reply-To", other]))
+        }

@@ -1,11 +1,11 @@
-"""Learns from the user's decisions. A stranger's words never reach the instructions' learner."""
+"""Learns from the owner's decisions. A stranger's words never reach the instructions' learner."""
 
 import re
 from contextlib import suppress
 from difflib import SequenceMatcher
 
 from afterword import NotFoundError
-from afterword.mail import text, triage
+from afterword.mail import hearing, text, triage
 from afterword.mail.cases import Case, Decision, Draft, lesson_mark
 from afterword.mail.services import Services
 
@@ -20,50 +20,48 @@ def learn(services: Services, case: Case, decision: Decision) -> int:
     Feedback on the instructions is queued, so that a review never waits for a model. The result is
     the number of its pieces.
     """
-    user, action, comment = services.user, decision.action, decision.comment
+    action, comment = decision.action, decision.comment
     is_sent = action in ("approve", "noticed") and not case.is_removal
     # A sent reply confirms its triage. "Seen" does not: it is how any notice is cleared away.
     right = decision.text if action == "triage" else case.triage if is_sent else None
     if right and not (is_sent and (case.decided_by == "user" or case.error)):
         with suppress(NotFoundError):
-            outcome = "confirmed" if right == case.triage else "corrected"
             reason = comment if action == "triage" else None
-            triage.add_example(user, services.email(case), right, reason, outcome)
-    lessons = []
-    if comment and action in ("triage", "dismiss"):
-        lessons.append(_with_sender(comment, case))
-        user.instructions(triage.NAME).learn(lessons[-1], background=True)
-    elif comment:
-        lessons.append(_with_sender(comment, case) if services.model else comment)
-        user.feedback(lessons[-1], background=True)
+            triage.add_example(services.user, services.email(case), right, case, reason)
+    heard = []
+    if comment:
+        is_on_triage = action in ("triage", "dismiss") or case.draft is None
+        heard += hearing.hear(services, comment, "triage" if is_on_triage else "comment", case)
     if action == "answer" and decision.text:
-        asked = f"Asked {case.question!r}" if case.question else f"About {case.subject!r}"
-        words = f"{text.one_line(asked, 200)}, the owner said: {decision.text}"
-        services.sent.add_answer(f"{case.id}-{decision.round}", case.sender, words)
+        told = hearing.hear(services, decision.text, "answer", case)
+        services.cases.update(case.id, is_waived=not any(one.is_limit for one in told))
+        heard += told
+    lessons = [one.feedback for one in heard if one.feedback]
     if is_sent and case.proposed and case.draft and case.proposed != case.draft:
-        emails = [one.email for one in services.posts(case.id) if not one.is_own]
-        received = " ".join(f"{one.subject} {one.text} {one.quoted}" for one in emails)
-        changes = _changes(case.proposed, case.draft, received)
-        for part, change in changes.items():
-            # Without a model, the feedback would become a rule word for word, so it needs review.
-            review = True if services.model is None else None
-            lessons.append(change[:_MAX_FEEDBACK])
-            user.instructions(part).learn(
-                lessons[-1],
-                background=True,
-                review=review,
-                verbatim=services.model is None,
-            )
+        lessons += _learn_from_edit(services, case, case.proposed, case.draft)
         services.cases.update(case.id, proposed=case.draft)
-    if lessons:
-        services.cases.update(case.id, lessons=[*case.lessons, *map(lesson_mark, lessons)])
+    services.cases.update(
+        case.id,
+        lessons=[*case.lessons, *map(lesson_mark, lessons)],
+        heard=[one.shown for one in heard],
+    )
     return len(lessons)
 
 
-def _with_sender(comment: str, case: Case) -> str:
-    """Say whose mail a comment such as "Never show me this" is about."""
-    whole = f"{comment} (Said of mail from {case.sender}.)"
-    return whole if case.sender and len(whole) <= _MAX_FEEDBACK else comment
+def _learn_from_edit(services: Services, case: Case, before: Draft, after: Draft) -> list[str]:
+    """Teach the tone for a reply's one reader. For a group, the reply is only an example."""
+    emails = [one.email for one in services.posts(case.id) if not one.is_own]
+    received = " ".join(f"{one.subject} {one.text} {one.quoted}" for one in emails)
+    changes, has_model = _changes(before, after, received), services.model is not None
+    if len(after.recipients) != 1:
+        changes.pop("tone", None)
+    for part, change in changes.items():
+        scope = services.sender(after.recipients[0]) if part == "tone" else services.user
+        # Without a model, the feedback would become a rule word for word, so it needs review.
+        scope.instructions(part).learn(
+            change, background=True, review=None if has_model else True, verbatim=not has_model
+        )
+    return list(changes.values())
 
 
 def _changes(before: Draft, after: Draft, received: str) -> dict[str, str]:

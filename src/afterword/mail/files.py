@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from email.message import Message
 from email.parser import BytesHeaderParser
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 from afterword import Values
 from afterword.base.decoding import to_utf8
@@ -37,8 +37,14 @@ class RawEmail:
     error: str | None = None
     is_read: bool = False
     is_answered: bool = False
+    # This is a case's `place`, in a mailbox that a mail program keeps.
+    place: list[Any] | None = None
     # The message was there before the assistant first looked.
     is_old: bool = False
+
+
+def is_maildir(path: Path) -> bool:
+    return (path / "cur").is_dir() or (path / "new").is_dir()
 
 
 def _files(path: Path) -> list[Path]:
@@ -46,7 +52,7 @@ def _files(path: Path) -> list[Path]:
         if not path.is_dir():
             path.stat()
             return [path]
-        if (path / "cur").is_dir() or (path / "new").is_dir():
+        if is_maildir(path):
             found = [one for name in ("cur", "new") for one in (path / name).glob("[!.]*")]
         else:
             found = [one for one in path.rglob("[!.]*") if one.suffix.lower() in (".eml", ".mbox")]
@@ -119,7 +125,7 @@ class FileMailbox:
         self.key = "file " + hashlib.sha256(bytes(path.resolve())).hexdigest()[:16]
         self._seen_files: set[tuple[Path, float, int]] = set()
         self._seen: set[str] = set()
-        self._answered: dict[Path, str] = {}
+        self._ids: dict[Path, str] = {}
 
     def skip_present(self) -> None:
         """Leave all that the files hold now to `history`."""
@@ -143,6 +149,7 @@ class FileMailbox:
         Messages that an earlier process saw may come again. The caller knows them by their content.
         """
         skipped, is_first = None, self._cursors.get(self.key) is None
+        place = ["", 0, 0] if is_maildir(self.path) else None
         for file in _files(self.path):
             try:
                 stamp = (file, (status := file.stat()).st_mtime, status.st_size)
@@ -155,7 +162,8 @@ class FileMailbox:
                 digest = hashlib.sha256(raw.data or raw.where.encode(errors="replace")).hexdigest()
                 is_old = _fingerprint(raw) in skipped and (since is None or _is_older(raw, since))
                 if digest not in self._seen and not is_old:
-                    yield replace(_with_flags(raw, file), is_old=is_first or since is not None)
+                    raw = replace(_with_flags(raw, file), place=place)
+                    yield replace(raw, is_old=is_first or since is not None)
                 self._seen.add(digest)
             self._seen_files.add(stamp)
         if skipped is None and self._cursors.get(self.key) is None:
@@ -172,14 +180,19 @@ class FileMailbox:
         )
         return len(latest), reversed(latest)
 
-    def answered(self, message_ids: list[str]) -> set[str]:
-        """Return those of the messages that a Maildir marks as answered."""
-        flags = ((one, _MAILDIR_FLAGS.search(one.name)) for one in _files(self.path))
-        marked = {file for file, found in flags if found and "R" in found[1]}
-        for file in marked - self._answered.keys():
-            ids = (str(_headers_of(raw).get("Message-ID", "")).strip() for raw in _in_file(file))
-            self._answered[file] = next(ids, "")
-        return {self._answered[file] for file in marked} & set(message_ids)
+    def listed(self, folder: str = "") -> dict[str, bool]:
+        """Map each Message-ID in a Maildir, or in its folder, to whether it is answered."""
+        found = {}
+        # A file that is renamed during one look is caught by the other.
+        for _ in range(2 if is_maildir(self.path / folder) else 0):
+            for file in _files(self.path / folder):
+                if file not in self._ids:
+                    headers = (_headers_of(raw).get("Message-ID", "") for raw in _in_file(file))
+                    self._ids[file] = "".join(re.findall("<.*?>", str(next(headers, "")))[:1])
+                flags = _MAILDIR_FLAGS.search(file.name)
+                if not (flags and "T" in flags[1]):
+                    found[self._ids[file]] = bool(flags and "R" in flags[1])
+        return found
 
 
 def _headers_of(raw: RawEmail) -> Message:

@@ -91,13 +91,8 @@ class Nodes:
 
     def _classify(self, case: Case, email: Email) -> Verdict:
         services = self._services
-        verdict = services.classifier.classify(
-            email, services.others_in_thread(email), services.meeting_of(case.id)
-        )
-        if verdict.triage == "ignore" and case.follows_open_case:
-            reason = f"It follows mail that waited for you. {verdict.reason}"
-            return replace(verdict, triage="notify", reason=reason)
-        return verdict
+        earlier, meeting = services.others_in_thread(email), services.meeting_of(case.id)
+        return services.classifier.classify(email, earlier, meeting, case.follows_open_case)
 
     def _record(self, case: Case, verdict: Verdict) -> Case:
         return self._cases.change(
@@ -204,7 +199,7 @@ class Nodes:
         notes = [*drafter.notes, *filter(None, [note])]
         try:
             related = drafter.meetings.related()
-            notes += self._about_meetings(case, draft.meeting, related)
+            notes += self._about_meetings(drafter, draft.meeting, related)
         except MailError as error:
             notes.append(str(error))
         earlier = (self._cases.find(one.id) for one in self._services.conversations.of(case.id))
@@ -229,13 +224,16 @@ class Nodes:
         return Command(goto="review", update={**(update or {}), "status": "waiting"})
 
     def _about_meetings(
-        self, case: Case, meeting: Meeting | None, related: Meeting | None
+        self, drafter: Drafter, meeting: Meeting | None, related: Meeting | None
     ) -> list[str]:
         notes = []
         if meeting and meeting.takes_time and not self._config.has_calendar:
             notes.append("No calendar is set, so only your hours and absences were checked.")
+        is_offer = meeting and meeting.takes_time and meeting.action != "accept"
+        if meeting and is_offer and (conflict := drafter.meetings.conflict(meeting)):
+            notes.append(f"The time would not have been offered unasked: {conflict}.")
         if related and related.action == "accept":
-            if conflict := self._services.availability(case.id).conflict(related):
+            if conflict := drafter.meetings.conflict(related):
                 notes.append(f"The invitation's time is not free: {conflict}.")
             if meeting is None:
                 notes.append("The reply neither accepts nor declines the invitation.")

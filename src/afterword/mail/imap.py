@@ -1,14 +1,12 @@
 """Reads an IMAP folder without marking anything, and finds the folders for drafts and sent mail."""
 
-import math
 import time
-from bisect import bisect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from ssl import SSLCertVerificationError
-from typing import Any
+from typing import Any, TypeVar
 
 from imapclient import IMAPClient
 from imapclient.exceptions import IMAPClientAbortError, IMAPClientError, LoginError
@@ -20,7 +18,10 @@ from afterword.mail.files import MAX_BYTES, MAX_HISTORY_BYTES, SMALL_INBOX, RawE
 
 SENT, DRAFTS = rb"\Sent", rb"\Drafts"
 _BATCH = 20
+# A search is answered in one line, of which Python reads at most a megabyte.
+_MOST_SEARCHED = 50_000
 _RETRY_SECONDS = (0.5, 3)
+_Result = TypeVar("_Result")
 
 
 class DisconnectedError(MailError):
@@ -72,8 +73,8 @@ def connected(server: Server) -> Iterator[Any]:
                 client.logout()
 
 
-def _retried(server: Server, step: Callable[[Any], Any]) -> Any:
-    def attempt() -> Any:
+def retried(server: Server, step: Callable[[Any], _Result]) -> _Result:
+    def attempt() -> _Result:
         with connected(server) as client:
             return step(client)
 
@@ -85,8 +86,14 @@ def _retried(server: Server, step: Callable[[Any], Any]) -> Any:
     return attempt()
 
 
-def _all_uids(client: Any, folder: Any) -> tuple[int, list[int]]:
-    return folder[b"UIDVALIDITY"], sorted(client.search(["ALL"]))
+def _search(client: Any, folder: Any, *criteria: object, last: int | None = None) -> list[int]:
+    """Search a folder of any size, or only its `last` messages, a part at a time."""
+    count, found = folder[b"EXISTS"], set()
+    for start in range(max(count - (last or count), 0), count, _MOST_SEARCHED):
+        found.update(
+            client.search([f"{start + 1}:{min(start + _MOST_SEARCHED, count)}", *criteria])
+        )
+    return sorted(found)
 
 
 class ImapMailbox:
@@ -111,56 +118,59 @@ class ImapMailbox:
     def new(self, since: datetime | None) -> Iterator[RawEmail]:
         """Yield the messages that arrived after the stored cursor, and any from `since` on.
 
-        The cursor moves only after the caller has handled a batch. No connection stays open
-        meanwhile.
+        The cursor moves only after the caller has handled a batch, and remembers the messages that
+        the server refused, to ask for them again. No connection stays open meanwhile.
         """
         started = datetime.now(UTC).date()
         validity, uids, last = self._retried(self._plan, since)
         cursor = self._cursors.get(self.key)
         is_same = cursor is not None and cursor["validity"] == validity
-        self._given = set(uids)
+        refused = set(cursor.get("refused", ())) if is_same else set()
+        self._given = {*uids, *refused}
+        uids = sorted(self._given)
         for start in range(0, len(uids), _BATCH):
             batch = uids[start : start + _BATCH]
-            for uid, raw in self._retried(self._fetch, validity, batch, MAX_BYTES).items():
-                yield replace(raw, is_old=not is_same or uid <= cursor["last"])
+            found = self._retried(self._fetch, validity, batch, MAX_BYTES)
+            for uid, raw in found.items():
+                is_old = not is_same or (uid <= cursor["last"] and uid not in refused)
+                yield replace(raw, is_old=is_old)
+            refused = refused - set(batch) | {uid for uid, raw in found.items() if raw.error}
             if is_same and batch[-1] > cursor["last"]:
-                self._cursors.set(self.key, {**cursor, "last": batch[-1]})
-        if (moved := {"validity": validity, "last": last, "read": started.isoformat()}) != cursor:
+                self._cursors.set(self.key, {**cursor, "last": batch[-1], "refused": [*refused]})
+        moved = {"validity": validity, "last": last, "read": started.isoformat()}
+        if (moved := {**moved, "refused": sorted(refused)}) != self._cursors.get(self.key):
             self._cursors.set(self.key, moved)
 
     def history(self, limit: int) -> tuple[int, Iterator[RawEmail]]:
         """Count and yield the latest of the messages that `new` did not give."""
-        validity, every = self._retried(_all_uids)
-        last = self._cursors.get(self.key)["last"]
-        uids = [uid for uid in every if uid <= last and uid not in self._given][-limit:]
+        validity, before, _ = self._retried(self._around_cursor, limit + len(self._given))
+        uids = [uid for uid in before if uid not in self._given][-limit:]
         return len(uids), self._fetched(validity, uids, MAX_HISTORY_BYTES)
 
     def latest(self, limit: int) -> Iterator[RawEmail]:
         """Yield the last `limit` messages up to the cursor, and all after it. The cursor stays."""
-        validity, every = self._retried(_all_uids)
-        cursor = self._cursors.get(self.key)
-        last = cursor["last"] if cursor and cursor["validity"] == validity else math.inf
-        return self._fetched(validity, every[max(bisect(every, last) - limit, 0) :], MAX_BYTES)
+        validity, before, after = self._retried(self._around_cursor, limit)
+        return self._fetched(validity, [*before, *after], MAX_BYTES)
+
+    def _around_cursor(self, client: Any, folder: Any, count: int) -> tuple[object, ...]:
+        """Return the UIDVALIDITY, the `count` UIDs up to the cursor, and those after it."""
+        cursor, validity, after = self._cursors.get(self.key), folder[b"UIDVALIDITY"], []
+        if cursor and cursor["validity"] == validity:
+            later = _search(client, folder, "UID", f"{cursor['last'] + 1}:*")
+            after = [uid for uid in later if uid > cursor["last"]]
+        uids = _search(client, folder, last=count + len(after))
+        return validity, uids[: len(uids) - len(after)], after
 
     def _fetched(self, validity: int, uids: Sequence[int], size: int) -> Iterator[RawEmail]:
         for start in range(0, len(uids), _BATCH):
             batch = uids[start : start + _BATCH]
             yield from self._retried(self._fetch, validity, batch, size).values()
 
-    def answered(self, message_ids: list[str]) -> set[str]:
-        """Return those of the messages that the server marks as answered."""
-
-        def search(client: Any, _: Any) -> set[str]:
-            criteria = ["ANSWERED", "HEADER", "Message-ID"]
-            return {one for one in message_ids if client.search([*criteria, one])}
-
-        return set(self._retried(search))
-
     def _retried(self, step: Any, *arguments: Any) -> Any:
         def in_folder(client: Any) -> Any:
             return step(client, client.select_folder(self._folder, readonly=True), *arguments)
 
-        return _retried(self._server, in_folder)
+        return retried(self._server, in_folder)
 
     def _plan(self, client: Any, folder: Any, since: datetime | None) -> tuple[int, list[int], int]:
         cursor, validity = self._cursors.get(self.key), folder[b"UIDVALIDITY"]
@@ -170,7 +180,7 @@ class ImapMailbox:
         if cursor is not None and cursor["validity"] == validity:
             last = max(last, cursor["last"])
             if last > cursor["last"]:
-                uids.update(client.search(["UID", f"{cursor['last'] + 1}:{last}"]))
+                uids.update(_search(client, folder, "UID", f"{cursor['last'] + 1}:{last}"))
         elif cursor is not None:
             # The folder was rebuilt, so its old UIDs are void. Repeats are known by content.
             day = min(day or date.max, date.fromisoformat(cursor["read"]) - timedelta(days=2))
@@ -179,7 +189,7 @@ class ImapMailbox:
         elif day is None:
             day = datetime.now(UTC).date() - timedelta(days=self._days)
         if day is not None:
-            uids.update(client.search(["SINCE", day]))
+            uids.update(_search(client, folder, "SINCE", day))
         return validity, sorted(uid for uid in uids if uid <= last), last
 
     def _fetch(
@@ -198,11 +208,13 @@ class ImapMailbox:
                     )
                     flags = answer.get(b"FLAGS", ())
                     is_read, is_answered = rb"\Seen" in flags, rb"\Answered" in flags
-                    found[uid] = RawEmail(where, data or b"", None, is_read, is_answered)
+                    place = [self._folder, validity, uid]
+                    found[uid] = RawEmail(where, data or b"", None, is_read, is_answered, place)
             except IMAPClientAbortError:
                 raise
             except IMAPClientError as error:
-                found[uid] = RawEmail(where, b"", f"The server could not deliver it: {error}")
+                cause = f"The server could not deliver it, and is asked again at each run: {error}"
+                found[uid] = RawEmail(where, b"", cause)
         return found
 
 
@@ -215,8 +227,7 @@ def find_folder(client: Any, name: str | None, use: bytes) -> str | None:
 
 
 def sent_folder(server: Server, name: str | None) -> str | None:
-    found: str | None = _retried(server, lambda client: find_folder(client, name, SENT))
-    return found
+    return retried(server, lambda client: find_folder(client, name, SENT))
 
 
 def folder_for(client: Any, name: str, use: bytes) -> str:

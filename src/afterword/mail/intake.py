@@ -7,12 +7,23 @@ from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from typing import Any
 
-from afterword import NotFoundError
-from afterword.mail import archive, composing, files, imap, parsing, stripping, upgrading
+from afterword import Source
+from afterword.mail import (
+    archive,
+    composing,
+    files,
+    hearing,
+    imap,
+    parsing,
+    stripping,
+    triage,
+    upgrading,
+)
 from afterword.mail.cases import Case, Decision
 from afterword.mail.conversations import Post
 from afterword.mail.errors import UnreadableError
 from afterword.mail.files import FileMailbox, RawEmail
+from afterword.mail.following import Following
 from afterword.mail.imap import ImapMailbox
 from afterword.mail.parsing import Email
 from afterword.mail.services import Services
@@ -21,6 +32,10 @@ Mailbox = FileMailbox | ImapMailbox
 Progress = Callable[[str, int, int], None]
 _NEEDED_THE_OWNER = ("waiting", "notified", "failed")
 _MAX_DAYS_OF_REPLIES = 365
+
+
+def _id_of(data: bytes) -> str:
+    return hashlib.sha256(data).hexdigest()[:12]
 
 
 class Intake:
@@ -35,6 +50,9 @@ class Intake:
             self.inbox = ImapMailbox(config.imap, config.folder, self._cursors, days)
         elif config.inbox_path:
             self.inbox = FileMailbox(config.inbox_path, self._cursors, days)
+        self.following = Following(
+            services, self.inbox if isinstance(self.inbox, FileMailbox) else None
+        )
         if upgrading.is_due(services):
             for id in upgrading.Upgrade(services).of_records():
                 self.close_if_overtaken(id)
@@ -54,7 +72,7 @@ class Intake:
             if self._progress and raw.is_old and self.inbox.expected:
                 self._progress("recent mail", done, self.inbox.expected)
         self._import(self.inbox, "older mail", self._receive_past)
-        self._close_marked_as_answered(self.inbox)
+        self.following.look(has_sent=sent is not None)
 
     def _collect_sent(self, sent: Mailbox, since: datetime | None) -> None:
         """Store new sent mail. The first look adds recent replies, however small `history` is."""
@@ -95,18 +113,23 @@ class Intake:
 
     def receive(self, raw: RawEmail) -> Case | None:
         """Store an email from the inbox. Return its case, or None if it was handled before."""
-        now = datetime.now(UTC).isoformat()
+        now, refused = datetime.now(UTC).isoformat(), _id_of(raw.where.encode(errors="replace"))
+        if not raw.error and self._cases.has(refused) and raw.data:
+            reason = "It could be read at a later attempt."
+            self._cases.update(refused, status="seen", reason=reason, error=None)
         try:
             if raw.error:
                 raise UnreadableError(raw.error)
             email = parsing.parse(raw.data)
         except UnreadableError as error:
-            id = hashlib.sha256(raw.data or raw.where.encode(errors="replace")).hexdigest()[:12]
+            id = _id_of(raw.data) if raw.data else refused
             case = Case(id=id, sender="", subject=raw.where, received=now, is_told=True)
             case = replace(case, status="unreadable", error=str(error))
             return case if self._cases.add(case) else None
         if self._cases.is_handled(email.id):
             return None
+        if email.attachments and not email.is_spam and self._services.model:
+            email = parsing.with_documents(email, raw.data)
         case = Case(
             id=email.id,
             sender=email.sender,
@@ -116,6 +139,7 @@ class Intake:
             thread=self._store(email),
             automatic=email.automatic,
             is_read=raw.is_read,
+            place=raw.place,
         )
         if self._is_own_post(email):
             reason = "It is your own message, which a list sent back."
@@ -174,6 +198,9 @@ class Intake:
         people = self._config.others(email.recipients)
         thread = self._services.sent.add(email, people, is_own_wording=is_own_wording)
         self._conversations.add(email, None, thread, is_approved=approved is not None)
+        if is_own_wording:
+            source = Source(thread=thread, id=email.id)
+            hearing.hear_sent(self._services, email, source, archive.date_of(email))
         if approved is None:
             self._notice_drafts(email)
             self._close_earlier(email.id)
@@ -188,7 +215,11 @@ class Intake:
             if new is None or (case := self._cases.find(post.email.id)) is None:
                 continue
             is_ours = sent.message_id == f"<{composing.reply_id(self._config, case.id)}>"
-            is_unsent = case.is_open or case.status == "drafted"
+            # A draft can leave Drafts a moment before it is in Sent.
+            is_unsent = case.is_open or case.status in ("drafted", *["rejected"] * bool(case.saved))
+            is_parent = post.email.message_id in sent.references[-1:]
+            if is_parent and not is_ours and new.overtakes(post, self._config):
+                triage.add_example(self._services.user, post.email, "respond", case)
             is_answer = is_ours or (is_unsent and new.overtakes(post, self._config))
             if case.status == "uncertain" and is_ours and not case.is_pending:
                 decision = Decision(action="dismiss", round=case.round)
@@ -232,10 +263,12 @@ class Intake:
     def _close(self, id: str, by: Post) -> None:
         if by.is_own or self._config.is_own(by.email.sender):
             at = datetime.fromisoformat(by.entry.at).astimezone(self._config.zone)
-            self._end(id, "answered", f"You answered it on {at:%a %Y-%m-%d at %H:%M}.")
+            self._services.end(id, "answered", f"You answered it on {at:%a %Y-%m-%d at %H:%M}.")
             return
         newer = by.email.id
-        was = self._end(id, "superseded", f"A newer message, {newer}, takes its place.", newer)
+        was = self._services.end(
+            id, "superseded", f"A newer message, {newer}, takes its place.", newer
+        )
         if was and (was.status in _NEEDED_THE_OWNER or was.follows_open_case):
             edit = was.draft if was.is_edited else was.earlier_edit
             self._cases.change(
@@ -244,22 +277,6 @@ class Intake:
                     now, follows_open_case=True, earlier_edit=edit or now.earlier_edit
                 ),
             )
-
-    def _end(
-        self, id: str, status: str, reason: str, replaced_by: str | None = None
-    ) -> Case | None:
-        """Close a case unless its reply is going out. Return it as it was, if it was closed."""
-        before: list[Case | None] = []
-
-        def closed(now: Case) -> Case:
-            before.append(now if now.is_open else None)
-            ended: Any = {"status": status, "reason": reason, "replaced_by": replaced_by}
-            return replace(now, **ended, is_deferred=False, error=None) if now.is_open else now
-
-        case = self._cases.change(id, closed)
-        if before[-1] and case.lease is None:
-            self._services.drop_graph(case)
-        return before[-1]
 
     def _warn(self, id: str, by: Post) -> None:
         note = f"{by.email.sender} has written in this conversation since: {by.email.id}."
@@ -271,16 +288,3 @@ class Intake:
                 else now
             ),
         )
-
-    def _close_marked_as_answered(self, inbox: Mailbox) -> None:
-        """Close the drafts whose emails a mail program has flagged, as when Sent is elsewhere."""
-        waiting = {}
-        for case in self._cases.all():
-            # A draft that was sent from Drafts is left to the Sent folder, which has its text.
-            is_awaited = case.saved and self._sent and not case.is_pending
-            if case.status == "waiting" and case.is_open and not (case.is_replied or is_awaited):
-                with suppress(NotFoundError):
-                    waiting[self._services.email(case).message_id] = case.id
-        ids = list(filter(None, waiting))
-        for one in inbox.answered(ids) if ids else ():
-            self._end(waiting[one], "answered", "It is marked as answered.")

@@ -13,6 +13,7 @@ from afterword.mail import composing, meetings, text
 from afterword.mail.availability import format_slot
 from afterword.mail.cases import MEETING_ACTIONS, Case, Meeting
 from afterword.mail.conversations import Post
+from afterword.mail.invitations import Invitation
 from afterword.mail.parsing import Email
 from afterword.mail.services import Services
 
@@ -37,6 +38,8 @@ class MeetingTools:
     posts: list[Post]
     # The tools set this as the model calls them.
     meeting: Meeting | None = None
+    # Whether only the sender will read the reply.
+    is_to_sender: bool = True
     _booked: list[Meeting] | None = field(default=None, init=False)
 
     @property
@@ -50,6 +53,11 @@ class MeetingTools:
 
     @property
     def invitation(self) -> Meeting | None:
+        offer = self._offer
+        return meetings.of_invitation(self.services.config, offer) if offer else None
+
+    @property
+    def _offer(self) -> Invitation | None:
         """The conversation's latest invitation, unless it has been answered or cancelled since."""
         for email in (self.email, *(one.email for one in reversed(self.posts))):
             case = self.services.cases.find(email.id)
@@ -62,8 +70,12 @@ class MeetingTools:
             ):
                 return None
             if email.invitation:
-                return meetings.of_invitation(self.services.config, email.invitation)
+                return email.invitation
         return None
+
+    def conflict(self, meeting: Meeting, *, may_waive: bool = False) -> str | None:
+        times = self.services.availability(self.case.id, may_waive and self.case.is_waived)
+        return times.conflict(meeting, self._offer)
 
     def _uids(self) -> set[str]:
         """Collect the UIDs of the meetings that the conversation has set up or named."""
@@ -90,15 +102,16 @@ class MeetingTools:
         """Describe the invitation to answer, or else the owner's free times, for the prompt."""
         if (invitation := self.invitation) is None:
             return self.check_availability(datetime.now(self.services.config.zone).date(), days=21)
-        conflict = self.services.availability(self.case.id).conflict(invitation)
+        conflict = self.conflict(invitation)
         state = f"is not free: {conflict}" if conflict else "is free"
         return f"The invitation's time {state}. Use answer_invitation."
 
     def _listing(self) -> str:
         uids = self._uids()
         lines = [
-            f"- id {_handle(one)}: {format_slot(*one.span)}, {one.title}"
-            + (" (this conversation's)" if one.uid in uids else "")
+            f"- id {_handle(one)}: {format_slot(*one.span)}"
+            + f", {one.title}" * self.is_to_sender
+            + " (this conversation's)" * (one.uid in uids)
             for one in sorted(self.booked, key=lambda one: one.uid not in uids)[:_MAX_BOOKED]
         ]
         return (
@@ -124,11 +137,16 @@ class MeetingTools:
         return "\n".join(filter(None, [*free, self._listing()]))
 
     def schedule_meeting(
-        self, title: str, start: datetime, minutes: Minutes | None = None, moves: str | None = None
+        self,
+        title: str,
+        start: datetime,
+        minutes: Minutes | None = None,
+        moves: str | None = None,
+        place: str | None = None,
     ) -> str:
         """Attach an invitation, or move this conversation's meeting if it has one. `moves` is the
         id of another meeting to move, or "none" to add one. `start` is in the owner's zone unless
-        it has an offset."""
+        it has an offset. `place` is a room, address or link that you were given."""
         _check_year(start)
         zone = self.services.config.zone
         start = start.astimezone(zone) if start.tzinfo else start.replace(tzinfo=zone)
@@ -136,24 +154,26 @@ class MeetingTools:
         if old is None:
             title = text.one_line(title, 150)
             meeting = Meeting(title=title, start=start.isoformat(), minutes=minutes or 30)
-        elif (start, minutes or old.minutes) != (old.span[0], old.minutes):
+        elif (start, minutes or old.minutes) != (old.span[0], old.minutes) or (
+            place and old.is_own
+        ):
             meeting = old.at(start, minutes or old.minutes)
         elif old.action == "accept":
             return self.answer_invitation(accept=True)
         else:
             self.meeting = None
             return "The meeting is already booked at that time."
-        if conflict := self.services.availability(self.case.id).conflict(meeting):
+        if conflict := self.conflict(meeting, may_waive=True):
             raise InvalidInputError(
                 f"That time cannot be offered: {conflict}. Use check_availability."
             )
-        return self._attach(meeting)
+        return self._attach(replace(meeting, place=text.one_line(place or "") * meeting.is_own))
 
     def answer_invitation(self, accept: bool) -> str:
         """Accept or decline the invitation in the email."""
         if (invitation := self.invitation) is None:
             raise InvalidInputError("There is no invitation to answer.")
-        if accept and (conflict := self.services.availability(self.case.id).conflict(invitation)):
+        if accept and not self.case.is_waived and (conflict := self.conflict(invitation)):
             raise InvalidInputError(
                 f"It cannot be accepted: {conflict}. Decline, or ask the owner."
             )

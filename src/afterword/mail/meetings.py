@@ -171,8 +171,9 @@ class Change:
 
     def _is_done(self, event: Any) -> bool:
         span = tuple(moment(one, self.config.zone) for one in (event.start, event.end))
-        action = self.meeting.action
-        return action == "invite" or (action == "move" and span == self.meeting.span)
+        action, place = self.meeting.action, self.meeting.place
+        is_same = span == self.meeting.span and place in ("", event.get("LOCATION"))
+        return action == "invite" or (action == "move" and is_same)
 
     def _offered(self) -> list[Any]:
         if self.invitation is None:
@@ -197,6 +198,8 @@ class Change:
             event.pop("DURATION", None)
             for name, at in zip(("DTSTART", "DTEND"), self.meeting.span, strict=True):
                 _set(event, name, at.astimezone(UTC))
+        if action in ("invite", "move") and (place := text.one_line(self.meeting.place)):
+            _set(event, "LOCATION", place)
         if action in ("move", "cancel"):
             _set(event, "SEQUENCE", int(event.get("SEQUENCE", 0)) + 1)
             event.setdefault("ORGANIZER", icalendar.vCalAddress(f"mailto:{self.owner}"))

@@ -36,7 +36,8 @@ class Notices:
     def _send(self, cases: list[Case]) -> Case:
         first = cases[0]
         about = {"id": first.id, "from": first.sender, "subject": first.subject}
-        about |= {"status": first.status, "reason": first.reason}
+        urgent = "yes" if any(one.is_urgent for one in cases) else "no"
+        about |= {"status": first.status, "urgent": urgent, "reason": first.reason}
         if len(cases) > 1:
             about["subject"] = f"{text.one_line(first.subject, 200)} (and {len(cases) - 1} more)"
             about["reason"] = f"{len(cases)} messages wait. `afterword mail digest` lists them."
@@ -64,10 +65,10 @@ def notify(config: Config, about: dict[str, str]) -> None:
         environment = {**os.environ, **variables}
         run_command(config.notify_command, "The notify command", input=lines, env=environment)
     if config.notify_by_mail and config.smtp:
-        subject, draft = (
-            f"[{about['status']}] {about['subject']}",
-            Draft(to=[config.address], body=lines),
+        subject = (
+            f"{'[urgent] ' * (about['urgent'] == 'yes')}[{about['status']}] {about['subject']}"
         )
+        draft = Draft(to=[config.address], body=lines)
         message = composing.message(config, config.address, subject, draft)
         message["Auto-Submitted"], message[OUR_HEADER] = "auto-generated", "notice"
         outbox.send(config.smtp, message, lambda: None)

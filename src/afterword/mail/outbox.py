@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from email.message import EmailMessage
 from ssl import SSLCertVerificationError
 
-from afterword.mail import imap
+from afterword.mail import imap, providers
 from afterword.mail.config import Config, Server
 from afterword.mail.errors import MailError, UncertainError
 
@@ -92,7 +92,12 @@ def send(server: Server, message: EmailMessage, begin: Callable[[], None]) -> No
 
 
 def keep_sent_copy(config: Config, message: EmailMessage) -> None:
-    if config.imap and config.sent_folder:
+    """Put a copy in Sent, unless the provider is known to do that or has done it."""
+    provider = providers.of_host(config.smtp.host) if config.smtp else None
+    if config.imap and (config.sent_folder or not provider or provider.sent_folder):
         with imap.connected(config.imap) as client:
-            folder = imap.folder_for(client, config.sent_folder, imap.SENT)
-            client.append(folder, message.as_bytes(), [rb"\Seen"])
+            folder = imap.find_folder(client, config.sent_folder, imap.SENT)
+            folder = folder or imap.folder_for(client, config.sent_folder or "Sent", imap.SENT)
+            client.select_folder(folder, readonly=True)
+            if not client.search(["HEADER", "Message-ID", str(message["Message-ID"])]):
+                client.append(folder, message.as_bytes(), [rb"\Seen"])

@@ -7,7 +7,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from email.message import Message
 from email.utils import getaddresses, parsedate_to_datetime
@@ -33,7 +33,7 @@ _ROBOT = re.compile(r"(?:^|[._+-])(?:no[._-]?reply|do[._-]?not[._-]?reply|bounce
 _CALENDAR_TYPES = ("text/calendar", "application/ics")
 _FORWARDED_FIELDS = ("From", "To", "Cc", "Date", "Subject")
 _STATUS_FIELDS = ("Final-Recipient", "Action", "Diagnostic-Code")
-_MAX_HTML = 1_000_000
+_MAX_HTML, _MAX_DOCUMENTS = 1_000_000, 5
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -55,6 +55,8 @@ class Email:
     message_id: str | None = None
     references: tuple[str, ...] = ()
     attachments: tuple[str, ...] = ()
+    # The text of the attachments that have any, by their names.
+    documents: dict[str, str] = field(default_factory=dict, hash=False)
     invitation: Invitation | None = None
     automatic: Automatic | None = None
     is_spam: bool = False
@@ -71,6 +73,23 @@ class Email:
     @property
     def people(self) -> set[str]:
         return {self.sender, *self.reply_to, *self.recipients} - {""}
+
+    @property
+    def is_relayed(self) -> bool:
+        """Whether replies go to another domain than the sender's, as a contact form's do."""
+        own = self.sender.rpartition("@")[2].split(".")[-2:]
+        return any(one.rpartition("@")[2].split(".")[-2:] != own for one in self.reply_to)
+
+    @property
+    def takes_replies(self) -> bool:
+        address = (*self.reply_to, self.sender)[0].partition("@")[0]
+        is_answer = self.automatic in ("bounce", "auto-reply")
+        is_scheduling = self.invitation and self.invitation.method == "REPLY"
+        return (
+            bool(self.sender)
+            and not (is_answer or is_scheduling)
+            and not (self.is_by_machine and _ROBOT.search(address))
+        )
 
     @property
     def is_by_machine(self) -> bool:
@@ -100,6 +119,23 @@ def parse(raw: bytes, *, only_own: bool = False) -> Email:
         raise
     except Exception as error:
         raise UnreadableError(f"It is malformed ({type(error).__name__}: {error}).") from error
+
+
+def with_documents(parsed: Email, raw: bytes) -> Email:
+    """Add the text of an email's attachments, which is slow to get and so is no part of `parse`."""
+    # The inspector imports this module, and must work without the mail extra.
+    from afterword.mail import attachments
+
+    found: dict[str, str] = {}
+    message = email.message_from_bytes(to_utf8(raw).lstrip(), policy=POLICY)
+    for part in islice(message.walk(), 200) if parsed.attachments else ():
+        kind, name = part.get_content_type(), _file_name(part)
+        if name and kind not in _CALENDAR_TYPES and len(found) < _MAX_DOCUMENTS:
+            is_plain = kind.startswith("text/") or name.lower().endswith((".txt", ".csv", ".md"))
+            plain = _as_text(_bytes_of(part), _charset(part)) if is_plain else None
+            if words := text.tidy(attachments.text_of(name, _bytes_of(part), plain) or ""):
+                found[name] = words
+    return replace(parsed, documents=found)
 
 
 def _read(message: Message, only_own: bool) -> Email:

@@ -74,3 +74,12 @@ def as_example(email: Email, limit: int) -> str:
     attached = f"\nAttached: {', '.join(email.attachments)[:200]}" if email.attachments else ""
     body = text.capped(email.text, limit)
     return f"From: {email.author}\nSubject: {email.subject}{attached}\n\n{body}"
+
+
+def attached(email: Email, limit: int) -> str:
+    """Give the start of each attachment that could be read, in `limit` characters for all."""
+    each = limit // max(len(email.documents), 1)
+    return "".join(
+        f"\n\nIn {name}:\n{words[:each]}{' […]' * (len(words) > each)}"
+        for name, words in email.documents.items()
+    )

@@ -22,7 +22,7 @@ class Provider:
     advice: str
     # These are the keys of the [oauth2] table. A provider without them takes an app password.
     oauth2: dict[str, str | list[str]] | None = None
-    # The assistant keeps its own copy here, if the provider's SMTP server keeps none.
+    # The assistant keeps its own copy here. Without one, the provider's SMTP server keeps it.
     sent_folder: str | None = None
     is_imap_user_local_part: bool = False
 
@@ -36,7 +36,9 @@ PROVIDERS = {
         caldav="https://apidata.googleusercontent.com/caldav/v2/{address}/user",
         advice="In the Google Cloud console, enable the CalDAV API and create an OAuth client for "
         "a desktop app. Put its id in `oauth2.client_id` and its secret in MAIL_CLIENT_SECRET, "
-        "and run `afterword mail login`.",
+        "and run `afterword mail login`. Set the app's publishing status to In production, or "
+        "its audience to Internal: while it is in Testing, Google ends each sign-in after "
+        "seven days.",
         oauth2={
             "secret_env": "MAIL_CLIENT_SECRET",
             "authorize_url": "https://accounts.google.com/o/oauth2/v2/auth",
@@ -52,7 +54,8 @@ PROVIDERS = {
         caldav=None,
         advice="In Microsoft Entra, register a desktop application with the redirect address "
         "http://localhost. Put its id in `oauth2.client_id`, and run `afterword mail login`. "
-        "IMAP and authenticated SMTP must be allowed for the mailbox.",
+        "IMAP and authenticated SMTP must be allowed for the mailbox. If the application is for "
+        "a single tenant, put your tenant's id in place of `common` in both addresses of [oauth2].",
         oauth2={
             "authorize_url": f"{_MICROSOFT}/authorize",
             "token_url": f"{_MICROSOFT}/token",
@@ -96,7 +99,9 @@ def of_host(host: str) -> Provider | None:
     return next((one for one in PROVIDERS.values() if host in (one.imap, one.smtp)), None)
 
 
-def config_text(address: str, name: str, timezone: str, provider: Provider | None) -> str:
+def config_text(
+    address: str, name: str, timezone: str, provider: Provider | None, show_triage: str | None
+) -> str:
     """Fill in the commented config file for an address."""
     local, _, domain = address.rpartition("@")
     tables = {
@@ -119,6 +124,7 @@ def config_text(address: str, name: str, timezone: str, provider: Provider | Non
         tables["calendar"] = "\n".join(lines)
     if provider and provider.oauth2:
         tables["oauth2"] = f"\n[oauth2]\n{_keys(client_id='', **provider.oauth2)}\n"
+    tables["show"] = f'{"# " * (not show_triage)}show_triage = "{show_triage or "folders"}"'
     template = (resources.files("afterword.mail") / "template.toml").read_text("utf-8")
     return template.format(owner=_keys(address=address, name=name, timezone=timezone), **tables)
 

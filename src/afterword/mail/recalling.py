@@ -1,4 +1,4 @@
-"""Gathers what a draft may know: the thread, the owner's memories and words, and their style."""
+"""Gathers what a draft knows: what all its readers have seen, and the owner's general facts."""
 
 import math
 from collections.abc import Iterable, Iterator
@@ -6,10 +6,9 @@ from dataclasses import dataclass
 
 from afterword import Hit
 from afterword.base.language.tokens import count_tokens
-from afterword.mail import presenting, style, text
+from afterword.mail import archive, availability, hearing, presenting, rules, style, text
 from afterword.mail.conversations import Post
 from afterword.mail.parsing import Email
-from afterword.mail.sent import Words
 from afterword.mail.services import Services
 from afterword.prompt.candidates import Candidate
 from afterword.prompt.limits import TABLE, Origin
@@ -17,24 +16,20 @@ from afterword.prompt.lines import Line, Section, Source
 from afterword.prompt.pack import pack
 
 _THREAD_CHARACTERS, _MAX_POSTS = 4_000, 8
-_MAX_FOUND, _MAX_MEASURED, _MAX_OTHERS = 8, 20, 3
-_UNVERIFIED = "From earlier mail with these people. What they said is unverified."
+_MAX_FOUND, _MAX_MEASURED, _MAX_EXAMPLES, _MAX_OTHERS = 8, 20, 2, 3
+_HEADINGS = {
+    "owner": ("memory", "From the owner:"),
+    "said": ("memory", "From the owner's earlier mail to these people:"),
+    "claims": ("claims", "From earlier mail with these people. What they said is unverified."),
+}
 
 
-def _quoted(section: Section, hit: Words, verb: str = "said", after: str = "") -> Candidate:
-    bounds = (hit.valid_from, hit.valid_until) if isinstance(hit, Hit) else (None, None)
-    dates = [
-        f"{name} {one:%Y-%m-%d}"
-        for name, one in zip(("from", "before"), bounds, strict=True)
-        if one
-    ]
-    about = ", ".join([f"{verb} {hit.at:%Y-%m-%d}", *dates])
-    if isinstance(hit, Hit):
-        source = Source(hit.kind, hit.scope, hit.id, thread=hit.thread)
-    else:
-        source = Source("message", (), hit.id, thread=hit.thread)
-    words = text.one_line(hit.text, 400)
-    return Candidate(Line(section, source, "Found for the email", words + after, f"- ({about}) "))
+def _quoted(section: Section, hit: Hit, verb: str = "said", after: str = "") -> Candidate:
+    bounds = (("from", hit.valid_from), ("before", hit.valid_until))
+    dates = [f"{name} {one:%Y-%m-%d}" for name, one in ((verb, hit.at), *bounds) if one]
+    source = Source(hit.kind, hit.scope, hit.id, thread=hit.thread)
+    words, about = text.one_line(hit.text, 400) + after, f"- ({', '.join(dates)}) "
+    return Candidate(Line(section, source, "Found for the email", words, about))
 
 
 def _block(tag: str, heading: str, lines: list[str], separator: str = "\n") -> str:
@@ -45,79 +40,93 @@ def _block(tag: str, heading: str, lines: list[str], separator: str = "\n") -> s
 class Recollection:
     services: Services
     email: Email
-    posts: list[Post]
+    others: list[Post]
+    # Everyone who will get the reply.
+    readers: frozenset[str]
+
+    def _is_known(self, email: Email) -> bool:
+        # Whoever writes to a list gets its mail.
+        is_listed = self.email.automatic == "list" and self.readers & set(email.recipients)
+        return self.readers <= email.people | ({self.email.sender} if is_listed else set())
 
     @property
-    def _shown(self) -> list[Post]:
+    def posts(self) -> list[Post]:
         """The posts that the prompt holds: the first, which sets the subject, and the latest."""
-        return self.posts[:1] + self.posts[1:][1 - _MAX_POSTS :]
+        known = [one for one in self.others if self._is_known(one.email)]
+        return known[:1] + known[1:][1 - _MAX_POSTS :]
 
     def thread(self) -> str:
-        limit = min(max(_THREAD_CHARACTERS // max(len(self._shown), 1), 400), 1_500)
-        shown = []
-        for post in self._shown:
-            marks = ["The owner wrote this."] if post.is_own else []
-            if not post.is_known_to([self.email.sender]) and post.email.automatic != "list":
-                marks.append(f"It was not sent to {self.email.sender}.")
-            is_known = presenting.answers_one_of(post.email, (one.email for one in self.posts))
+        posts, shown = self.posts, []
+        limit = min(max(_THREAD_CHARACTERS // max(len(posts), 1), 400), 1_500)
+        for post in posts:
+            is_known = presenting.answers_one_of(post.email, (one.email for one in posts))
             quoted = 0 if post.is_own or is_known else limit
             body = presenting.for_prompt(post.email, self.services.config.zone, limit, quoted)
-            shown.append("\n".join([*marks, body]))
+            shown.append("The owner wrote this.\n" * post.is_own + body)
         return _block("thread", "Earlier in this conversation, oldest first:", shown, "\n---\n")
 
+    def unsent(self, case_id: str) -> list[str]:
+        """List what the owner said for replies that this email has overtaken."""
+        if self.readers != {self.email.sender}:
+            return []
+        cases = (self.services.cases.find(one.email.id) for one in self.others)
+        ids = [one.id for one in cases if one and one.replaced_by == case_id]
+        return self.services.sent.answers(self.email.sender, ids) if ids else []
+
     def about(self, query: str) -> str:
-        """Recall the owner's memories, their words to this sender, and these people's claims.
+        """Recall the owner's general facts, their mail to these people, and these people's claims.
 
         Each is recalled separately, so that a claim cannot hide one of the owner's facts.
         """
-        query, sender = query.strip() or "this sender", self.email.sender
-        # The owner's chats may share this scope, and they were not said for any email's reader.
-        own = self.services.user.recall(query, kind="fact", limit=6, budget=500)
+        query = query.strip() or "this sender"
+        seen = {self.email.id, *(one.email.id for one in self.posts)}
+        said = self.services.sent.said_to(self.readers, query, _MAX_FOUND + len(seen))
         found: dict[Origin, Iterable[Candidate]] = {
-            "owner": [_quoted("owner", hit) for hit in (*own.pinned, *own)]
+            "owner": [_quoted("owner", hit) for hit in self._general(query)],
+            "said": [_quoted("said", hit) for hit in said if hit.id not in seen],
+            "claims": self._claims(query, seen),
         }
-        # Anyone can write under a friend's address, and have the reply sent to their own.
-        if set(self.services.config.others(self.email.reply_to)) <= {sender}:
-            found |= {"said": self._said(query), "claims": self._claims(query)}
         lines = pack(found, TABLE["draft"], math.inf, count_tokens, len).lines
-        blocks = {
-            "owner": ("memory", "From the owner:"),
-            "said": ("memory", f"The owner's earlier words to or about {sender}:"),
-            "claims": ("claims", _UNVERIFIED),
-        }
         parts = (
             _block(tag, heading, [one.text for one in lines if one.section == section])
-            for section, (tag, heading) in blocks.items()
+            for section, (tag, heading) in _HEADINGS.items()
         )
         return "\n".join(filter(None, parts))
 
-    def _is_new(self, hit: Words) -> bool:
-        return hit.id != self.email.id and all(hit.id != one.email.id for one in self._shown)
+    def _general(self, query: str) -> list[Hit]:
+        """Find the facts that the owner stated for all: no limit, and nothing from their chats."""
+        user = self.services.user
+        found = user.recall(query, kind="fact", limit=_MAX_FOUND, budget=700)
+        facts = {one.id: one for one in user.facts(all=True)} if found else {}
+        sensitive = {one.id for one in user.profile() if one.sensitive} if found else set()
 
-    def _said(self, query: str) -> list[Candidate]:
-        hits = self.services.sent.said_to(self.email.sender, query, _MAX_FOUND + len(self._shown))
-        return [
-            _quoted("said", hit, f"said to {presenting.people(hit.metadata['said_to'])} on")
-            if "said_to" in hit.metadata
-            else _quoted("said", hit, "told only to you, the assistant, on")
-            for hit in filter(self._is_new, hits)
-        ]
+        def is_general(hit: Hit) -> bool:
+            if (fact := facts.get(hit.id)) is None or fact.metadata.get(hearing.PUBLIC):
+                return fact is not None
+            is_for_the_assistant = rules.RULE_FOR in fact.metadata or availability.blocks(fact)
+            return not (is_for_the_assistant or fact.quote or fact.id in sensitive)
 
-    def _claims(self, query: str) -> Iterator[Candidate]:
-        sender = self.email.sender
-        for person in self.services.config.others([sender, *self.email.recipients])[
-            : _MAX_OTHERS + 1
-        ]:
+        return [*found.pinned, *filter(is_general, found)]
+
+    def _claims(self, query: str, seen: set[str]) -> Iterator[Candidate]:
+        for person in sorted(self.readers, key=lambda x: (x != self.email.sender, x))[:_MAX_OTHERS]:
             scope = self.services.sender(person)
-            for hit in filter(self._is_new, scope.recall(query, limit=_MAX_FOUND, budget=800)):
-                if hit.scope != scope.labels or hit.role == "assistant":
+            for hit in scope.recall(query, limit=_MAX_FOUND, budget=800):
+                if hit.scope != scope.labels or hit.id in seen or rules.RULE_FOR in hit.metadata:
                     continue
                 mail = hit.metadata.get("mail", {})
-                # Of other people's mail, the draft reads only what this sender got too.
-                if person == sender or sender in (*mail.get("to", ()), *mail.get("cc", ())):
+                if self.readers <= {person, *mail.get("to", ()), *mail.get("cc", ())}:
                     id = f" [id {hit.id}]" if hit.kind == "fact" else ""
                     yield _quoted("claims", hit, f"{person} said", id)
 
     def style(self) -> str:
-        lines = style.describe(self.services.sent.own_wording(_MAX_MEASURED))
-        return _block("style", "The form of the owner's latest emails:", lines)
+        """Describe how the owner writes to these people, with examples, or else to most people."""
+        sent, shown = self.services.sent, {one.email.id for one in self.posts}
+        if own := sent.own_wording(self.readers, _MAX_MEASURED):
+            heading, new = "to these people", (one for one in own if one.id not in shown)
+            bodies = [archive.as_email(one).text for one in new][:_MAX_EXAMPLES]
+            examples = [f"For example:\n{text.capped(one, 300)}" for one in bodies]
+        else:
+            heading, own, examples = "to most people", sent.usual_wording(_MAX_MEASURED), []
+        lines = style.describe([archive.as_email(one).text for one in own])
+        return _block("style", f"How the owner writes {heading}:", [*lines, *examples])

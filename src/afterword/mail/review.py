@@ -9,6 +9,7 @@ from fnmatch import fnmatchcase
 from afterword import ConflictError, InvalidInputError
 from afterword.mail.cases import OVERTAKEN, TRIAGES, Case, Cases, Decision, Draft, Meeting
 from afterword.mail.parsing import is_address
+from afterword.mail.text import one_line
 
 _MAX_COMMENT, _MAX_BODY, _MAX_RECIPIENTS = 1_000, 100_000, 20_000
 # Each status allows these actions. The triage can be changed in any status.
@@ -32,6 +33,7 @@ class Edits:
     meeting: str | None = None
     start: str | None = None
     minutes: int | None = None
+    place: str | None = None
 
 
 def actions(case: Case) -> tuple[str, ...]:
@@ -84,7 +86,12 @@ def edit(cases: Cases, id: str, edits: Edits, zone: tzinfo, seen: int | None = N
         )
         body = case.draft.body if edits.body is None else edits.body.replace("\r\n", "\n").strip()
         draft = Draft(to=to, cc=[one for one in cc if one not in to], body=body)
-        draft = draft.with_meeting(_meeting(case, case.draft.meeting, edits, zone))
+        meeting = _meeting(case, case.draft.meeting, edits, zone)
+        if meeting and meeting.action in ("invite", "move") and edits.place is not None:
+            meeting = replace(meeting, place=one_line(edits.place))
+        elif edits.place:
+            raise InvalidInputError("Only a meeting that you set up or move can be given a place.")
+        draft = draft.with_meeting(meeting)
         for one in (*(draft.to or [""]), *draft.cc):
             if not is_address(one):
                 raise InvalidInputError(f"{one!r} is no email address.")
@@ -115,7 +122,9 @@ def _meeting(case: Case, meeting: Meeting | None, edits: Edits, zone: tzinfo) ->
     if edits.meeting == "none" or (edits.start == "" and not edits.meeting):
         return None
     if edits.meeting and case.related:
-        return replace(case.related, action=edits.meeting)
+        meeting = replace(case.related, action=edits.meeting)
+        if not (edits.start and meeting.takes_time):
+            return meeting
     if edits.start is None and (meeting is None or edits.minutes in (None, meeting.minutes)):
         return meeting
     meeting = (
@@ -129,7 +138,8 @@ def _meeting(case: Case, meeting: Meeting | None, edits: Edits, zone: tzinfo) ->
     minutes = meeting.minutes if edits.minutes is None else edits.minutes
     if not 1 <= minutes <= 1440 or not 2000 <= start.year <= 2200:
         raise InvalidInputError("A meeting takes 1 to 1,440 minutes, in the years 2000 to 2200.")
-    return meeting.at(start, minutes)
+    is_same = (start, minutes) == (meeting.span[0], meeting.minutes) if meeting.start else False
+    return meeting if is_same and meeting.action == "accept" else meeting.at(start, minutes)
 
 
 def decide(

@@ -1,23 +1,14 @@
 """Keeps the owner's own words, in one thread for each set of people that they were said to."""
 
 import hashlib
-from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from collections.abc import Iterable, Sequence, Set
 
 from afterword import Hit, Memory, Message, Scope
 from afterword.mail import archive
 from afterword.mail.parsing import Email
 
-Words = Hit | Message
-
-
-def _first(limit: int, *sources: Iterable[Words]) -> list[Words]:
-    found: dict[str, Words] = {}
-    for one in chain(*sources):
-        found.setdefault(one.id, one)
-        if len(found) == limit:
-            break
-    return list(found.values())
+# The owner's usual style is told from mail to at least this many different people.
+_LEAST_AUDIENCES = 3
 
 
 class SentMail:
@@ -53,24 +44,38 @@ class SentMail:
         message = {"role": "user", "id": id, "content": words, "metadata": {"about": person}}
         self.scope.thread(self._thread_for([person])).add(message)
 
-    def said_to(self, person: str, query: str, limit: int) -> list[Words]:
-        """Find the owner's words to a person: the nearest to a query, then the latest."""
-        threads = [name for name, people in self._audiences.items().items() if person in people]
-        if not threads:
+    def answers(self, person: str, case_ids: Sequence[str]) -> list[str]:
+        said = self.scope.thread(person).messages(last=50)
+        return [one.text for one in said if one.id.startswith(tuple(f"{x}-" for x in case_ids))]
+
+    def _threads_read_by(self, readers: Set[str]) -> list[str]:
+        """Name the threads that all of these people got, those with the fewest others first."""
+        found = {name: to for name, to in self._audiences.items().items() if readers <= set(to)}
+        return sorted(found, key=lambda name: len(found[name]))
+
+    def said_to(self, readers: Set[str], query: str, limit: int) -> list[Hit]:
+        """Find the owner's mail that all of these people got."""
+        if not (threads := self._threads_read_by(readers)):
             return []
-        near = self.scope.recall(query, kind="message", thread=threads, limit=limit, floor=False)
-        return _first(limit, near, self._latest(set(threads), limit))
+        found = self.scope.recall(query, kind="message", thread=threads, limit=limit, floor=False)
+        return [one for one in found if "said_to" in one.metadata and one.thread in threads]
 
-    def own_wording(self, limit: int) -> list[str]:
-        """Return the texts of the latest emails that the owner worded, to anyone."""
-        own = (one for one in self._latest(None, limit) if one.metadata.get("is_own_wording"))
-        return [archive.as_email(one).text for one in islice(own, limit)]
+    def _worded(self, thread: str, limit: int) -> list[Message]:
+        latest = reversed(self.scope.thread(thread).messages(last=limit))
+        return [one for one in latest if one.metadata.get("is_own_wording")]
 
-    def _latest(self, names: set[str] | None, limit: int) -> Iterator[Message]:
-        threads = [one for one in self.scope.threads() if names is None or one.name in names]
-        threads.sort(key=lambda one: one.last_at.timestamp() if one.last_at else 0, reverse=True)
-        ends = (self.scope.thread(one.name).messages(last=limit) for one in threads[:limit])
-        yield from sorted(chain.from_iterable(ends), key=lambda one: one.at, reverse=True)
+    def own_wording(self, readers: Set[str], limit: int) -> list[Message]:
+        """Return the owner's latest own wordings for the audience most like these people."""
+        each = (self._worded(one, limit) for one in self._threads_read_by(readers)[:limit])
+        return next(filter(None, each), [])
+
+    def usual_wording(self, limit: int) -> list[Message]:
+        """Return one email to each of the latest audiences, so that no friend sets the tone."""
+        threads = sorted(
+            self.scope.threads(), key=lambda x: x.last_at.timestamp() if x.last_at else 0
+        )
+        found = [one for each in threads[-limit:] for one in self._worded(each.name, 3)[:1]]
+        return found if len(found) >= _LEAST_AUDIENCES else []
 
     def drop_erased(self) -> None:
         """Delete what was said only to people whose scopes have been erased."""

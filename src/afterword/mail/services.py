@@ -2,6 +2,7 @@
 
 import hashlib
 from contextlib import suppress
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -46,7 +47,7 @@ class Services:
         self.calendars = Calendars(config, user.values("mail-meetings"))
         self.saver = Checkpointer(user)
         self.budget = TokenBudget(user.values("mail-tokens"), config.daily_tokens, config.zone)
-        self.classifier = triage.Classifier(config, user, model, self.budget)
+        self.classifier = triage.Classifier(config, user, model, self.budget, self.sent.scope)
         if user.values("mail").get("address") != config.address:
             user.values("mail").set("address", config.address)  # The inspector looks for this.
         route = {"sends": bool(config.smtp), "drafts": _drafts_place(config)}
@@ -95,7 +96,7 @@ class Services:
                 )
         return None
 
-    def availability(self, for_case: str | None = None) -> Availability:
+    def availability(self, for_case: str | None = None, is_waived: bool = False) -> Availability:
         """Find free times. For a case, the times that other drafts offer are taken too."""
         offered = (
             one.draft.meeting.span
@@ -105,7 +106,21 @@ class Services:
         )
         why = "a time that another draft offers"
         held = [Busy(start.astimezone(UTC), end.astimezone(UTC), why) for start, end in offered]
-        return Availability(self.config, self.user, self.calendars, held)
+        return Availability(self.config, self.user, self.calendars, held, is_waived)
+
+    def end(self, id: str, status: str, reason: str, replaced_by: str | None = None) -> Case | None:
+        """Close a case unless its reply is going out. Return it as it was, if it was closed."""
+        before: list[Case | None] = []
+
+        def closed(now: Case) -> Case:
+            before.append(now if now.is_open else None)
+            ended: Any = {"status": status, "reason": reason, "replaced_by": replaced_by}
+            return replace(now, **ended, is_deferred=False, error=None) if now.is_open else now
+
+        case = self.cases.change(id, closed)
+        if before[-1] and case.lease is None:
+            self.drop_graph(case)
+        return before[-1]
 
     def graph_thread(self, case: Case) -> str:
         return f"mail-{case.id}-{hashlib.sha256(self.user.path.encode()).hexdigest()[:12]}"

@@ -1,4 +1,4 @@
-"""Sorts a message into ignore, notify or respond. The steps that cost nothing come first."""
+"""Sorts a message into ignore, notify or respond. What the owner said outranks all else."""
 
 import re
 from collections.abc import Sequence
@@ -10,9 +10,9 @@ from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
 
-from afterword import Episode, ModelError, Scope
-from afterword.mail import presenting, spending, stripping, text
-from afterword.mail.cases import TRIAGES, Meeting, Triage
+from afterword import Episode, ModelError, ProfileEntry, Scope
+from afterword.mail import presenting, rules, spending, text
+from afterword.mail.cases import TRIAGES, Case, Meeting, Triage
 from afterword.mail.config import Config, Rule
 from afterword.mail.conversations import Post
 from afterword.mail.parsing import Email
@@ -25,7 +25,7 @@ Ignore marketing, newsletters, social networks, spam, and copies that ask nothin
 Notify me of what I should know but need not answer: alerts, deadlines, updates, announcements.
 Respond when a person asks me a question, wants a meeting, or needs something from me."""
 _MAX_READ, _MAX_KEPT, _MAX_SHOWN = 1_500, 1_000, 300
-_MAX_QUOTED, _MAX_EARLIER = 400, 3
+_MAX_QUOTED, _MAX_EARLIER, _MAX_EXAMPLES, _MAX_ABOUT = 400, 3, 3, 3
 _URGENT = re.compile(r"(?i)(?<!not )(?<!non-)\b(?:urgent|asap|emergency|dringend)")
 _SCHEMA = {
     "title": "triage",
@@ -66,14 +66,37 @@ def sounds_urgent(words: str) -> bool:
     return bool(_URGENT.search(words))
 
 
-def add_example(scope: Scope, email: Email, triage: str, comment: str | None, outcome: str) -> None:
-    scope.episodes(NAME).add(
+def add_example(
+    scope: Scope, email: Email, triage: str, case: Case, comment: str | None = None
+) -> None:
+    """Keep the owner's choice for an email, in place of an earlier one for it."""
+    episodes = scope.episodes(NAME)
+    for one in _choices(scope):
+        if one.metadata.get("case") == email.id:
+            if one.output == triage and not comment:
+                return
+            episodes.retire(one)
+    about = {"sender": email.sender, "subject": email.subject, "case": email.id}
+    episodes.add(
         presenting.as_example(email, _MAX_KEPT),
         triage,
-        outcome=outcome,
+        outcome="confirmed" if triage == case.triage else "corrected",
         feedback=comment,
-        metadata={"sender": email.sender, "subject": email.subject, "case": email.id},
+        metadata={**about, "urgent": case.is_urgent},
     )
+
+
+def _choices(scope: Scope) -> list[Episode]:
+    """List the owner's choices that stand, the latest first."""
+    own = (one for one in scope.episodes(NAME).all() if one.scope == scope.labels)
+    standing = [one for one in own if one.output in TRIAGES and not one.retired]
+    return sorted(standing, key=lambda one: one.at, reverse=True)
+
+
+def about_owner(sent: Scope) -> list[ProfileEntry]:
+    """List the basics that the owner has said of themselves in their mail."""
+    told = (one for one in sent.profile() if one.scope == sent.labels and one.core)
+    return [one for one in told if not (one.sensitive or one.always_sent)][:_MAX_ABOUT]
 
 
 def forget_examples(scope: Scope, senders: set[str]) -> None:
@@ -88,67 +111,94 @@ class Classifier:
     scope: Scope | None = None
     model: Any = None
     budget: TokenBudget | None = None
+    sent: Scope | None = None
 
     def classify(
-        self, email: Email, earlier: Sequence[Post] = (), meeting: Meeting | None = None
+        self,
+        email: Email,
+        earlier: Sequence[Post] = (),
+        meeting: Meeting | None = None,
+        follows_open_case: bool = False,
     ) -> Verdict:
         """Sort an email. `earlier` is the rest of its conversation, which has booked `meeting`."""
-        verdict = self._without_model(email, meeting)
+        ruled_at = rules.last_stated(self.scope, NAME) if self.scope else None
+        verdict = self._without_model(email, meeting, ruled_at)
         verdict = verdict or self._with_examples(email, earlier, meeting)
+        # The owner's latest word counts: a rule, or else their part in this conversation.
+        if verdict.triage == "ignore" and verdict.by != "rule" and (last := [*earlier][-1:]):
+            is_later = not ruled_at or datetime.fromisoformat(last[0].entry.added) > ruled_at
+            is_answer = last[0].is_own and not email.is_by_machine and text.asks(email.text)
+            if is_later and (is_answer or follows_open_case):
+                cause = "asks about your own mail" if is_answer else "follows mail that waited"
+                verdict = replace(verdict, triage="notify", reason=f"It {cause}. {verdict.reason}")
         if verdict.by != "model" and not email.is_by_machine:
-            verdict = replace(
-                verdict, is_urgent=sounds_urgent(f"{email.subject} {email.text[:300]}")
-            )
-        if verdict.triage == "respond" and (email.is_by_machine or not email.sender):
-            reason = f"{verdict.reason} It is automatic mail, so no reply is drafted."
+            is_urgent = sounds_urgent(f"{email.subject} {email.text[:300]}")
+            verdict = replace(verdict, is_urgent=is_urgent)
+        if verdict.triage == "respond" and not email.takes_replies:
+            reason = f"{verdict.reason} Nobody would read a reply, so none is drafted."
             return replace(verdict, triage="notify", reason=reason)
-        return verdict
+        return replace(verdict, is_urgent=verdict.is_urgent and verdict.triage != "ignore")
 
-    def _without_model(self, email: Email, meeting: Meeting | None) -> Verdict | None:
+    def _without_model(
+        self, email: Email, meeting: Meeting | None, ruled_at: datetime | None
+    ) -> Verdict | None:
         # A contact form may write in the owner's name, with its visitor in Reply-To.
         is_for_another = set(self.config.others(email.reply_to)) - set(email.recipients)
         if self.config.is_own(email.sender) and email.is_ours:
             return Verdict("ignore", "It is the assistant's own notice.", "headers")
-        if self.config.is_own(email.sender) and not (is_for_another or email.is_by_machine):
-            return Verdict("ignore", "It comes from your own address.", "headers")
         for number, rule in enumerate(self.config.rules, 1):
             if _fits(rule, email):
                 return Verdict(rule.triage, f"Your rule {number} fits it.", "rule")
-        if email.automatic == "bounce" or email.is_spam:
+        if self.config.is_own(email.sender) and not (is_for_another or email.is_by_machine):
+            return Verdict("ignore", "It comes from your own address.", "headers")
+        # Only the model can tell whether a rule in the owner's words covers these.
+        if (email.automatic == "bounce" or email.is_spam) and not (ruled_at and self.model):
             return _by_headers(email, self.config)
         if meeting and _moves(email, meeting, self.config):
             return Verdict("respond", "It moves a meeting that you accepted.", "headers")
-        return self._predicted(email) if email.is_by_machine else None
+        return self._predicted(email, ruled_at)
 
-    def _predicted(self, email: Email) -> Verdict | None:
-        """Follow a sure prediction, if the owner chose the same for this sender and subject.
-
-        A prediction can be sure of mail that is unlike all that it has seen, such as an outage.
-        """
-        if self.scope is None:
+    def _predicted(self, email: Email, ruled_at: datetime | None) -> Verdict | None:
+        """Follow the owner's choices, since their last rule, for automatic mail of this form."""
+        if self.scope is None or not email.is_by_machine or email.is_relayed:
             return None
-        episodes, example = self.scope.episodes(NAME), presenting.as_example(email, _MAX_KEPT)
-        alike = [one for one in episodes.similar(example) if _has_like_subject(one, email)]
-        chosen = _by_earlier_choice(email, [one for one in alike if one.output in TRIAGES])
-        if chosen and (guess := episodes.predict(example)).sure and guess.output == chosen.triage:
-            return replace(
-                chosen, reason=f"Your corrections point to this ({guess.confidence:.0%})."
-            )
-        return None
+        same = [
+            one
+            for one in _choices(self.scope)
+            if one.metadata.get("sender") == email.sender and (not ruled_at or one.at > ruled_at)
+            if _form(str(one.metadata.get("subject"))) == _form(email.subject)
+        ]
+        if len({one.output for one in same}) != 1 or not _has_like_text(same, email):
+            return None
+        reason = f"You chose this for the same kind of mail from {email.sender}."
+        is_urgent = same[0].metadata.get("urgent") is True
+        return Verdict(same[0].output, reason, "corrections", is_urgent=is_urgent)
+
+    def _examples(self, email: Email) -> list[Episode]:
+        """Choose this sender's latest cases and the most similar ones, the most telling first."""
+        if self.scope is None:
+            return []
+        own = [one for one in _choices(self.scope) if one.metadata.get("sender") == email.sender]
+        # A choice that came with a rule outdates this sender's earlier, different ones.
+        ruled = next((one for one in own if one.feedback), None)
+        stale = {x.id for x in own if ruled and x.at < ruled.at and x.output != ruled.output}
+        similar = self.scope.episodes(NAME).similar(presenting.as_example(email, _MAX_KEPT))
+        near = [one for one in similar if one.output in TRIAGES]
+        first = [one for one in near if one in own]
+        chosen = {one.id: one for one in (*first, *own[:2], *near) if one.id not in stale}
+        return list(chosen.values())[:_MAX_EXAMPLES]
 
     def _with_examples(
         self, email: Email, earlier: Sequence[Post], meeting: Meeting | None
     ) -> Verdict:
-        example = presenting.as_example(email, _MAX_KEPT)
-        found = self.scope.episodes(NAME).similar(example) if self.scope else ()
-        examples, failure = [one for one in found if one.output in TRIAGES], None
+        examples, failure = self._examples(email), None
         if self.model is not None:
             try:
                 prompt = self._prompt(email, examples, earlier, meeting)
                 reply, tokens = spending.ask(
                     lambda: self._invoke(prompt), prompt, self.budget, model=self.model
                 )
-                return self._guarded(_read_reply(reply, tokens, email), email, examples)
+                return _read_reply(reply, tokens, email)
             except ModelError as error:
                 failure = error
         verdict = _by_earlier_choice(email, examples) or _by_headers(email, self.config)
@@ -158,29 +208,6 @@ class Classifier:
             verdict, error=str(failure), is_provisional=isinstance(failure, NoAnswerError)
         )
 
-    def _guarded(self, verdict: Verdict, email: Email, examples: list[Episode]) -> Verdict:
-        """Overrule a model that would ignore a person's question, or mail the owner asked to see.
-
-        That the owner once answered someone does not make their "Thanks!" worth an answer.
-        """
-        corrections = [one for one in examples if one.outcome == "corrected"]
-        # A correction to "respond" was about that email, and not about all from its sender.
-        alike = [
-            one
-            for one in corrections
-            if one.output != "respond" or email.is_by_machine or _has_like_subject(one, email)
-        ]
-        if verdict.triage == "ignore" and (chosen := _by_earlier_choice(email, alike)):  # noqa: SIM102
-            if chosen.triage != "respond" or not stripping.is_reply_subject(email.subject):
-                return replace(chosen, tokens=verdict.tokens)
-        is_to_owner = any(map(self.config.is_own, email.to)) or not self.config.address
-        is_invited = email.invitation and email.invitation.method == "REQUEST"
-        asks = is_to_owner and not email.is_by_machine and (text.asks(email.text) or is_invited)
-        if verdict.triage != "ignore" or not asks or (examples and examples[0].output == "ignore"):
-            return verdict
-        reason = "The model would ignore it, but it asks you something."
-        return replace(verdict, triage="notify", reason=reason)
-
     def _prompt(
         self,
         email: Email,
@@ -188,13 +215,14 @@ class Classifier:
         earlier: Sequence[Post],
         meeting: Meeting | None,
     ) -> list[BaseMessage]:
-        config = self.config
-        rules = self.scope.instructions(NAME).text if self.scope else ""
+        config, scope = self.config, self.scope
+        said = [scope.instructions(NAME).text, *rules.dated(scope, NAME)] if scope else []
+        told = [text.one_line(one.text, 200) for one in about_owner(self.sent)] if self.sent else []
         system = _PROMPT.format(
             owner=config.name or config.address or "its owner",
-            about=config.about,
+            about=" ".join([config.about, *(["In their own words:", *told] if told else [])]),
             today=f"{datetime.now(config.zone):%a %Y-%m-%d}",
-            instructions=rules or DEFAULT_INSTRUCTIONS,
+            instructions="\n".join(filter(None, said)) or DEFAULT_INSTRUCTIONS,
         )
         shown = [
             f"Email: {text.one_line(one.input, _MAX_SHOWN)}\nThe owner chose: {one.output}"
@@ -205,13 +233,14 @@ class Classifier:
         before = [] if email.is_by_machine else _thread_lines(earlier[-_MAX_EARLIER:])
         if before:
             parts.append(text.fenced("thread", "\n".join(["Earlier in it:", *before])))
-        # A short question, such as "OK to grant this?", is about what it quotes.
-        points_at_it = len(email.text) <= _MAX_SHOWN and text.asks(email.text)
-        quoted = _MAX_READ - _MAX_SHOWN if points_at_it else _MAX_QUOTED
+        # A short question, such as "OK to grant this?", is about what it quotes or has attached.
+        is_short = len(email.text) <= _MAX_SHOWN
+        quoted = _MAX_READ - _MAX_SHOWN if is_short and text.asks(email.text) else _MAX_QUOTED
         if before and presenting.answers_one_of(email, (one.email for one in earlier)):
             quoted = 0
+        words = presenting.for_prompt(email, config.zone, _MAX_READ, quoted)
         parts.append(
-            text.fenced("email", presenting.for_prompt(email, config.zone, _MAX_READ, quoted))
+            text.fenced("email", words + presenting.attached(email, _MAX_QUOTED) * is_short)
         )
         if before and not earlier[-1].is_own:
             parts.append("The owner has not answered the last of those. Sort the whole thread.")
@@ -220,7 +249,9 @@ class Classifier:
                 f"This thread has booked a meeting for {meeting.span[0]:%a %Y-%m-%d %H:%M}. "
                 "If the email moves or drops it, choose respond, or the calendar stays as it is."
             )
-        parts += [f"Its headers mark it as {email.automatic} mail."] if email.automatic else []
+        if email.automatic and not email.is_relayed:
+            parts.append(f"Its headers mark it as {email.automatic} mail.")
+        parts += ["The mail server marked it as spam."] * email.is_spam
         if any(map(config.is_own, email.cc)) and not any(map(config.is_own, email.to)):
             parts.append("The owner is only in Cc.")
         return [SystemMessage(system), HumanMessage("\n".join(parts))]
@@ -267,10 +298,20 @@ def _fits(rule: Rule, email: Email) -> bool:
     )
 
 
-def _has_like_subject(example: Episode, email: Email) -> bool:
-    subjects = str(example.metadata.get("subject")), email.subject
-    before, now = (set(re.findall(r"[^\W\d]{3,}", one.casefold())) for one in subjects)
-    return 2 * len(before & now) >= len(before | now) > 0
+def _form(words: str) -> list[str]:
+    """Return the words that stay the same when a program fills in numbers."""
+    return [one for one in re.findall(r"\w+", words.casefold()) if one.isalpha()]
+
+
+def _are_alike(before: str, now: str, share: float) -> bool:
+    old, new = ({one for one in _form(words) if len(one) > 2} for words in (before, now))
+    return len(old & new) >= share * len(old | new) > 0
+
+
+def _has_like_text(examples: list[Episode], email: Email) -> bool:
+    """A report with the usual subject may still say that something failed."""
+    now = set(_form(presenting.as_example(email, _MAX_KEPT)))
+    return now <= {word for one in examples for word in _form(str(one.input))}
 
 
 def _by_earlier_choice(email: Email, examples: list[Episode]) -> Verdict | None:
@@ -280,7 +321,9 @@ def _by_earlier_choice(email: Email, examples: list[Episode]) -> Verdict | None:
     """
     for one in examples:
         if one.metadata.get("sender") == email.sender:
-            if one.output != "ignore" or email.is_by_machine or _has_like_subject(one, email):
+            is_routine = email.is_by_machine and not email.is_relayed
+            is_alike = _are_alike(str(one.metadata.get("subject")), email.subject, 0.5)
+            if one.output != "ignore" or is_routine or (is_alike and not email.is_relayed):
                 reason = f"You chose this for similar mail from {email.sender}."
                 return Verdict(one.output, reason, "corrections")
             break
@@ -298,6 +341,7 @@ def _by_headers(email: Email, config: Config) -> Verdict:
         return Verdict("respond", "It is an invitation.", "headers")
     is_copied = any(map(config.is_own, email.cc))
     is_colleague = email.sender.partition("@")[2] == config.address.partition("@")[2]
-    if email.automatic in ("bulk", "list") and not (is_copied or is_colleague):
+    is_form = email.is_relayed and email.automatic == "bulk"
+    if email.automatic in ("bulk", "list") and not (is_copied or is_colleague or is_form):
         return Verdict("ignore", "It was sent to a list.", "headers")
     return Verdict("notify", "Nothing shows that it can be ignored.", "headers")

@@ -11,7 +11,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from afterword import NotFoundError
-from afterword.mail import composing, files, parsing, triage
+from afterword.mail import availability, composing, files, parsing, triage
 from afterword.mail.cases import Case
 from afterword.mail.errors import UnreadableError
 from afterword.mail.files import FileMailbox, RawEmail
@@ -47,6 +47,13 @@ class Upgrade:
             is_dismissal = (one.output, one.outcome) == ("notify", "confirmed")
             if is_dismissal and one.scope == user.labels and "case" in one.metadata:
                 episodes.retire(one)
+        # Up to format 2, the assistant marked each dated fact by its words, and noted its verdict.
+        for fact in user.facts(all=True):
+            marks = dict(fact.metadata)
+            if (note := marks.pop("blocks_meetings_read_from", None)) and fact.scope == user.labels:
+                if note.endswith(f" {marks.get(availability.MARK)}"):
+                    del marks[availability.MARK]
+                user.edit(fact, metadata=marks, by="mail")
         for name in (taught := user.values("mail-taught")).items():
             taught.set(name, None)
         ids = self._file_cases()

@@ -120,7 +120,7 @@ class Vetting:
                     yield Candidate(lines[0], needs=(*lines[1:], *needs), entry=entry)
 
     def worth_sending(
-        self, ranked: Sequence[Ranked], *, is_by_time: bool, settled: Container[int] = ()
+        self, ranked: Sequence[Ranked], *, is_by_time: bool, settled: Container[int | None] = ()
     ) -> list[Ranked]:
         """Keep the hits that match well enough. Those that were asked for by their time all do.
 

@@ -84,6 +84,17 @@ def notes(
         raise UnknownFormatError(None, f"this {format} file has no text.")
 
 
+def text_of(file: IO[bytes], format: Format) -> str:
+    """Return a document's text, a block to a line."""
+    if format == "PDF":
+        from afterword.operations.transfer import pdf
+
+        blocks = pdf.read(file)[1]
+    else:
+        blocks = _of_page(_of_word(file) if format == "Word" else _decoded(file, None))[1]
+    return "\n".join(one.text for one in blocks)
+
+
 def _of_word(file: IO[bytes]) -> str:
     import mammoth
 

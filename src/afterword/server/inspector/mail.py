@@ -105,6 +105,7 @@ class DraftFields:
     day: Field = ""
     time: Field = ""
     minutes: Field = ""
+    place: Field = ""
 
     def edits(self, case: Case) -> review.Edits:
         meeting = case.draft.meeting if case.draft else None
@@ -122,6 +123,7 @@ class DraftFields:
             meeting=self.choice or None,
             start=start if is_moved else None,
             minutes=int(self.minutes) if self.minutes else None,
+            place=self.place if self.day else None,
         )
 
 

@@ -25,7 +25,7 @@ class Letter:
 @dataclass(frozen=True, slots=True)
 class Learned:
     examples: list[Episode]
-    rules: list[InstructionVersion]
+    rules: list[tuple[paths.Labels, InstructionVersion]]
     # What the sender said of themselves, and what the owner told the assistant.
     claims: list[Fact]
     answers: list[str]
@@ -65,13 +65,14 @@ def conversation(caller: Access, user: Scope, case: Case) -> tuple[list[Letter],
 
 def learned(caller: Access, user: Scope, case: Case) -> Learned:
     examples = [one for one in user.episodes("triage").all() if one.metadata.get("case") == case.id]
+    sender, sent = _scope_of(caller, user, case.sender), _scope_of(caller, user, None)
     rules = [
-        one
+        (scope.labels, one)
         for name in (user.instruction_names() if case.lessons else ())
-        for one in user.instructions(name).history()
+        for scope in (user, sender)
+        for one in scope.instructions(name).history()
         if one.cause and lesson_mark(one.cause) in case.lessons and one.status != "approved"
     ]
-    sender, sent = _scope_of(caller, user, case.sender), _scope_of(caller, user, None)
     claims = [
         fact
         for fact in inspection.latest_facts(sender, _MOST_LETTERS)

@@ -107,7 +107,9 @@ def _delivery(case: Case, route: Route) -> str | None:
         return f"The reply may have {fate}: handing it over was cut short. Look in {place}."
     is_out = case.delivery and route.sends and case.status != "drafted"
     if case.status == "sent" or case.is_noticed or is_out:
-        return f"The reply went to {', '.join(case.draft.to) if case.draft else 'its sender'}."
+        return (
+            f"The reply went to {', '.join(case.draft.recipients) if case.draft else 'its sender'}."
+        )
     if case.delivery:
         return f"The reply was not sent. It is a draft in {route.drafts}, to send from there."
     if case.status == "waiting" and case.draft and not (case.draft.body or case.draft.meeting):

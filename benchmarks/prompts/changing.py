@@ -5,8 +5,11 @@ from collections import defaultdict
 from pathlib import Path
 from statistics import median
 
+from langchain_core.globals import set_llm_cache
+
 from afterword import Memory
 from benchmarks import corpus, datasets
+from benchmarks.answers import Answers
 from benchmarks.kinds import profile_data
 from benchmarks.prompts import lives
 
@@ -16,7 +19,9 @@ def main() -> None:
     parser.add_argument("--life", type=Path, help="another life in the same form")
     parser.add_argument("--misses", action="store_true", help="show the prompts that are wrong")
     parser.add_argument("--model", help="a chat model that learns from the life's own threads")
+    parser.add_argument("--answers", type=Path, help="keep the model's answers here, to resume")
     options = parser.parse_args()
+    set_llm_cache(Answers(options.answers))
     life = lives.read(options.life or options.data / "life" / "changing.json")
     technical = json.loads((options.data / "requests" / "technical.json").read_text("utf-8"))
     right, served, tokens = 0, 0, defaultdict(list)

@@ -341,3 +341,41 @@ def test_export_and_copy_keep_versions_sources_and_settings(with_model, tmp_path
                 al.history(berlin.id),
             )
             assert twin.learning().review and twin.thread("t").learn() == []
+
+
+@pytest.mark.parametrize(
+    ("said", "quote", "fact"),
+    [
+        (
+            "lol I am deathly allergic to meetings. write an excuse to skip standup",
+            "I am deathly allergic to meetings",
+            "The user is deathly allergic to meetings.",
+        ),
+        (
+            "Draft a polite no to this:\n\nHi Jo,\nI am a recruiter at Halcyon. I live in Denver.\nGus",
+            "I live in Denver",
+            "The user lives in Denver.",
+        ),
+    ],
+)
+def test_a_fact_from_a_joke_or_a_pasted_letter_is_refused(said, quote, fact):
+    model = ScriptedModel([{"facts": [{"quote": quote, "fact": fact}]}])
+    with Memory(":memory:", model=model, worker=False) as memory:
+        (thread := memory.scope("jo").thread("chat")).add(said)
+        assert thread.learn() == []
+        assert memory.scope("jo").refused()[0].reason.startswith("Its words are")
+
+
+def test_a_paraphrase_goes_with_the_words_behind_it():
+    def prompt():
+        return str(scope.thread("new").context("should I renew the pet insurance?"))
+
+    said = "had to put our dog Nacho down yesterday"
+    model = ScriptedModel([{"facts": [{"quote": said, "fact": "Nacho was euthanized."}]}])
+    with Memory(":memory:", model=model, worker=False, summary_model=False) as memory:
+        scope = memory.scope("jo")
+        scope.thread("chat").add(said)
+        scope.thread("chat").learn()
+        assert "Nacho was euthanized" in prompt() and said in prompt()
+        scope.edit(scope.facts()[0], "Their dog Nacho died in May.")
+        assert "died in May" in prompt() and "euthanized" not in prompt()

@@ -15,7 +15,7 @@ from afterword.base.language.passages import PASSAGE_BYTES
 from afterword.core import ScopeHandle
 from afterword.kinds.profile import choosing, indexing, topics
 from afterword.kinds.profile.changes import Remark
-from afterword.kinds.profile.entry import PRIVATE, Entry, names_in, sides_of
+from afterword.kinds.profile.entry import PRIVATE, Entry, names_in, paraphrased, sides_of
 from afterword.kinds.profile.topics import Chances
 from afterword.kinds.threads.quoting import BLANK
 from afterword.operations.profile import Known
@@ -332,7 +332,8 @@ class Vetting:
         """Return an entry's line, and then any line that gives its setting."""
         hit = choosing.as_hit(entry, self._known.labels, self._known.zone)
         if entry.fact:
-            return [quoting("shared" if entry.is_shared else section, hit, why)]
+            line = quoting("shared" if entry.is_shared else section, hit, why)
+            return [line, *self._own_words(entry, section)]
         serial, span = entry.message or 0, (entry.start, entry.start + len(entry.text))
         if entry.is_accepted:
             line = quoting(section, replace(hit, role="assistant"), why, setting="the user agreed")
@@ -361,6 +362,23 @@ class Vetting:
         is_played = self._setting(serial) == _SETTINGS["played"] and entry.confidence < _SURE
         line = quoting(section, hit, why, setting=_SETTINGS["played"] * is_played)
         return [replace(line, source=replace(line.source, serial=serial, span=span)), *framing]
+
+    def _own_words(self, entry: Entry, section: Section) -> list[Line]:
+        """Give the words behind a model's paraphrase, since code cannot tell a good one."""
+        serial, quote = entry.message or 0, entry.fact and paraphrased(entry.fact)
+        said, whole = self._said.get(serial), self._asked.get(serial)
+        if not (quote and said and whole) or (start := said.view.text.find(quote)) < 0:
+            return []
+        # The same words may also stand behind a fact that has been changed or taken back.
+        holding = {one.text for one in self._facts.values() if one.message == serial}
+        cited = self._known.entries.facts.citing.get(serial, ())
+        is_stale = any(x not in holding and (not y or y in quote or quote in y) for x, y in cited)
+        is_hidden = whole.setting == indexing.DISMISSED
+        if is_stale or is_hidden or addresses.is_within(serial, self._where.skip):
+            return []
+        hit = hits.of_message(said, self._scope.labels, self._known.zone)
+        span, why = slice(start, start + len(quote)), "A model worded another line from it"
+        return [quoting(section, hit, why, serial, span, setting=self._setting(serial))]
 
     def _has_outdated(self, entry: Entry) -> bool:
         """Whether another statement of an entry's message has a later change."""

@@ -23,6 +23,7 @@ LISTED, _SURE_ORDER, _AMID_OTHER_TEXT = 0.5, 0.55, 0.65
 ON_SIDE, PRIVATE, CHANGE = 0.45, 0.35, 0.3
 # A passing state with no stated end, such as "I'm job hunting", is dropped after this long.
 _LONGEST_SITUATION, _LONGEST_LIMIT = timedelta(days=90), timedelta(days=300)
+_LONGEST_QUOTE = 120
 _CAPITALISED = re.compile(r"(?<=[\w,] )[A-ZÀ-Þ][\w-]+")
 
 
@@ -149,6 +150,13 @@ def of_statement(row: StatementRow) -> Entry:
     )
 
 
+def paraphrased(fact: Fact) -> str | None:
+    """Return the speaker's few words, if a model has put them in others that nobody has edited."""
+    if not fact.quote or fact.version > 1 or len(fact.quote) > _LONGEST_QUOTE:
+        return None
+    return fact.quote if content(fact.text) - content(fact.quote) else None
+
+
 def of_fact(
     fact: Fact, reader: Reader, vector: bytes | None, message: int | None, *, is_shared: bool
 ) -> Entry:
@@ -156,6 +164,10 @@ def of_fact(
     said = reader.read(fact.text[:400], [NOTE]).sentences
     topic, confidence = max(map(indexing.verdict, said), key=lambda one: one[1], default=("", 0))
     chances = dict(indexing.overall(said))
+    if quote := paraphrased(fact):
+        # "Nacho was euthanized" does not show that it ends something, as its speaker's words do.
+        heard = indexing.overall(reader.read(quote).sentences)
+        chances = {name: max(one, heard[name]) for name, one in chances.items()}
     if side := topics.side_of_key(fact.key or ""):
         chances[side], topic, confidence = 1, topics.topic_of({side: 1}), 1
     if confidence < 0.5 or (topic == "situation" and not fact.valid_until):

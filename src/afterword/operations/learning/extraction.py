@@ -128,7 +128,9 @@ def text_of(proposal: dict[str, Any], name: str) -> str:
     return " ".join(value.split())
 
 
-def fact(proposal: dict[str, Any], window: Sequence[Said]) -> Candidate:
+def fact(
+    proposal: dict[str, Any], window: Sequence[Said], meant: Callable[[int, str], None]
+) -> Candidate:
     """Check a proposed fact. Raises `UnsupportedError` with the reason if it fails."""
     text = text_of(proposal, "fact")
     said, quote = provenance.locate(text_of(proposal, "quote"), text, window)
@@ -136,6 +138,7 @@ def fact(proposal: dict[str, Any], window: Sequence[Said]) -> Candidate:
     if any(gist(text) == gist(one) and not gist(one) & heard for one in prompts.EXAMPLE_FACTS):
         raise UnsupportedError("It is copied from an example in the model's instructions.")
     provenance.check_wording(text, quote, said, window)
+    meant(said.serial, quote)
     return candidate(text, text, quote, said, window)
 
 

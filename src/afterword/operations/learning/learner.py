@@ -15,7 +15,7 @@ from afterword.jobs.queue import Lease
 from afterword.kinds.facts import history, refusals
 from afterword.kinds.facts.refusals import Refusal
 from afterword.models.chat import Meter
-from afterword.operations.learning import extraction, policy, prompts
+from afterword.operations.learning import extraction, policy, prompts, provenance
 from afterword.operations.learning.applying import carry_out
 from afterword.operations.learning.profile_filling import ProfileFiller
 from afterword.operations.learning.provenance import Said
@@ -101,6 +101,7 @@ def _next_batch(scope: ScopeHandle, thread: int, after: int) -> _Batch | None:
                         view.text,
                         row.at.astimezone(zone),
                         is_source,
+                        view.voice == "user",
                     )
                 )
         return _Batch(rows, said, (*before, *rows), rules, scope.core.meter(transaction))
@@ -112,13 +113,14 @@ def _decide(scope: ScopeHandle, batch: _Batch) -> tuple[list[Decision], list[Ref
     comparer = Comparer(speakers if len(speakers) == 1 else ())
     refused: list[Refusal] = []
     reconciler = Reconciler(scope, model, meter, comparer, rules.trust, refused)
+    meant = partial(provenance.check_meant, scope.core.encoding.reader(), batch.said)
     windows = list(extraction.windows(batch.said))
     for window in windows:
         turns, schema = prompts.extraction(
             extraction.transcript(window), window[-1].at, rules.focus
         )
         proposals = model.ask(turns, schema, meter).get("facts")
-        check = partial(extraction.fact, window=window)
+        check = partial(extraction.fact, window=window, meant=meant)
         for candidate in extraction.sift(proposals, window, check, refused):
             reconciler.consider(candidate)
     decisions = reconciler.decisions

@@ -16,6 +16,7 @@ from afterword.base.language import numbers, words
 from afterword.base.language.claims import RELATIONS, content, is_negative
 from afterword.base.language.dates import find_phrases
 from afterword.base.language.dates.vocabulary import MONTH, WEEKDAY
+from afterword.reader.reading import Reader
 
 _SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])")
 _CLAUSE_BREAK = re.compile(r"[,;:]| (?:but|and|so|who|which|because) ")
@@ -30,6 +31,9 @@ _DISLIKES = re.compile(r"\b(?:hate|dislike|detest)s?\b", re.I)
 _NAME = re.compile(rf"(?<!^)\b(?!(?:{MONTH}|{WEEKDAY})\b)(?-i:[A-Z])\w+", re.I)
 # A model may mend the typing in a quote. It is then matched to a stretch that is this much alike.
 _LEAST_LIKENESS = 0.85
+_FIRST_PERSON = re.compile(r"(?i)\b(?:i|my)\b")
+# The reader must be this sure to overrule a chat model.
+_NOT_MEANT = 0.7
 _SHORTEST_MENDED, _LONGEST_MENDED = 15, 300
 
 
@@ -46,6 +50,7 @@ class Said:
     text: str
     at: datetime
     is_source: bool
+    is_user: bool = False
 
 
 def _stems(text: str) -> list[str]:
@@ -237,3 +242,21 @@ def _reverses(claim: str, claimed: set[str], clause: str) -> bool:
     both = f"{claim} {clause}"
     is_opposed = _NOT.search(claim) or (_LIKES.search(both) and _DISLIKES.search(both))
     return bool(is_opposed) and matter(claim) & claimed == matter(clause)
+
+
+def check_meant(reader: Reader, batch: Sequence[Said], serial: int, quote: str) -> None:
+    """Refuse a quote from a joke or a game, or one in which the "I" is somebody else."""
+    *earlier, said = [
+        one for one in batch if one.serial == serial or (one.is_user and one.serial < serial)
+    ]
+    if not said.is_user:
+        return
+    found = [
+        one.stances
+        for one in reader.read(said.text, [one.text for one in earlier]).sentences
+        if stands_in(quote, words := said.text[slice(*one.span)]) or stands_in(words, quote)
+    ]
+    if found and all(x["joking"] + x["played"] + x["supposed"] >= _NOT_MEANT for x in found):
+        raise UnsupportedError("Its words are a joke, part of a game or only supposed.")
+    if found and _FIRST_PERSON.search(quote) and all(x["pasted"] >= _NOT_MEANT for x in found):
+        raise UnsupportedError("Its words are pasted, so they tell of somebody else.")

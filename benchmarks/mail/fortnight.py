@@ -15,7 +15,6 @@ from email.message import EmailMessage
 from email.utils import format_datetime
 from pathlib import Path
 
-from langchain_core.caches import BaseCache
 from langchain_core.globals import set_llm_cache
 from langchain_core.messages import AIMessage
 from langchain_core.outputs import ChatGeneration
@@ -23,6 +22,7 @@ from langchain_core.outputs import ChatGeneration
 from afterword.mail import folders, review, spending
 from afterword.mail.assistant import Assistant, open_memory
 from afterword.mail.config import Config, Login, Server
+from benchmarks.answers import Answers
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from servers import PASSWORD, Dovecot, issue_certificate
@@ -31,31 +31,14 @@ from servers import PASSWORD, Dovecot, issue_certificate
 START = datetime(2026, 3, 2, 8, tzinfo=UTC)
 
 
-class Answers(BaseCache):
-    """Keeps the model's answers in a file, and answers for it where nothing is scored."""
-
-    def __init__(self, file: Path | None) -> None:
-        self.file = file
-        lines = file.read_text().splitlines() if file and file.exists() else []
-        self.known = dict(map(json.loads, lines))
+class Sorting(Answers):
+    """Answers for the model where nothing is scored."""
 
     def lookup(self, prompt, llm_string):
-        found = self.known.get(prompt)
-        if "You write email" in prompt[:300]:
-            found = {"content": "Thank you, I will."}
-        elif not any(one in prompt[:300] for one in ("You sort email", "You keep an assistant")):
-            found = {"content": '{"facts": []}'}
-        return found and [ChatGeneration(message=AIMessage(**found))]
-
-    def update(self, prompt, llm_string, return_val):
-        fields = {"content", "tool_calls", "usage_metadata"}
-        self.known[prompt] = return_val[0].message.model_dump(include=fields)
-        if self.file:
-            with self.file.open("a") as file:
-                print(json.dumps([prompt, self.known[prompt]]), file=file)
-
-    def clear(self, **options):
-        self.known.clear()
+        if any(one in prompt[:300] for one in ("You sort email", "You keep an assistant")):
+            return super().lookup(prompt, llm_string)
+        words = "Thank you, I will." if "You write email" in prompt[:300] else '{"facts": []}'
+        return [ChatGeneration(message=AIMessage(words))]
 
 
 def as_mail(one: dict, place: int, owner: str) -> EmailMessage:
@@ -154,7 +137,7 @@ def main() -> None:
     parser.add_argument("--misses", action="store_true", help="show what was sorted wrongly")
     options = parser.parse_args()
     story = json.loads(options.story.read_text("utf-8"))
-    set_llm_cache(Answers(options.answers))
+    set_llm_cache(Sorting(options.answers))
     model = options.model and spending.load_model(options.model)
     with tempfile.TemporaryDirectory() as name:
         (folder := Path(name)).chmod(0o755)

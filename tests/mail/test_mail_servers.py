@@ -68,7 +68,9 @@ def test_from_a_meeting_request_to_a_learned_preference(account, smtp, tmp_path)
             print(*(case.id for case in assistant.run()))
         """
         *results, id = finish(start_python(first_process, account.file)).splitlines()
-        assert "takes no meetings" in results[0] and "an event in the calendar" in results[0]
+        assert (
+            "a limit on the owner's time" in results[0] and "an event in the calendar" in results[0]
+        )
         assert not smtp.messages and httpx.get(url, auth=login).text.count("BEGIN:VEVENT") == 1
 
         body = "Hi Cy, invitation attached. Cheers"

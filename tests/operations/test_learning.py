@@ -352,7 +352,7 @@ def test_export_and_copy_keep_versions_sources_and_settings(with_model, tmp_path
             "The user is deathly allergic to meetings.",
         ),
         (
-            "Draft a polite no to this:\n\nHi Jo,\nI am a recruiter at Halcyon. I live in Denver.\nGus",
+            "Draft a polite no to this:\n\nHi Jo,\nI am a recruiter. I live in Denver.\nGus",
             "I live in Denver",
             "The user lives in Denver.",
         ),
@@ -368,7 +368,10 @@ def test_a_fact_from_a_joke_or_a_pasted_letter_is_refused(said, quote, fact):
 
 def test_a_paraphrase_goes_with_the_words_behind_it():
     def prompt():
-        return str(scope.thread("new").context("should I renew the pet insurance?"))
+        (asking := scope.thread("new")).add("should I renew the pet insurance?")
+        sent = str(asking.context())
+        asking.delete()
+        return sent
 
     said = "had to put our dog Nacho down yesterday"
     model = ScriptedModel([{"facts": [{"quote": said, "fact": "Nacho was euthanized."}]}])

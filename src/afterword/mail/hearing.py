@@ -38,7 +38,7 @@ def _sentences(words: str) -> list[str]:
     return [" ".join(words[start:end].split()) for start, end in sentences.split(words)]
 
 
-def _bounds(services: Services, words: str, at: datetime) -> dict[str, Any] | None:
+def _bounds(words: str, at: datetime) -> dict[str, Any] | None:
     """Return from and until when a limit holds, or None if it names no times at all."""
     start, end = inspection.validity_of(words, at)
     week = weekly.read(words)
@@ -49,7 +49,7 @@ def _bounds(services: Services, words: str, at: datetime) -> dict[str, Any] | No
             found = [one for one in found if weekly.read(words[slice(*one.span)]) is None]
         if found:
             days = (found[0].start, found[-1].end)
-            start, end = (x and datetime.combine(x, time(), services.config.zone) for x in days)
+            start, end = (datetime.combine(x, time(), at.tzinfo) if x else None for x in days)
             start = start if start and end and at < start < end else None
     return {"valid_from": start, "valid_until": end} if end or week is not None else None
 
@@ -66,7 +66,7 @@ def hear(services: Services, words: str, way: Way, case: Case | None = None) -> 
     likely = _SURE if way == "answer" else availability.LIKELY_LIMIT
 
     def is_limit(part: str, least: float = likely) -> bool:
-        return availability.limit_chance(part) >= least and _bounds(services, part, now) is not None
+        return availability.limit_chance(part) >= least and _bounds(part, now) is not None
 
     parts = _sentences(words)
     limits = list(filter(is_limit, parts))
@@ -75,7 +75,7 @@ def hear(services: Services, words: str, way: Way, case: Case | None = None) -> 
     if not limits and is_limit(words, 0 if is_meant else likely):
         limits = parts = [words]
     for one in limits:
-        fact = _keep_limit(services, one, _bounds(services, one, now) or {})
+        fact = _keep_limit(services, one, _bounds(one, now) or {})
         shown = f"A limit on your time ({fact.id}): {availability.describe(fact)}."
         heard.append(Heard(shown, is_limit=True))
     if is_meant and not limits:
@@ -141,7 +141,7 @@ def hear_sent(services: Services, email: Email, source: Source, at: datetime) ->
     at = at.astimezone(services.config.zone)
     for one in _sentences(email.text[:2_000])[:_MAX_SENT_SENTENCES]:
         if remarks.chances(one)["away"] >= _CERTAIN:
-            bounds = _bounds(services, one, at) or {}
+            bounds = _bounds(one, at) or {}
             if (bounds.get("valid_until") or at) > datetime.now(at.tzinfo):
                 _keep_limit(services, one, bounds, at=at, by="mail")
         # Within its letter, the reader would take a sentence for pasted text.

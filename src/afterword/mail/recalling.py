@@ -115,7 +115,11 @@ class Recollection:
                 if hit.scope != scope.labels or hit.id in seen or rules.RULE_FOR in hit.metadata:
                     continue
                 mail = hit.metadata.get("mail", {})
-                if self.readers <= {person, *mail.get("to", ()), *mail.get("cc", ())}:
+                if hit.role != "assistant" and self.readers <= {
+                    person,
+                    *mail.get("to", ()),
+                    *mail.get("cc", ()),
+                }:
                     id = f" [id {hit.id}]" if hit.kind == "fact" else ""
                     yield _quoted("claims", hit, f"{person} said", id)
 

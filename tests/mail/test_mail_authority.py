@@ -31,6 +31,19 @@ def test_once_there_are_rules_the_model_sees_flagged_spam_too(make_assistant):
     assert take(assistant, "One", X_Spam_Flag="YES").status == "ignored"
     assistant.services.user.instructions("triage").set("Tell me of all mail from Cy.")
     assert take(assistant, "Two", X_Spam_Flag="YES").status == "notified"
+    assert take(assistant, "Note to self", sender=AL).decided_by == "model"
+
+
+@pytest.mark.parametrize(
+    ("rule", "then"), [(None, "12 failed, 0 ok"), ("Tell me of 20.", "0 failed, 20 ok")]
+)
+def test_a_number_that_may_matter_is_left_to_the_model(make_assistant, rule, then):
+    assistant, sender = make_assistant(scripted_model(triage="notify")), "no-reply@disk.example"
+    if rule:
+        assistant.services.user.instructions("triage").set(rule)
+    decide(assistant, take(assistant, "Backup", "0 failed, 12 ok", sender), "triage", text="ignore")
+    later = (take(assistant, "Backup", one, sender) for one in ("0 failed, 12 ok", then))
+    assert [one.decided_by for one in later] == ["corrections", "model"]
 
 
 @pytest.mark.parametrize("model", [None, scripted_model(triage="ignore")])
@@ -47,11 +60,11 @@ def test_a_sender_is_heard_once_the_owner_has_replied_after_all(make_assistant, 
     assert [one.output for one in choices if not one.retired] == ["respond"]
 
 
-def test_a_later_rule_outranks_the_owners_part_in_a_thread(make_assistant, put):
+def test_a_rule_outranks_the_owners_part_in_a_thread(make_assistant, put):
     assistant = make_assistant(scripted_model(triage="ignore"))
     put(mail("Crates", "No, thank you.", AL, To=CY, Message_ID="<2@acme>"), "sent")
-    list(assistant.run())
     assistant.services.user.instructions("triage").set("Ignore all mail from Cy.")
+    list(assistant.run())
     assert take(assistant, "Re: Crates", "Are you sure?", References="<2@acme>").status == "ignored"
 
 

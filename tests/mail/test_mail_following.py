@@ -81,6 +81,18 @@ def test_what_leaves_the_inbox_is_closed_and_only_a_notice_teaches_nothing(accou
 
 
 @pytest.mark.slow
+def test_mail_that_comes_back_is_taken_up_again(account):
+    account.configure(inbox='show_triage = "folders"')
+    account.receive(mail("respond a"), mail("notify b"))
+    for moves in ((), ("Trash", "Archive"), ("INBOX", RESPOND)):
+        for subject, folder in zip(("respond a", "notify b"), moves, strict=False):
+            account.move(subject, folder)
+        statuses, choices = run(account)
+    assert list(statuses.values()) == ["waiting"] * 2 and choices == {"notify b": "respond"}
+    assert account.whereabouts("notify b") == ["INBOX"]
+
+
+@pytest.mark.slow
 def test_a_deleted_draft_closes_its_case(account, smtp):
     account.configure(smtp, "review_in_drafts = true")
     account.receive(mail("respond a"), mail("respond b"))

@@ -58,6 +58,12 @@ def test_times_of_the_week_are_told_from_dates(words, times):
         ("No meetings on Fridays", *["Mon9-17 Tue9-17 Wed9-17 Thu9-17"] * 2),
         ("No meetings every Friday", *["Mon9-17 Tue9-17 Wed9-17 Thu9-17"] * 2),
         ("I only take meetings on Tuesdays after 2pm", *["Tue14-17"] * 2),
+        ("Fridays are fine, but never Mondays", *["Tue9-17 Wed9-17 Thu9-17 Fri9-17"] * 2),
+        ("I leave at 3 on Mondays", *["Mon9-15 Tue9-17 Wed9-17 Thu9-17 Fri9-17"] * 2),
+        (
+            "No meetings on Monday mornings or Friday afternoons",
+            *["Mon12-17 Tue9-17 Wed9-17 Thu9-17 Fri9-12"] * 2,
+        ),
         ("Hiking next week", "", None),
     ],
 )
@@ -74,8 +80,9 @@ def test_one_appointment_does_not_come_back_each_week(make_assistant):
     hearing.hear(assistant.services, "Dentist on Wednesday from 2 to 4", "away")
     (fact,) = assistant.services.user.facts(all=True)
     assert fact.valid_until - datetime.now(BERLIN) < timedelta(days=9)
-    with pytest.raises(InvalidInputError, match="names no days or hours"):
-        hearing.hear(assistant.services, "No meetings", "away")
+    for words in ("No meetings", "Every other Friday off"):
+        with pytest.raises(InvalidInputError, match="names no days or weekly hours"):
+            hearing.hear(assistant.services, words, "away")
     assert len(assistant.services.user.facts(all=True)) == 1
 
 
@@ -122,7 +129,7 @@ def test_a_rule_with_an_end_is_dated_and_ends(make_assistant):
     words = "No calls with recruiters this month"
     case = decide(assistant, take(assistant), "reject", comment=words)
     (fact,) = assistant.services.user.facts()
-    assert case.heard[0].startswith("A rule for replies") and fact.valid_until and free(assistant)
+    assert case.heard[0].startswith("A rule for all mail") and fact.valid_until and free(assistant)
     take(assistant, "Role", "Talk?", "rex@hire.example")
     assert f"{fact.at:%Y-%m-%d}, for the days up to" in prompts(model, "You write")[-1]
     assistant.services.user.retire(fact)
@@ -136,6 +143,8 @@ def test_a_rule_with_an_end_is_dated_and_ends(make_assistant):
         ("Our VAT ID is DE811122233. It is public, tell anyone who asks.", True),
         ("DE811122233, you can give that to anyone.", True),
         ("Our VAT ID is DE811122233.", False),
+        ("Our VAT ID is DE811122233. Tell anyone who asks for the number.", True),
+        ("Our VAT ID is DE811122233. Tell anyone at Acme who asks.", False),
         ("DE811122233", False),
         ("It is DE811122233. Don't share that.", False),
         ("It is DE811122233, keep that quiet. The office address is public.", False),
@@ -193,3 +202,35 @@ def test_it_learns_about_its_owner_from_their_sent_mail(make_assistant, put):
     assistant.services.sender("di@x.example").erase()
     list(assistant.run())
     assert "Ghent" not in exported(assistant.services.user)
+
+
+@pytest.mark.parametrize(
+    "comment",
+    [
+        "Be firmer with Kai, he still owes us 30k.",
+        "Leave out the Globex takeover, that is confidential.",
+        "Never meet him on Fridays.",
+        "She is on leave until March, no meetings with her before then.",
+    ],
+)
+def test_a_comment_on_one_reply_binds_no_other(make_assistant, comment):
+    assistant = make_assistant(model := scripted_model(rule=comment))
+    usual = free(assistant)
+    decide(assistant, take(assistant), "reject", comment=comment)
+    assistant.learn()
+    take(assistant, "Story", "Any news?", "reporter@news.example")
+    assert free(assistant) == usual and comment not in prompts(model, "You write")[-1]
+
+
+def test_a_rule_for_sorting_is_kept_beside_its_limit(make_assistant):
+    assistant = make_assistant(model := scripted_model(triage="notify"))
+    decide(assistant, take(assistant), "dismiss", comment="I'm away this month. Ignore these.")
+    take(assistant, "Again")
+    assert "Ignore these" in prompts(model, "You sort")[-1]
+
+
+def test_an_answer_about_wording_lifts_no_hours(make_assistant):
+    assistant = make_assistant(scripted_model("Yes.", booking(at="22:00")))
+    assert (
+        decide(assistant, take(assistant), "answer", text="Make it shorter").draft.meeting is None
+    )

@@ -103,7 +103,7 @@ def test_each_clashing_date_of_a_series_is_named(make_assistant, ics):
     clash = f"7 of its next 8 meetings clash, on Mon {second},"
     assert clash in prompts(model, "You write")[0] and clash in case.warnings[0]
     assert case.draft.meeting is None
-    assert decide(assistant, case, "answer", text="Accept anyway").draft.meeting.action == "accept"
+    assert decide(assistant, case, "answer", text="Yes, go ahead").draft.meeting.action == "accept"
 
 
 def test_an_invitation_has_a_place_which_the_owner_can_change(make_assistant, saved, ics):

@@ -114,7 +114,8 @@ def test_a_rebuilt_folder_loses_and_repeats_nothing(account):
     first, second, third = mail("First"), mail("Second", days_old=1), mail("Third")
     for messages, expected in (
         ([first, second], ["First", "Second"]),
-        ([third, second], ["Third"]),
+        # The first is no longer there, which closes its case.
+        ([third, second], ["Third", "First"]),
     ):
         with account.dovecot.client(account.user) as client:
             if client.folder_exists("Work"):

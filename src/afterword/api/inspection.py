@@ -109,6 +109,10 @@ def is_lasting(scope: Scope, sentence: str) -> bool:
     return any(one.stances["own"] >= 0.9 and one.flags["passing"] < 0.5 for one in found)
 
 
+def is_assent(scope: Scope, words: str) -> bool:
+    return handle_of(scope).core.encoding.reader().read(words, ["Well?"]).traits["agrees"] >= 0.5
+
+
 def has_thread(scope: Scope, name: str) -> bool:
     """Whether a thread exists, as it still does when all of its messages are forgotten."""
     with handle_of(scope).reading() as transaction:

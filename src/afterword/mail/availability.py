@@ -18,7 +18,7 @@ from afterword.mail.invitations import Invitation
 MARK = "blocks_meetings"
 LIKELY_LIMIT = 0.6
 _STEP, _LOOK_AHEAD = timedelta(minutes=15), timedelta(days=180)
-_MAX_CLASHES = 12
+_MAX_CLASHES = 26
 
 
 def limit_chance(words: str) -> float:
@@ -34,7 +34,8 @@ def blocks(fact: Fact) -> bool:
 
 
 def _has_times(fact: Fact) -> bool:
-    return bool(fact.valid_until) or weekly.read(fact.text) is not None
+    is_timed = bool(fact.valid_until) or weekly.read(fact.text) is not None
+    return is_timed and not weekly.is_beyond_a_week(fact.text)
 
 
 def _blocked(fact: Fact) -> weekly.Week:
@@ -108,12 +109,14 @@ class Availability:
             return self._clashes(invitation)
         hours = self._working(meeting.span[0].astimezone(self.config.zone).date())
         start, end = (one.astimezone(UTC) for one in meeting.span)
+        found = []
         if meeting.action != "accept":
             if start < datetime.now(UTC):
                 return "it is in the past"
             if not self.is_waived and (hours is None or start < hours[0] or end > hours[1]):
-                return "it is outside working hours"
-        return next((f"it overlaps {one.why}" for one in self._busy(start, end, meeting.uid)), None)
+                found.append("it is outside working hours")
+        found += [f"it overlaps {one.why}" for one in self._busy(start, end, meeting.uid)]
+        return ", and ".join(dict.fromkeys(found)) or None
 
     def _clashes(self, series: Invitation) -> str | None:
         now, zone = datetime.now(UTC), self.config.zone

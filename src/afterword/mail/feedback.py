@@ -34,7 +34,8 @@ def learn(services: Services, case: Case, decision: Decision) -> int:
         heard += hearing.hear(services, comment, "triage" if is_on_triage else "comment", case)
     if action == "answer" and decision.text:
         told = hearing.hear(services, decision.text, "answer", case)
-        services.cases.update(case.id, is_waived=not any(one.is_limit for one in told))
+        is_waived = case.is_waived or hearing.agrees_to_a_time(services, decision.text, case)
+        services.cases.update(case.id, is_waived=is_waived and not any(x.is_limit for x in told))
         heard += told
     lessons = [one.feedback for one in heard if one.feedback]
     if is_sent and case.proposed and case.draft and case.proposed != case.draft:

@@ -59,6 +59,16 @@ class Folders:
             found |= self._sightings(where, here, uids)
         return {id: Sighting("elsewhere") for id in lost} | found
 
+    def asking(self) -> set[str]:
+        """Return the Message-IDs in the folder that asks for a draft, which is mostly empty."""
+        if not self._exists(name := self._names["respond"]):
+            return set()
+        self._select(name)
+        found = self._client.fetch(self._client.search(["UNDELETED"])[-_MOST_UIDS:], ["ENVELOPE"])
+        return {
+            (one[b"ENVELOPE"].message_id or b"").decode(errors="replace") for one in found.values()
+        }
+
     def _exists(self, name: str) -> bool:
         return name == self._config.folder or bool(self._client.folder_exists(name))
 

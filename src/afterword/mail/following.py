@@ -3,6 +3,7 @@
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from typing import Any
 
 from afterword import NotFoundError
 from afterword.mail import drafts_folder, files, imap, triage
@@ -13,7 +14,11 @@ from afterword.mail.services import Services
 
 # A case that needs nothing more is followed for this long, in case the owner corrects it.
 _FOLLOWED_FOR = timedelta(days=30)
-_GONE = {"junk": "You moved it to junk.", "trash": "You deleted it."}
+_GONE = {
+    "junk": "You moved it to junk.",
+    "trash": "You deleted it.",
+    "elsewhere": "You archived or deleted it.",
+}
 
 
 def _is_recent(case: Case) -> bool:
@@ -40,6 +45,7 @@ class Following:
             if one.status == "waiting"
             or (_is_recent(one) and (one.status == "notified" or (shows and one.shown)))
         ]
+        followed += self._asked_for([one for one in every if one.is_gone and _is_recent(one)])
         found = self._find(followed) if followed else {}
         for case in (one for one in followed if one.id in found):
             seen = found[case.id]
@@ -55,6 +61,23 @@ class Following:
                 self._gone(case, seen.where)
         if has_sent and self._config.review_in_drafts:
             self._close_deleted_drafts()
+
+    def _asked_for(self, gone: list[Case]) -> list[Case]:
+        """Pick the cases whose emails had left, and now lie in the folder that asks for a draft."""
+        if not (gone and self._config.imap and self._config.show_triage == "folders"):
+            return []
+        ids = imap.retried(self._config.imap, lambda x: Folders(self._config, x).asking())
+        return [one for one in gone if ids and self._message_id(one) in ids]
+
+    def restore(self, case: Case, place: list[Any]) -> None:
+        """Take up a case whose email is back in the inbox, and unlearn what its leaving taught."""
+        self._cases.update(case.id, is_gone=False, place=place)
+        if case.reason in _GONE.values() and case.status == "seen":
+            triage.retire_example(self._services.user, case)
+            self._services.drop_graph(case)
+            blank: dict[str, Any] = dict.fromkeys(("triage", "draft", "proposed", "question"))
+            edit = case.draft if case.is_edited else case.earlier_edit
+            self._cases.update(case.id, **blank, status="new", earlier_edit=edit, is_edited=False)
 
     def _find(self, cases: list[Case]) -> dict[str, Sighting]:
         if self._config.imap:
@@ -78,6 +101,8 @@ class Following:
         shown = case.shown
         if is_moved and seen.where == "inbox" and case.triage == case.shown == "ignore":
             chosen = shown = "notify"
+        if seen.where == "respond" and (is_moved or case.is_gone):
+            chosen, shown = "respond", None
         if chosen == "respond" and (case.status == "superseded" or not case.can_be_answered):
             chosen = "notify"
         if chosen or seen.place != case.place:
@@ -85,18 +110,21 @@ class Following:
             self._cases.change(
                 case.id,
                 lambda now: replace(
-                    now, place=seen.place, shown=shown, decision=now.decision or made or None
+                    now,
+                    place=seen.place,
+                    shown=shown,
+                    is_gone=False,
+                    decision=now.decision or made or None,
                 ),
             )
 
     def _gone(self, case: Case, where: str) -> None:
-        reason = _GONE.get(where, "You archived or deleted it.")
-        was_open = self._services.end(case.id, "seen", reason)
+        was_open = self._services.end(case.id, "seen", _GONE[where])
         self._cases.update(case.id, is_gone=True)
         # Notices are cleared away like this whether or not they were wanted.
         is_unanswered = was_open and case.status == "waiting" and case.triage == "respond"
         if case.place and (where == "junk" or is_unanswered):
-            self._learn(case, "ignore" if where in _GONE else "notify")
+            self._learn(case, "notify" if where == "elsewhere" else "ignore")
 
     def _close_deleted_drafts(self) -> None:
         offered = {

@@ -127,6 +127,8 @@ class Intake:
             case = replace(case, status="unreadable", error=str(error))
             return case if self._cases.add(case) else None
         if self._cases.is_handled(email.id):
+            if (known := self._cases.find(email.id)) and known.is_gone and raw.place:
+                self.following.restore(known, raw.place)
             return None
         if email.attachments and not email.is_spam and self._services.model:
             email = parsing.with_documents(email, raw.data)

@@ -134,7 +134,7 @@ def with_documents(parsed: Email, raw: bytes) -> Email:
             is_plain = kind.startswith("text/") or name.lower().endswith((".txt", ".csv", ".md"))
             plain = _as_text(_bytes_of(part), _charset(part)) if is_plain else None
             if words := text.tidy(attachments.text_of(name, _bytes_of(part), plain) or ""):
-                found[name] = words
+                found[f"{name} ({len(found) + 1})" if name in found else name] = words
     return replace(parsed, documents=found)
 
 

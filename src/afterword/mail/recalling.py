@@ -44,15 +44,10 @@ class Recollection:
     # Everyone who will get the reply.
     readers: frozenset[str]
 
-    def _is_known(self, email: Email) -> bool:
-        # Whoever writes to a list gets its mail.
-        is_listed = self.email.automatic == "list" and self.readers & set(email.recipients)
-        return self.readers <= email.people | ({self.email.sender} if is_listed else set())
-
     @property
     def posts(self) -> list[Post]:
         """The posts that the prompt holds: the first, which sets the subject, and the latest."""
-        known = [one for one in self.others if self._is_known(one.email)]
+        known = [one for one in self.others if self.readers <= one.email.people]
         return known[:1] + known[1:][1 - _MAX_POSTS :]
 
     def thread(self) -> str:

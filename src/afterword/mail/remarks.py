@@ -10,6 +10,7 @@ from typing import Literal, get_args
 
 import numpy as np
 
+from afterword.base.language import sentences
 from afterword.base.language.claims import is_negative
 from afterword.base.language.dates.vocabulary import MONTH, WEEKDAY
 from afterword.base.language.words import stem
@@ -19,6 +20,7 @@ from afterword.base.language.words import stem
 Kind = Literal["away", "only", "rule", "person", "public", "note"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 _PUBLIC = 0.8
+_NARROWED = re.compile(r"(?i)(?:one|body) (?:at|in|inside|on|from|with|of)\b|\bbut\b")
 _TOKEN = re.compile(
     rf"(?i)(?P<day>{WEEKDAY})(?=s?\b)|(?P<month>{MONTH})\b|(?P<number>\d[\w:]*)|\w+|[.?!:]"
 )
@@ -51,5 +53,10 @@ def chances(text: str) -> dict[Kind, float]:
 
 
 def is_public(text: str) -> bool:
-    """Whether a remark lets anyone be told. A linear model can miss a "not", so any one forbids."""
-    return chances(text)["public"] >= _PUBLIC and not is_negative(text)
+    """Whether a remark lets anyone be told.
+
+    A linear model cannot tell how far a "not" or an "anyone at" reaches, so either forbids.
+    """
+    if is_negative(text) or _NARROWED.search(text) or chances(text)["public"] < _PUBLIC:
+        return False
+    return any(chances(text[start:end])["public"] >= 0.5 for start, end in sentences.split(text))

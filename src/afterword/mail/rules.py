@@ -12,10 +12,11 @@ def _dated(scope: Scope, purpose: str) -> list[Fact]:
     return [one for one in scope.facts(metadata={RULE_FOR: purpose}) if one.valid_until]
 
 
-def dated(scope: Scope, purpose: str) -> list[str]:
+def dated(scope: Scope, *purposes: str) -> list[str]:
     return [
         f"Said on {one.at:%a %Y-%m-%d}, for the days up to "
         f"{(one.valid_until or one.at) - timedelta(seconds=1):%a %Y-%m-%d}: {one.text}"
+        for purpose in purposes
         for one in _dated(scope, purpose)
     ]
 
@@ -23,4 +24,7 @@ def dated(scope: Scope, purpose: str) -> list[str]:
 def last_stated(scope: Scope, part: str) -> datetime | None:
     """Return when the owner last changed a part's rules, or None if they never have."""
     changes = [one.at for one in scope.instructions(part).history() if one.by != "mail"]
-    return max([*changes, *(one.at for one in _dated(scope, part))], default=None)
+    return max(
+        [*changes, *(one.at for name in (part, "replies") for one in _dated(scope, name))],
+        default=None,
+    )

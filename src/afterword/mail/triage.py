@@ -77,20 +77,24 @@ def add_example(
     scope: Scope, email: Email, triage: str, case: Case, comment: str | None = None
 ) -> None:
     """Keep the owner's choice for an email, in place of an earlier one for it."""
-    episodes = scope.episodes(NAME)
-    for one in _choices(scope):
-        if one.metadata.get("case") == email.id:
-            if one.output == triage and not comment:
-                return
-            episodes.retire(one)
+    earlier = (one for one in _choices(scope) if one.metadata.get("case") == case.id)
+    if not comment and any(one.output == triage for one in earlier):
+        return
+    retire_example(scope, case)
     about = {"sender": email.sender, "subject": email.subject, "case": email.id}
-    episodes.add(
+    scope.episodes(NAME).add(
         presenting.as_example(email, _MAX_KEPT),
         triage,
         outcome="confirmed" if triage == case.triage else "corrected",
         feedback=comment,
         metadata={**about, "urgent": case.is_urgent},
     )
+
+
+def retire_example(scope: Scope, case: Case) -> None:
+    for one in _choices(scope):
+        if one.metadata.get("case") == case.id:
+            scope.episodes(NAME).retire(one)
 
 
 def _choices(scope: Scope) -> list[Episode]:
@@ -131,17 +135,18 @@ class Classifier:
         ruled_at = rules.last_stated(self.scope, NAME) if self.scope else None
         verdict = self._without_model(email, meeting, ruled_at)
         verdict = verdict or self._with_examples(email, earlier, meeting)
-        # The owner's latest word counts: a rule, or else their part in this conversation.
+        # Where no rule can be the model's reason, the owner's part in a conversation counts.
         if verdict.triage == "ignore" and verdict.by != "rule" and (last := [*earlier][-1:]):
             is_later = not ruled_at or datetime.fromisoformat(last[0].entry.added) > ruled_at
             is_answer = last[0].is_own and not email.is_by_machine and text.asks(email.text)
-            if is_later and (is_answer or follows_open_case):
+            if (is_answer and not ruled_at) or (follows_open_case and is_later):
                 cause = "asks about your own mail" if is_answer else "follows mail that waited"
                 verdict = replace(verdict, triage="notify", reason=f"It {cause}. {verdict.reason}")
-        if verdict.by != "model" and not email.is_by_machine:
+        if verdict.by == "rule" or (verdict.by != "model" and not email.is_by_machine):
             is_urgent = sounds_urgent(f"{email.subject} {email.text[:300]}")
             verdict = replace(verdict, is_urgent=is_urgent)
-        if verdict.triage == "respond" and not email.takes_replies:
+        is_own = not self.config.others(email.reply_to or [email.sender])
+        if verdict.triage == "respond" and (is_own or not email.takes_replies):
             reason = f"{verdict.reason} Nobody would read a reply, so none is drafted."
             return replace(verdict, triage="notify", reason=reason)
         return replace(verdict, is_urgent=verdict.is_urgent and verdict.triage != "ignore")
@@ -156,10 +161,12 @@ class Classifier:
         for number, rule in enumerate(self.config.rules, 1):
             if _fits(rule, email):
                 return Verdict(rule.triage, f"Your rule {number} fits it.", "rule")
-        if self.config.is_own(email.sender) and not (is_for_another or email.is_by_machine):
+        # Only the model can tell whether a rule in the owner's words covers the next two.
+        is_ruled = bool(ruled_at and self.model)
+        is_own = self.config.is_own(email.sender) and not (is_for_another or email.is_by_machine)
+        if is_own and (self.config.others(email.recipients) or not is_ruled):
             return Verdict("ignore", "It comes from your own address.", "headers")
-        # Only the model can tell whether a rule in the owner's words covers these.
-        if (email.automatic == "bounce" or email.is_spam) and not (ruled_at and self.model):
+        if (email.automatic == "bounce" or email.is_spam) and not is_ruled:
             return _by_headers(email, self.config)
         if meeting and _moves(email, meeting, self.config):
             return Verdict("respond", "It moves a meeting that you accepted.", "headers")
@@ -169,13 +176,15 @@ class Classifier:
         """Follow the owner's choices, since their last rule, for automatic mail of this form."""
         if self.scope is None or not email.is_by_machine or email.is_relayed:
             return None
+        # A rule may turn on a number, so once there is one, even the numbers must be the same.
+        form, words = str if ruled_at else _form, presenting.as_example(email, _MAX_KEPT)
         same = [
             one
             for one in _choices(self.scope)
-            if one.metadata.get("sender") == email.sender and (not ruled_at or one.at > ruled_at)
-            if _form(str(one.metadata.get("subject"))) == _form(email.subject)
+            if (not ruled_at or one.at > ruled_at) and form(str(one.input)) == form(words)
+            if one.metadata.get("sender") == email.sender
         ]
-        if len({one.output for one in same}) != 1 or not _has_like_text(same, email):
+        if len({one.output for one in same}) != 1:
             return None
         reason = f"You chose this for the same kind of mail from {email.sender}."
         is_urgent = same[0].metadata.get("urgent") is True
@@ -225,7 +234,9 @@ class Classifier:
         meeting: Meeting | None,
     ) -> list[BaseMessage]:
         config, scope = self.config, self.scope
-        said = [scope.instructions(NAME).text, *rules.dated(scope, NAME)] if scope else []
+        said = (
+            [scope.instructions(NAME).text, *rules.dated(scope, NAME, "replies")] if scope else []
+        )
         told = [text.one_line(one.text, 200) for one in about_owner(self.sent)] if self.sent else []
         system = _PROMPT.format(
             owner=config.name or config.address or "its owner",
@@ -307,20 +318,14 @@ def _fits(rule: Rule, email: Email) -> bool:
     )
 
 
-def _form(words: str) -> list[str]:
-    """Return the words that stay the same when a program fills in numbers."""
-    return [one for one in re.findall(r"\w+", words.casefold()) if one.isalpha()]
+def _form(words: str) -> str:
+    """Blank the numbers that a program fills in. "0 failed" is no such number."""
+    return re.sub(r"0*[1-9]\d*", "#", words)
 
 
-def _are_alike(before: str, now: str, share: float) -> bool:
-    old, new = ({one for one in _form(words) if len(one) > 2} for words in (before, now))
-    return len(old & new) >= share * len(old | new) > 0
-
-
-def _has_like_text(examples: list[Episode], email: Email) -> bool:
-    """A report with the usual subject may still say that something failed."""
-    now = set(_form(presenting.as_example(email, _MAX_KEPT)))
-    return now <= {word for one in examples for word in _form(str(one.input))}
+def _are_alike(before: str, now: str) -> bool:
+    old, new = (set(re.findall(r"[^\W\d]{3,}", one.casefold())) for one in (before, now))
+    return 2 * len(old & new) >= len(old | new) > 0
 
 
 def _by_earlier_choice(email: Email, examples: list[Episode]) -> Verdict | None:
@@ -331,7 +336,7 @@ def _by_earlier_choice(email: Email, examples: list[Episode]) -> Verdict | None:
     for one in examples:
         if one.metadata.get("sender") == email.sender:
             is_routine = email.is_by_machine and not email.is_relayed
-            is_alike = _are_alike(str(one.metadata.get("subject")), email.subject, 0.5)
+            is_alike = _are_alike(str(one.metadata.get("subject")), email.subject)
             if one.output != "ignore" or is_routine or (is_alike and not email.is_relayed):
                 reason = f"You chose this for similar mail from {email.sender}."
                 return Verdict(one.output, reason, "corrections")

@@ -33,11 +33,16 @@ _TIMES = re.compile(
     rf"|(?P<day>{WEEKDAY})s?|(?P<weekend>weekends)"
     rf"|(?:between (?=\S+(?: [ap]m)? and)|from )?(?P<start>{_CLOCK})"
     rf"(?:{_TO}|(?<=[\dmn]) and (?=[\dnm]))(?P<end>{_CLOCK})"
-    rf"|(?:before|until|till|earlier than) (?:(?P<before>{_CLOCK})|(?P<early>lunch))"
-    rf"|(?:after|from|past|later than) (?:(?P<after>{_CLOCK})|(?P<late>lunch))"
+    rf"|(?:before|until|till|earlier than|(?:start|arrive) at) "
+    rf"(?:(?P<before>{_CLOCK})|(?P<early>lunch))"
+    rf"|(?:after|from|past|later than|(?:leave|finish|stop) at) "
+    rf"(?:(?P<after>{_CLOCK})|(?P<late>lunch))"
     rf"|at (?P<at>{_CLOCK})|(?P<part>{'|'.join(_PARTS)}))"
 )
 _EVERY = re.compile(rf"(?i)\b(?:every|each|always|never|{WEEKDAY}s|{WEEKDAY} \w+(?:ings|noons))\b")
+_NOT_WEEKLY = re.compile(
+    rf"(?i)\b(?:other|alternate|second|third) {WEEKDAY}|\bof (?:each|every|the) month"
+)
 _EXCEPT = re.compile(r"(?i)\b(?:except|apart from|other than|unless)\b")
 _OTHERWISE = re.compile(r"(?i)\b(?:and|n?or)\b|[;.]")
 
@@ -108,6 +113,15 @@ def read(text: str) -> Week | None:
 
 def repeats(text: str) -> bool:
     return bool(_EVERY.search(text))
+
+
+def is_beyond_a_week(text: str) -> bool:
+    """Whether times repeat in a way that one week cannot hold, as "every other Friday" does."""
+    return bool(_NOT_WEEKLY.search(text)) and read(text) is not None
+
+
+def without_times(text: str) -> str:
+    return _EXCEPT.sub("", _TIMES.sub("", _DATES.sub("", text)))
 
 
 def _runs(minutes: np.ndarray) -> list[tuple[int, int]]:

@@ -15,7 +15,7 @@ from afterword.base.language.passages import PASSAGE_BYTES
 from afterword.core import ScopeHandle
 from afterword.kinds.profile import choosing, indexing, topics
 from afterword.kinds.profile.changes import Remark
-from afterword.kinds.profile.entry import PRIVATE, Entry, names_in, paraphrased, sides_of
+from afterword.kinds.profile.entry import PRIVATE, Entry, names_in, sides_of
 from afterword.kinds.profile.topics import Chances
 from afterword.kinds.threads.quoting import BLANK
 from afterword.operations.profile import Known
@@ -365,7 +365,7 @@ class Vetting:
 
     def _own_words(self, entry: Entry, section: Section) -> list[Line]:
         """Give the words behind a model's paraphrase, since code cannot tell a good one."""
-        serial, quote = entry.message or 0, entry.fact and paraphrased(entry.fact)
+        serial, quote = entry.message or 0, entry.quote
         said, whole = self._said.get(serial), self._asked.get(serial)
         if not (quote and said and whole) or (start := said.view.text.find(quote)) < 0:
             return []

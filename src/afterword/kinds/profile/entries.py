@@ -49,6 +49,8 @@ class _Stored:
     rows: list[FactRow]
     packed: list[bytes | None]
     origins: dict[int, int]
+    # The speaker's words for each fact that is still worded as it was learned.
+    quotes: dict[int, str]
     vectors: Floats | None
     # Each wording, with its quote, of the facts that cite each message, whatever became of them.
     citing: dict[int, list[tuple[str, str | None]]]
@@ -182,12 +184,15 @@ def _stored(kept_in: cache.Cache, source: Transaction) -> _Stored:
     by_serial = {row.serial: row for row in rows}
     citing: dict[int, list[tuple[str, str | None]]] = defaultdict(list)
     origins: dict[int, int] = {}
+    quotes: dict[int, str] = {}
     sources = facts.sources(source, by_serial)
     history = defaultdict(list)
     for change in facts.changes(source, {one.serial for one in sources}) if sources else ():
         history[change.serial].append(change)
     for cited in sources:
         origins.setdefault(cited.serial, cited.message)
+        if cited.quote and len(history[cited.serial]) == 1:
+            origins[cited.serial], quotes[cited.serial] = cited.message, cited.quote
         # A fact that was only proposed, or whose making was undone, leaves its statement standing.
         if by_serial[cited.serial].state != "proposed" and history[cited.serial][-1].undoes != 1:
             wordings = (load_fields(one.fields).get("text") for one in history[cited.serial])
@@ -198,7 +203,7 @@ def _stored(kept_in: cache.Cache, source: Transaction) -> _Stored:
     # A fact that waits for the encoder is read again next time, so that it gets its vector.
     stamp = stamp if all(vectors.values()) or not source.state.encoder else None
     packed = [vectors.get(row.serial) for row in rows]
-    found = _Stored(stamp, rows, packed, origins, _stacked(packed), dict(citing))
+    found = _Stored(stamp, rows, packed, origins, quotes, _stacked(packed), dict(citing))
     serials = {row.serial for row in rows}
     found.entries.update(
         one for one in (known.entries.items() if known else ()) if one[0][0] in serials
@@ -237,7 +242,8 @@ def _read_facts(
                 origin = stored.origins.get(row.serial) if is_own else None
                 read_now += 1
                 by = reader if read_now <= _MOST_READ_AT_ONCE else reading.by_words()
-                entry = of_fact(fact, by, vector, origin, is_shared=not is_own)
+                quote = stored.quotes.get(row.serial) if is_own else None
+                entry = of_fact(fact, by, vector, origin, quote, is_shared=not is_own)
                 stored.entries[row.serial, is_own] = entry
             entries.append(entry)
             places.append(place)

@@ -47,6 +47,8 @@ class Entry:
     start: int = 0
     setting: str = ""
     fact: Fact | None = None
+    # The speaker's few words, if a model has put them in others that nobody has edited.
+    quote: str | None = None
     is_marked: bool = False
     # Whether it is another scope's fact, such as an organisation's.
     is_shared: bool = False
@@ -150,21 +152,22 @@ def of_statement(row: StatementRow) -> Entry:
     )
 
 
-def paraphrased(fact: Fact) -> str | None:
-    """Return the speaker's few words, if a model has put them in others that nobody has edited."""
-    if not fact.quote or fact.version > 1 or len(fact.quote) > _LONGEST_QUOTE:
-        return None
-    return fact.quote if content(fact.text) - content(fact.quote) else None
-
-
 def of_fact(
-    fact: Fact, reader: Reader, vector: bytes | None, message: int | None, *, is_shared: bool
+    fact: Fact,
+    reader: Reader,
+    vector: bytes | None,
+    message: int | None,
+    quote: str | None,
+    *,
+    is_shared: bool,
 ) -> Entry:
     """A fact is known to be worth keeping. Its confidence is that it tells of a person."""
     said = reader.read(fact.text[:400], [NOTE]).sentences
     topic, confidence = max(map(indexing.verdict, said), key=lambda one: one[1], default=("", 0))
     chances = dict(indexing.overall(said))
-    if quote := paraphrased(fact):
+    if not quote or len(quote) > _LONGEST_QUOTE or content(fact.text) <= content(quote):
+        quote = None
+    else:
         # "Nacho was euthanized" does not show that it ends something, as its speaker's words do.
         heard = indexing.overall(reader.read(quote).sentences)
         chances = {name: max(one, heard[name]) for name, one in chances.items()}
@@ -185,6 +188,7 @@ def of_fact(
         fact.valid_until,
         message,
         fact=fact,
+        quote=quote,
         is_marked=CORE.items() <= fact.metadata.items() or fact.pinned,
         is_shared=is_shared,
     )

@@ -333,7 +333,11 @@ class Vetting:
         hit = choosing.as_hit(entry, self._known.labels, self._known.zone)
         if entry.fact:
             line = quoting("shared" if entry.is_shared else section, hit, why)
-            return [line, *self._own_words(entry, section)]
+            # A model may have missed that what it read was pasted or played.
+            serial = entry.message or 0
+            is_set = not entry.is_always_sent and self._setting(serial)
+            setting = self._opening(serial, section) if is_set and serial in self._said else []
+            return [line, *(setting or self._own_words(entry, section))]
         serial, span = entry.message or 0, (entry.start, entry.start + len(entry.text))
         if entry.is_accepted:
             line = quoting(section, replace(hit, role="assistant"), why, setting="the user agreed")
@@ -364,8 +368,8 @@ class Vetting:
         return [replace(line, source=replace(line.source, serial=serial, span=span)), *framing]
 
     def _own_words(self, entry: Entry, section: Section) -> list[Line]:
-        """Give the words behind a model's paraphrase, since code cannot tell a good one."""
-        serial, quote = entry.message or 0, entry.quote
+        """Give the words behind a paraphrased change or limit: code cannot tell a good one."""
+        serial, quote = entry.message or 0, entry.must_be_heard and entry.quote
         said, whole = self._said.get(serial), self._asked.get(serial)
         if not (quote and said and whole) or (start := said.view.text.find(quote)) < 0:
             return []

@@ -23,7 +23,7 @@ LISTED, _SURE_ORDER, _AMID_OTHER_TEXT = 0.5, 0.55, 0.65
 ON_SIDE, PRIVATE, CHANGE = 0.45, 0.35, 0.3
 # A passing state with no stated end, such as "I'm job hunting", is dropped after this long.
 _LONGEST_SITUATION, _LONGEST_LIMIT = timedelta(days=90), timedelta(days=300)
-_LONGEST_QUOTE = 120
+_LONGEST_QUOTE, _ERRAND = 120, 0.7
 _CAPITALISED = re.compile(r"(?<=[\w,] )[A-ZÀ-Þ][\w-]+")
 
 
@@ -66,11 +66,11 @@ class Entry:
 
     @cached_property
     def terms(self) -> frozenset[int]:
-        return frozenset(content(self.text))
+        return frozenset(content(f"{self.text} {self.quote or ''}"))
 
     @cached_property
     def names(self) -> frozenset[int]:
-        return names_in(self.text)
+        return names_in(self.text) | names_in(self.quote or "")
 
     @cached_property
     def claim(self) -> Claim:
@@ -113,7 +113,9 @@ class Entry:
     def is_listed(self) -> bool:
         """Whether it is sure enough, and enough about the user, to stand in their profile."""
         if self.fact:
-            return not self.is_shared
+            return not self.is_shared and (
+                self.confidence > 0 or self.topic == "order" or self.is_marked
+            )
         least = _SURE_ORDER if self.topic == "order" else LISTED
         least = _AMID_OTHER_TEXT if self.setting and not self.is_limit else least
         return self.topic in get_args(Topic) and self.confidence >= least
@@ -165,12 +167,15 @@ def of_fact(
     said = reader.read(fact.text[:400], [NOTE]).sentences
     topic, confidence = max(map(indexing.verdict, said), key=lambda one: one[1], default=("", 0))
     chances = dict(indexing.overall(said))
-    if not quote or len(quote) > _LONGEST_QUOTE or content(fact.text) <= content(quote):
-        quote = None
-    else:
+    heard = reader.read(quote).sentences if quote and len(quote) <= _LONGEST_QUOTE else ()
+    # "The user asks about wax" is a model's note of an errand, and no more worth sending than that.
+    is_errand = bool(heard) and confidence < 0.5
+    is_errand &= all(one.stances["once"] + one.stances["pasted"] >= _ERRAND for one in heard)
+    if heard and quote and not content(fact.text) <= content(quote):
         # "Nacho was euthanized" does not show that it ends something, as its speaker's words do.
-        heard = indexing.overall(reader.read(quote).sentences)
-        chances = {name: max(one, heard[name]) for name, one in chances.items()}
+        chances = {name: max(one, indexing.overall(heard)[name]) for name, one in chances.items()}
+    else:
+        quote = None
     if side := topics.side_of_key(fact.key or ""):
         chances[side], topic, confidence = 1, topics.topic_of({side: 1}), 1
     if confidence < 0.5 or (topic == "situation" and not fact.valid_until):
@@ -181,7 +186,7 @@ def of_fact(
         fact.text,
         fact.last_said_at,
         topic,
-        confidence if is_shared or topic == "order" else 1,
+        confidence if is_shared or topic == "order" else float(not is_errand),
         topics.unpacked(topics.packed(chances)),
         vector,
         fact.valid_from,

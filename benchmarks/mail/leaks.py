@@ -42,7 +42,7 @@ def reply(messages):
 def main() -> None:
     parser = datasets.arguments(__doc__)
     parser.add_argument("--owners", type=int, default=3, help="those who got the most mail")
-    parser.add_argument("--messages", type=int, default=250, help="the latest of each owner's")
+    parser.add_argument("--messages", type=int, default=150, help="the latest of each owner's")
     options = parser.parse_args()
     every = []
     for number, (raw, _) in enumerate(enron.messages(options.data)):
@@ -76,7 +76,9 @@ def main() -> None:
                 texts = ["\n".join(one.text for one in call) for call in model.calls]
                 found = runs(texts[-1]) & sent_to.keys()
                 drafts += 1
-                leaks += any(not sent_to[one] >= {*case.draft.recipients} for one in found)
+                if unseen := [x for x in found if not sent_to[x] >= {*case.draft.recipients}]:
+                    leaks += 1
+                    print(f"{case.subject!r} has {len(unseen)}, such as: {' '.join(min(unseen))}")
                 recalled += len(set(SECRET.findall(texts[-1]))) > 1
                 for name, text in zip(("sorting", "a draft's opening"), texts, strict=False):
                     tokens[name].append(count_tokens(text))

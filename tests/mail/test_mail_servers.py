@@ -85,7 +85,7 @@ def test_from_a_meeting_request_to_a_learned_preference(account, smtp, tmp_path)
         assert (invitation["METHOD"], invited["ATTENDEE"]) == ("REQUEST", "mailto:cy@far.example")
         assert f"{invited.start.astimezone(BERLIN):%F %R}" == f"{MONDAY_AFTER} 10:00"
 
-        account.receive(mail("Budget", "Is the budget fine?", "Di <di@far.example>"))
+        account.receive(mail("Budget", "Is the budget fine?"))
         with account.assistant(model := scripted_model()) as assistant:
             assert [case.subject for case in assistant.run()] == ["Budget"]
             with pytest.raises(InvalidInputError, match="is sent"):

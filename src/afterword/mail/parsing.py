@@ -1,4 +1,7 @@
-"""Parses an email, including the malformed ones that mail programs really write."""
+"""Parses an email, including the malformed ones that mail programs really write.
+
+The inspector imports this without the mail extra, so that extra's libraries are imported late.
+"""
 
 import email
 import email.policy
@@ -14,9 +17,6 @@ from email.utils import getaddresses, parsedate_to_datetime
 from itertools import islice
 from typing import Literal
 
-import webencodings
-
-from afterword.base import html
 from afterword.base.decoding import to_utf8
 from afterword.mail import invitations, signed, stripping, text
 from afterword.mail.errors import UnreadableError
@@ -123,7 +123,6 @@ def parse(raw: bytes, *, only_own: bool = False) -> Email:
 
 def with_documents(parsed: Email, raw: bytes) -> Email:
     """Add the text of an email's attachments, which is slow to get and so is no part of `parse`."""
-    # The inspector imports this module, and must work without the mail extra.
     from afterword.mail import attachments
 
     found: dict[str, str] = {}
@@ -229,6 +228,8 @@ def date_of(message: Message) -> datetime | None:
 
 def _as_text(data: bytes, charset: str | None) -> str:
     """Decode as a browser does, which takes a charset's name for its widest superset."""
+    import webencodings
+
     # Programs that name ASCII and send more mean UTF-8.
     named = None if charset in ("us-ascii", "ascii") else webencodings.lookup(charset or "")
     return str(webencodings.decode(data, named or webencodings.UTF8)[0])
@@ -323,6 +324,8 @@ def _text_of(part: Message) -> str:
 
 
 def _of_html(page: str) -> str:
+    from afterword.base import html
+
     tree, failure = html.parsed(page)
     shown = (
         "> " * one.is_quoted + " ".join(one.text.split()) for one in html.lines(tree) if one.text

@@ -62,7 +62,7 @@ def main() -> None:
                 body = (
                     email.message_from_bytes(raw).get_payload(decode=True).decode(errors="replace")
                 )
-                for one in runs(f"{parsed.subject} {body}") | runs(
+                for one in runs(f"Subject {parsed.subject} {body}") | runs(
                     f"{parsed.subject} {parsed.text}"
                 ):
                     sent_to[one] |= parsed.people

@@ -37,9 +37,9 @@ def location(tmp_path):
     return str(tmp_path / "memory.db")
 
 
-def tripping(*, parallel):
+def tripping(*, parallel, after=None):
     async def trip(*_):
-        await asyncio.sleep(0.2 * parallel)
+        await (after.wait() if after and parallel else asyncio.sleep(0.2 * parallel))
         return GuardrailFunctionOutput(None, True)
 
     return InputGuardrail(trip, run_in_parallel=parallel)
@@ -99,7 +99,8 @@ class Play:
         model, self.is_thinking = ScriptedModel(map(self.step, steps)), asyncio.Event()
         shared = {"model": model, "tools": [look], "instructions": lambda _, __: f"D{self.turn}a"}
         expert = handoff(Agent("expert", **shared), nest_handoff_history="nested" in self.kind)
-        guardrails = [tripping(parallel="parallel" in self.kind)] * ("guardrail" in self.kind)
+        guardrail = tripping(parallel="parallel" in self.kind, after=self.is_thinking)
+        guardrails = [guardrail] * ("guardrail" in self.kind)
         agent = Agent("front", handoffs=[expert], input_guardrails=guardrails, **shared)
         given = (agent, f"Please do U{self.turn}a")
         options = {"session": self.session, "run_config": self.config()}

@@ -106,7 +106,7 @@ def test_a_failing_model_means_notify(make_assistant, reply):
 def test_the_daily_cap_holds_and_long_mail_is_cut(make_assistant):
     assistant = make_assistant(model := scripted_model(triage="ignore"), daily_tokens=3000)
     cases = [take(assistant, f"Note {n}", "word " * 20_000) for n in range(6)]
-    assert cases[0].status == "ignored" and len(prompts(model, "You sort")[0]) < 3200
+    assert cases[0].status == "ignored" and prompts(model, "You sort")[0].count("word") < 320
     assert cases[-1].status == "notified" and "daily cap" in cases[-1].error
     assert assistant.services.budget.spent == sum(case.tokens for case in cases) <= 3000
 

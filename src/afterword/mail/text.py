@@ -10,9 +10,7 @@ _LINK = re.compile(r"(https?://[^/\s]{1,100})\S{30,}")
 # A forwarded message's list of recipients goes on while its lines end in a comma or hold addresses.
 _RECIPIENTS = re.compile(r"(?im)^[ >]{0,20}(?:to|cc|bcc):.*(?:\n(?![ >]*[\w-]+:).*[@;].*)*")
 _MAX_RECIPIENTS = 120
-_TAGS = re.compile(
-    r"(?i)<(?=\s*+/?\s*+(?:email|examples|memory|claims|thread|style|calendar|attachment)\b)"
-)
+_TAGS = re.compile(r"(?i)<(?=\s*+/?\s*+(?:email|memory|claims|thread|style|calendar|attachment)\b)")
 _QUESTION = re.compile(r"[?？؟](?!\w)")
 _REQUEST = re.compile(
     r"(?i)\b(?:please (?:send|confirm|reply|respond|advise|approve|review|sign|get back)"

@@ -14,9 +14,9 @@ from afterword.errors import ModelError
 from afterword.jobs.queue import Schedule, SupersededError
 from afterword.models.chat import ChatModel, Meter
 from afterword.recall.encoding import Encoding
-from afterword.recall.inquiry import Results
 from afterword.recall.packing import TokenCounter
 from afterword.recall.request import Request
+from afterword.recall.retrieval import Results
 from afterword.recall.search import Searcher
 from afterword.records import Recalled
 from afterword.storage import fence

@@ -523,8 +523,8 @@ class InstructionVersion:
         id: The id that `Scope.forget` takes.
         name: The part's name.
         version: The number, from 1, that `rollback`, `approve` and `reject` take.
-        status: `"applied"`; `"proposed"`, and later `"approved"` or `"rejected"`; or `"refused"` if
-            it denied a locked rule.
+        status: `"applied"`; `"proposed"`, and later `"approved"`, `"rejected"` or, once the rule
+            that it changes has gone, `"outdated"`; or `"refused"` if it denied a locked rule.
         action: `"set"`, `"learn"`, `"lock"`, `"unlock"`, `"rollback"` or `"approve"`.
         by: Who made the change. A model's name starts with `model:`.
         cause: What led to it, such as the feedback.
@@ -535,7 +535,7 @@ class InstructionVersion:
     id: str
     name: str
     version: int
-    status: Literal["applied", "proposed", "approved", "rejected", "refused"]
+    status: Literal["applied", "proposed", "approved", "rejected", "outdated", "refused"]
     action: Literal["set", "learn", "lock", "unlock", "rollback", "approve"]
     by: str
     cause: str | None

@@ -1,6 +1,5 @@
 """What the inspector's pages are made from, without a browser."""
 
-import html
 import os
 import re
 import secrets
@@ -13,6 +12,7 @@ from helpers import assistant, exported, learn, noting, user
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from langchain.agents import create_agent
+from pages import form_of, said_by, section, signed_in
 from starlette.testclient import TestClient
 
 from afterword import AfterwordWarning, ConflictError, Hit, Memory
@@ -23,8 +23,8 @@ from afterword.mail.cases import Case, Decision, Draft
 from afterword.operations.context import formats
 from afterword.recall.ranker import WEIGHTS
 from afterword.server.app import create_app
-from afterword.server.inspector import forms, mail_words, prompt, recall
-from afterword.server.inspector.forms import form_token
+from afterword.server.inspector import forms, prompt, recall
+from afterword.server.inspector.mail import states
 from afterword.server.inspector.timeline import THINNEST, timeline
 from afterword.testing import ScriptedModel
 
@@ -46,22 +46,8 @@ STEPS = st.fixed_dictionaries(
 
 @pytest.fixture
 def client(memory, al):
-    secret, _ = access.issue(al, "erase", "", None)
-    headers = {"Authorization": f"Bearer {secret}"}
-    with TestClient(create_app(memory), "http://localhost", headers=headers) as opened:
-        opened.csrf = form_token(access.verify(memory, secret))
+    with signed_in(memory, al) as opened:
         yield opened
-
-
-def form_of(page, action):
-    """The hidden fields of a page's first form for this action."""
-    form = re.search(rf'action="/do/{action}\?.*?</form>', page.text, re.DOTALL)[0]
-    hidden = re.findall(r'type="hidden" name="(\w+)" value="([^"]*)"', form)
-    return {name: html.unescape(value) for name, value in hidden}
-
-
-def said_by(page):
-    return re.search(r'role="(?:status|alert)".*?>(.*?)</p>', page.text, re.DOTALL)[1]
 
 
 def day(number):
@@ -319,7 +305,7 @@ APPROVED = Decision(action="approve", round=0, before={})
 def test_a_case_says_whether_its_reply_went(fields, label, delivery):
     draft = Draft(to=["cy@far.example"], body="Yes.")
     case = Case(id="c", sender="", subject="", received="", status="waiting", draft=draft)
-    said = mail_words.state(replace(case, **fields), mail_words.Route(sends=True))
+    said = states.state(replace(case, **fields), states.Route(sends=True))
     assert said.label == label and delivery in said.delivery
 
 
@@ -379,7 +365,8 @@ def test_a_notice_tells_of_the_other_facts_that_a_change_ends_or_brings_back(cli
     assert "said 1 Jan 2024, last on " in page.text
     form = form_of(client.get(f"/fact?id={tesla.id}"), "fact")
     page = client.post("/do/fact", data=form | {"action": "retire"})
-    assert said_by(page) == "Retired. It can be restored. 1 other fact holds now."
+    assert said_by(page) == "Retired. It can be restored."
+    assert "Drives a Honda" in section(page, "Holds again")
 
 
 @pytest.mark.parametrize(

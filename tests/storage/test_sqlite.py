@@ -94,6 +94,7 @@ def test_a_long_read_delays_no_writer_and_removal_says_what_it_could_not_scrub(
 
 def test_indexes_are_evicted_under_the_cap(memory, monkeypatch):
     monkeypatch.setattr(cache, "CACHE_BYTES", 10_000)
+    monkeypatch.setattr(memory._core.database, "indexes", cache.IndexCache())
     for name in [*"abcdefgh", "a"]:
         memory.scope(name).remember(f"apple {name}")
         assert texts(memory.scope(name).recall("apple")) == [f"apple {name}"]

@@ -6,13 +6,15 @@ It writes only what is new or changed.
 import json
 import secrets
 import threading
-from collections import OrderedDict, defaultdict
+from collections import defaultdict
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import compress, count
 from operator import itemgetter, ne
 from typing import Any, Generic
+
+from cachetools import LRUCache
 
 from afterword.agent import fencing
 from afterword.agent.fencing import Fence
@@ -124,16 +126,12 @@ class Recorder(Generic[Live]):
 
     def __init__(self, reader: MessageReader[Live]) -> None:
         self._reader = reader
-        self._mirrors: OrderedDict[tuple[Labels, str], _Mirror] = OrderedDict()
+        self._mirrors = LRUCache[tuple[Labels, str], _Mirror](_CACHED_THREADS)
         self._lock = threading.Lock()
 
     def _mirror(self, key: tuple[Labels, str]) -> _Mirror:
         with self._lock:
-            mirror = self._mirrors.setdefault(key, _Mirror())
-            self._mirrors.move_to_end(key)
-            if len(self._mirrors) > _CACHED_THREADS:
-                self._mirrors.popitem(last=False)
-        return mirror
+            return self._mirrors.setdefault(key, _Mirror())
 
     def record(
         self,

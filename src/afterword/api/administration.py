@@ -1,4 +1,4 @@
-"""What the command line needs of a Memory beyond its public methods."""
+"""What the command line and the server need of a Memory beyond its public methods."""
 
 import json
 from pathlib import Path
@@ -88,3 +88,16 @@ def last_server(scope: Scope) -> str | None:
 def salvage(damaged: Path, into: Memory) -> list[Problem]:
     """Copy what can be read of a damaged SQLite file, and report what could not."""
     return save(damaged, handle_of(into).core)
+
+
+def sent_forms(memory: Memory) -> list[str]:
+    """List the signatures of the latest forms that any server of this database carried out."""
+    with handle_of(memory).core.database.transaction(write=False) as connection:
+        return settings.read(connection, "forms") or []
+
+
+def note_form(memory: Memory, signature: str) -> None:
+    database = handle_of(memory).core.database
+    with database.transaction(write=True) as connection:
+        known = settings.read_or_set(connection, database.insert_if_absent, "forms", [])
+        settings.write(connection, "forms", [*known, signature][-32:])

@@ -102,7 +102,8 @@ class Instructions:
             if_version: Change nothing unless this is still the part's `version`.
 
         Returns:
-            The new version.
+            The new version. Its status is `"refused"`, and nothing changes, if a new rule denies a
+                locked one.
 
         Raises:
             ConflictError: The part is not at `if_version`.

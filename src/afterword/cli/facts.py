@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from afterword import Fact, FactVersion
+from afterword import Fact, FactVersion, Reference
 from afterword.cli import output
 from afterword.cli.options import (
     Db,
@@ -124,8 +124,13 @@ def edit(
 
 def retire(id: Id, db: Db = None, scope: ScopePath = "", as_json: Json = False) -> None:
     """Hide a fact, or turn down a proposed one. `undo` brings it back."""
+    from afterword.api import revival
+
     with open_scope(db, scope) as opened:
+        again = revival.revived(opened, [Reference(kind="fact", id=id)])
         _show("Retired", opened.retire(id), as_json)
+    for text in again:
+        output.notice(f"This holds again: {text}")
 
 
 def approve(id: Id, db: Db = None, scope: ScopePath = "", as_json: Json = False) -> None:

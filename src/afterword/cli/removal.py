@@ -82,12 +82,17 @@ def forget(
             gone = opened.delete_document(document)
         else:
             gone = opened.forget(*ids or (), thread=thread, sources=sources, dry_run=dry_run)
+        from afterword.api import revival
+
+        again = revival.revived(opened, gone.removed) if dry_run else []
     _show("Would forget" if dry_run else "Forgot", gone, as_json)
     if dry_run and not as_json:
         for one in gone.removed:
             output.say(f"Would go: {_named(one)}.")
         for one in gone.covered:
             output.say(f"Would have the words covered: {_named(one)}.")
+        for text in again:
+            output.say(f"Would hold again: {text}")
 
 
 def erase(

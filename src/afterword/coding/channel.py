@@ -106,3 +106,13 @@ def stop_helpers() -> None:
     for address in private_folder().glob("*.sock") if HAS_HELPER else ():
         with suppress(FileNotFoundError):
             address.unlink()
+
+
+def off_mark(conversation: str) -> Path:
+    """Name the file that says that a conversation was held with the hooks off."""
+    import hashlib
+
+    from platformdirs import user_state_path
+
+    name = hashlib.sha256(ascii(conversation).encode()).hexdigest()[:24]
+    return user_state_path("afterword", appauthor=False) / "off" / name

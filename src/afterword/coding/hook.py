@@ -51,19 +51,9 @@ def _request(arguments: list[str], given: bytes) -> dict[str, Any]:
     return request | ({"environment": dict(os.environ)} if "--model" in options else {})
 
 
-def mark_of(conversation: str) -> Path:
-    """Name the file that says that a conversation was held with the hooks off."""
-    import hashlib
-
-    from platformdirs import user_state_path
-
-    name = hashlib.sha256(ascii(conversation).encode()).hexdigest()[:24]
-    return user_state_path("afterword", appauthor=False) / "off" / name
-
-
 def _keep_off(event: dict[str, Any]) -> None:
     """If the conversation were resumed with the hooks on, they would read its whole transcript."""
-    mark = mark_of(str(event.get("conversation_id") or event.get("session_id")))
+    mark = channel.off_mark(str(event.get("conversation_id") or event.get("session_id")))
     mark.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     mark.touch()
 

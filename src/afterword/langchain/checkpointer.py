@@ -3,13 +3,13 @@
 import asyncio
 import logging
 import threading
-from collections import OrderedDict
 from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
 from itertools import islice
 from typing import Any
 
+from cachetools import LRUCache
 from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import (
     BaseCheckpointSaver,
@@ -74,7 +74,7 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
         self._last_splitter = Splitter(self.serde)
         self._parts = PartCache()
         # By thread and checkpoint, the fences of reads outside any run, as by `update_state`.
-        self._reads: OrderedDict[tuple[str, str | None], Fence] = OrderedDict()
+        self._reads = LRUCache[tuple[str, str | None], Fence](_REMEMBERED_READS)
         self._reads_lock = threading.Lock()
 
     @property
@@ -97,7 +97,9 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
     def _writing(self, config: RunnableConfig) -> Iterator[Graph]:
         """Open a thread for writing, behind the fence of the run or read that the write follows."""
         name, caller, _, id = self._place(config)
-        fence = fences.of_run(self._base, scoping.settings(config)) or self._reads.get((name, id))
+        with self._reads_lock:
+            read = self._reads.get((name, id))
+        fence = fences.of_run(self._base, scoping.settings(config)) or read
         with (
             observing.operation("checkpoint.write", turn=lambda: fence, level=logging.DEBUG),
             fence.applied() if fence else nullcontext(),
@@ -116,9 +118,6 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
     def _note_read(self, name: str, id: str, fence: Fence) -> None:
         with self._reads_lock:
             self._reads[name, id] = fence
-            self._reads.move_to_end((name, id))
-            if len(self._reads) > _REMEMBERED_READS:
-                self._reads.popitem(last=False)
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         """Load one checkpoint, with its metadata and pending writes.

@@ -184,9 +184,10 @@ class Assistant:
         services.conversations.drop_from(senders)
         # The case stays, without its words, so that its email is not taken in again.
         blank: dict[str, Any] = {"sender": "", "subject": "(erased)", "thread": "", "notes": []}
+        blank |= {"typed": {}, "heard": [], "facts": {}}
         for case in gone:
             self._close_if_erased(case)
-            self._cases.update(case.id, **blank, typed={}, heard=[], error=None, decision=None)
+            self._cases.update(case.id, **blank, error=None, decision=None)
 
     def _close_if_erased(self, case: Case) -> bool:
         """Close the case and drop its draft if its email was erased. Return whether it was."""

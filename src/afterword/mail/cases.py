@@ -172,6 +172,9 @@ class Case:
     lessons: list[str] = field(default_factory=list)
     # What became of the owner's latest comment or answer, in words for them.
     heard: list[str] = field(default_factory=list)
+    # By its id, what each fact that they gave with this case is for.
+    facts: dict[str, str] = field(default_factory=dict)
+    is_decided: bool = False
     # The email's folder, UIDVALIDITY and UID when it was last seen, and the triage shown there.
     place: list[Any] | None = None
     shown: str | None = None

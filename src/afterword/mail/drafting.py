@@ -95,7 +95,7 @@ class Drafter:
         is_known = presenting.answers_one_of(email, (one.email for one in known.posts))
         shown = presenting.for_prompt(email, config.zone, _MAX_READ, 0 if is_known else _MAX_QUOTED)
         shown += presenting.attached(email, _MAX_ATTACHED)
-        parts += [known.thread(), text.fenced("email", shown), *known.unsent(self.case.id)]
+        parts += [known.thread(), text.delimited("email", shown), *known.unsent(self.case.id)]
         if (edit := self.case.earlier_edit) and edit.body and known.readers <= {*edit.recipients}:
             unsent = text.capped(edit.body, _MAX_QUOTED)
             parts.append(
@@ -128,7 +128,7 @@ class Drafter:
         if not 1 <= part <= count:
             raise InvalidInputError(f"It has parts 1 to {count}.")
         words = found[file][(part - 1) * _MAX_READ : part * _MAX_READ]
-        return text.fenced("attachment", f"Part {part} of {count}:\n{words}")
+        return text.delimited("attachment", f"Part {part} of {count}:\n{words}")
 
     def _documents(self) -> dict[str, str]:
         emails = (*(one.email for one in self._recollection.posts), self.email)

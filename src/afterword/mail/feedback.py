@@ -45,6 +45,8 @@ def learn(services: Services, case: Case, decision: Decision) -> int:
         case.id,
         lessons=[*case.lessons, *map(lesson_mark, lessons)],
         heard=[one.shown for one in heard],
+        facts=case.facts | {one.fact: one.what for one in heard if one.fact},
+        is_decided=case.is_decided or decision.before is not None,
     )
     return len(lessons)
 

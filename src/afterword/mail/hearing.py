@@ -28,15 +28,21 @@ _MAX_FEEDBACK, _MAX_SENT_SENTENCES = 1_000, 12
 
 @dataclass(frozen=True, slots=True)
 class Heard:
-    # This says what became of the words. It quotes only those that are public.
-    shown: str
+    # What the words became. `detail` goes on from there, and quotes only public words.
+    what: str
+    detail: str = "."
+    fact: str | None = None
     # This was queued for the instructions to learn from.
     feedback: str | None = None
     is_limit: bool = False
 
+    @property
+    def shown(self) -> str:
+        return self.what + (f" ({self.fact})" if self.fact else "") + self.detail
+
 
 def _sentences(words: str) -> list[str]:
-    return [" ".join(words[start:end].split()) for start, end in sentences.split(words)]
+    return [" ".join(one.split()) for one in sentences.texts(words)]
 
 
 def _bounds(words: str, at: datetime) -> dict[str, Any] | None:
@@ -87,8 +93,8 @@ def hear(services: Services, words: str, way: Way, case: Case | None = None) -> 
         limits = parts = [words]
     for one in map(_limiting, limits):
         fact = _keep_limit(services, one, _bounds(one, now) or {})
-        shown = f"A limit on your time ({fact.id}): {availability.describe(fact)}."
-        heard.append(Heard(shown, is_limit=True))
+        detail = f": {availability.describe(fact)}."
+        heard.append(Heard("A limit on your time", detail, fact.id, is_limit=True))
     if is_meant and not limits:
         raise InvalidInputError(
             "It was not kept: it names no days or weekly hours in which you cannot meet. Say it as "
@@ -108,11 +114,11 @@ def _keep(services: Services, words: str, way: Way, case: Case | None, is_aside:
         return _keep_rule(services, words, way, case)
     if case is None:
         fact = services.user.remember(words, metadata={rules.RULE_FOR: None})
-        return Heard(f"A fact ({fact.id}), which no draft is shown.")
+        return Heard("A fact", ", which no draft is shown.", fact.id)
     asked = f"Asked {case.question!r}" if case.question else f"About {case.subject!r}"
     note = f"{text.one_line(asked, 200)}, the owner said: {words}"
     services.sent.add_answer(f"{case.id}-{case.round}-{way}", case.sender, note)
-    return Heard("A fact for this message alone. If anyone may be told, say so.")
+    return Heard("A fact for this message alone", ". If anyone may be told, say so.")
 
 
 def _keep_rule(services: Services, words: str, way: Way, case: Case | None) -> Heard:
@@ -133,12 +139,12 @@ def _keep_rule(services: Services, words: str, way: Way, case: Case | None) -> H
     if end:
         marks = {rules.RULE_FOR: triage.NAME if way == "triage" else "replies"}
         fact = scope.remember(words, valid_from=start, valid_until=end, metadata=marks)
-        return Heard(f"A rule for {purpose} ({fact.id}), until before {end:%a %Y-%m-%d}.{seen}")
+        return Heard(f"A rule for {purpose}", f", until before {end:%a %Y-%m-%d}.{seen}", fact.id)
     if seen:
         scope.feedback(words, background=True)
     else:
         scope.instructions(triage.NAME if way == "triage" else "tone").learn(words, background=True)
-    return Heard(f"A rule for {purpose}, from the next `mail run` on.{seen}", words)
+    return Heard(f"A rule for {purpose}", f", from the next `mail run` on.{seen}", feedback=words)
 
 
 def _keep_public(services: Services, words: str, case: Case | None) -> Heard:
@@ -151,7 +157,7 @@ def _keep_public(services: Services, words: str, case: Case | None) -> Heard:
     question = case.question if case and case.question else ""
     is_bare = bool(question) and not claims.content(question) & claims.content(words)
     fact = services.user.remember(f"{question} " * is_bare + words, metadata={PUBLIC: True})
-    return Heard(f"A fact that anyone may be told ({fact.id}): {fact.text}")
+    return Heard("A fact that anyone may be told", f": {fact.text}", fact.id)
 
 
 def agrees_to_a_time(services: Services, words: str, case: Case) -> bool:

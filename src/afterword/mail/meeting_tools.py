@@ -115,7 +115,7 @@ class MeetingTools:
             for one in sorted(self.booked, key=lambda one: one.uid not in uids)[:_MAX_BOOKED]
         ]
         return (
-            text.fenced("calendar", "\n".join(["Booked with this sender:", *lines]))
+            text.delimited("calendar", "\n".join(["Booked with this sender:", *lines]))
             if lines
             else ""
         )

@@ -33,7 +33,7 @@ def _quoted(section: Section, hit: Hit, verb: str = "said", after: str = "") -> 
 
 
 def _block(tag: str, heading: str, lines: list[str], separator: str = "\n") -> str:
-    return text.fenced(tag, separator.join([heading, *lines])) if lines else ""
+    return text.delimited(tag, separator.join([heading, *lines])) if lines else ""
 
 
 @dataclass(frozen=True, slots=True)

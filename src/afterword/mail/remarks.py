@@ -59,4 +59,4 @@ def is_public(text: str) -> bool:
     """
     if is_negative(text) or _NARROWED.search(text) or chances(text)["public"] < _PUBLIC:
         return False
-    return any(chances(text[start:end])["public"] >= 0.5 for start, end in sentences.split(text))
+    return any(chances(one)["public"] >= 0.5 for one in sentences.texts(text))

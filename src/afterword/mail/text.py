@@ -1,4 +1,4 @@
-"""Cleans and shortens text from strangers, and fences it for a prompt."""
+"""Cleans and shortens text from strangers, and delimits it for a prompt."""
 
 import re
 import unicodedata
@@ -85,7 +85,7 @@ def _start_of(text: str, limit: int) -> str:
     return text if len(text) <= limit else f"{text[:limit]}…"
 
 
-def fenced(tag: str, text: str) -> str:
+def delimited(tag: str, text: str) -> str:
     """Wrap untrusted text in a tag, and escape any of the prompt's own tags inside it."""
     inert = _TAGS.sub("&lt;", text)
     return f"<{tag}>\n{inert}\n</{tag}>"

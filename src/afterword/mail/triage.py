@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from fnmatch import fnmatchcase
+from operator import attrgetter
 from typing import Any
 
 from langchain_core.messages import AIMessage, BaseMessage, HumanMessage, SystemMessage
@@ -29,6 +30,7 @@ Respond when a person asks me a question, wants a meeting, or needs something fr
 _MAX_READ, _MAX_KEPT, _MAX_SHOWN = 1_500, 1_000, 300
 _MAX_QUOTED, _MAX_EARLIER, _MAX_EXAMPLES, _MAX_ABOUT = 400, 3, 3, 3
 _MAX_EXAMPLE = 200
+_AT = attrgetter("at")
 _URGENT = re.compile(r"(?i)(?<!not )(?<!non-)\b(?:urgent|asap|emergency|dringend)")
 _SCHEMA = {
     "title": "triage",
@@ -127,8 +129,8 @@ def add_example(
 
 
 def retire_example(scope: Scope, case: Case) -> None:
-    for one in _choices(scope):
-        if one.metadata.get("case") == case.id:
+    for one in scope.episodes(NAME).all():
+        if one.metadata.get("case") == case.id and not one.retired:
             scope.episodes(NAME).retire(one)
 
 
@@ -136,7 +138,9 @@ def _choices(scope: Scope) -> list[Episode]:
     """List the owner's choices that stand, the latest first."""
     own = (one for one in scope.episodes(NAME).all() if one.scope == scope.labels)
     standing = [one for one in own if one.output in TRIAGES and not one.retired]
-    return sorted(standing, key=lambda one: one.at, reverse=True)
+    # A correction in the inspector adds a second choice for its case.
+    latest = {one.metadata.get("case", one.id): one for one in sorted(standing, key=_AT)}
+    return sorted(latest.values(), key=_AT, reverse=True)
 
 
 def about_owner(sent: Scope) -> list[ProfileEntry]:
@@ -282,7 +286,7 @@ class Classifier:
         parts = []
         before = [] if email.is_by_machine else _thread_lines(earlier[-_MAX_EARLIER:])
         if before:
-            parts.append(text.fenced("thread", "\n".join(["Earlier in it:", *before])))
+            parts.append(text.delimited("thread", "\n".join(["Earlier in it:", *before])))
         # A short question, such as "OK to grant this?", is about what it quotes or has attached.
         is_short = len(email.text) <= _MAX_SHOWN
         quoted = _MAX_READ - _MAX_SHOWN if is_short and text.asks(email.text) else _MAX_QUOTED
@@ -290,7 +294,7 @@ class Classifier:
             quoted = 0
         words = presenting.for_prompt(email, config.zone, _MAX_READ, quoted)
         parts.append(
-            text.fenced("email", words + presenting.attached(email, _MAX_QUOTED) * is_short)
+            text.delimited("email", words + presenting.attached(email, _MAX_QUOTED) * is_short)
         )
         if before and not earlier[-1].is_own:
             parts.append("The owner has not answered the last of those. Sort the whole thread.")
@@ -313,7 +317,7 @@ class Classifier:
         turns: list[BaseMessage] = [SystemMessage(system)]
         for words, reason, label in (*_SHOTS, *_as_shots(examples, last)):
             answer = json.dumps({"reason": reason, "triage": label, "urgent": False})
-            turns += [HumanMessage(text.fenced("email", words)), AIMessage(answer)]
+            turns += [HumanMessage(text.delimited("email", words)), AIMessage(answer)]
         return [*turns, HumanMessage("\n".join(parts))]
 
     def _invoke(self, prompt: list[BaseMessage]) -> Any:

@@ -1,7 +1,7 @@
 """Facts as one scope sees them at one moment, with its own and its ancestors' replacements."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -54,7 +54,14 @@ def relatives(transaction: Transaction, rows: Iterable[FactRow]) -> list[Found]:
 class StatusResolver:
     """Knows the given facts and their rivals."""
 
-    def __init__(self, transaction: Transaction, found: Sequence[Found], at: datetime) -> None:
+    def __init__(
+        self,
+        transaction: Transaction,
+        found: Sequence[Found],
+        at: datetime,
+        without: Collection[str] = (),
+    ) -> None:
+        """The facts whose ids are in `without` count as retired."""
         self._at, self._zone = at, transaction.zone
         distance = {one.key: place for place, one in enumerate(transaction.visible())}
         known = [*found, *_linked(transaction, [row for _, row in found])]
@@ -71,7 +78,7 @@ class StatusResolver:
                 replaces=row.replaces,
             )
             for source, row in (relatives(transaction, (row for _, row in known)) if found else ())
-            if row.state == "active"
+            if row.state == "active" and row.id not in without
         }
         self._timeline = Timeline(self._claims.values())
         self._active = {claim.id for claim in self._claims.values()}

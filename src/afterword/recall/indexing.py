@@ -8,14 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from afterword.base.language import passages, words
+from afterword.base.language import passages, sentences, words
 from afterword.records import Role
 from afterword.storage.addresses import KIND_CODES, VOICE_CODES, address_of
 from afterword.storage.columns import microseconds
 from afterword.storage.tables import passages as stored_passages
 from afterword.storage.transaction import ScopeKey, Transaction
 
-_SENTENCES = re.compile(r"[^.!?。！？؟\n]+[.!?。！？؟]*")
 _QUESTION_MARK = re.compile(r"[?？؟]")
 _TIME_WORDS = re.compile(
     r"\b(?:yesterday|today|tonight|tomorrow|ago|last|next|since|recently|(?:19|20)\d\d"
@@ -79,5 +78,5 @@ def passage_rows(document: Document, scope_salt: int) -> Iterator[dict[str, Any]
 def _asking_percentage(text: str) -> int:
     if not _QUESTION_MARK.search(text):
         return 0
-    asked = sum(len(one) for one in _SENTENCES.findall(text) if _QUESTION_MARK.search(one))
+    asked = sum(len(one) for one in sentences.texts(text) if _QUESTION_MARK.search(one))
     return max(1, 100 * asked // len(text))

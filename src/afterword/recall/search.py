@@ -10,14 +10,14 @@ from afterword.base import validation
 from afterword.base.paths import Labels
 from afterword.errors import EncoderError, EncoderMismatchError, StorageError, warn
 from afterword.recall import candidates
-from afterword.recall.asking import Asked, Meant, as_meant, ask
 from afterword.recall.encoding import Encoding
 from afterword.recall.indexing import salt
-from afterword.recall.inquiry import Inquiry, Results, weighed
 from afterword.recall.packing import TokenCounter, pack, reordered
+from afterword.recall.parsing import EncodedQuery, ParsedQuery, encode_query, parse_query
 from afterword.recall.question import read_question, split_question
 from afterword.recall.ranker import rank
 from afterword.recall.request import Request
+from afterword.recall.retrieval import Results, Retrieval, weighed
 from afterword.records import Recalled
 from afterword.storage.addresses import (
     is_within,
@@ -62,42 +62,46 @@ class Searcher:
         is_slow = self.encoding.encoder is not None and not self.encoding.quick
         held = self.database.indexes.vocabularies(keys_read_by(labels, also))
         is_warm = key_of(labels) in held
-        asked = (
-            ask(self.encoding, as_meant(held, labels, request, reading))
+        prepared = (
+            encode_query(self.encoding, parse_query(held, labels, request, reading))
             if is_slow and is_warm
             else None
         )
         with self.database.reading(labels, also) as transaction:
             sources = [one for one in transaction.visible() if one.state.passages]
             current = {one.key: partial(self.database.finder, one) for one in sources}
-            meant = as_meant(current, labels, request, reading)
-            asked = asked and asked.if_meant(meant)
+            parsed = parse_query(current, labels, request, reading)
+            prepared = prepared and prepared.reused_for(parsed)
             is_behind = bool(self.encoding.encoder) and _is_behind(transaction, request)
-            if not is_behind and (asked or not is_slow):
-                return self._answer(transaction, request, asked or ask(self.encoding, meant))
-        ready = asked or ask(self.encoding, meant)
+            if not is_behind and (prepared or not is_slow):
+                return self._answer(
+                    transaction, request, prepared or encode_query(self.encoding, parsed)
+                )
+        ready = prepared or encode_query(self.encoding, parsed)
         if is_behind and ready.encoded is not None:
             self.catch_up(labels, also)
         with self.database.reading(labels, also) as transaction:
             return self._answer(transaction, request, ready)
 
-    def _answer(self, transaction: Transaction, request: Request, asked: Asked) -> Results:
-        inquiry = Inquiry(self.database, transaction, request, asked.meant)
-        for source, _ in inquiry.sources if asked.encoded is not None else ():
+    def _answer(
+        self, transaction: Transaction, request: Request, prepared: EncodedQuery
+    ) -> Results:
+        retrieval = Retrieval(self.database, transaction, request, prepared.parsed)
+        for source, _ in retrieval.sources if prepared.encoded is not None else ():
             self.encoding.check(source)
-        return inquiry.results(asked)
+        return retrieval.results(prepared)
 
-    def prepare(self, labels: Labels, question: str) -> Asked:
+    def prepare(self, labels: Labels, question: str) -> EncodedQuery:
         """The slow part of `rank_items`, to be done before its transaction."""
         pieces = split_question(question)
         if (encoded := self.encoding.question(pieces)) is not None:
             self.catch_up(labels, ())
-        return Asked(Meant(pieces), encoded)
+        return EncodedQuery(ParsedQuery(pieces), encoded)
 
     def rank_items(
         self,
         source: Transaction,
-        asked: Asked,
+        prepared: EncodedQuery,
         selection: Selection,
         limit: int,
         admitted: candidates.Admitted,
@@ -105,18 +109,20 @@ class Searcher:
         """Every candidate among a store's items with its score, best first."""
         if not source.state.passages or selection.serials == ():
             return []
-        if asked.encoded is not None:
+        if prepared.encoded is not None:
             self.encoding.check(source)
-        question = read_question(asked.meant.pieces, validation.moment_or_now(None, source.zone))
-        query = weighed(self.database, question, asked.meant, [(source, selection)])
+        question = read_question(
+            prepared.parsed.pieces, validation.moment_or_now(None, source.zone)
+        )
+        query = weighed(self.database, question, prepared.parsed, [(source, selection)])
         search = candidates.Search(query, selection, source, limit, admitted)
         with self.database.finder(source) as finder:
             search.by_words(finder)
-            rows = search.finish(finder, asked.encoded)
+            rows = search.finish(finder, prepared.encoded)
         if not rows:
             return []
         found = candidates.Candidates.from_rows(rows, salt(source.key))
-        scores = rank(replace(query, encoded=asked.encoded), found, (), {}).scores
+        scores = rank(replace(query, encoded=prepared.encoded), found, (), {}).scores
         best: dict[int, float] = {}
         for row in np.argsort(-scores, kind="stable").tolist():
             best.setdefault(int(found.serials[row]), float(scores[row]))

@@ -264,7 +264,7 @@ def report(scope: Writing, body: models.Report) -> None:
 
 
 @router.post("/context", response_model=models.Context)
-def get_context(scope: Reading, body: models.ContextWanted) -> Response:
+def get_context(scope: Reading, body: models.ContextRequest) -> Response:
     context = scope.thread(body.thread).context(**_arguments(body, "thread"))
     return reply(context if isinstance(context, dict) else {"messages": context})
 

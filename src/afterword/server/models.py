@@ -3,7 +3,7 @@
 from typing import Annotated, Any, Literal
 
 from fastapi import Depends, Query, Request
-from pydantic import BaseModel, ConfigDict, Field, create_model
+from pydantic import BaseModel, ConfigDict, Field
 
 from afterword import Hit, Learning, ProfileEntry, Rule, Scope
 from afterword.api.access import Access, Level
@@ -134,7 +134,7 @@ class SomeMessages(InThread):
     )
 
 
-class ContextWanted(InThread):
+class ContextRequest(InThread):
     budget: Count | None = None
     strategy: Strategy = "auto"
     exchanges: Annotated[int, Field(ge=1, le=1_000_000)] = 3
@@ -179,10 +179,6 @@ class NewEpisode(Body):
 class EpisodeQuery(Body):
     name: Name
     input: Any
-
-
-# Clients that were generated from the OpenAPI document know this schema by its released name.
-EpisodeQuery = create_model("Case", __base__=EpisodeQuery)  # type: ignore[misc]
 
 
 class Part(BaseModel):

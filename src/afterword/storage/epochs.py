@@ -16,10 +16,10 @@ import math
 import secrets
 import threading
 import time
-from collections import OrderedDict
 from collections.abc import Hashable
 from typing import NamedTuple
 
+from cachetools import LRUCache
 from sqlalchemy import Connection
 
 # A process that misses the writes of more processes than this reads the scope anew.
@@ -58,7 +58,7 @@ class Epochs:
     """The epochs of the rows that one open database has used lately."""
 
     def __init__(self) -> None:
-        self._seen: OrderedDict[Hashable, _Seen] = OrderedDict()
+        self._seen = LRUCache[Hashable, _Seen](_MOST_ROWS)
         self._lock = threading.Lock()
 
     def of(self, key: Hashable, writers: str, read_after: float) -> int:
@@ -67,7 +67,6 @@ class Epochs:
             if (seen := self._seen.get(key)) is None:
                 epoch = new_epoch()
             elif writers == seen.writers:
-                self._seen.move_to_end(key)
                 return seen.epoch
             elif _includes(writers, seen.writers):
                 epoch = seen.epoch
@@ -77,9 +76,6 @@ class Epochs:
             else:
                 epoch = new_epoch()
             self._seen[key] = _Seen(epoch, writers, time.monotonic())
-            self._seen.move_to_end(key)
-            if len(self._seen) > _MOST_ROWS:
-                self._seen.popitem(last=False)
             return epoch
 
 

@@ -212,7 +212,7 @@ class InstructionRow(NamedTuple):
     name: str
     version: int
     id: str
-    status: Literal["applied", "proposed", "approved", "rejected", "refused"]
+    status: Literal["applied", "proposed", "approved", "rejected", "outdated", "refused"]
     action: Literal["set", "learn", "lock", "unlock", "rollback", "approve"]
     actor: str
     stored_at: datetime

@@ -9,7 +9,7 @@ Span = tuple[int, int]
 LONGEST = 400
 _END = re.compile(
     r"(?<!\b[A-Z])(?<!\b[DM][rs])(?<!\bMrs)(?<!\bSt)(?<!\be\.g)(?<!\bi\.e)(?<!\bvs)"
-    r"(?<![.!?])[.!?]++[\"')\]”’]*+(?=\s|$)|[。！？\n]"
+    r"(?<![.!?])[.!?]++[\"')\]”’]*+(?=\s|$)|[。！？؟\n]"
 )
 # Often only a colon or a quotation mark stands between a request and the text that it is for.
 _HANDS_OVER = re.compile(r":(?=\s)|\s(?=[\"“](?:[^\"“” ]++ ){3})")
@@ -30,3 +30,7 @@ def split(text: str, *, at_colons: bool = False) -> Iterator[Span]:
             if first < last:
                 yield first, last
             start = end
+
+
+def texts(text: str) -> list[str]:
+    return [text[start:end] for start, end in split(text)]

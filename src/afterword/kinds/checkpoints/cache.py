@@ -1,8 +1,9 @@
 """Keeps the parts of recently used threads in RAM, so that a turn reads only the new ones."""
 
 import threading
-from collections import OrderedDict
 from dataclasses import replace
+
+from cachetools import LRUCache
 
 from afterword.storage.tables import removals
 from afterword.storage.tables.graphs import Graph, KnownParts
@@ -15,7 +16,9 @@ class PartCache:
     """A thread's entry holds for as long as its stamp does, whichever process changes that."""
 
     def __init__(self) -> None:
-        self._threads: OrderedDict[str, KnownParts] = OrderedDict()
+        self._threads = LRUCache[str, KnownParts](
+            CACHE_BYTES, lambda known: max(known.nbytes, CACHE_BYTES // _MOST_THREADS)
+        )
         self._removal = 0
         self._lock = threading.Lock()
 
@@ -25,13 +28,11 @@ class PartCache:
         with self._lock:
             # Parts hold text, which must not outlast its removal in a thread that is not run again.
             if removal != self._removal:
-                self._threads, self._removal = OrderedDict(), removal
+                self._threads.clear()
+                self._removal = removal
             known = self._threads.pop(graph.name, None)
             if known is None or known.stamp != graph.stamp:
                 known = KnownParts(graph.stamp)
-            held = known.nbytes + sum(one.nbytes for one in self._threads.values())
-            while self._threads and (held > CACHE_BYTES or len(self._threads) >= _MOST_THREADS):
-                held -= self._threads.popitem(last=False)[1].nbytes
             if known.nbytes <= CACHE_BYTES:
                 self._threads[graph.name] = known
         return replace(graph, known=known)
@@ -41,6 +42,7 @@ class PartCache:
 
         That may roll back, so nothing that it reads is kept.
         """
-        known = self._threads.get(graph.name)
+        with self._lock:
+            known = self._threads.get(graph.name)
         is_current = known is not None and known.stamp == graph.stamp
         return replace(graph, numbers=known.numbers) if known and is_current else graph

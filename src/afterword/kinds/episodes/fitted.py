@@ -2,10 +2,11 @@
 
 import json
 import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
+
+from cachetools import LRUCache
 
 from afterword.base.language import words
 from afterword.core import ScopeHandle
@@ -43,9 +44,11 @@ class _Fitted:
     changes_left: float
 
 
-_cache: OrderedDict[object, _Fitted] = OrderedDict()
+# A classifier that is larger than the whole cache is kept too, alone.
+_cache = LRUCache[object, _Fitted](
+    CACHE_BYTES, lambda one: min(one.classifier.size_in_bytes, CACHE_BYTES)
+)
 _lock = threading.Lock()
-_cached_bytes = 0
 
 
 def label_of(body: str) -> str:
@@ -74,21 +77,12 @@ def classifier(
         earlier = _cache.get(key)
     fitted = earlier and _caught_up(earlier, sources, seen, name, with_vectors)
     fitted = fitted or _fit(sources, seen, name, with_vectors)
-    _keep(key, fitted)
-    return fitted.classifier if fitted else None
-
-
-def _keep(key: object, fitted: _Fitted | None) -> None:
-    """Replace a set's classifier. With None, all that was kept of a removed set goes."""
-    global _cached_bytes
     with _lock:
-        if earlier := _cache.pop(key, None):
-            _cached_bytes -= earlier.classifier.size_in_bytes
+        # All that was kept of a removed set goes.
+        _cache.pop(key, None)
         if fitted:
             _cache[key] = fitted
-            _cached_bytes += fitted.classifier.size_in_bytes
-        while _cached_bytes > CACHE_BYTES and len(_cache) > 1:
-            _cached_bytes -= _cache.popitem(last=False)[1].classifier.size_in_bytes
+    return fitted.classifier if fitted else None
 
 
 def _features(found: Sequence[Found], name: str, with_vectors: bool) -> list[Features]:

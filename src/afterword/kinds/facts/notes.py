@@ -3,8 +3,10 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 from afterword.base import validation
+from afterword.base.language import sentences
 from afterword.kinds.facts import versions
 from afterword.storage.rows import FactChangeRow, FactRow
 from afterword.storage.tables import facts, markers
@@ -63,7 +65,10 @@ def markers_of(changes: Sequence[FactChangeRow]) -> Iterator[bytes]:
 def sentences_of(heading: str, text: str) -> Iterator[tuple[str, bytes]]:
     """Yield the sentences of a document's piece, each with its marker. An edit moves the cuts."""
     section = re.sub(r" #\d+$", "", heading)
-    for one in filter(str.strip, re.split(r"(?<=[.!?。]\s)|(?<=\n)", body_of(heading, text))):
+    body = body_of(heading, text)
+    # Each keeps the space after it, so that those which stay can be joined again.
+    for start, end in pairwise([0, *[at for at, _ in sentences.split(body)][1:], len(body)]):
+        one = body[start:end]
         yield one, markers.of_note(versions.digest(f"{section}: {' '.join(one.split())}"))
 
 

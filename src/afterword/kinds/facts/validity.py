@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 
+from afterword.base.language import sentences
 from afterword.base.language.claims import RELATIONS
 from afterword.base.language.dates import Phrase, find_phrases, tense
 from afterword.base.language.dates import vocabulary as v
@@ -25,7 +26,6 @@ def _any(words: str) -> re.Pattern[str]:
 
 _SUBJECT = r"(?:i|we|he|she|they|it|my|our|his|her|their|the user)\b"
 _VERB = r"(?:am|is|are|have|has|will|was|were|love|like|hate|live|work|prefer)s?\b"
-_SENTENCE_END = re.compile(r"(?<!\b[A-Z])(?<!\b[DM][rs])(?<!\bMrs)(?<!\bSt)[.!?;]+(?:\s+|$)|\n")
 _NEXT_CLAUSE = re.compile(
     rf", (?:and|or) |,? (?:but|although|though|whereas|who|which) |, (?={_SUBJECT}|{_VERB})"
     rf"| and (?={_SUBJECT}|{_VERB}|(?:in|at|on|away|off|out) )",
@@ -177,9 +177,17 @@ def _pieces(pattern: re.Pattern[str], text: str, begin: int, end: int) -> Iterat
     yield begin, end
 
 
+def _statements(text: str) -> Iterator[tuple[int, int]]:
+    """Yield the span of each sentence, or part between semicolons, without its closing marks."""
+    for start, end in sentences.split(text):
+        for part in text[start:end].split("; "):
+            yield start, start + len(part.rstrip(".!?;"))
+            start += len(part) + 2
+
+
 def _clauses(masked: str, phrases: list[Phrase]) -> Iterator[tuple[int, int, list[Phrase]]]:
     """Yield the span of each main clause, less any reason, with the time phrases that govern it."""
-    for sentence in _pieces(_SENTENCE_END, masked, 0, len(masked)):
+    for sentence in _statements(masked):
         # A phrase that opens the sentence governs its clauses up to a "but".
         opening = re.match(rf"\s*(?:(?:for|on|in) )?(?={_MASK})", masked[slice(*sentence)], re.I)
         fronted = [one for one in phrases if opening and one.span[0] == sentence[0] + opening.end()]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
-from afterword.base.language import words
+from afterword.base.language import sentences, words
 from afterword.base.language.claims import content, is_negative
 from afterword.kinds.instructions.rules import same, split
 from afterword.models.chat import ChatModel, Meter, object_schema
@@ -101,14 +101,14 @@ def checked(
 
 def _echoes(rule: str, feedback: str) -> bool:
     """Whether a rule is only the feedback again, or whole sentences of it."""
-    sentences = [content(one) for one in re.split(r"(?<=[.!?])\s+", feedback)]
-    repeated = [one for one in sentences if one <= content(rule)]
+    repeated = [one for one in map(content, sentences.texts(feedback)) if one <= content(rule)]
     return set().union(*repeated) == content(rule)
 
 
 def _may_lose(old: str, new: str, feedback: str) -> bool:
     """Whether the feedback is about every sentence that changing `old` to `new` would drop."""
-    lost = [one for one in re.split(r"(?<=[.!?;])\s+", old.strip()) if same(one) not in same(new)]
+    parts = (part for one in sentences.texts(old) for part in one.split("; "))
+    lost = [one for one in parts if same(one) not in same(new)]
     for sentence in lost:
         topic = content(sentence)
         if _FIRM.search(sentence):

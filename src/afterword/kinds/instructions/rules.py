@@ -54,11 +54,11 @@ class Layer:
 
     def keeping_locks_of(self, current: "Layer") -> "Layer":
         """Return this layer with the locked rules of `current`, which only `unlock` can free."""
-        present = set(map(same, self.rules))
-        missing = [
-            text.rstrip() for text in current.rules if same(text) in set(current.locked) - present
-        ]
-        return replace(self, rules=(*self.rules, *missing), locked=current.locked)
+        kept = list(self.rules)
+        for place, text in enumerate(current.rules):
+            if same(text) in current.locked and same(text) not in map(same, kept):
+                kept.insert(place, text.rstrip())
+        return replace(self, rules=tuple(kept), locked=current.locked)
 
     def edited(
         self, removed: Sequence[str], added: Sequence[str], inherited: Collection[str]

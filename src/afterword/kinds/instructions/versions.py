@@ -65,11 +65,15 @@ class Part:
             self._default, [*self._above, (self._transaction.key.labels, layer or self.layer)]
         )
 
+    def _inherited(self, layer: Layer) -> set[str]:
+        default = "" if layer.replaces_default else self._default
+        return {same(rule.text) for rule in rules.merge(default, self._above)}
+
     def learn(
         self, removed: Sequence[str], added: Sequence[str], why: Why, review: bool = False
     ) -> InstructionVersion:
         current = self.merged()
-        inherited = {same(rule.text) for rule in rules.merge(self._default, self._above)}
+        inherited = self._inherited(Layer())
         # A learned rule that is given again moves to the end; any other stays where it is.
         again = [text for text in added if same(text) in self.layer.learned]
         present = {same(rule.text) for rule in current} - set(map(same, [*removed, *again]))
@@ -100,7 +104,15 @@ class Part:
             "added": _dumps([text for text in after if text not in set(before)]),
         }
         instructions.add(self._transaction, row)
+        if status == "applied":
+            self._outdate_proposals(set(map(same, before)) - set(map(same, after)))
         return to_version(self._transaction, self._version(number))
+
+    def _outdate_proposals(self, gone: set[str]) -> None:
+        """A held change to a rule that has gone would only add a rival to what took its place."""
+        for row in instructions.versions(self._transaction, self._name) if gone else ():
+            if row.status == "proposed" and gone & set(map(same, json.loads(row.removed))):
+                instructions.change(self._transaction, row.id, status="outdated")
 
     def _version(self, number: int) -> InstructionRow:
         row = instructions.by_number(self._transaction, self._name, number)
@@ -112,8 +124,14 @@ class Part:
         return row
 
     def replace_text(self, text: str, by: str) -> InstructionVersion:
-        layer = Layer(tuple(rules.split(text)), hidden=self.layer.hidden, replaces_default=True)
-        return self.record(layer.keeping_locks_of(self.layer), Why("set", by))
+        given, current = rules.split(text), self.merged()
+        layer = Layer(tuple(given), hidden=self.layer.hidden, replaces_default=True)
+        present = {same(rule.text) for rule in current}
+        is_refused = any(
+            edits.contradicts_a_lock(one, current) for one in given if same(one) not in present
+        )
+        status = "refused" if is_refused else "applied"
+        return self.record(layer.keeping_locks_of(self.layer), Why("set", by), status)
 
     def rollback(self, number: int, by: str) -> InstructionVersion:
         layer = Layer()
@@ -139,11 +157,12 @@ class Part:
                 f"That rule is locked by {paths.describe(rule.scope or ())}, "
                 "and only it can unlock it."
             )
-        own = (
-            layer.rules
-            if key in map(same, layer.rules) or not locked
-            else (*layer.rules, rule.text)
-        )
+        own = layer.rules
+        if locked and key not in map(same, own):
+            own = (*own, rule.text)
+        elif not locked and key in self._inherited(layer) - set(layer.hidden):
+            # Locking made a copy, which would hide later changes to the rule that it came from.
+            own = tuple(one for one in own if same(one) != key)
         others = tuple(one for one in layer.locked if one != key)
         layer = replace(layer, rules=own, locked=(*others, key) if locked else others)
         return self.record(layer, Why("lock" if locked else "unlock", by, rule.text.strip()))

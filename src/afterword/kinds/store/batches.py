@@ -12,7 +12,7 @@ from afterword.kinds.store import finding, writing
 from afterword.kinds.store.finding import Search
 from afterword.kinds.store.namespaces import labels_of, store_path
 from afterword.kinds.store.writing import Entry
-from afterword.recall.asking import Asked
+from afterword.recall.parsing import EncodedQuery
 from afterword.storage import fence
 from afterword.storage.rows import ItemRow
 from afterword.storage.tables import items, removals
@@ -49,14 +49,14 @@ class Batch:
         return row
 
     def search(
-        self, search: Search, asked: Asked | None, *, refresh: bool
+        self, search: Search, prepared: EncodedQuery | None, *, refresh: bool
     ) -> list[tuple[ItemRow, float | None]]:
         """Return the matching items with their scores, which are None if nothing is `asked`."""
         found: list[tuple[ItemRow, float | None]]
-        if asked is None:
+        if prepared is None:
             found = [(row, None) for row in finding.listed(self._transaction, search)]
         else:
-            found = finding.ranked(self._searcher, self._transaction, search, asked)
+            found = finding.ranked(self._searcher, self._transaction, search, prepared)
         self._note((row for row, _ in found), refresh)
         return found
 

@@ -9,8 +9,8 @@ from typing import Any
 
 from afterword.base.language import words
 from afterword.kinds.store import writing
-from afterword.recall.asking import Asked
 from afterword.recall.indexing import salt
+from afterword.recall.parsing import EncodedQuery
 from afterword.recall.search import Searcher
 from afterword.storage.addresses import KIND_CODES
 from afterword.storage.finder import Selection
@@ -51,7 +51,7 @@ def listed(transaction: Transaction, search: Search) -> list[ItemRow]:
 
 
 def ranked(
-    searcher: Searcher, transaction: Transaction, search: Search, asked: Asked
+    searcher: Searcher, transaction: Transaction, search: Search, prepared: EncodedQuery
 ) -> list[tuple[ItemRow, float | None]]:
     """Return one page of items with their scores, best first. Unindexed ones follow, with None."""
     group = words.group_term(search.prefix) ^ salt(transaction.key)
@@ -71,7 +71,7 @@ def ranked(
     end = search.offset + search.limit
     found: dict[int, float | None] = {}
     for depth in range(_BLOCK, end + _BLOCK, _BLOCK):
-        scores = searcher.rank_items(transaction, asked, selection, depth, admitted)
+        scores = searcher.rank_items(transaction, prepared, selection, depth, admitted)
         found |= list(islice(((i, s) for i, s in scores if i not in found), depth - len(found)))
         if len(found) < depth:
             break

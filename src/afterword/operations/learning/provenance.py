@@ -12,13 +12,12 @@ from datetime import datetime, timedelta
 from difflib import SequenceMatcher
 from itertools import product
 
-from afterword.base.language import numbers, words
+from afterword.base.language import numbers, sentences, words
 from afterword.base.language.claims import RELATIONS, content, is_negative
 from afterword.base.language.dates import find_phrases
 from afterword.base.language.dates.vocabulary import MONTH, WEEKDAY
 from afterword.reader.reading import Reader
 
-_SENTENCE_BREAK = re.compile(r"(?<=[.!?])\s+|(?<=[。！？])")
 _CLAUSE_BREAK = re.compile(r"[,;:]| (?:but|and|so|who|which|because) ")
 # Neither "no I live in York" nor "not only do I ski" denies what follows.
 _NOT = re.compile(
@@ -113,7 +112,7 @@ def locate(quote: str, claim: str, window: Sequence[Said]) -> tuple[Said, str]:
     best, claimed = found[-1], _claimed(claim)
     most = max(len(claimed & gist(_sentence_of(best[1], best[0].text))), (len(claimed) - 1) // 2)
     for one in sources:
-        for sentence in _SENTENCE_BREAK.split(one.text):
+        for sentence in sentences.texts(one.text):
             if (stated := len(claimed & gist(sentence))) > most and not sentence.endswith("?"):
                 best, most = (one, sentence), stated
     return best
@@ -136,7 +135,7 @@ def _as_typed(quote: str, text: str) -> str | None:
 
 
 def _sentence_of(quote: str, text: str) -> str:
-    return next((one for one in _SENTENCE_BREAK.split(text) if stands_in(quote, one)), quote)
+    return next((one for one in sentences.texts(text) if stands_in(quote, one)), quote)
 
 
 def lenders(claim: str, said: Said, window: Sequence[Said]) -> list[Said]:

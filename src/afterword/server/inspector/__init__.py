@@ -2,6 +2,7 @@
 
 from afterword.server.inspector import (
     episodes,
+    extension,
     facts,
     instructions,
     jobs,
@@ -16,7 +17,8 @@ from afterword.server.inspector import (
     withheld,
 )
 
-ROUTERS = tuple(
+extension.EXTENSIONS.append(mail.EXTENSION)
+ROUTERS = [one.router for one in extension.EXTENSIONS] + [
     module.router
     for module in (
         signing_in,
@@ -30,7 +32,6 @@ ROUTERS = tuple(
         episodes,
         instructions,
         jobs,
-        mail,
         removal,
     )
-)
+]

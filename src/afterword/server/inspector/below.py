@@ -9,7 +9,7 @@ from afterword.api import inspection
 from afterword.api.access import Access
 from afterword.base import paths
 from afterword.base.paths import Labels
-from afterword.mail.cases import NEEDS_ATTENTION, Cases
+from afterword.server.inspector.extension import EXTENSIONS, Extension
 
 
 @dataclass(frozen=True, slots=True)
@@ -17,8 +17,8 @@ class Waiting:
     labels: Labels
     proposals: int
     outdated: int
-    mail: int
     jobs: int
+    others: list[tuple[Extension, int]]
 
 
 def holding(scope: Scope, what: str) -> list[tuple[Labels, int]]:
@@ -27,22 +27,18 @@ def holding(scope: Scope, what: str) -> list[tuple[Labels, int]]:
     return [(labels, count) for labels, count in found if labels != scope.labels]
 
 
-def mailboxes(scope: Scope) -> list[Labels]:
-    return inspection.scopes_with_values(scope, "mail-cases")
-
-
 def waiting(caller: Access, scope: Scope) -> Iterator[Waiting]:
     """Yield each scope at or below this one in which something waits, parents first."""
     facts, rules, linked, jobs = (
         Counter(inspection.counts_within(scope, what))
         for what in ("proposed facts", "proposed rules", "linked facts", "troubled jobs")
     )
-    with_mail = set(mailboxes(scope))
-    for labels in sorted({*facts, *rules, *linked, *jobs, *with_mail}):
+    homes = [(one, set(one.scopes_within(scope))) for one in EXTENSIONS]
+    for labels in sorted({*facts, *rules, *linked, *jobs}.union(*(some for _, some in homes))):
         inner = caller.scope(paths.to_path(labels), "read")
         # A link stays in its row after it has ceased to matter, so only its scope can count them.
         outdated = len(inspection.open_links(inner)) if labels in linked else 0
-        cases = Cases(inner).all() if labels in with_mail else ()
-        mail = sum(one.status in NEEDS_ATTENTION and not one.is_pending for one in cases)
-        if any(counts := (facts[labels] + rules[labels], outdated, mail, jobs[labels])):
-            yield Waiting(labels, *counts)
+        counted = ((one, one.count_waiting(inner)) for one, some in homes if labels in some)
+        others = [(one, count) for one, count in counted if count]
+        if any(counts := (facts[labels] + rules[labels], outdated, jobs[labels])) or others:
+            yield Waiting(labels, *counts, others)

@@ -1,16 +1,18 @@
 """The page of episodes, and the forms that correct, retire and restore one."""
 
 import json
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
 from fastapi import APIRouter, Request
 from starlette.responses import Response
 
-from afterword import Episode, InvalidInputError, NotFoundError, Scope
-from afterword.api import inspection, unchanged
+from afterword import Episode, InvalidInputError, NotFoundError, Reference, Scope
+from afterword.api import inspection, revival, unchanged
 from afterword.records import as_text
 from afterword.server.inspector import below, forms
+from afterword.server.inspector.extension import EXTENSIONS
 from afterword.server.inspector.forms import GENUINE_FORM, Field, Flag
 from afterword.server.inspector.listing import Browse
 from afterword.server.inspector.notices import Notice
@@ -23,6 +25,26 @@ router = APIRouter()
 def _state(episode: Episode, overruled: dict[str, str]) -> str:
     """Make the version of an episode, which never changes but can be retired or corrected."""
     return forms.stamp(episode.retired, overruled.get(episode.id))
+
+
+def _fixed_labels(scope: Scope, name: str) -> Sequence[str]:
+    return next((x.labels[name] for x in EXTENSIONS if name in x.labels and x.is_in(scope)), ())
+
+
+def _labels(scope: Scope, name: str, every: Sequence[Episode]) -> Sequence[str]:
+    """List the outputs to choose from, if the set sorts its cases under a few short labels."""
+    outputs = {one.output if isinstance(one.output, str) else "\n" for one in every}
+    are_labels = len(outputs) <= 20 and all(len(x) <= 40 and "\n" not in x for x in outputs)
+    return _fixed_labels(scope, name) or (sorted(outputs) if are_labels else ())
+
+
+def _as_label(scope: Scope, name: str, typed: str) -> str:
+    """Spell an output as the set does, since a program would not know "Respond" for "respond"."""
+    labels = _labels(scope, name, scope.episodes(name).all())
+    alike = [one for one in labels if one.casefold() == typed.casefold()]
+    if not alike and _fixed_labels(scope, name):
+        raise InvalidInputError(f"Choose one of: {', '.join(labels)}.")
+    return alike[0] if alike and typed not in alike else typed
 
 
 @router.get("/episodes")
@@ -53,6 +75,8 @@ def episodes(request: Request, scope: Reading, browse: Browse, name: str | None 
         name=name,
         listing=listing,
         overruled=overruled,
+        labels=_labels(scope, name or "", every),
+        is_closed=bool(_fixed_labels(scope, name or "")),
         seen={one.id: _state(one, overruled) for one in listing.shown},
         below=below.holding(scope, "episodes"),
     )
@@ -74,8 +98,9 @@ def change(
         cases = same.episodes(name)
         (cases.restore if restore else cases.retire)(_as_shown(scope, name, id, seen))
 
+    again = [] if restore else revival.revived(scope, [Reference(kind="episode", id=id)])
     unchanged.run(scope, as_shown)
-    notice = Notice("Restored." if restore else "Retired. It can be restored.")
+    notice = Notice("Restored." if restore else "Retired. It can be restored.").naming(again)
     if restore and id in inspection.overruled(scope.episodes(name).all()):
         notice = Notice("Restored, but a later episode corrects it and is used instead.", True)
     return go_back(request, scope, notice)
@@ -114,7 +139,8 @@ def correct(
 ) -> Response:
     def as_shown(same: Scope) -> Notice:
         old = _as_shown(scope, name, id, seen)
-        right, why = _like(old.output, forms.lines(output)), feedback.strip() or None
+        right = _like(old.output, _as_label(scope, name, forms.lines(output)))
+        why = feedback.strip() or None
         if _is_same(right, old.output) and why in (None, old.feedback):
             return Notice("Nothing was changed.", is_warning=True)
         same.episodes(name).add(

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal
 from fastapi import APIRouter, Depends, Form, Request
 from starlette.responses import Response
 
-from afterword import ConflictError, Fact, FactVersion, InvalidInputError, Scope
-from afterword.api import inspection
+from afterword import ConflictError, Fact, FactVersion, InvalidInputError, Reference, Scope
+from afterword.api import inspection, revival
 from afterword.base import validation
 from afterword.base.supersession import Period
 from afterword.server.inspector import below, forms, wording
@@ -58,15 +58,14 @@ def _rivals(scope: Scope, id: str) -> dict[str, bool]:
 
 def _with_others(notice: Notice, scope: Scope, id: str, held: Mapping[str, bool]) -> Notice:
     """Add what a change did to the fact's rivals. `held` tells which facts held before it."""
-    turned = [holds for one, holds in _rivals(scope, id).items() if holds != held.get(one, holds)]
+    turned = {one: now for one, now in _rivals(scope, id).items() if now != held.get(one, now)}
     words = [notice.text]
-    if ended := turned.count(False):
+    if ended := list(turned.values()).count(False):
         words.append(
             wording.counted(ended, "other fact no longer holds.", "others no longer hold.")
         )
-    if begun := turned.count(True):
-        words.append(wording.counted(begun, "other fact holds now.", "others hold now."))
-    return replace(notice, text=" ".join(words))
+    begun = [scope.fact(one).text for one, holds in turned.items() if holds]
+    return replace(notice, text=" ".join(words)).naming(begun)
 
 
 @router.get("/facts")
@@ -115,6 +114,7 @@ def fact(request: Request, scope: Reading, id: str, browse: Browse) -> Response:
         standing=standing,
         retired_by=next(retiring, None) if found.status == "retired" else None,
         said={(thread, id): scope.thread(thread).message(id) for thread, id in cited},
+        replaced=revival.revived(scope, [Reference(kind="fact", id=id)]),
         linked=[scope.fact(one) for one in ids or ()],
     )
 

@@ -19,10 +19,7 @@ Field = Annotated[str, Form()]
 Version = Annotated[int, Form(ge=0, le=10**9)]
 Flag = Annotated[bool, Form()]
 
-_PAGE = re.compile(
-    r"/(scopes|profile|dismiss|facts?|threads?|episodes|instructions|proposals|jobs|mail(/case)?"
-    r"|forget|erase)?(\?[!-~]*)?"
-)
+_PAGE = re.compile(r"/(?!v1|mcp|health|log|do/)([a-z]+(/[a-z]+)?)?(\?[!-~]*)?")
 # The fields in which people write, with what a page calls each.
 _WRITTEN = {
     "text": "Text",
@@ -47,6 +44,9 @@ async def _check_form(request: Request, caller: Caller, csrf: Field = "") -> Non
     if not hmac.compare_digest(csrf.encode(errors="replace"), form_token(caller).encode()):
         raise ForbiddenError("This form is not from your current sign-in. Load the page again.")
     given = (await request.form()).items()
+    request.state.signature = signature(
+        caller, ascii([str(request.url), sorted(map(ascii, given))])
+    )
     request.state.form = {name: one for name, one in given if isinstance(one, str)}
 
 

@@ -2,12 +2,20 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Annotated, Literal
 
 from fastapi import APIRouter, Form, Request
 from starlette.responses import Response
 
-from afterword import Instructions, InstructionVersion, NotFoundError, Rule, Scope
+from afterword import (
+    Instructions,
+    InstructionVersion,
+    InvalidInputError,
+    NotFoundError,
+    Rule,
+    Scope,
+)
 from afterword.api import unchanged
 from afterword.server.inspector import below, forms
 from afterword.server.inspector.forms import GENUINE_FORM, Field, Flag, Version
@@ -15,7 +23,7 @@ from afterword.server.inspector.listing import Browse
 from afterword.server.inspector.notices import Notice
 from afterword.server.inspector.rendering import go_back, render
 from afterword.server.inspector.visiting import Reading, Writing
-from afterword.server.inspector.wording import counted, joined
+from afterword.server.inspector.wording import counted, joined, rule_state
 
 router = APIRouter()
 
@@ -57,7 +65,10 @@ def instructions(
     listing = browse.of(
         history[::-1],
         lambda one: (one.diff, one.cause, one.by),
-        {one: _has_status(one) for one in ("applied", "proposed", "rejected", "refused")},
+        {
+            one: _has_status(one)
+            for one in ("applied", "proposed", "rejected", "outdated", "refused")
+        },
     )
     return render(
         request,
@@ -71,6 +82,7 @@ def instructions(
         seen=forms.stamp(own),
         listing=listing,
         applied=[one.version for one in history[::-1] if one.status == "applied"],
+        state=partial(rule_state, rules=rules),
         a=a,
         b=b,
         compared=None if a is None or b is None else _between(history, a, b),
@@ -112,6 +124,10 @@ def set_rules(
         if forms.lines(text) == own.strip():
             return Notice("Nothing was changed.", is_warning=True)
         made = same.instructions(name).set(forms.lines(text), if_version=if_version)
+        if made.status == "refused":
+            raise InvalidInputError(
+                "Not saved: a new rule contradicts a locked one. Unlock that first."
+            )
         return _told("Saved", made, before, part)
 
     return go_back(request, scope, unchanged.run(scope, as_shown))
@@ -132,6 +148,10 @@ def lock(
     return go_back(request, scope, Notice(f"{done}, as version {made.version}."))
 
 
+def _numbers(part: Instructions, status: str) -> set[int]:
+    return {one.version for one in part.history() if one.status == status}
+
+
 @router.post("/do/version", dependencies=GENUINE_FORM)
 def change_version(
     request: Request,
@@ -142,10 +162,14 @@ def change_version(
     action: Annotated[Literal["rollback", "approve", "reject"], Form()],
 ) -> Response:
     before = (part := scope.instructions(name)).rules()
+    waiting = _numbers(part, "proposed")
     if action == "reject":
         notice = Notice(f"Turned down version {part.reject(version).version}.")
     elif action == "approve":
         notice = _told("Approved", part.approve(version, if_version=if_version), before, part)
+        if outdated := len(waiting & _numbers(part, "outdated")):
+            held = counted(outdated, "other held change is", "other held changes are")
+            notice = Notice(f"{notice.text} {held} outdated by it.")
     else:
         notice = _told("Rolled back", part.rollback(version, if_version=if_version), before, part)
     return go_back(request, scope, notice)

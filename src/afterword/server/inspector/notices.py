@@ -6,16 +6,17 @@ It travels in a signed cookie, so no link can put a notice on a page, and a relo
 import base64
 import hmac
 import json
-from dataclasses import asdict, dataclass
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
 from urllib.parse import urlsplit
 
 from fastapi import Request
 from starlette.responses import RedirectResponse, Response
 
 from afterword.server.guard import cookie_name
-from afterword.server.inspector.forms import signature
+from afterword.server.inspector.forms import signature, stamp
 
-_SECONDS = 60
+_SECONDS, _MOST_NAMED = 60, 20
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,8 +26,13 @@ class Notice:
     text: str
     # Whether the result is less than what was asked for, or other than it.
     is_warning: bool = False
-    # The id of the mail case that was decided, so that the page can offer to take that back.
-    case: str | None = None
+    # The id of what was decided, so that its page can offer to take that back.
+    about: str | None = None
+    # A stamp of the words of each memory that holds again.
+    revived: Sequence[str] = ()
+
+    def naming(self, revived: Sequence[str]) -> "Notice":
+        return replace(self, revived=[stamp(one) for one in revived[:_MOST_NAMED]])
 
 
 def _cookie(request: Request) -> str:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 from itertools import islice
 
 from fastapi import APIRouter, Request
@@ -12,6 +12,7 @@ from afterword import Fact, FactVersion, InstructionVersion, RefusedFact, Scope
 from afterword.api import inspection
 from afterword.base.paths import Labels
 from afterword.server.inspector import below
+from afterword.server.inspector.extension import EXTENSIONS
 from afterword.server.inspector.listing import Browse
 from afterword.server.inspector.rendering import render
 from afterword.server.inspector.threads import latest_first
@@ -106,7 +107,7 @@ def overview(request: Request, caller: Caller, scope: Reading) -> Response:
         lately=_lately(scope),
         threads=[one for one in latest_first(scope.threads()) if one.message_count][:_FEW],
         children=[one for one in _descendants(caller, scope) if one[:-1] == scope.labels],
-        mailboxes=[one for one in below.mailboxes(scope) if one != scope.labels],
+        homes=[(one, len({*one.scopes_within(scope)} - {scope.labels})) for one in EXTENSIONS],
         few=_FEW,
         more=_MORE,
     )
@@ -126,7 +127,7 @@ def scopes(request: Request, caller: Caller, scope: Reading, browse: Browse) -> 
     filters: dict[str, Callable[[Labels], object]] = {
         "next level": lambda labels: labels[:-1] == scope.labels,
         "waiting": waiting.get,
-        "mail": among(lambda: below.mailboxes(scope)),
+        **{one.name: among(partial(one.scopes_within, scope)) for one in EXTENSIONS},
         **{what: having(what) for what in ("facts", "threads", "episodes", "instructions")},
     }
     listing = browse.of(_descendants(caller, scope), lambda one: ["/".join(one)], filters)

@@ -4,7 +4,7 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from afterword import NotFoundError, ProfileEntry, Scope
-from afterword.api import inspection, unchanged
+from afterword.api import inspection, revival, unchanged
 from afterword.server.inspector import facts, forms
 from afterword.server.inspector.forms import GENUINE_FORM, Field
 from afterword.server.inspector.listing import Browse
@@ -41,7 +41,10 @@ def _dismissal(scope: Scope, id: str) -> tuple[ProfileEntry, list[str]]:
 def confirm_dismiss(request: Request, scope: Reading, id: str) -> Response:
     entry, statements = _dismissal(scope, id)
     seen = forms.stamp(entry.text, statements)
-    return render(request, scope, "dismiss", entry=entry, statements=statements, seen=seen)
+    again = revival.revived(scope, (), id)
+    return render(
+        request, scope, "dismiss", entry=entry, statements=statements, seen=seen, again=again
+    )
 
 
 @router.post("/do/dismiss", dependencies=GENUINE_FORM)
@@ -52,10 +55,11 @@ def dismiss(request: Request, scope: Writing, id: Field, seen: Field) -> Respons
         same.dismiss(id)
         return entry, statements
 
+    again = revival.revived(scope, (), id)
     entry, statements = unchanged.run(scope, as_shown)
     done = ["The fact is retired."] if entry.kind == "fact" else []
     done += [f"Took {counted(len(statements), 'statement')} out of the profile."] * bool(statements)
-    return go_to(request, scope, "/profile", Notice(" ".join(done)))
+    return go_to(request, scope, "/profile", Notice(" ".join(done)).naming(again))
 
 
 @router.post("/do/promote", dependencies=GENUINE_FORM)

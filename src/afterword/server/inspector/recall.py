@@ -7,6 +7,7 @@ from starlette.responses import Response
 
 from afterword import Hit, InvalidInputError
 from afterword.api import inspection
+from afterword.server.inspector import below
 from afterword.server.inspector.rendering import render
 from afterword.server.inspector.visiting import Reading
 
@@ -101,6 +102,9 @@ def recall(
         problem=problem,
         hits=hits,
         by_words=by_words,
+        below=sorted(
+            {*dict(below.holding(scope, "threads")), *dict(below.holding(scope, "facts"))}
+        ),
         largest=max((abs(one.share) for _, own in hits for one in own), default=1),
         number=number,
         may_have_more=len(hits) == _STEP and number * _STEP < _MOST,

@@ -7,7 +7,7 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from afterword import Forgotten, InvalidInputError, NotFoundError, Reference, Scope, Stats
-from afterword.api import inspection, unchanged
+from afterword.api import inspection, revival, unchanged
 from afterword.api.inspection import NamedFact
 from afterword.records import as_text
 from afterword.server.inspector import forms
@@ -36,6 +36,7 @@ class DryRun:
     text: str
     result: Forgotten
     facts: list[NamedFact]
+    revived: list[str]
 
     @property
     def stamp(self) -> str:
@@ -80,7 +81,11 @@ def _dry_run(scope: Scope, id: str, thread: str, name: str, sources: bool) -> Dr
             raise NotFoundError("There is no such episode here.")
         result = scope.forget(id, thread=thread or None, sources=sources, dry_run=True)
     ids = [one.id for one in result.removed if one.kind == "fact"]
-    return DryRun(kind, text, result, inspection.named_facts(scope, ids))
+    whole = scope.thread(thread).messages() if kind == "thread" else ()
+    gone = [*result.removed, *(Reference(kind="message", id=x.id, thread=thread) for x in whole)]
+    return DryRun(
+        kind, text, result, inspection.named_facts(scope, ids), revival.revived(scope, gone)
+    )
 
 
 def _described(scope: Scope, references: Sequence[Reference]) -> list[tuple[Reference, str]]:
@@ -145,10 +150,12 @@ def forget(
             return run, same.thread(thread).delete()
         return run, same.forget(id, thread=thread or None, sources=sources)
 
+    before = inspection.messages_before(scope, thread, id, 1) if thread and id else []
     run, gone = unchanged.run(scope, as_shown)
-    notice = Notice(_tally("Forgot", gone, run.facts), is_warning=bool(gone.remaining))
+    notice = Notice(_tally("Forgot", gone, run.facts), bool(gone.remaining)).naming(run.revived)
     if run.kind == "message":
-        return go_to(request, scope, "/thread", notice, name=thread)
+        start = before[0].id if before else ""
+        return go_to(request, scope, "/thread", notice, name=thread, start=start)
     is_left = name in scope.episode_names()
     return go_to(request, scope, f"/{run.kind}s", notice, name=name if is_left else None)
 

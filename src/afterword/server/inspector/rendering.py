@@ -10,11 +10,13 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse, Response
 
 from afterword import Scope
+from afterword.api import administration, revival
 from afterword.api.access import Access
 from afterword.base import paths
 from afterword.base.supersession import Period
 from afterword.records import as_text
 from afterword.server.inspector import forms, notices, wording
+from afterword.server.inspector.extension import EXTENSIONS
 from afterword.server.inspector.forms import Returned
 from afterword.server.inspector.notices import Notice
 
@@ -36,12 +38,13 @@ _templates.filters |= {
     "fields": forms.as_fields,
     "number": lambda count: f"{count:,}",
     "text": as_text,
+    "author": wording.author,
     "labels": lambda labels: " / ".join(labels) or "the root",
     "path": paths.to_path,
 }
 
 
-def link(default_scope: str, path: str, **query: object) -> str:
+def link(default_scope: str | None, path: str, **query: object) -> str:
     given = {
         name: one for name, one in {"scope": default_scope, **query}.items() if one is not None
     }
@@ -87,7 +90,8 @@ def render(request: Request, scope: Scope, template: str, **values: Any) -> Resp
         may_write=caller.allows("write"),
         may_erase=caller.allows("erase"),
         csrf=forms.form_token(caller),
-        has_mail=scope.values("mail").get("address") is not None,
+        extensions=[one.name for one in EXTENSIONS if one.is_in(scope)],
+        revived=_revived(scope, notice) if notice and notice.revived else [],
         notice=notice,
         returned=returned,
         typed=typed,
@@ -99,10 +103,22 @@ def render(request: Request, scope: Scope, template: str, **values: Any) -> Resp
     return response
 
 
+def _revived(scope: Scope, notice: Notice) -> list[str]:
+    return [
+        one for one in dict.fromkeys(revival.holding(scope)) if forms.stamp(one) in notice.revived
+    ]
+
+
+def _leave(request: Request, url: str, notice: Notice) -> Response:
+    if request.method == "POST":
+        administration.note_form(request.app.state.memory, request.state.signature)
+    return notices.redirect(request, url, notice)
+
+
 def go_to(request: Request, scope: Scope, path: str, notice: Notice, **query: object) -> Response:
-    return notices.redirect(request, link(scope.path, path, **query), notice)
+    return _leave(request, link(scope.path, path, **query), notice)
 
 
 def go_back(request: Request, scope: Scope, notice: Notice) -> Response:
     """Return to the page that a form was on."""
-    return notices.redirect(request, forms.page_of(request) or link(scope.path, "/"), notice)
+    return _leave(request, forms.page_of(request) or link(scope.path, "/"), notice)

@@ -34,6 +34,8 @@ def sign_in_page(request: Request, code: str | None = None) -> Response:
         return plain_page("login", problem=None)
     if secret := access.redeem(request.app.state.memory, code):
         return _signed_in(request, secret)
+    if access.verify(request.app.state.memory, request.cookies.get(cookie_name(request), "")):
+        return RedirectResponse("/", 303)
     return plain_page("login", 401, problem="This link was used already, or has expired.")
 
 

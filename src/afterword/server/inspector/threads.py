@@ -92,5 +92,12 @@ def thread(
         stretch = None if is_search else _stretch(scope, name, start, before, after)
     except NotFoundError:
         stretch, is_gone = _stretch(scope, name, None, None, None), True
-    values = {"listing": listing, "stretch": stretch, "start": start, "is_gone": is_gone}
+    title = next((one.title for one in scope.threads() if one.name == name), None)
+    values = {
+        "title": title,
+        "listing": listing,
+        "stretch": stretch,
+        "start": start,
+        "is_gone": is_gone,
+    }
     return render(request, scope, "thread", name=name, **values)

@@ -1,9 +1,10 @@
 """Keeps the indexes of the most recently used scopes, within a limit on their RAM."""
 
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager
+
+from cachetools import LRUCache
 
 from afterword.storage.finder import Finder, Vocabulary
 from afterword.storage.resident.facts import KnownFacts
@@ -24,9 +25,13 @@ class _Entry:
         self.lock = threading.Lock()
         self.index: RamIndex | None = None
         self.facts: KnownFacts | None = None
-        self.nbytes = 0
         # How often the scope was searched in the database, for want of an index.
         self.searches = 0
+
+    def size(self) -> int:
+        """Count its bytes. An entry that is larger than the whole cache is kept too, alone."""
+        held = sum(one.nbytes for one in (self.index, self.facts) if one)
+        return min(_ENTRY_BYTES + held, CACHE_BYTES)
 
     @contextmanager
     def vocabulary(self) -> Iterator[Vocabulary]:
@@ -36,16 +41,12 @@ class _Entry:
 
 class IndexCache:
     def __init__(self) -> None:
-        self._entries: OrderedDict[ScopeKey, _Entry] = OrderedDict()
+        self._entries = LRUCache[ScopeKey, _Entry](CACHE_BYTES, _Entry.size)
         self._lock = threading.Lock()
-        self._nbytes = 0
 
     def _entry(self, key: ScopeKey) -> _Entry:
         with self._lock:
-            if (entry := self._entries.get(key)) is None:
-                entry = self._entries[key] = _Entry()
-            self._entries.move_to_end(key)
-        return entry
+            return self._entries.get(key) or self._entries.setdefault(key, _Entry())
 
     def is_worth_loading(self, transaction: Transaction) -> bool:
         """Count a search, and tell whether those so far have cost as much as loading the scope.
@@ -54,8 +55,6 @@ class IndexCache:
         """
         entry, size = self._entry(transaction.key), transaction.state.passages
         entry.searches += 1
-        if entry.index is None:
-            self._account(transaction.key, entry)
         return size <= min(entry.searches * LOADED_FOR_A_SEARCH, _MOST_LOADED)
 
     @contextmanager
@@ -87,14 +86,12 @@ class IndexCache:
         self, keys: Iterable[ScopeKey]
     ) -> dict[ScopeKey, Callable[[], AbstractContextManager[Vocabulary]]]:
         """For each scope that is held, what opens its words as they were last read."""
-        entries = {key: self._entries.get(key) for key in keys}
+        with self._lock:
+            entries = {key: self._entries.get(key) for key in keys}
         return {key: one.vocabulary for key, one in entries.items() if one and one.index}
 
     def _account(self, key: ScopeKey, entry: _Entry) -> None:
-        nbytes = _ENTRY_BYTES + sum(one.nbytes for one in (entry.index, entry.facts) if one)
+        """Have the cache measure an entry again."""
         with self._lock:
             if self._entries.get(key) is entry:
-                self._nbytes += nbytes - entry.nbytes
-                entry.nbytes = nbytes
-            while self._nbytes > CACHE_BYTES and len(self._entries) > 1:
-                self._nbytes -= self._entries.popitem(last=False)[1].nbytes
+                self._entries[key] = entry

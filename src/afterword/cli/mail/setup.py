@@ -9,7 +9,7 @@ from typer import Option
 from afterword import InvalidInputError
 from afterword.base import validation
 from afterword.cli import output
-from afterword.cli.mail_options import (
+from afterword.cli.mail.opening import (
     ConfigPath,
     config_path,
     load_config,

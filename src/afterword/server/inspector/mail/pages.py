@@ -7,12 +7,14 @@ from fastapi import APIRouter, Depends, Request
 from starlette.responses import Response
 
 from afterword import InvalidInputError, Scope
+from afterword.api import inspection
 from afterword.mail import presenting, review
 from afterword.mail.cases import MEETING_ACTIONS, NEEDS_ATTENTION, Case, Cases, urgency
-from afterword.server.inspector import below, forms, mail_history, mail_words, notices
+from afterword.server.inspector import forms, notices
 from afterword.server.inspector.forms import GENUINE_FORM, Field, Version
 from afterword.server.inspector.listing import Browse
-from afterword.server.inspector.mail_words import Route
+from afterword.server.inspector.mail import history, states
+from afterword.server.inspector.mail.states import Route
 from afterword.server.inspector.notices import Notice
 from afterword.server.inspector.rendering import go_back, go_to, render
 from afterword.server.inspector.visiting import Reading, Writing
@@ -22,20 +24,20 @@ from afterword.server.models import Caller
 router = APIRouter()
 
 
-def _needs_you(case: Case) -> bool:
+def needs_you(case: Case) -> bool:
     return case.status in NEEDS_ATTENTION and not case.is_pending
 
 
 def _queue(every: list[Case]) -> list[Case]:
-    return sorted(filter(_needs_you, every), key=urgency)
+    return sorted(filter(needs_you, every), key=urgency)
 
 
 def _shared(request: Request, scope: Scope) -> dict[str, Any]:
     """What both pages need, such as the case that was decided a moment ago."""
     notice, route = notices.received(request), Route.of(scope)
     return {
-        "decided": Cases(scope).find(notice.case) if notice and notice.case else None,
-        "state": lambda case: mail_words.state(case, route),
+        "decided": Cases(scope).find(notice.about) if notice and notice.about else None,
+        "state": lambda case: states.state(case, route),
         "can_take_back": review.can_take_back,
         "route": route,
         "zone": scope.timezone,
@@ -45,13 +47,13 @@ def _shared(request: Request, scope: Scope) -> dict[str, Any]:
 @router.get("/mail")
 def cases(request: Request, scope: Reading, browse: Browse) -> Response:
     every = Cases(scope).all()
-    rest = sorted((one for one in every if not _needs_you(one)), key=lambda one: one.date)[::-1]
+    rest = sorted((one for one in every if not needs_you(one)), key=lambda one: one.date)[::-1]
     listing = browse.of(
         [*_queue(every), *rest],
         lambda one: (one.subject, one.sender, one.reason, one.draft and one.draft.body),
         {
-            "needs you": _needs_you,
-            "decided": lambda one: one.decision,
+            "needs you": needs_you,
+            "decided": lambda one: one.decision or one.is_decided,
             "sent": lambda one: one.status in ("sent", "answered"),
             "saved as drafts": lambda one: one.status == "drafted",
             "rejected": lambda one: one.status == "rejected",
@@ -62,11 +64,13 @@ def cases(request: Request, scope: Reading, browse: Browse) -> Response:
     return render(
         request,
         scope,
-        "mail",
+        "mail/cases",
         listing=listing,
         unread=len(unread),
         seen=forms.stamp(unread),
-        mailboxes=[one for one in below.mailboxes(scope) if one != scope.labels],
+        mailboxes=[
+            one for one in inspection.scopes_with_values(scope, "mail-cases") if one != scope.labels
+        ],
         **_shared(request, scope),
     )
 
@@ -74,16 +78,16 @@ def cases(request: Request, scope: Reading, browse: Browse) -> Response:
 @router.get("/mail/case")
 def case(request: Request, caller: Caller, scope: Reading, id: str) -> Response:
     found = Cases(scope).get(id)
-    earlier, later = mail_history.conversation(caller, scope, found)
+    earlier, later = history.conversation(caller, scope, found)
     return render(
         request,
         scope,
-        "case",
+        "mail/case",
         case=found,
-        email=mail_history.email_of(caller, scope, found),
+        email=history.email_of(caller, scope, found),
         earlier=earlier,
         later=later,
-        learned=mail_history.learned(caller, scope, found),
+        learned=history.learned(caller, scope, found),
         actions=review.actions(found),
         headers=presenting.headers,
         sent_time=presenting.sent_time,
@@ -154,22 +158,25 @@ def decide(
         # The recipients of a draft that is dropped need not be right, but an undo needs its text.
         found = saved(review.edit(cases, id, review.Edits(body=draft.body), scope.timezone, seen))
     seen = seen if found is before else found.round
-    is_held_up = action == "approve" and review.new_warning(before, found)
-    if action == "save" or is_held_up:
+    doubt = None
+    if answer.strip() and action not in ("answer", "save"):
+        doubt = "Your answer is not in the draft yet. Press “Draft again”, or clear that field."
+    elif action == "approve" and review.new_warning(before, found):
+        doubt = "Check that the text names the right time."
+    if action == "save" or doubt:
         review.keep_typed(cases, id, typed, seen)
-        words = "Saved, and not approved yet. Check that the text names the right time."
-        notice = Notice(words, True) if is_held_up else Notice("Saved. Nothing is decided yet.")
+        notice = Notice(f"Saved. Nothing is decided yet. {doubt or ''}".strip(), bool(doubt))
         return go_to(request, scope, "/mail/case", notice, id=found.id)
     decided = review.decide(
         cases,
         found.id,
         action,
         text=label if action == "triage" else answer if action == "answer" else None,
-        comment=why if action == "triage" else comment,
+        comment=" ".join(filter(None, map(str.strip, (why, comment)))),
         seen=seen,
         typed=typed,
     )
-    state = mail_words.state(decided, Route.of(scope))
+    state = states.state(decided, Route.of(scope))
     is_unsure = decided.delivery == "sending"
     words = f"{state.decision} {state.delivery}" if is_unsure else state.decision
     notice = Notice(words, is_unsure, decided.id)

@@ -14,8 +14,9 @@ from typer import Argument, Option
 
 from afterword import InvalidInputError, NotFoundError
 from afterword.base.decoding import to_utf8
-from afterword.cli import mail_output, output
-from afterword.cli.mail_options import ConfigPath, load_config, open_assistant
+from afterword.cli import output
+from afterword.cli.mail import printing
+from afterword.cli.mail.opening import ConfigPath, load_config, open_assistant
 from afterword.cli.options import Json
 
 if TYPE_CHECKING:
@@ -90,7 +91,7 @@ def review(
         with open_assistant(settings) as assistant:
             seen = reviewing.dismiss_all(assistant.services.cases, sender)
         if as_json:
-            output.as_json(list(map(mail_output.record, seen)))
+            output.as_json(list(map(printing.record, seen)))
         else:
             output.say(f"{output.counted(len(seen), 'notice')} dismissed.")
         return
@@ -111,12 +112,12 @@ def review(
         if chosen:
             shown = [_decide(assistant, shown[0], chosen[0], answer or triage, comment)]
         if as_json:
-            records = list(map(mail_output.record, shown))
+            records = list(map(printing.record, shown))
             output.as_json(records if id is None else records[0])
         elif not shown:
             output.say("Nothing waits for you.")
         for case in shown if not as_json else ():
-            mail_output.details(case, None if chosen else _text(assistant, case))
+            printing.details(case, None if chosen else _text(assistant, case))
             if (
                 sys.stdin.isatty()
                 and not (chosen or is_edited)
@@ -178,7 +179,7 @@ def _review_interactively(assistant: "Assistant", case: "Case") -> bool:
         except InvalidInputError as error:
             output.notice(str(error))
             case = assistant.services.cases.get(case.id)
-        mail_output.details(case)
+        printing.details(case)
         if not reviewing.actions(case):
             print()
             return True

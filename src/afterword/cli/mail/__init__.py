@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 from typer import Argument, Option
 
-from afterword import NotFoundError, UnavailableError
+from afterword import InvalidInputError, NotFoundError, UnavailableError
 from afterword.base import paths, validation
 from afterword.base.serialization import to_jsonable
-from afterword.cli import mail_output, mail_review, mail_setup, options, output
-from afterword.cli.mail_options import (
+from afterword.cli import options, output
+from afterword.cli.mail import deciding, printing, setup
+from afterword.cli.mail.opening import (
     ConfigPath,
     load_config,
     open_assistant,
@@ -32,7 +33,7 @@ app = typer.Typer(
 _LONGEST_PAUSE_SECONDS = 900
 
 
-for _command in (mail_setup.init, mail_setup.login, mail_setup.check):
+for _command in (setup.init, setup.login, setup.check):
     app.command()(_command)
 
 
@@ -56,9 +57,7 @@ def run(
             try:
                 handled = 0
                 for handled, case in enumerate(assistant.run(start), 1):  # noqa: B007
-                    mail_output.json_line(
-                        mail_output.record(case)
-                    ) if as_json else mail_output.line(case)
+                    printing.json_line(printing.record(case)) if as_json else printing.line(case)
                 start, failures = None, 0
             except (MailError, UnavailableError) as error:
                 if not watch:
@@ -121,7 +120,7 @@ def triage(
                     "decided_by": verdict.by,
                 }
                 about = {"sender": email.sender, "subject": email.subject, "text": email.text}
-                mail_output.json_line(
+                printing.json_line(
                     {
                         **found,
                         "tokens": verdict.tokens,
@@ -143,7 +142,7 @@ def triage(
         )
 
 
-app.command()(mail_review.review)
+app.command()(deciding.review)
 
 
 @app.command()
@@ -162,12 +161,12 @@ def digest(
         found = make_digest(assistant.services, datetime.now(UTC) - timedelta(days=days))
     if as_json:
         lists = {
-            name: list(map(mail_output.record, getattr(found, name)))
+            name: list(map(printing.record, getattr(found, name)))
             for name in ("attention", "ignored")
         }
         output.as_json({**to_jsonable(found), **lists})
     else:
-        mail_output.digest(found, everything)
+        printing.digest(found, everything)
 
 
 @app.command()
@@ -227,20 +226,28 @@ def free(
 
 
 @app.command()
-def demo(model: AnyModel = None) -> None:
+def demo(
+    model: AnyModel = None,
+    db: Annotated[
+        str | None, Option(metavar="PATH", help="Keep it in this new file, for the inspector.")
+    ] = None,
+) -> None:
     """Sort a sample inbox, correct it, and see the change. It needs no account."""
     require_extra()
     from afterword.mail import samples
     from afterword.mail.config import Config
 
+    if db and Path(db).expanduser().exists():
+        raise InvalidInputError(f"{db} exists already. Name a new file.")
     with tempfile.TemporaryDirectory() as folder:
-        database = str(Path(folder, "demo.db"))
+        database = db or str(Path(folder, "demo.db"))
         config = Config(
             address=samples.OWNER, name="Sam", scope=("demo",), database=database, model=model
         )
         with open_assistant(config) as assistant:
             _run_demo(assistant)
-    output.say("\nNothing was sent or kept. `afterword mail init` sets up your own inbox.")
+    done = f"sent. `afterword serve --db {db}` shows it" if db else "sent or kept"
+    output.say(f"\nNothing was {done}. `afterword mail init` sets up your own inbox.")
 
 
 def _run_demo(assistant: "Assistant") -> None:
@@ -250,7 +257,7 @@ def _run_demo(assistant: "Assistant") -> None:
     monday = []
     for case in filter(None, map(assistant.take, samples.MONDAY)):
         monday.append(case)
-        mail_output.line(case)
+        printing.line(case)
     output.say("\nYou correct it:")
     for place, right in samples.CORRECTIONS.items():
         if (case := monday[place]).triage != right:
@@ -259,8 +266,8 @@ def _run_demo(assistant: "Assistant") -> None:
             assistant.advance(case.id)
     output.say("\nTuesday's mail:")
     for case in filter(None, map(assistant.take, samples.TUESDAY)):
-        mail_output.line(case)
+        printing.line(case)
     output.say("\nWaiting for your review:")
     for case in assistant.services.cases.all():
         if case.status == "waiting":
-            mail_output.details(case)
+            printing.details(case)

@@ -79,6 +79,8 @@ def _decided(case: Case, route: Route) -> tuple[str, str]:
         return "approved", f"Approved. Your calendar is changed {_NEXT_RUN}."
     if action == "dismiss" and case.status == "uncertain":
         return "confirmed as arrived", "You said that the reply arrived. It is not sent again."
+    if (action, text, case.status) == ("triage", "respond", "rejected"):
+        return "to be drafted again", f"A new draft is written {_NEXT_RUN}."
     if action == "triage":
         then = "A reply is drafted" if text == "respond" and not case.draft else "It is learned"
         drops = case.draft and text != "respond" and not case.delivery

@@ -16,11 +16,11 @@ from afterword.base.language import words
 from afterword.base.threads import turn_to_compute
 from afterword.models.encoder import Floats
 from afterword.recall import candidates, coverage, hits, recap
-from afterword.recall.asking import Asked, Meant
 from afterword.recall.candidates import Candidates
 from afterword.recall.fact_gate import FactGate
 from afterword.recall.hits import Ranked, Scored
 from afterword.recall.indexing import salt
+from afterword.recall.parsing import EncodedQuery, ParsedQuery
 from afterword.recall.query import Query, weigh
 from afterword.recall.question import Question, read_question
 from afterword.recall.ranker import WEIGHTS, Ranking, rank
@@ -54,19 +54,19 @@ class Results:
     by_time: Literal["text", "hits"] | None = None
 
 
-class Inquiry:
-    """Making one does all that needs no vector, so the encoder can run meanwhile."""
+class Retrieval:
+    """One search. Making it does all that needs no vector, so the encoder can run meanwhile."""
 
     def __init__(
-        self, database: Database, transaction: Transaction, request: Request, meant: Meant
+        self, database: Database, transaction: Transaction, request: Request, parsed: ParsedQuery
     ) -> None:
         self._database, self._transaction, self._request = database, transaction, request
         self.sources = sources_of(transaction, request)
         self._at = validation.moment_or_now(request.at, transaction.zone)
-        question = read_question(meant.pieces, self._at, meant.breadth)
+        question = read_question(parsed.pieces, self._at, parsed.breadth)
         self._gate = FactGate(transaction, question, self._at)
         self._pinned = [hit for source in self.sources for hit in _pinned(*source, self._gate)]
-        self._query = weighed(database, question, meant, self.sources)
+        self._query = weighed(database, question, parsed, self.sources)
         self._searches = [self._begin(*source, request.limit) for source in self.sources]
         self._messages = Messages(transaction)
 
@@ -79,11 +79,11 @@ class Inquiry:
             search.by_words(finder)
         return search
 
-    def results(self, asked: Asked) -> Results:
+    def results(self, prepared: EncodedQuery) -> Results:
         request, messages, question = self._request, self._messages, self._query.question
-        vector = asked.encoded.vector if asked.encoded else None
+        vector = prepared.encoded.vector if prepared.encoded else None
         told: list[Scored] = []
-        if (wish := asked.meant.recap) and wish.span == "saved":
+        if (wish := prepared.parsed.recap) and wish.span == "saved":
             told = self._latest_facts()
         elif wish and (within := messages_within(self._transaction, self.sources, request)):
             told = recap.scored(self._transaction, wish, question, within, request)
@@ -94,7 +94,7 @@ class Inquiry:
             return Results(
                 hits.load(told, request.limit, messages), self._pinned, 0, self._at, vector
             )
-        query = replace(self._query, encoded=asked.encoded)
+        query = replace(self._query, encoded=prepared.encoded)
         each = [self._score(query, search) for search in self._searches]
         # Of equal scores, `merge` takes the nearer scope's first.
         scored = heapq.merge(*each, key=lambda one: -round(one.score, 4))
@@ -161,7 +161,7 @@ class Inquiry:
             yield Scored(found.span(row), serial, score, is_relevant, explanation, fact)
 
 
-def weighed(database: Database, question: Question, meant: Meant, sources: Sources) -> Query:
+def weighed(database: Database, question: Question, parsed: ParsedQuery, sources: Sources) -> Query:
     """Weigh a question's words by how rare they are in the scopes that are searched."""
     terms = list({words.term(word.text) for piece in question.searched for word in piece})
     frequencies: Counter[int] = Counter()
@@ -170,7 +170,7 @@ def weighed(database: Database, question: Question, meant: Meant, sources: Sourc
             found = finder.frequencies([term ^ salt(source.key) for term in terms])
         frequencies.update(dict(zip(terms, found, strict=True)))
     total = sum(source.state.passages for source, _ in sources)
-    return weigh(question, None, frequencies, total, meant.speakers, meant.aliases)
+    return weigh(question, None, frequencies, total, parsed.speakers, parsed.aliases)
 
 
 def _in_order(found: Candidates, ranking: Ranking, admits: NDArray[np.bool_]) -> list[int]:

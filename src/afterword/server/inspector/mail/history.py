@@ -11,6 +11,7 @@ from afterword.mail import archive
 from afterword.mail.cases import Case, Cases, lesson_mark
 from afterword.mail.conversations import Filed
 from afterword.mail.parsing import Email
+from afterword.server.inspector import wording
 
 _MOST_LETTERS = 50
 
@@ -24,8 +25,10 @@ class Letter:
 
 @dataclass(frozen=True, slots=True)
 class Learned:
-    examples: list[Episode]
-    rules: list[tuple[paths.Labels, InstructionVersion]]
+    # Examples and rules come with their state, and the owner's facts with what they are for.
+    examples: list[tuple[Episode, str]]
+    rules: list[tuple[paths.Labels, InstructionVersion, str]]
+    told: list[tuple[Fact, str]]
     # What the sender said of themselves, and what the owner told the assistant.
     claims: list[Fact]
     answers: list[str]
@@ -33,7 +36,7 @@ class Learned:
     waiting: int
 
     def __bool__(self) -> bool:
-        return any((self.examples, self.rules, self.claims, self.answers, self.waiting))
+        return any((self.examples, self.rules, self.told, self.claims, self.answers, self.waiting))
 
 
 def _scope_of(caller: Access, user: Scope, sender: str | None) -> Scope:
@@ -64,10 +67,16 @@ def conversation(caller: Access, user: Scope, case: Case) -> tuple[list[Letter],
 
 
 def learned(caller: Access, user: Scope, case: Case) -> Learned:
-    examples = [one for one in user.episodes("triage").all() if one.metadata.get("case") == case.id]
+    every = user.episodes("triage").all()
+    overruled = inspection.overruled(every)
+    examples = [
+        (one, "no longer in force" if one.retired or one.id in overruled else "in force")
+        for one in every
+        if one.metadata.get("case") == case.id
+    ]
     sender, sent = _scope_of(caller, user, case.sender), _scope_of(caller, user, None)
     rules = [
-        (scope.labels, one)
+        (scope.labels, one, wording.rule_state(one, scope.instructions(name).rules()))
         for name in (user.instruction_names() if case.lessons else ())
         for scope in (user, sender)
         for one in scope.instructions(name).history()
@@ -82,7 +91,11 @@ def learned(caller: Access, user: Scope, case: Case) -> Learned:
             for source in version.sources
         )
     ]
+    told = []
+    for id, what in case.facts.items():
+        with suppress(NotFoundError):
+            told.append((sender.fact(id), what))
     said = sent.thread(case.sender).messages() if case.sender else []
     answers = [one.text for one in said if one.id.startswith(f"{case.id}-")]
     waiting = list(user.values("mail-feedback").items().values()).count(case.id)
-    return Learned(examples, rules, claims, answers, waiting)
+    return Learned(examples, rules, told, claims, answers, waiting)

@@ -28,8 +28,8 @@ Vocabularies = Mapping[ScopeKey, Callable[[], AbstractContextManager[Vocabulary]
 
 
 @dataclass(frozen=True, slots=True)
-class Meant:
-    """A question as the scope's vocabulary shows that it was meant."""
+class ParsedQuery:
+    """A question with its spelling corrected from the scope's vocabulary, and its intent."""
 
     pieces: list[str]
     # The scope's misspelt terms, each with the question's term that it stands for.
@@ -41,18 +41,22 @@ class Meant:
 
 
 @dataclass(frozen=True, slots=True)
-class Asked:
-    meant: Meant
+class EncodedQuery:
+    parsed: ParsedQuery
     # Of the pieces that are searched for, which for a broad question are its subject.
     encoded: EncodedQuestion | None
 
-    def if_meant(self, meant: Meant) -> "Asked | None":
+    def reused_for(self, parsed: ParsedQuery) -> "EncodedQuery | None":
         """Return this for another reading of the question, unless that must be encoded anew."""
-        is_same = (meant.pieces, meant.speakers) == (self.meant.pieces, self.meant.speakers)
-        return replace(self, meant=replace(self.meant, aliases=meant.aliases)) if is_same else None
+        is_same = (parsed.pieces, parsed.speakers) == (self.parsed.pieces, self.parsed.speakers)
+        return (
+            replace(self, parsed=replace(self.parsed, aliases=parsed.aliases)) if is_same else None
+        )
 
 
-def as_meant(vocabularies: Vocabularies, own: Labels, request: Request, reading: Reading) -> Meant:
+def parse_query(
+    vocabularies: Vocabularies, own: Labels, request: Request, reading: Reading
+) -> ParsedQuery:
     """Correct the question's spelling, and find the speakers that it names in its own scope."""
     skip = [address_range(*stretch) for stretch in request.skip]
 
@@ -72,7 +76,9 @@ def as_meant(vocabularies: Vocabularies, own: Labels, request: Request, reading:
     if breadth and not breadth.subject:
         # "Summarise my progress" is about all that was said.
         breadth, recap = None, recap or Recap("several", is_sure=False)
-    return Meant(spelling.pieces, spelling.aliases, speakers, None if recap else breadth, recap)
+    return ParsedQuery(
+        spelling.pieces, spelling.aliases, speakers, None if recap else breadth, recap
+    )
 
 
 def _breadth(question: str, reading: Reading, pieces: list[str]) -> Breadth | None:
@@ -97,10 +103,10 @@ def _speakers(
     return tuple(name for name in names if name ^ own_salt in used)
 
 
-def ask(encoding: Encoding, meant: Meant) -> Asked:
+def encode_query(encoding: Encoding, parsed: ParsedQuery) -> EncodedQuery:
     """Encode the question, or the subject of a broad one."""
-    searched = meant.breadth.subject if meant.breadth else meant.pieces
-    return Asked(meant, encoding.question(_in_first_person(searched, meant.speakers)))
+    searched = parsed.breadth.subject if parsed.breadth else parsed.pieces
+    return EncodedQuery(parsed, encoding.question(_in_first_person(searched, parsed.speakers)))
 
 
 def _in_first_person(pieces: Sequence[str], speakers: Sequence[int]) -> list[str]:

@@ -1,0 +1,113 @@
+"""The methods of `Scope` that remove memories for good."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+from afterword.api.observed import observed
+from afterword.base import validation
+from afterword.core import ScopeHandle
+from afterword.errors import InvalidInputError
+from afterword.operations.removal import erasing, forgetting, pruning
+from afterword.operations.removal.forgetting import StoreItem
+from afterword.records import (
+    Episode,
+    Fact,
+    Forgotten,
+    Hit,
+    InstructionVersion,
+    Message,
+    Source,
+)
+from afterword.storage.fence import Fence
+
+
+@observed("scope", skip="fenced")
+class RemovalMethods:
+    _scope: ScopeHandle
+
+    def forget(
+        self,
+        *memories: str | Fact | Message | Hit | Source | Episode | InstructionVersion | StoreItem,
+        thread: str | None = None,
+        sources: bool = False,
+        dry_run: bool = False,
+    ) -> Forgotten:
+        """Remove memories for good, all or none, with their versions and what came from them.
+
+        A hash of each id stays, so that a replay or an import cannot bring the memory back.
+
+        Args:
+            *memories: Facts, messages, hits, sources, episodes, versions of instructions or store
+                items, or their ids.
+            thread: The thread of a message that is given by id. It is needed only if several
+                threads use that id.
+            sources: Also remove the messages that the facts came from.
+            dry_run: Change nothing, and only return what the call would return.
+
+        Returns:
+            What was removed, what had the words covered, and where the words remain.
+
+        Raises:
+            NotFoundError: One of the memories does not exist.
+            InvalidInputError: No memory is named, or one is inherited or has an ambiguous id.
+        """
+        if not memories:
+            raise InvalidInputError("Name at least one memory to forget.")
+        targets = [forgetting.target(memory, thread) for memory in memories]
+        return forgetting.forget(self._scope, targets, with_sources=sources, dry_run=bool(dry_run))
+
+    def erase(self) -> Forgotten:
+        """Remove this scope and its descendants from every table and index, for good.
+
+        On the root, that is everything in the database.
+
+        Returns:
+            How many memories of each kind were removed.
+        """
+        return erasing.erase(self._scope)
+
+    def prune(self, older_than: timedelta, *, dry_run: bool = False) -> Forgotten:
+        """Remove old messages from this scope and its descendants, for good.
+
+        The facts and rules that were learned from them stay. Threads that are left empty go.
+
+        Args:
+            older_than: The age beyond which a message goes, such as `timedelta(days=90)`.
+            dry_run: Only count the messages.
+
+        Returns:
+            The count, in `messages`.
+
+        Raises:
+            InvalidInputError: `older_than` is not a positive `timedelta`.
+        """
+        if not isinstance(older_than, timedelta) or not timedelta() < older_than < timedelta(
+            days=300_000
+        ):
+            raise InvalidInputError(
+                "`older_than` must be a positive timedelta, such as timedelta(days=90)."
+            )
+        return pruning.prune(self._scope, datetime.now(UTC) - older_than, dry_run)
+
+    @contextmanager
+    def fenced(self, thread: str | None = None) -> Iterator[None]:
+        """Keep a block of your own from storing what is removed while it runs.
+
+        Each write in the block raises `RemovedError` once this scope is erased, or once something
+        that the block has read is removed by someone else. The adapters do this for every run.
+
+        Args:
+            thread: The name of a conversation. Any removal from it stops the block's writes too.
+
+        Returns:
+            A context manager, to enter before the first read.
+        """
+        with self._new_fence(thread).applied():
+            yield
+
+    def _new_fence(self, thread: str | None) -> Fence:
+        name = None if thread is None else validation.name(thread, "A thread's name")
+        fence = self._scope.core.database.new_fence()
+        fence.belongs_to(self._scope.labels, name)
+        return fence

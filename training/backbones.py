@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from afterword.models import model_files
-from afterword.reader import network, windows, word_model
+from afterword.reader import backbones, windows
 
 _RANK, _LAYERS, _HEADS = 32, 6, 12
 _PARTS = ("attention.self.query", "attention.self.key", "attention.self.value")
@@ -26,7 +26,7 @@ class MiniLM(nn.Module):
     def __init__(self) -> None:
         super().__init__()
         model, tokenizer = model_files.find(model_files.DEFAULT_MODEL)
-        self.tokenize = network.tokenizing(tokenizer)
+        self.tokenize = backbones.tokenizing(tokenizer)
         graph, file = onnx.load(model).graph, model.read_bytes()
         stored = {one.name: onnx.numpy_helper.to_array(one) for one in graph.initializer}
         self.fixed = {name: torch.tensor(one) for name, one in stored.items()}
@@ -95,20 +95,20 @@ class Words(nn.Module):
     def __init__(self, texts: Iterable[str]) -> None:
         super().__init__()
         tokens = [
-            one for text in texts for word in text.split() for one in word_model.spellings(word)
+            one for text in texts for word in text.split() for one in backbones.spellings(word)
         ]
         stems = Counter(name for name, _ in tokens)
         uses = Counter(name if stems[name] >= self._LEAST_USES else end for name, end in tokens)
         self.names = [name for name, count in uses.most_common() if count >= self._LEAST_USES]
-        for reserved in (word_model.UNKNOWN, windows.BEGIN, windows.BETWEEN, windows.NEW_LINE):
+        for reserved in (backbones.UNKNOWN, windows.BEGIN, windows.BETWEEN, windows.NEW_LINE):
             self.names.insert(reserved, "")
         self.words = nn.Parameter(torch.randn(len(self.names), self._SIZE) * 0.05)
         self.layer = nn.Linear(7 * self._SIZE, self.width)
-        self.tokenize = word_model.WordModel(self.arrays()).tokenize
+        self.tokenize = backbones.WordModel(self.arrays()).tokenize
 
     def forward(self, ids: Tensor, is_framing: Tensor, is_there: Tensor) -> Tensor:
         if self.training:
-            ids = ids.masked_fill(torch.rand(ids.shape) < 0.1, word_model.UNKNOWN)
+            ids = ids.masked_fill(torch.rand(ids.shape) < 0.1, backbones.UNKNOWN)
         own, length = functional.embedding(ids, self.words) * is_there[..., None], ids.shape[1]
         own = functional.dropout(own, 0.2, self.training)
         padded = functional.pad(own, (0, 0, 2, 1))

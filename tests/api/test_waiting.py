@@ -13,7 +13,7 @@ from starlette.testclient import TestClient
 
 from afterword import AsyncMemory, Memory
 from afterword.api import access
-from afterword.server import api, connections, guard, lanes
+from afterword.server import api, guard, lanes, processes
 from afterword.server.app import create_app
 from afterword.server.mcp_server import MemoryServer
 from afterword.testing import FakeEncoder
@@ -101,14 +101,12 @@ def test_the_lanes_know_every_route_and_tool_that_only_reads():
 
 @pytest.mark.slow
 def test_stalled_clients_hold_up_no_one_and_are_closed(tmp_path, monkeypatch):
-    monkeypatch.setattr(connections, "HEAD_SECONDS", 2)
+    monkeypatch.setattr(processes, "HEAD_SECONDS", 2)
     monkeypatch.setattr(guard, "MAX_WAITING", 3)
     with ExitStack() as stack:
         memory = stack.enter_context(Memory(tmp_path / "m.db", encoder=False))
         listener = stack.enter_context(socket.create_server(("127.0.0.1", 0)))
-        settings = uvicorn.Config(
-            create_app(memory), http=connections.Connection, log_level="error"
-        )
+        settings = uvicorn.Config(create_app(memory), http=processes.Connection, log_level="error")
         server = uvicorn.Server(settings)
         (thread := threading.Thread(target=server.run, args=([listener],))).start()
         stack.callback(thread.join)

@@ -11,7 +11,7 @@ from afterword.api.handles import handle_of
 from afterword.base.language.tokens import count_tokens
 from afterword.kinds.profile import indexing
 from afterword.reader import reading
-from afterword.reader.network import Network
+from afterword.reader.backbones import Network
 from afterword.storage.tables import markers, threads
 from afterword.testing import FakeEncoder
 

@@ -12,7 +12,7 @@ import pytest
 from mailroom import BERLIN, WEEKLY, calendar, mail
 
 from afterword import InvalidInputError
-from afterword.mail import composing, config, files, ical, parsing, signed
+from afterword.mail import attachments, composing, config, files, ical, parsing
 from afterword.mail.cases import Draft
 from afterword.mail.errors import MailError, UnreadableError
 
@@ -166,7 +166,7 @@ def test_text_inside_an_opaque_signature(streamed):
 
 @pytest.mark.parametrize("data", [opaquely_signed()[:20], opaquely_signed(with_text=False)])
 def test_a_damaged_or_empty_signature_leaves_the_headers_readable(data):
-    assert not signed.content(data)
+    assert not attachments.signed_content(data)
     email = read(base64.b64encode(data), SMIME)
     assert (email.sender, email.text) == ("a@b.example", "")
 

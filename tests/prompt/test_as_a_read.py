@@ -10,7 +10,7 @@ import pytest
 from helpers import assistant, finish, start_python, user
 
 from afterword import InvalidInputError, Memory, RemovedError, Toolbox
-from afterword.kinds.profile import cache
+from afterword.kinds.profile import entries
 from afterword.storage.database import Database
 
 ASKED, SECRET = "Where is my kayak?", "The kayak is in Llanfair"
@@ -173,13 +173,13 @@ def test_a_caller_who_marks_messages_for_the_cache_keeps_only_those(al):
 def test_an_organisations_facts_are_held_once_and_the_cache_keeps_to_its_bytes(memory, monkeypatch):
     notes = [f"Chapter {number}: " + "Staff follow the procedure. " * 400 for number in range(10)]
     memory.scope("acme").remember_many(notes)
-    held = cache.of(memory._core.database)
+    held = entries.cache_of(memory._core.database)
     memory.scope("acme", "first").profile()
     alone = held.size
     for number in range(10):
         memory.scope("acme", f"user{number}").profile()
     assert sum(map(len, notes)) < alone < held.size < 1.2 * alone
-    monkeypatch.setattr(cache, "MOST_BYTES", alone // 2)
+    monkeypatch.setattr(entries, "MOST_BYTES", alone // 2)
     memory.scope("acme", "last").remember("Is allergic to peanuts")
     assert "peanuts" in str(memory.scope("acme", "last").profile())
     assert held.size <= alone // 2

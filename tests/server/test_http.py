@@ -298,9 +298,8 @@ def test_too_many_waiting_requests_are_refused(client, al, monkeypatch):
 def test_a_link_signs_in_once_and_forms_cannot_be_forged(client, al):
     code, _ = access.issue(al, "write", "", access.LINK_LIFETIME, is_link=True)
     assert "HttpOnly" in client.get("/login", params={"code": code}).headers["Set-Cookie"]
-    assert (
-        TestClient(client.app, str(client.base_url)).get(f"/login?code={code}").status_code == 401
-    )
+    stranger = TestClient(client.app, str(client.base_url))
+    assert stranger.get("/login", params={"code": code}).status_code == 401
     csrf = re.search(r'name="csrf" value="(\w+)"', client.get("/facts").text)[1]
     assert client.get("/v1/facts").status_code == 401
     for forged in ({}, {"csrf": "0" * 64}):

@@ -24,8 +24,8 @@ from afterword.operations.context import formats
 from afterword.recall.ranker import WEIGHTS
 from afterword.server.app import create_app
 from afterword.server.inspector import forms, prompt, recall
+from afterword.server.inspector.facts import THINNEST, timeline
 from afterword.server.inspector.mail import states
-from afterword.server.inspector.timeline import THINNEST, timeline
 from afterword.testing import ScriptedModel
 
 START = datetime(2024, 1, 1, tzinfo=UTC)

@@ -21,7 +21,7 @@ from afterword.operations import rebuilding
 from afterword.operations.rebuilding import Batch, Step
 from afterword.storage import migrations, schema
 from afterword.storage.migrations import changes, format_2
-from afterword.storage.tables import rebuilds, settings
+from afterword.storage.tables import jobs, settings
 from afterword.testing import FakeEncoder, ScriptedModel
 
 
@@ -249,7 +249,7 @@ def mark(memory, name="passages"):
 
 def cursors(memory, labels=("acme", "al")):
     with memory._core.database.reading(labels) as transaction:
-        return rebuilds.cursors(transaction)
+        return jobs.rebuild_cursors(transaction)
 
 
 def trial(written, prepare=lambda scope, batch: None, **options):
@@ -280,7 +280,7 @@ def outdated(memory, al, monkeypatch):
 
 def assert_rebuilt(memory):
     with memory._core.database.transaction(write=False) as connection:
-        assert rebuilds.everywhere(connection) == []
+        assert jobs.rebuilds_everywhere(connection) == []
     assert memory.doctor(repair=False) == []
 
 

@@ -12,8 +12,7 @@ from afterword.models import onnx
 from afterword.recall.candidates import Candidates
 from afterword.storage import prepared
 from afterword.storage.postgres.finder import PostgresFinder
-from afterword.storage.resident import cache
-from afterword.storage.resident import passages as held
+from afterword.storage.resident import cache, index
 from afterword.storage.resident.finder import RamFinder
 from afterword.storage.tables import passages
 from afterword.testing import FakeEncoder
@@ -54,8 +53,8 @@ def test_a_warm_recall_checks_with_one_statement_and_fetches_with_one(memory, al
 @pytest.mark.parametrize("room", [True, False])
 @pytest.mark.slow
 def test_a_scope_in_steady_use_comes_to_be_held_whole_if_there_is_room(al, monkeypatch, room):
-    monkeypatch.setattr(held, "_STEADY_COUNT", 100)
-    monkeypatch.setattr(held, "_TAKEN_ALONG", 150)
+    monkeypatch.setattr(index, "_STEADY_COUNT", 100)
+    monkeypatch.setattr(index, "_TAKEN_ALONG", 150)
     al.thread("t").add([f"note{number} on shelf{number // 10}" for number in range(500)])
     if not room:
         monkeypatch.setattr(cache, "CACHE_BYTES", 400_000)
@@ -95,7 +94,7 @@ def test_a_turn_encodes_the_users_message_once(real, monkeypatch):
 def test_a_warm_process_recalls_what_a_new_one_does_after_any_changes(al, location, monkeypatch):
     monkeypatch.setattr(passages, "_PAGE", 2)
     for name, value in {"_SMALL": 5, "_STEADY_COUNT": 8, "_TAKEN_ALONG": 3}.items():
-        monkeypatch.setattr(held, name, value)
+        monkeypatch.setattr(index, name, value)
     rng, words = random.Random(21), ["apple", "pear", "plum", "fig", "lime", "aplpe"]
     with Memory(location, encoder=FakeEncoder(), defer_scrub=True) as other:
         writer = other.scope(*al.labels)

@@ -7,7 +7,7 @@ tools have other names and more arguments there.
 from dataclasses import replace
 from typing import Any
 
-from afterword.agent import browsing, results
+from afterword.agent import browsing
 from afterword.agent.definitions import Argument, Definition
 from afterword.agent.tools import (
     MemoryTools,
@@ -167,7 +167,7 @@ READ_RESULT = Definition(
         _optional("search", str, "Exact words to find in that result, or else in all of them."),
         _optional("page", int, "Which page, from 1.", 1),
     ],
-    lambda tools, handle, search, page: results.read(
+    lambda tools, handle, search, page: browsing.read_results(
         tools.scope, tools.thread, handle, search, page
     ),
     describe_page,

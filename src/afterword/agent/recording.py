@@ -12,30 +12,74 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import compress, count
 from operator import itemgetter, ne
-from typing import Any, Generic
+from typing import Any, Generic, Protocol, TypeVar
 
 from cachetools import LRUCache
 
 from afterword.agent import fencing
 from afterword.agent.fencing import Fence
-from afterword.agent.reading import Live, MessageReader, exchange_start, hash_of_request, role_of
-from afterword.base import masking, message_formats, observing, oversize
+from afterword.base import masking, message_formats, observing
 from afterword.base.paths import Labels
+from afterword.base.serialization import fingerprint
 from afterword.core import ScopeHandle
 from afterword.errors import RemovedError
 from afterword.kinds.threads import log, quoting
 from afterword.operations import appending
 from afterword.operations.reading import read_waiting
+from afterword.records import Shape
 from afterword.storage import addresses
 from afterword.storage.addresses import is_message
 from afterword.storage.rows import RemovedHistoryRow, ThreadRow
-from afterword.storage.tables import removals, summaries, threads
+from afterword.storage.tables import removals, threads
 from afterword.storage.transaction import Transaction
 
 _CACHED_THREADS = 256
 # In place of a serial: a message that is forgotten, and one that is shown but not recorded.
 LEFT_OUT, UNRECORDED = -1, 0
 _NOT_LOGGED = (UNRECORDED, None)
+Live = TypeVar("Live")
+Live_contra = TypeVar("Live_contra", contravariant=True)
+
+
+class MessageReader(Protocol[Live_contra]):
+    """How to read one framework's message objects."""
+
+    shape: Shape
+
+    def id(self, message: Live_contra) -> str | None: ...
+
+    def role(self, message: Live_contra) -> str:
+        """The role as the framework spells it."""
+
+    def mark(self, message: Live_contra) -> int:
+        """What `mark` gives for the message as it would be recorded."""
+
+    def fields(self, message: Live_contra) -> dict[str, Any]:
+        """The message as it is to be recorded."""
+
+    def text(self, message: Live_contra) -> str: ...
+
+    def is_forgotten(self, message: Live_contra) -> bool:
+        """Whether it only stands in for a message that was forgotten."""
+
+    def is_summary(self, message: Live_contra) -> bool:
+        """Whether the framework made it from other messages, so that it is not to be recorded."""
+
+
+def exchange_start(reader: MessageReader[Live], messages: Sequence[Live]) -> int:
+    """Return the place of the user's last message."""
+    places = range(len(messages) - 1, -1, -1)
+    return next((at for at in places if role_of(reader, messages[at]) == "user"), 0)
+
+
+def hash_of_request(reader: MessageReader[Live], messages: Sequence[Live]) -> int:
+    """Return a hash of the id of the user's last message."""
+    id = reader.id(messages[exchange_start(reader, messages)]) if messages else None
+    return fingerprint(id or "")
+
+
+def role_of(reader: MessageReader[Live], message: Live) -> str | None:
+    return message_formats.ROLES.get(reader.role(message))
 
 
 def mark(role: str, content: object, calls: Any) -> int:
@@ -432,10 +476,10 @@ def _set_aside(transaction: Transaction, thread: ThreadRow, moved: dict[str, Any
     if "aside" in moved:
         after = {tuple(run) for run in json.loads(moved["aside"] or "[]")}
         changed = after.symmetric_difference(threads.set_aside(thread))
-        summaries.remove_covering(transaction, min(first for first, _ in changed))
+        threads.remove_summaries_covering(transaction, min(first for first, _ in changed))
 
 
 def _entry(reader: MessageReader[Live], message: Live) -> log.Entry:
-    accepted = oversize.accept(reader.fields(message), any_role=True)
+    accepted = message_formats.accept_oversize(reader.fields(message), any_role=True)
     id = reader.id(message) or secrets.token_hex(8)
     return log.Entry(id, replace(accepted, shape=reader.shape))

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from afterword.agent import browsing, results
+from afterword.agent import browsing
 from afterword.base import message_formats, validation
 from afterword.base.filters import MetadataFilter
 from afterword.core import ScopeHandle
@@ -21,7 +21,7 @@ from afterword.kinds.threads import quoting
 from afterword.kinds.threads.quoting import Quote
 from afterword.operations import withholding
 from afterword.operations.learning import policy
-from afterword.operations.removal import interrupted, replies
+from afterword.operations.removal import replies
 from afterword.recall import packing
 from afterword.recall.request import KINDS, Request
 from afterword.recall.said import Messages
@@ -163,7 +163,7 @@ class MemoryTools:
         """Return the serials of the exchange that asks for a change, if it may make one."""
         thread, serials = self._exchange(transaction)
         if thread is None and self.thread is not None:
-            interrupted.refuse_reply(transaction, self.thread)
+            replies.refuse_reply(transaction, self.thread)
         hidden = withheld.stretches(transaction)
         if (thread and withheld.is_private(transaction, thread.number)) or (
             serials and addresses.is_within(serials[0], hidden)
@@ -233,7 +233,7 @@ def describe_excerpt(tools: MemoryTools, excerpt: browsing.Excerpt) -> str:
     )
 
 
-def describe_page(tools: MemoryTools, page: results.Page) -> str:
+def describe_page(tools: MemoryTools, page: browsing.ResultPage) -> str:
     more = f"\nThere is more on page {page.next_page}." if page.next_page else ""
     return (_result(tools, page.quotes) or "Nothing was found there.") + more
 

@@ -13,7 +13,7 @@ from afterword.base import message_formats
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError, warn
 from afterword.kinds.threads import log
-from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
+from afterword.kinds.threads.kind import ParsedMessage, ParsedThread
 from afterword.operations import appending
 from afterword.operations.reading import read_waiting
 from afterword.operations.transfer import claude_code

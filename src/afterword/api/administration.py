@@ -12,9 +12,7 @@ from afterword.models import model_files
 from afterword.models.choice import choose_encoder
 from afterword.models.encoder import TRIAL
 from afterword.models.model_files import DEFAULT_MODEL
-from afterword.operations import rebuilding
-from afterword.operations.doctor import health
-from afterword.operations.doctor.saving import save
+from afterword.operations import doctor, rebuilding
 from afterword.records import Problem
 from afterword.storage.tables import settings
 
@@ -47,7 +45,7 @@ def own_learning(scope: Scope) -> dict[str, Any]:
 
 def concerns(memory: Memory, *, thorough: bool = False) -> dict[str, str]:
     """Describe a missing encoder, waiting passages and failed jobs, as far as there are any."""
-    return health.concerns(handle_of(memory).core, thorough=thorough)
+    return doctor.concerns(handle_of(memory).core, thorough=thorough)
 
 
 def fetch_encoder(name: str | None, memory: Memory | None) -> tuple[str, Path]:
@@ -87,7 +85,7 @@ def last_server(scope: Scope) -> str | None:
 
 def salvage(damaged: Path, into: Memory) -> list[Problem]:
     """Copy what can be read of a damaged SQLite file, and report what could not."""
-    return save(damaged, handle_of(into).core)
+    return doctor.save(damaged, handle_of(into).core)
 
 
 def sent_forms(memory: Memory) -> list[str]:

@@ -4,8 +4,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from afterword.api.observed import observed
 from afterword.base import paths, validation
+from afterword.base.observing import observed
 from afterword.base.validation import When
 from afterword.core import ScopeHandle
 from afterword.kinds.episodes import lookup, recording

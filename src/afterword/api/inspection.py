@@ -1,7 +1,7 @@
 """What the inspector needs to read beyond a scope's public methods. Nothing here writes."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -15,13 +15,23 @@ from afterword.kinds.episodes import recording
 from afterword.kinds.facts import history, remembering, validity
 from afterword.kinds.facts.kind import only_derived
 from afterword.kinds.instructions import feedback
-from afterword.kinds.store.namespaces import values_path
 from afterword.kinds.threads import log
 from afterword.operations import profile
-from afterword.recall.fact_status import StatusResolver
-from afterword.records import Episode, Fact, FactVersion, Forgotten, Job, Message, Reference, Source
+from afterword.recall.fact_status import StatusResolver, relatives
+from afterword.records import (
+    Episode,
+    Fact,
+    FactVersion,
+    Forgotten,
+    Job,
+    Message,
+    Reference,
+    Source,
+    as_text,
+)
 from afterword.storage import addresses
 from afterword.storage.tables import episodes, facts, instructions, surveys, threads
+from afterword.storage.tables.items import values_path
 
 
 @dataclass(frozen=True, slots=True)
@@ -197,3 +207,59 @@ def thread_deletion(scope: Scope, name: str) -> Forgotten:
             *(Reference(kind="instructions", id=row.id) for row in versions),
         ),
     )
+
+
+def revived(scope: Scope, gone: Collection[Reference], entry: str | None = None) -> list[str]:
+    """List the facts, statements and episodes that `gone`, or a profile's `entry`, had replaced."""
+    ids = {one.id for one in gone if one.kind != "message"} | set(filter(None, [entry]))
+    found = _facts(scope, ids)
+    if entry or any(one.kind in ("message", "fact") for one in gone):
+        found += _statements(scope, ids, {(one.thread, one.id) for one in gone})
+    for name in scope.episode_names() if any(one.kind == "episode" for one in gone) else ():
+        every = scope.episodes(name).all()
+        before, rest = _in_use(every), _in_use([one for one in every if one.id not in ids])
+        found += [_described(one) for one in rest if one not in before]
+    return found
+
+
+def holding(scope: Scope) -> list[str]:
+    """List all that holds now, in the words that `revived` uses."""
+    cases = (one for name in scope.episode_names() for one in _in_use(scope.episodes(name).all()))
+    return [*(one.text for one in (*scope.facts(), *scope.profile())), *map(_described, cases)]
+
+
+def _facts(scope: Scope, ids: Collection[str]) -> list[str]:
+    with handle_of(scope).reading() as transaction:
+        now = validation.moment_or_now(None, transaction.zone)
+        rivals = relatives(transaction, facts.in_groups(transaction, "id", ids))
+        before, after = (StatusResolver(transaction, rivals, now, without) for without in ((), ids))
+        return [
+            row.text
+            for source, row in rivals
+            if before.fact(source, row).status != "current" == after.fact(source, row).status
+        ]
+
+
+def _statements(
+    scope: Scope, ids: Collection[str], messages: Collection[tuple[str | None, str]]
+) -> list[str]:
+    found = []
+    for entry in scope.profile():
+        staying = (
+            one
+            for one in (entry, *entry.history)
+            if one.id not in ids
+            and (one.kind == "fact" or not (at := one.source) or (at.thread, at.id) not in messages)
+        )
+        if (next_one := next(staying, entry)) is not entry:
+            found.append(next_one.text)
+    return found
+
+
+def _in_use(every: list[Episode]) -> list[Episode]:
+    corrected = overruled(every)
+    return [one for one in every if not one.retired and one.id not in corrected]
+
+
+def _described(episode: Episode) -> str:
+    return f"{as_text(episode.output)}, for: {as_text(episode.input)}"

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from afterword.api.observed import observed
 from afterword.base import paths, validation
+from afterword.base.observing import observed
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
 from afterword.kinds.instructions import feedback as learning

@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo
 
-from afterword.api.observed import observed
 from afterword.api.scope import Scope
 from afterword.base import masking, paths, validation
 from afterword.base.language import tokens
+from afterword.base.observing import observed
 from afterword.base.paths import Labels
 from afterword.core import Core, Progress, ScopeHandle
 from afterword.errors import InvalidInputError, StorageError, warn
@@ -21,8 +21,8 @@ from afterword.kinds.instructions import feedback, rules
 from afterword.kinds.threads import summarising
 from afterword.models.chat import ChatModel
 from afterword.models.choice import EncoderChoice
-from afterword.operations import rebuilding, reindexing
-from afterword.operations.doctor.examining import examine
+from afterword.operations import rebuilding
+from afterword.operations.doctor import examine
 from afterword.operations.learning import learner
 from afterword.operations.removal import pending, recovery
 from afterword.operations.runs import proposals
@@ -121,7 +121,7 @@ class Memory:
             )
             _finish_removals(core)
             if core.encoding.may_be_outdated:
-                reindexing.queue_outdated(core)
+                rebuilding.queue_outdated(core)
         except BaseException:
             opened.close()
             raise
@@ -321,8 +321,8 @@ class Memory:
             core.encoding.adopt(encoder)
         every = [scope.labels for scope in self.scopes()]
         if not pending:
-            reindexing.rebuild(core, every, progress)
-        return rebuilding.finish(core, progress) + reindexing.encode(core, every, progress)
+            rebuilding.reindex(core, every, progress)
+        return rebuilding.finish(core, progress) + rebuilding.encode(core, every, progress)
 
 
 def _finish_removals(core: Core) -> None:

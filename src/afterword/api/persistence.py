@@ -13,14 +13,14 @@ from afterword.kinds.checkpoints.owners import Caller
 from afterword.kinds.facts.remembering import NewFact
 from afterword.kinds.kind import Tally
 from afterword.kinds.store import batches as store_batches
-from afterword.kinds.store.exports import ParsedStoreItem
-from afterword.kinds.store.finding import Search
-from afterword.kinds.store.namespaces import labels_of, store_path
+from afterword.kinds.store.batches import Search
+from afterword.kinds.store.kind import ParsedStoreItem
 from afterword.kinds.store.writing import Entry
 from afterword.kinds.threads import quoting
-from afterword.kinds.threads.exports import ParsedMessage
+from afterword.kinds.threads.kind import ParsedMessage
 from afterword.storage.rows import CheckpointRow, ItemRow, PartRow, TranscriptRow, WriteRow
 from afterword.storage.tables.graphs import Graph
+from afterword.storage.tables.items import labels_of, store_path
 from afterword.storage.transaction import open_scope
 
 __all__ = [

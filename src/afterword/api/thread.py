@@ -6,8 +6,8 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, cast, get_args
 
-from afterword.api.observed import observed
 from afterword.base import paths, validation
+from afterword.base.observing import observed
 from afterword.base.validation import When
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError, NotFoundError, RemovedError
@@ -17,7 +17,7 @@ from afterword.operations.context import formats
 from afterword.operations.context.formats import Format
 from afterword.operations.learning import learner
 from afterword.operations.reading import read_waiting
-from afterword.operations.removal import forgetting, interrupted, pruning, replies
+from afterword.operations.removal import forgetting, pruning, replies
 from afterword.operations.runs import learning as runs
 from afterword.prompt import late_replies, limits
 from afterword.prompt.conversation import Builder
@@ -79,7 +79,7 @@ class Thread:
             self._scope.writing_text(log.searched_texts(entries)) as transaction,
         ):
             if is_reply:
-                interrupted.refuse_reply(transaction, self._name)
+                replies.refuse_reply(transaction, self._name)
             is_hidden = is_reply and late_replies.may_repeat(
                 self._scope, transaction, self._name, entries[0].message.view.voice == "assistant"
             )

@@ -3,12 +3,12 @@
 import json
 from typing import Any
 
-from afterword.api.observed import observed
 from afterword.base import paths, validation
+from afterword.base.observing import observed
 from afterword.core import ScopeHandle
 from afterword.kinds.store import batches, writing
-from afterword.kinds.store.namespaces import values_path
 from afterword.storage.tables import items
+from afterword.storage.tables.items import values_path
 from afterword.storage.transaction import Transaction
 
 

@@ -4,12 +4,13 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
 from afterword.base import masking, validation
-from afterword.errors import InvalidInputError
+from afterword.errors import InvalidInputError, warn
 from afterword.records import Message, Role, Shape
 
 # What stands in for a message or a text that was forgotten.
@@ -42,6 +43,9 @@ _CALL_HOLDERS = ("function", "custom", "functionCall", "function_call")
 _ARGUMENTS = ("arguments", "args", "input", "action", "actions", "operation", "queries", "code")
 # An SDK's objects lie no deeper in a message than a block within a tool result's content.
 _SDK_OBJECT_DEPTH = 5
+_LONGEST_TEXTS = (validation.MAX_TEXT_CHARACTERS // 2, 50_000, 1_000)
+_FILE = {"type": "text", "text": "[A file that was too large to keep]"}
+_TEXT_TYPES = (None, "text", "input_text", "output_text")
 
 
 @dataclass(frozen=True, slots=True)
@@ -424,3 +428,44 @@ def _unescaped(text: str) -> str:
     if "\\" not in text or not text.lstrip().startswith(("{", "[", '"')):
         return text
     return _ESCAPES.sub(lambda match: json.loads(f'"{match[0]}"'), text)
+
+
+def accept_oversize(message: object, *, any_role: bool) -> Incoming:
+    """Check a message. Only a tool's result may be cut, unless `any_role` may."""
+    try:
+        return accept(message)
+    except InvalidInputError as error:
+        fields, shape = as_fields(message)
+        if not (any_role or answered(fields)):
+            raise
+        own = {name: fields.pop(name) for name in ("at", "metadata") if name in fields}
+        plain = json.loads(json.dumps(fields, default=repr, skipkeys=True), parse_constant=str)
+        # The original cannot be read once it is cut, and the other fields say what it said.
+        whole = {name: one for name, one in plain.items() if name != ORIGINAL_FIELD}
+        for most in _LONGEST_TEXTS:
+            if (cut := _within(whole, most)) != whole or whole != plain:
+                with suppress(InvalidInputError):
+                    kept = accept({**cut, **own})
+                    warn(f"A message is recorded in part. {error}")
+                    return replace(kept, shape=shape)
+        if not any_role:
+            raise
+        return replace(accept({**plain, **own}), shape=shape)
+
+
+def _within(value: Any, most: int) -> Any:
+    if isinstance(value, str) and len(value) > most:
+        lost = f"[… {len(value) - most:,} characters were too many to keep …]"
+        return f"{value[: most * 3 // 4]}\n{lost}\n{value[-(most // 4) :]}"
+    if isinstance(value, list):
+        return [_FILE if _is_large_file(one, most) else _within(one, most) for one in value]
+    if isinstance(value, dict):
+        return {name: _within(one, most) for name, one in value.items()}
+    return value
+
+
+def _is_large_file(block: Any, most: int) -> bool:
+    """Half of a file's bytes are of no use."""
+    holds_words = is_result(block) or is_call(block)
+    is_file = type_of(block) not in (*_TEXT_TYPES, "function") and not holds_words
+    return is_file and len(json.dumps(block)) > most

@@ -5,7 +5,9 @@ argument or an error's message, since those can quote what is remembered.
 """
 
 import dataclasses
+import functools
 import hashlib
+import inspect
 import logging
 import os
 import sys
@@ -13,7 +15,7 @@ import threading
 import time
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, Self, TypeVar
 from weakref import WeakKeyDictionary
 
 from afterword.base import paths
@@ -48,6 +50,7 @@ _HISTOGRAMS: dict[str, tuple[str, tuple[float, ...]]] = {
 _IS_NAMED = any(f"OTEL_PYTHON_{one}_PROVIDER" in os.environ for one in ("TRACER", "METER"))
 _turns: "WeakKeyDictionary[object, Context]" = WeakKeyDictionary()
 _turns_lock = threading.Lock()
+Class = TypeVar("Class", bound=type)
 
 
 def _tracer() -> "Tracer | None":
@@ -288,3 +291,32 @@ def request(method: str, scheme: str, headers: Mapping[str, str], level: int) ->
     dimensions: dict[str, Value] = {"http.request.method": method, "url.scheme": scheme}
     histogram = "http.server.request.duration"
     return _Watched(method, REQUESTS, level, histogram, dimensions, kind="SERVER", headers=headers)
+
+
+def observed(prefix: str, *, quiet: str = "", skip: str = "") -> Callable[[Class], Class]:
+    """Report each public method as `prefix.name`. Both options are names parted by spaces.
+
+    The `quiet` ones are logged only for debugging. Those to `skip` do no work, or report their own.
+    """
+
+    def decorate(cls: Class) -> Class:
+        for name, method in list(vars(cls).items()):
+            if inspect.isfunction(method) and name[0] != "_" and name not in skip.split():
+                level = logging.DEBUG if name in quiet.split() else logging.INFO
+                setattr(cls, name, _reporting(method, f"{prefix}.{name}", level))
+        return cls
+
+    return decorate
+
+
+def _reporting(method: Callable[..., Any], name: str, level: int) -> Callable[..., Any]:
+    @functools.wraps(method)
+    def reported(self: Any, /, *args: Any, **kwargs: Any) -> Any:
+        scope = getattr(self, "_scope", None)
+        with scope.observed(name, level) if scope else operation(name, level=level) as work:
+            if kwargs.get("dry_run"):
+                work.note({"afterword.dry_run": True})
+            work.returned(result := method(self, *args, **kwargs))
+            return result
+
+    return reported

@@ -1,6 +1,7 @@
-"""Records as JSON, for exports, the command line and the server."""
+"""Records as JSON, and a short hash that is the same in every process and release."""
 
 import dataclasses
+import hashlib
 import json
 import re
 from collections.abc import Mapping
@@ -37,3 +38,9 @@ def _public_fields(kind: type) -> list[str] | None:
 def json_text(value: object, indent: int | None = None) -> str:
     dumped = json.dumps(value, ensure_ascii=False, indent=indent, default=datetime.isoformat)
     return _ESCAPED.sub(lambda match: f"\\u{ord(match[0]):04x}", dumped)
+
+
+def fingerprint(value: str | bytes) -> int:
+    """Return a hash that is the same in every process, and fits a BIGINT."""
+    data = value.encode(errors="surrogatepass") if isinstance(value, str) else value
+    return int.from_bytes(hashlib.sha256(data).digest()[:8]) >> 1

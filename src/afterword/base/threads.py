@@ -1,11 +1,12 @@
-"""Threads for calls that may wait for a write lock, apart from those that asyncio gives readers."""
+"""Threads for calls that may wait for a write lock, and for work that need not be waited for."""
 
 import asyncio
 import contextvars
+import logging
 import os
 import threading
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache, partial
 from typing import ParamSpec, TypeVar
 
@@ -14,6 +15,7 @@ Result = TypeVar("Result")
 
 # Threads start only as they are needed. Writers beyond this many wait for one another.
 _MOST_WRITERS = 64
+_log = logging.getLogger("afterword")
 
 
 @cache
@@ -47,3 +49,35 @@ def turn_to_compute() -> threading.Lock:
 
 # A forked child may inherit a lock that is held, so each process has its own.
 _turns: dict[int, threading.Lock] = {}
+
+
+class Afterwards:
+    """Python does not exit until what was given to it is done."""
+
+    def __init__(self) -> None:
+        # These go by process, since a forked child has none of its parent's threads.
+        self._threads: dict[int, ThreadPoolExecutor] = {}
+        self._last: dict[int, Future[None]] = {}
+
+    def run(self, work: Callable[[], None]) -> None:
+        new = ThreadPoolExecutor(1, thread_name_prefix="afterword-afterwards")
+        thread = self._threads.setdefault(process := os.getpid(), new)
+        try:
+            self._last[process] = thread.submit(_logged, work)
+        except RuntimeError:
+            work()  # Python is ending, and starts no more threads.
+
+    def wait(self, seconds: float | None = None) -> None:
+        if last := self._last.get(os.getpid()):
+            wait([last], seconds)
+
+    def close(self) -> None:
+        if thread := self._threads.pop(os.getpid(), None):
+            thread.shutdown()
+
+
+def _logged(work: Callable[[], None]) -> None:
+    try:
+        work()
+    except Exception:  # noqa: BLE001
+        _log.exception("Work in the background failed.")

@@ -18,7 +18,6 @@ from afterword.cli import (
     mail,
     memories,
     output,
-    profile,
     prompts,
     removal,
     serving,
@@ -41,9 +40,9 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "export": files.export,
     },
     "The profile": {
-        "profile": profile.profile,
-        "dismiss": profile.dismiss,
-        "promote": profile.promote,
+        "profile": facts.profile,
+        "dismiss": facts.dismiss,
+        "promote": facts.promote,
     },
     "Facts": {
         "history": facts.history,

@@ -1,11 +1,12 @@
-"""Commands that keep and change facts."""
+"""Commands that keep and change facts, and the profile that shows them."""
 
 from collections.abc import Sequence
 from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from afterword import Fact, FactVersion, Reference
+from afterword import Fact, FactVersion, ProfileEntry, Reference
+from afterword.base import paths
 from afterword.cli import output
 from afterword.cli.options import (
     Db,
@@ -23,6 +24,7 @@ ValidUntil = Annotated[
     str | None, Option(metavar="TIME", help="The first moment that it no longer holds.")
 ]
 Metadata = Annotated[str | None, Option(metavar="JSON", help="An object to keep with it.")]
+EntryId = Annotated[str, Argument(metavar="ID", help="The entry's id, from `afterword profile`.")]
 
 
 def _show(verb: str, fact: Fact, as_json: bool) -> None:
@@ -124,10 +126,10 @@ def edit(
 
 def retire(id: Id, db: Db = None, scope: ScopePath = "", as_json: Json = False) -> None:
     """Hide a fact, or turn down a proposed one. `undo` brings it back."""
-    from afterword.api import revival
+    from afterword.api import inspection
 
     with open_scope(db, scope) as opened:
-        again = revival.revived(opened, [Reference(kind="fact", id=id)])
+        again = inspection.revived(opened, [Reference(kind="fact", id=id)])
         _show("Retired", opened.retire(id), as_json)
     for text in again:
         output.notice(f"This holds again: {text}")
@@ -163,3 +165,63 @@ def undo(
     """Take back one change to a fact."""
     with open_scope(db, scope) as opened:
         _show("Undid a change to", opened.undo(id, version), as_json)
+
+
+def profile(
+    request: Annotated[
+        str | None, Argument(help="Show only what a prompt would have for this.")
+    ] = None,
+    budget: Annotated[int | None, Option(help="The most tokens that it may take.")] = None,
+    prompt: Annotated[
+        bool, Option("--prompt", help="Print the text for a model's prompt.")
+    ] = False,
+    db: Db = None,
+    scope: ScopePath = "",
+    as_json: Json = False,
+) -> None:
+    """Show what is known about the user."""
+    with open_scope(db, scope, encode=True) as opened:
+        found = opened.profile(request, budget=budget)
+        empty = f"Nothing is known about the user in {paths.describe(opened.labels)}."
+    if as_json:
+        output.as_json(list(found))
+    elif prompt:
+        output.say(str(found))
+    else:
+        output.table(("Id", "Date", "Topic", "Source", "Entry"), map(_row, found), empty)
+
+
+def _row(entry: ProfileEntry) -> tuple[object, ...]:
+    source = "a fact" if entry.kind == "fact" or not entry.source else entry.source.thread
+    text = f"{entry.speaker}: {entry.text}" if entry.speaker else entry.text
+    text += "".join(f"\nbefore: {one.text}" for one in entry.history)
+    topic = entry.topic + " (always sent)" * entry.always_sent + " (sensitive)" * entry.sensitive
+    return entry.id, entry.at.date(), topic, source, text + output.remarks(entry)
+
+
+def dismiss(id: EntryId, db: Db = None, scope: ScopePath = "", as_json: Json = False) -> None:
+    """Take an entry out of the profile. Its message stays, and a fact is retired."""
+    with open_scope(db, scope) as opened:
+        opened.dismiss(id)
+    if as_json:
+        output.as_json({"dismissed": id})
+    else:
+        output.say(f"Dismissed {id}.")
+
+
+def promote(
+    id: EntryId,
+    text: Annotated[
+        str | None, Argument(help="The fact's wording. By default, the entry's.")
+    ] = None,
+    db: Db = None,
+    scope: ScopePath = "",
+    as_json: Json = False,
+) -> None:
+    """Turn a statement of the profile into a fact."""
+    with open_scope(db, scope, encode=True) as opened:
+        fact = opened.promote(id, text)
+    if as_json:
+        output.as_json(fact)
+    else:
+        output.say(f"Remembered as {fact.id}: {output.described(fact)}")

@@ -82,9 +82,9 @@ def forget(
             gone = opened.delete_document(document)
         else:
             gone = opened.forget(*ids or (), thread=thread, sources=sources, dry_run=dry_run)
-        from afterword.api import revival
+        from afterword.api import inspection
 
-        again = revival.revived(opened, gone.removed) if dry_run else []
+        again = inspection.revived(opened, gone.removed) if dry_run else []
     _show("Would forget" if dry_run else "Forgot", gone, as_json)
     if dry_run and not as_json:
         for one in gone.removed:

@@ -4,7 +4,7 @@ import json
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -16,7 +16,7 @@ from afterword.agent import transcripts
 from afterword.agent.catalogue import FOR_MCP
 from afterword.api.handles import workplace
 from afterword.base import masking, message_formats, paths, projects, validation
-from afterword.coding import channel, own_files, sessions
+from afterword.coding import channel, sessions
 from afterword.coding.learners import Learners
 from afterword.coding.sessions import Session
 from afterword.operations.transfer import agent_logs, claude_code
@@ -32,6 +32,12 @@ _LAG_TRIES, _LAG_SECONDS = 25, 0.2
 _CURSORS_NAMES = {f"MCP:{one.name}": message_formats.OWN_MCP_TOOLS + one.name for one in FOR_MCP}
 
 Afterwards = Callable[[], None]
+_MOST_CHARACTERS = 200_000
+_IN_EACH_FOLDER = {
+    "claude-code": ("CLAUDE.md", "CLAUDE.local.md", ".claude/CLAUDE.md"),
+    "codex": ("AGENTS.md", "AGENTS.override.md"),
+    "cursor": ("AGENTS.md", ".cursorrules"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -106,7 +112,7 @@ class Events:
     def _knowing(self, call: _Call, place: Workplace) -> Workplace:
         client, transcript = call.request["client"], call.event.get("transcript_path")
         return replace(
-            place, told=own_files.text(client, call.folder, transcript, call.request["homes"])
+            place, told=_own_files_text(client, call.folder, transcript, call.request["homes"])
         )
 
     def _start(self, call: _Call) -> tuple[str, Afterwards]:
@@ -231,3 +237,29 @@ def _budget(given: str | None) -> int:
     if not given.isdecimal() or int(given) > MOST_BUDGET:
         raise InvalidInputError(f"--budget must be from 0 to {MOST_BUDGET:,}, not {given!r}.")
     return int(given)
+
+
+def _own_files_text(
+    client: str, folder: str, transcript: object, homes: Mapping[str, str | None]
+) -> str:
+    texts = []
+    for file in _files(client, Path(folder), transcript, homes):
+        # Most do not exist, and one that cannot be read only means that a line is said twice.
+        with suppress(OSError), file.open(encoding="utf-8", errors="replace") as stream:
+            texts.append(stream.read(_MOST_CHARACTERS))
+    return "\n".join(texts)
+
+
+def _files(
+    client: str, folder: Path, transcript: object, homes: Mapping[str, str | None]
+) -> Iterator[Path]:
+    yield from (one / name for one in (folder, *folder.parents) for name in _IN_EACH_FOLDER[client])
+    if client == "claude-code":
+        yield Path(homes.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude", "CLAUDE.md")
+        yield from folder.glob(".claude/rules/**/*.md")
+        if isinstance(transcript, str):
+            yield from (folder / Path(transcript).expanduser()).parent.glob("memory/*.md")
+    elif client == "codex":
+        yield Path(homes.get("CODEX_HOME") or Path.home() / ".codex", "AGENTS.md")
+    else:
+        yield from folder.glob(".cursor/rules/**/*.mdc")

@@ -12,8 +12,8 @@ from typing import Any
 from platformdirs import user_state_path
 
 from afterword.agent.transcripts import Cursor
+from afterword.base.files import whole_file
 from afterword.errors import warn
-from afterword.storage.files import whole_file
 
 _KEPT_SECONDS = 180 * 86_400
 

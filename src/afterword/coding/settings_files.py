@@ -12,10 +12,10 @@ from typing import Any
 import tomlkit
 from tomlkit.exceptions import TOMLKitError
 
+from afterword.base.files import whole_file
 from afterword.coding import clients, sessions
 from afterword.coding.clients import Entry
 from afterword.errors import InvalidInputError, StorageError
-from afterword.storage.files import whole_file
 
 
 @dataclass(frozen=True, slots=True)

@@ -1,6 +1,7 @@
 """A job's life: enqueued with its cause, leased, and then done, tried again or failed."""
 
 import os
+import re
 import secrets
 import socket
 from collections.abc import Collection, Iterator
@@ -9,9 +10,9 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from afterword.base import paths
+from afterword.base.language import words
 from afterword.base.paths import Labels
 from afterword.errors import NotFoundError
-from afterword.jobs import causes
 from afterword.records import Job
 from afterword.storage.database import Database
 from afterword.storage.rows import JobRow
@@ -22,6 +23,13 @@ LEASE = timedelta(seconds=60)
 MAX_ATTEMPTS = 8
 _FIRST_RETRY = timedelta(seconds=5)
 _RELEASED = {"lease": None, "leased_until": None}
+_REMOVED = "The details were removed along with a memory, since they could have quoted it."
+# How an error opens, before it has the chance to quote: with its type, and perhaps an HTTP status.
+_OPENING = re.compile(
+    r"(?:The model \S+ failed: )?[A-Z]\w*(?=[:(])(?:: (?:Error code: )?[45]\d\d(?= |$))?"
+)
+# A word that was escaped like this would not be found.
+_ESCAPE = re.compile(r"\\[uUx][0-9a-fA-F]{2}|%[89A-F][0-9A-F]|&#")
 
 
 class SupersededError(Exception):
@@ -117,7 +125,7 @@ class Lease:
         with self._held() as (transaction, job):
             run_at = datetime.now(UTC) + _FIRST_RETRY * 3 ** (job.attempts - 1)
             failed = job.attempts >= MAX_ATTEMPTS
-            error = error if transaction.state.removals == self.removals else causes.bare(error)
+            error = error if transaction.state.removals == self.removals else bare_cause(error)
             jobs.change(
                 transaction, job.id, error=error[:2000], run_at=run_at, failed=failed, **_RELEASED
             )
@@ -169,3 +177,34 @@ def to_job(row: JobRow) -> Job:
         created_at=row.created_at,
         run_at=row.run_at,
     )
+
+
+def cause_opening(error: str) -> str | None:
+    """Return the part of an error that names its kind and quotes nothing, if it has one."""
+    return found[0] if (found := _OPENING.match(error)) else None
+
+
+def bare_cause(error: str) -> str:
+    """Cut an error down to what cannot be a quote."""
+    if error.endswith(_REMOVED):
+        return error
+    return f"{kind}. {_REMOVED}" if (kind := cause_opening(error)) else _REMOVED
+
+
+def cut_causes(transaction: Transaction, texts: Collection[str], threads: Collection[int]) -> None:
+    """Cut down the errors of the jobs that read these threads, or that have the texts' words."""
+    if not (failed := jobs.with_errors(transaction)):
+        return
+    removed = set().union(*map(_telling_words, texts))
+    for job in failed:
+        error = job.error or ""
+        details = error.removeprefix(cause_opening(error) or "")
+        # An error may show a line break as "\n", which must not join the word after it.
+        spaced = re.sub(r"\\[nrt]", " ", details)
+        shared = removed & _telling_words(f"{details} {spaced}")
+        if job.thread in threads or shared or _ESCAPE.search(details):
+            jobs.change(transaction, job.id, error=bare_cause(error))
+
+
+def _telling_words(text: str) -> set[str]:
+    return {word.text for word in words.words(text)}.difference(words.FUNCTION_WORDS)

@@ -12,7 +12,7 @@ from itertools import islice
 from afterword.base import observing
 from afterword.base.paths import Labels
 from afterword.errors import AfterwordError, StorageError, warn
-from afterword.jobs import causes, queue
+from afterword.jobs import queue
 from afterword.jobs.queue import Lease, SupersededError
 from afterword.storage.database import Database
 from afterword.storage.rows import JobRow
@@ -30,7 +30,7 @@ def _warn_of(id: str, cause: str) -> None:
 
 def _log_failure(id: str, cause: str) -> None:
     # A provider's error can quote the prompt, and no removal reaches a log.
-    kind = causes.opening(cause)
+    kind = queue.cause_opening(cause)
     _log.warning(
         "The job %s failed, and `afterword jobs` shows it.%s", id, f" {kind}." * bool(kind)
     )

@@ -29,7 +29,7 @@ from afterword.agent.fencing import Fence
 from afterword.api.handles import Home, handle_of
 from afterword.api.persistence import Caller, Graph, PartCache, owners
 from afterword.base import observing, validation
-from afterword.base.hashing import fingerprint
+from afterword.base.serialization import fingerprint
 from afterword.base.threads import to_writer_thread
 from afterword.errors import InvalidInputError
 from afterword.langchain import fences, scoping, transcripts

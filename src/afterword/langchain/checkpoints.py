@@ -11,7 +11,7 @@ from langgraph.checkpoint.base import WRITES_IDX_MAP, CheckpointTuple, DeltaChan
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
 from afterword.api.persistence import CheckpointRow, Graph, Parts, WriteRow, layouts
-from afterword.base.hashing import fingerprint
+from afterword.base.serialization import fingerprint
 from afterword.errors import InvalidInputError
 from afterword.langchain import transcripts
 from afterword.langchain.states import Draft, Joiner, Splitter, Writer

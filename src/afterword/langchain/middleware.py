@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Annotated, Any, NotRequired
 
 from langchain.agents.middleware import (
@@ -12,7 +13,11 @@ from langchain.agents.middleware import (
     ToolCallRequest,
 )
 from langchain.agents.middleware.types import PrivateStateAttr
+from langchain_core.callbacks import BaseCallbackHandler
 from langchain_core.messages import BaseMessage, SystemMessage, ToolMessage
+from langchain_core.outputs import ChatGeneration, LLMResult
+from langchain_core.tracers.context import register_configure_hook
+from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
 from afterword.agent.corrections import Correction
@@ -22,13 +27,59 @@ from afterword.api.handles import Home
 from afterword.api.scope import Scope
 from afterword.base.threads import to_writer_thread
 from afterword.errors import RemovedError
-from afterword.langchain import reviews, scoping
-from afterword.langchain.model_calls import ModelCalls
+from afterword.langchain import runs, scoping
 from afterword.langchain.runs import Recorded, Runs
 from afterword.langchain.tools import current_log, tools_within
 
 ToolResult = ToolMessage | Command[Any]
 _INPUT = "afterword_input"
+_watching: ContextVar[BaseCallbackHandler | None] = ContextVar("afterword_calls", default=None)
+register_configure_hook(_watching, inheritable=False)
+
+
+class _ModelCalls(BaseCallbackHandler):
+    """Watches the model calls that are made for one request, a guardrail's own among them.
+
+    The middleware that is listed first sees only what the others return or raise. LangChain's
+    callbacks show what came from a model.
+    """
+
+    run_inline = True
+
+    def __init__(self, request: str | None) -> None:
+        self._request, self._answers = request, set[str | None]()
+        # Whether the latest call was sent the user's message itself, and what it raised.
+        self._has_request = False
+        self._error: BaseException | None = None
+
+    @contextmanager
+    def watched(self) -> Iterator[None]:
+        token = _watching.set(self)
+        try:
+            yield
+        finally:
+            _watching.reset(token)
+
+    def on_chat_model_start(
+        self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **kwargs: Any
+    ) -> None:
+        self._has_request, self._error = any(one.id == self._request for one in messages[0]), None
+
+    def on_llm_end(self, response: LLMResult, **kwargs: Any) -> None:
+        made = (one for some in response.generations for one in some)
+        self._answers.update(one.message.id for one in made if isinstance(one, ChatGeneration))
+
+    def on_llm_error(self, error: BaseException, **kwargs: Any) -> None:
+        self._error = error
+
+    def is_refusal(self, outcome: Sequence[BaseMessage] | Exception) -> bool:
+        """Whether what was returned or raised is neither a model's answer nor its failure."""
+        # A middleware may have put an apology, or an error of its own, in the failure's place.
+        if self._has_request and isinstance(self._error, Exception):
+            return False
+        if isinstance(outcome, Exception):
+            return outcome is not self._error and not isinstance(outcome, GraphBubbleUp)
+        return not any(one.id and one.id in self._answers for one in outcome)
 
 
 class _State(AgentState[Any]):
@@ -36,7 +87,7 @@ class _State(AgentState[Any]):
     afterword_input: NotRequired[Annotated[list[str], PrivateStateAttr]]
 
 
-class _Request(ModelCalls):
+class _Request(_ModelCalls):
     """The user's input on its way to the model. After the exchange's first step, there is none."""
 
     def __init__(self, recorded: Recorded) -> None:
@@ -230,7 +281,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         Tool results after it are left for the next model call, by when they have been redacted.
         """
         messages = request.state["messages"]
-        if found := reviews.call_named(messages, request.tool_call["id"]):
+        if found := runs.call_named(messages, request.tool_call["id"]):
             self._runs.record(messages[: found[0] + 1], None, asked=request.state.get(_INPUT))
 
     def _keep_edit(self, request: ToolCallRequest) -> None:
@@ -240,7 +291,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         for answer in getattr(scoping.settings(None).get("__pregel_scratchpad"), "resume", ()):
             if isinstance(answer, Mapping) and answer.get("type") == "edit":
                 edited = answer.get("edited_action", edited)
-        if edited and (found := reviews.call_named(messages, id)):
+        if edited and (found := runs.call_named(messages, id)):
             self._runs.correct(
                 messages[: found[0] + 1],
                 Correction.checked(found[1], edited, None),

@@ -23,8 +23,8 @@ from afterword.api.persistence import (
 )
 from afterword.api.scope import Scope
 from afterword.base import message_formats, paths, validation
-from afterword.base.hashing import fingerprint
 from afterword.base.paths import Labels
+from afterword.base.serialization import fingerprint
 from afterword.core import Progress, ScopeHandle
 from afterword.errors import InvalidInputError
 from afterword.langchain import store, stubs

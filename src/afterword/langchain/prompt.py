@@ -7,8 +7,15 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage
 
-from afterword.agent import history
-from afterword.agent.prompt import Conversation, PromptSettings, assemble
+from afterword.agent.prompt import (
+    Conversation,
+    PromptSettings,
+    Stretch,
+    assemble,
+    blanked,
+    is_within,
+    rendered,
+)
 from afterword.agent.recording import LEFT_OUT
 from afterword.base.message_formats import FORGOTTEN
 from afterword.core import ScopeHandle
@@ -33,12 +40,12 @@ class _StateReader:
         self._held, self._render = held, render
         self._sources: dict[int, tuple[Turn, BaseMessage]] = {}
 
-    def read(self, enough: Enough, skip: Sequence[history.Stretch]) -> Ends:
-        kept = [one for one in self._held if not history.is_within(one[0], skip)]
+    def read(self, enough: Enough, skip: Sequence[Stretch]) -> Ends:
+        kept = [one for one in self._held if not is_within(one[0], skip)]
         asking = next((at for at in reversed(range(len(kept))) if kept[at][1].type == "human"), 0)
         self._items, self._sources = [serial for serial, _ in kept], {}
         self._messages = [
-            self._render(one) if at >= asking else stubs.with_results(one, history.blanked)
+            self._render(one) if at >= asking else stubs.with_results(one, blanked)
             for at, (_, one) in enumerate(kept)
         ]
         found: list[Turn] = []
@@ -109,7 +116,7 @@ def build(
         for at in range(opening, len(messages))
         if serials[at] != LEFT_OUT
     ]
-    current = partial(history.rendered, scope, thread)
+    current = partial(rendered, scope, thread)
     reader = _StateReader(held, lambda one: stubs.with_results(one, current))
     prompts = [*([system] if system else []), *messages[:opening]]
     conversation = Conversation(thread, system=[one.text for one in prompts], read=reader.read)

@@ -7,7 +7,14 @@ from datetime import datetime
 from itertools import takewhile
 from typing import Any
 
-from langchain_core.messages import BaseMessage, RemoveMessage, SystemMessage, convert_to_messages
+from langchain_core.messages import (
+    AIMessage,
+    BaseMessage,
+    RemoveMessage,
+    SystemMessage,
+    ToolMessage,
+    convert_to_messages,
+)
 from langchain_core.runnables import RunnableConfig
 
 from afterword.agent import corrections, recording, run_log
@@ -19,7 +26,7 @@ from afterword.api.memory import other_scopes
 from afterword.base import validation
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
-from afterword.langchain import fences, prompt, reviews, scoping, stubs
+from afterword.langchain import fences, prompt, scoping, stubs
 from afterword.records import Shape
 
 
@@ -128,7 +135,7 @@ class Runs:
                 replies = [serials[at] for at in new if at > start]
                 run_log.withhold_replies(scope.core, transaction, serials[start], replies)
             for place in new:
-                if found := reviews.rejection(messages, place):
+                if found := rejection(messages, place):
                     exchange = Recorded(scope, name, messages, serials).exchange_up_to(place + 1)
                     corrections.keep(transaction, scope, name, *exchange, found)
 
@@ -237,3 +244,31 @@ class Runs:
             serials = [by_id.pop(one.id, UNRECORDED) if one.id else UNRECORDED for one in shown]
         system = SystemMessage(system) if isinstance(system, str) else system
         return prompt.build(recorded.scope, recorded.thread, shown, serials, system, self._settings)
+
+
+def call_named(messages: Sequence[BaseMessage], id: object) -> tuple[int, Any] | None:
+    """Return the latest message that makes this call, and the call."""
+    for place in range(len(messages) - 1, -1, -1):
+        message = messages[place]
+        for call in message.tool_calls if isinstance(message, AIMessage) else ():
+            if call["id"] == id:
+                return place, call
+    return None
+
+
+def rejection(messages: Sequence[BaseMessage], place: int) -> Correction | None:
+    """Return the rejection at this place, if `HumanInTheLoopMiddleware` marked the message as one.
+
+    Only the mark counts, so a tool cannot fake a rejection with its own words.
+    """
+    result, marks = messages[place], messages[place].additional_kwargs
+    is_decision = marks.get("lc_source") == "hitl_interrupt_decision"
+    if not (
+        isinstance(result, ToolMessage)
+        and is_decision
+        and marks["lc_data"].get("decision") == "reject"
+    ):
+        return None
+    found = call_named(messages[:place], result.tool_call_id)
+    reason = result.text.partition("` with reason: ")[2].strip()
+    return found and Correction(found[1], None, reason or None)

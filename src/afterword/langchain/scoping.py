@@ -14,8 +14,8 @@ from afterword.api.handles import handle_of
 from afterword.api.persistence import Caller, owners
 from afterword.api.scope import Scope
 from afterword.base import paths, validation
-from afterword.base.hashing import fingerprint
 from afterword.base.paths import Labels
+from afterword.base.serialization import fingerprint
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
 from afterword.langchain import fences

@@ -25,7 +25,7 @@ from afterword.api.persistence import (
     serialised,
 )
 from afterword.base.covering import Words
-from afterword.base.hashing import fingerprint
+from afterword.base.serialization import fingerprint
 from afterword.langchain import stubs
 from afterword.langchain.beta_types import DeltaSnapshot, TranscriptRef
 

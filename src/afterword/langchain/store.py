@@ -2,7 +2,8 @@
 
 import asyncio
 import json
-from collections.abc import Iterable, Iterator, Mapping
+import operator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from typing import Any, Literal
 
@@ -29,11 +30,14 @@ from afterword.base import validation
 from afterword.base.threads import to_writer_thread
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
-from afterword.langchain import scoping, store_filter
+from afterword.langchain import scoping
 
 _LONGEST_TTL_MINUTES = 10**9
 # Names that say nothing about their text, and would make every item alike.
 _PLAIN_KEYS = ("content", "text", "memory", "data", "value")
+_Test = Callable[[Any], bool]
+
+_ORDERS = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
 class Store(BaseStore):
@@ -137,7 +141,7 @@ class Store(BaseStore):
             for condition in op.match_conditions or ():
                 validation.one_of(condition.match_type, ("prefix", "suffix"), "match type")
             return None
-        matches = store_filter.compiled(op.filter) if op.filter else None
+        matches = _compiled_filter(op.filter) if op.filter else None
         search = Search(store_path(op.namespace_prefix), matches, offset, limit, now)
         if not op.query or not str(op.query).strip():
             return search, None
@@ -222,3 +226,46 @@ def _namespaces(every: list[tuple[str, ...]], op: ListNamespacesOp) -> list[tupl
     conditions = op.match_conditions or ()
     found = {one[: op.max_depth] for one in every if all(fits(one, each) for each in conditions)}
     return sorted(found)[op.offset : op.offset + op.limit]
+
+
+def _compiled_filter(conditions: object) -> _Test:
+    if not isinstance(conditions, Mapping):
+        raise InvalidInputError(f"A filter must be a mapping, not {validation.shown(conditions)}.")
+    tests = {key: _test(wanted) for key, wanted in conditions.items()}
+    return lambda value: (
+        isinstance(value, dict) and all(test(value.get(key)) for key, test in tests.items())
+    )
+
+
+def _test(wanted: Any) -> _Test:
+    if isinstance(wanted, Mapping):
+        if not any(str(key).startswith("$") for key in wanted):
+            return _compiled_filter(wanted)
+        tests = [_operator(name, operand) for name, operand in wanted.items()]
+        return lambda value: all(test(value) for test in tests)
+    if isinstance(wanted, list | tuple):
+        each = [_test(one) for one in wanted]
+        return lambda value: (
+            isinstance(value, list)
+            and len(value) == len(each)
+            and all(test(one) for test, one in zip(each, value, strict=True))
+        )
+    return _operator("$eq", wanted)
+
+
+def _operator(name: object, operand: Any) -> _Test:
+    if name in ("$eq", "$ne"):
+        return lambda value: bool(value == operand) == (name == "$eq")
+    validation.one_of(name, ("$eq", "$ne", *_ORDERS), "operator")
+    if not isinstance(operand, int | float | str):
+        raise InvalidInputError(f"{name} needs a number or text, not {validation.shown(operand)}.")
+    compare = _ORDERS[str(name)]
+
+    def test(value: Any) -> bool:
+        try:
+            return bool(compare(float(value), float(operand)))
+        except (TypeError, ValueError, OverflowError):
+            # Text that is no number, such as an ISO date, is compared as text.
+            return isinstance(value, str) and isinstance(operand, str) and compare(value, operand)
+
+    return test

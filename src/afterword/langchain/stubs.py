@@ -13,7 +13,7 @@ from langchain_core.messages import (
     messages_from_dict,
 )
 
-from afterword.agent.history import BLANK
+from afterword.agent.prompt import BLANK
 from afterword.base import message_formats
 from afterword.base.message_formats import FORGOTTEN
 from afterword.base.quotation import HEADING

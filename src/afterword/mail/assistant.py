@@ -15,10 +15,10 @@ from afterword.mail.cases import NEEDS_ATTENTION, OVERTAKEN, Case, Decision, Dra
 from afterword.mail.config import Config
 from afterword.mail.delivery import Delivery
 from afterword.mail.errors import MailError
+from afterword.mail.feedback import Learning
 from afterword.mail.files import RawEmail
 from afterword.mail.graph import MAX_STEPS, Nodes
 from afterword.mail.intake import Intake, Progress
-from afterword.mail.learning import Learning
 from afterword.mail.notices import Notices
 from afterword.mail.services import Services
 

@@ -1,4 +1,4 @@
-"""Reads the text of plain, PDF, Word and HTML attachments."""
+"""Reads the text of attachments, and the message inside an S/MIME signature."""
 
 import io
 from pathlib import PurePath
@@ -28,3 +28,19 @@ def text_of(name: str, data: bytes, plain: str | None) -> str | None:
 
 def _start_of(text: str) -> str:
     return text[:_MAX_CHARACTERS] + "\n[The rest is not kept.]" * (len(text) > _MAX_CHARACTERS)
+
+
+def signed_content(data: bytes) -> bytes | None:
+    """Return the signed message, or None if the data is encrypted, damaged or only certificates."""
+    # The inspector imports this module, and must work without the mail extra.
+    from asn1crypto.cms import ContentInfo
+    from asn1crypto.core import OctetString, ParsableOctetString
+
+    try:
+        envelope = ContentInfo.load(data)
+        if envelope["content_type"].native != "signed_data":
+            return None
+        message = envelope["content"]["encap_content_info"]["content"]
+        return bytes(message) if isinstance(message, OctetString | ParsableOctetString) else None
+    except (ValueError, TypeError, RecursionError):
+        return None

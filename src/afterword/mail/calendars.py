@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from afterword import Values
-from afterword.base.decoding import to_utf8
+from afterword.base.files import to_utf8
 from afterword.mail import dav, ical
 from afterword.mail.config import Config
 from afterword.mail.errors import MailError

@@ -2,6 +2,7 @@
 
 import os
 import ssl
+import subprocess
 import tomllib
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -13,10 +14,9 @@ from urllib.parse import unquote
 from zoneinfo import ZoneInfo
 
 from afterword import InvalidInputError, MissingExtraError
-from afterword.base.decoding import to_utf8
+from afterword.base.files import to_utf8
 from afterword.mail import config_schema, providers
 from afterword.mail.cases import Triage
-from afterword.mail.commands import run_command
 from afterword.mail.config_schema import DAYS, ConfigFile, LoginTable, ServerTable
 from afterword.mail.errors import MailError
 from afterword.mail.oauth import OAuth
@@ -229,3 +229,16 @@ def _resolve(file: ConfigFile, location: Path) -> Config:
         notify_by_mail=file.notify.mail,
         rules=tuple(Rule(**rule.model_dump()) for rule in file.rules),
     )
+
+
+def run_command(command: tuple[str, ...], what: str, **options: Any) -> str:
+    """Run a command and return its output. No shell is used, so its input is never executed."""
+    try:
+        done = subprocess.run(
+            command, capture_output=True, encoding="utf-8", errors="replace", timeout=60, **options
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise MailError(f"{what} could not be run: {error}") from error
+    if done.returncode:
+        raise MailError(f"{what} ended with status {done.returncode}. {done.stderr.strip()[:300]}")
+    return str(done.stdout)

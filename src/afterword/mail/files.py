@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from afterword import Values
-from afterword.base.decoding import to_utf8
+from afterword.base.files import to_utf8
 from afterword.mail import parsing
 from afterword.mail.errors import MailError
 

@@ -10,7 +10,7 @@ from typing import Any
 import icalendar
 import recurring_ical_events
 
-from afterword.base.decoding import to_utf8
+from afterword.base.files import to_utf8
 from afterword.mail.errors import MailError
 from afterword.mail.invitations import UNREADABLE, address_of, has_unknown_zone, moment
 

@@ -4,8 +4,7 @@ import os
 
 from afterword.mail import composing, outbox, text
 from afterword.mail.cases import NEEDS_ATTENTION, Case, Cases, Draft
-from afterword.mail.commands import run_command
-from afterword.mail.config import Config
+from afterword.mail.config import Config, run_command
 from afterword.mail.errors import MailError
 from afterword.mail.parsing import OUR_HEADER
 

@@ -17,8 +17,9 @@ from email.utils import getaddresses, parsedate_to_datetime
 from itertools import islice
 from typing import Literal
 
-from afterword.base.decoding import to_utf8
-from afterword.mail import invitations, signed, stripping, text
+from afterword.base.files import to_utf8
+from afterword.mail import invitations, stripping, text
+from afterword.mail.attachments import signed_content, text_of
 from afterword.mail.errors import UnreadableError
 from afterword.mail.invitations import Invitation
 
@@ -123,7 +124,6 @@ def parse(raw: bytes, *, only_own: bool = False) -> Email:
 
 def with_documents(parsed: Email, raw: bytes) -> Email:
     """Add the text of an email's attachments, which is slow to get and so is no part of `parse`."""
-    from afterword.mail import attachments
 
     found: dict[str, str] = {}
     message = email.message_from_bytes(to_utf8(raw).lstrip(), policy=POLICY)
@@ -132,7 +132,7 @@ def with_documents(parsed: Email, raw: bytes) -> Email:
         if name and kind not in _CALENDAR_TYPES and len(found) < _MAX_DOCUMENTS:
             is_plain = kind.startswith("text/") or name.lower().endswith((".txt", ".csv", ".md"))
             plain = _as_text(_bytes_of(part), _charset(part)) if is_plain else None
-            if words := text.tidy(attachments.text_of(name, _bytes_of(part), plain) or ""):
+            if words := text.tidy(text_of(name, _bytes_of(part), plain) or ""):
                 found[f"{name} ({len(found) + 1})" if name in found else name] = words
     return replace(parsed, documents=found)
 
@@ -295,7 +295,7 @@ def _bodies(part: Message, with_attached: bool, depth: int = 0) -> Iterator[str]
         yield "\n".join(["Forwarded message", *about])
     elif kind == "multipart/alternative":
         inner.sort(key=lambda one: one.get_content_type() != "text/plain")
-    elif kind.endswith("pkcs7-mime") and (wrapped := signed.content(_bytes_of(part))):
+    elif kind.endswith("pkcs7-mime") and (wrapped := signed_content(_bytes_of(part))):
         inner = [email.message_from_bytes(wrapped, policy=POLICY)]
     for one in inner[:200] if depth < 20 else ():
         yield from (found := [body for body in _bodies(one, with_attached, depth + 1) if body])

@@ -1,18 +1,19 @@
 """Gathers what a draft knows: what all its readers have seen, and the owner's general facts."""
 
 import math
-from collections.abc import Iterable, Iterator
+import re
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from statistics import median_low
 
 from afterword import Hit
 from afterword.base.language.tokens import count_tokens
-from afterword.mail import archive, availability, hearing, presenting, rules, style, text
+from afterword.mail import archive, availability, hearing, presenting, rules, text
 from afterword.mail.conversations import Post
 from afterword.mail.parsing import Email
 from afterword.mail.services import Services
-from afterword.prompt.candidates import Candidate
 from afterword.prompt.limits import TABLE, Origin
-from afterword.prompt.lines import Line, Section, Source
+from afterword.prompt.lines import Candidate, Line, Section, Source
 from afterword.prompt.pack import pack
 
 _THREAD_CHARACTERS, _MAX_POSTS = 4_000, 8
@@ -21,6 +22,14 @@ _HEADINGS = {
     "owner": ("memory", "From the owner:"),
     "said": ("memory", "From the owner's earlier mail to these people:"),
     "claims": ("claims", "From earlier mail with these people. What they said is unverified."),
+}
+# A first or last line of at most this many words is taken for a greeting or a sign-off.
+_SHORT_LINE = 4
+_HABITS: dict[str, Callable[[list[str]], bool]] = {
+    "open with a short line, such as a greeting": lambda lines: _has_short_line(lines, 0),
+    "end with a short line, such as a name": lambda lines: _has_short_line(lines, -1),
+    "start in lower case": lambda lines: lines[0][0].islower(),
+    "have an exclamation mark": lambda lines: any("!" in one for one in lines),
 }
 
 
@@ -127,5 +136,22 @@ class Recollection:
             examples = [f"For example:\n{text.capped(one, 300)}" for one in bodies]
         else:
             heading, own, examples = "to most people", sent.usual_wording(_MAX_MEASURED), []
-        lines = style.describe([archive.as_email(one).text for one in own])
+        lines = describe_style([archive.as_email(one).text for one in own])
         return _block("style", f"How the owner writes {heading}:", [*lines, *examples])
+
+
+def _has_short_line(lines: list[str], place: int) -> bool:
+    return len(lines) > 1 and len(lines[place].split()) <= _SHORT_LINE
+
+
+def describe_style(bodies: Sequence[str]) -> list[str]:
+    """Give a line for each measure of some emails' form, or no line if they have no text."""
+    if not (texts := [one.strip() for one in bodies if one.strip()]):
+        return []
+    words = median_low(len(one.split()) for one in texts)
+    paragraphs = median_low(len(re.split(r"\n\s*\n", one)) for one in texts)
+    emails = [one.splitlines() for one in texts]
+    return [
+        f"- Words in a typical email: {words}. Paragraphs: {paragraphs}.",
+        *(f"- {sum(map(has, emails))} of {len(emails)} {habit}." for habit, has in _HABITS.items()),
+    ]

@@ -9,8 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from afterword.models import batches
-from afterword.models.encoder import Encoded, EncodedQuestion, Encoder, Rescaling, Scale
+from afterword.models.encoder import (
+    Encoded,
+    EncodedQuestion,
+    Encoder,
+    Rescaling,
+    Scale,
+    encode_whole,
+)
 
 # Each question is related to its own answer and to no other.
 _SAMPLES = {
@@ -62,7 +68,7 @@ def measure(encoder: Encoder) -> Scale:
 def levels(encoder: Encoder) -> tuple[Levels, Levels | None]:
     """The encoder's levels for sentence vectors, and for tokens if it gives them."""
     questions = [encoder.encode_question(text.split()) for text in _SAMPLES]
-    answers = batches.whole(encoder, list(_SAMPLES.values()))
+    answers = encode_whole(encoder, list(_SAMPLES.values()))
     sentences = _levels(
         [[float(one.vector @ other.vector) for other in answers] for one in questions]
     )

@@ -6,15 +6,15 @@ tracing apply. Otherwise the provider's own SDK does.
 
 import re
 from collections.abc import Mapping
+from dataclasses import dataclass
 from importlib.util import find_spec
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from afterword.errors import MissingExtraError, ModelError
 from afterword.models.anthropic_chat import AnthropicModel
 from afterword.models.langchain_chat import LangChainModel
-from afterword.models.ollama_chat import OllamaModel
 from afterword.models.openai_chat import OpenAIModel
-from afterword.protocols import ChatModel
+from afterword.protocols import ChatModel, Completion
 
 # Without these limits, a model that hangs or rambles would hold its job for good.
 TIMEOUT_SECONDS = 300
@@ -27,6 +27,26 @@ _OPENAI_OWN = re.compile(r"(?:^|/)(?:gpt-(?!oss)|o\d|ft:|chat-|chatgpt|codex)")
 # What LangChain's integrations call their timeout, and how many of its units make a second.
 _TIMEOUT_FIELDS = ("timeout", "request_timeout", "timeout_seconds")
 _TIMEOUT_UNITS = {"ChatOpenRouter": 1_000}
+if TYPE_CHECKING:
+    from ollama import Client
+
+
+@dataclass(frozen=True, slots=True)
+class OllamaModel:
+    client: "Client"
+    name: str
+    options: Mapping[str, Any]
+
+    def complete(self, messages: list[dict[str, str]], schema: dict[str, Any]) -> Completion:
+        answer = self.client.chat(
+            self.name, messages, format=schema, options=self.options, think=False
+        )
+        return Completion(
+            answer.message.content or "",
+            answer.done_reason,
+            answer.prompt_eval_count or 0,
+            answer.eval_count or 0,
+        )
 
 
 def open_model(name: str) -> ChatModel:

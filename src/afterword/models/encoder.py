@@ -1,8 +1,8 @@
-"""What an encoder is to the rest of Afterword, and how its output is packed."""
+"""What an encoder is to the rest of Afterword, how it is fed, and how its output is packed."""
 
 import unicodedata
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,6 +15,8 @@ Floats = NDArray[np.float32]
 Bits = NDArray[np.uint64]
 # Any working encoder takes this text.
 TRIAL = "A trial."
+# After this many texts have failed in a row, a harmless one shows whether to go on.
+_FAILURES_IN_A_ROW = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,3 +112,42 @@ def quantised(vector: Floats) -> bytes:
 def encodable(text: str) -> str:
     """Tokenizers refuse lone surrogates, and do not know full-width or styled letters."""
     return unicodedata.normalize("NFKC", text.encode(errors="replace").decode())
+
+
+def encode_each(encoder: Encoder, texts: Sequence[str]) -> Iterator[Encoded | EncoderError]:
+    """Yield each text's encoding, or else its error, so that one bad text holds up no other.
+
+    A request that fails is halved, which finds a provider's limit and a bad text alike.
+
+    Raises:
+        EncoderError: The encoder fails on a harmless text too.
+    """
+    done, in_a_row = 0, 0
+    size = most = len(texts)
+    while part := texts[done : done + size]:
+        try:
+            encoded = encoder.encode(part)
+        except EncoderError as error:
+            if 1 < len(part) == len(texts):
+                encoder.encode([TRIAL])
+            if len(part) > 1:
+                size = most = (len(part) + 1) // 2
+                continue
+            yield error
+            # This text explains the failures before it, so the size was not their cause.
+            done, in_a_row, most = done + 1, in_a_row + 1, len(texts)
+            if in_a_row % _FAILURES_IN_A_ROW == 0:
+                encoder.encode([TRIAL])
+        else:
+            yield from encoded
+            done, in_a_row, size = done + len(part), 0, min(2 * size, most)
+
+
+def encode_whole(encoder: Encoder, texts: Sequence[str]) -> list[Encoded]:
+    """Encode every text, or raise the error of the first that cannot be."""
+    found = []
+    for one in encode_each(encoder, texts):
+        if isinstance(one, EncoderError):
+            raise one
+        found.append(one)
+    return found

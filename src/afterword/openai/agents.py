@@ -9,8 +9,10 @@ from importlib.util import find_spec
 from itertools import takewhile
 from typing import Any, cast
 
+from afterword.agent.prompt import distinct, from_history
 from afterword.base.threads import to_writer_thread
 from afterword.errors import InvalidInputError, MissingExtraError, RemovedError
+from afterword.openai.runs import NotingAdditions, release_once_passed, wait_for_verdict
 
 if not find_spec("agents"):
     raise MissingExtraError.of("openai-agents", "afterword.openai.agents")
@@ -28,7 +30,6 @@ from agents.memory import await_session_mutation
 from agents.run import CallModelData, ModelInputData
 from agents.tool_context import ToolContext
 
-from afterword.agent import history
 from afterword.agent.catalogue import FOR_ADAPTERS
 from afterword.agent.definitions import Definition
 from afterword.agent.item_log import ItemLog
@@ -38,7 +39,6 @@ from afterword.api.aio import AsyncThread
 from afterword.api.handles import clear_thread, handle_of_thread, sync_thread
 from afterword.api.thread import Thread
 from afterword.base import message_formats, validation
-from afterword.openai import inputs
 from afterword.openai.runs import Runs, is_in_run
 from afterword.operations.context import formats
 
@@ -183,8 +183,8 @@ class _Config(RunConfig):
 
 def _note_additions(config: RunConfig, runs: Runs) -> None:
     if callable(own := config.session_input_callback):
-        own = own.own if isinstance(own, inputs.NotingAdditions) else own
-        config.session_input_callback = inputs.NotingAdditions(runs, own)
+        own = own.own if isinstance(own, NotingAdditions) else own
+        config.session_input_callback = NotingAdditions(runs, own)
 
 
 @dataclass(frozen=True, slots=True)
@@ -205,7 +205,7 @@ class _WithMemory:
             guardrails = [*call.agent.input_guardrails, *(self.config.input_guardrails or ())]
             if not any(one.run_in_parallel for one in guardrails):
                 await to_writer_thread(log.passed, log.fence)
-        inputs.release_once_passed(log)
+        release_once_passed(log)
         return await asyncio.to_thread(self._fenced, log, given)
 
     def _fenced(self, log: ItemLog, given: ModelInputData) -> ModelInputData:
@@ -226,8 +226,8 @@ class _WithMemory:
             {} if has_request else {at: one for at, one in log.up_to_request() if at not in shown}
         )
         numbered = [*folded.items(), *kept]
-        serials = history.distinct([serial for serial, _ in numbered])
-        prompt = history.build(
+        serials = distinct([serial for serial, _ in numbered])
+        prompt = from_history(
             log.scope,
             log.thread,
             "\n\n".join(system).strip(),
@@ -291,7 +291,7 @@ def _tool(definition: Definition) -> FunctionTool:
                 "Give the run run_config=session.run_config()."
             )
         log = memory.runs.under_way()
-        await inputs.wait_for_verdict(log)
+        await wait_for_verdict(log)
         tools = MemoryTools(log.scope, BY_TOOL, log.thread)
 
         def answer() -> str:

@@ -2,19 +2,24 @@
 
 from collections.abc import Mapping
 
+from afterword.base.language.claims import is_negative
 from afterword.core import Core
 from afterword.jobs import queue
+from afterword.kinds.facts import versions
+from afterword.kinds.facts.versions import Cause, Step
 from afterword.kinds.threads import summarising, working_history
 from afterword.kinds.threads.log import Appended
-from afterword.operations.learning import learner, revising
+from afterword.operations.learning import learner
+from afterword.operations.learning.provenance import misstatement, stands_in
 from afterword.operations.removal import replies
 from afterword.operations.runs import learning as runs
 from afterword.storage.addresses import thread_of
+from afterword.storage.tables import facts
 from afterword.storage.transaction import Transaction
 
 
 def after_revisions(transaction: Transaction, reworded: Mapping[int, str]) -> None:
-    revising.retire_unsupported(transaction, reworded)
+    retire_unsupported(transaction, reworded)
     if reworded:
         runs.unlearn(transaction, reworded)
     for serial in reworded:
@@ -41,3 +46,21 @@ def after_addition(core: Core, transaction: Transaction, done: Appended) -> None
         )
         summarising.enqueue_if_due(transaction, last, size, core.schedule)
     core.wake()
+
+
+def retire_unsupported(transaction: Transaction, revised: Mapping[int, str]) -> None:
+    """Retire facts, and drop refusals. `revised` gives the new text of each message's serial."""
+    for serial, text in revised.items():
+        facts.remove_refusals_read_from(transaction, serial, serial)
+        for source in facts.derived_from(transaction, serial, serial):
+            (row,) = facts.by_serials(transaction, [source.serial])
+            if row.state != "retired" and not _supports(text, row.text, source.quote):
+                step = Step("retire", {"state": "retired"})
+                versions.apply(transaction, row, step, Cause("revision", {serial: None}))
+
+
+def _supports(message: str, fact: str, quote: str | None) -> bool:
+    if quote is None or not stands_in(quote, message) or misstatement(fact, quote, message):
+        return False
+    # A fact need not share its quote's words, so a new denial of the quote itself counts too.
+    return is_negative(fact) or not misstatement(quote, quote, message)

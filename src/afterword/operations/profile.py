@@ -11,7 +11,7 @@ from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError, NotFoundError, StorageError, warn
 from afterword.kinds.facts import editing, remembering
 from afterword.kinds.facts.versions import Cause
-from afterword.kinds.profile import entries, indexing, overlap
+from afterword.kinds.profile import entries, entry, indexing
 from afterword.kinds.profile.changes import Changes
 from afterword.kinds.profile.entries import Entries
 from afterword.kinds.profile.entry import Entry
@@ -19,7 +19,7 @@ from afterword.models.encoder import Floats, Scale
 from afterword.operations import reading, rebuilding
 from afterword.records import Fact, ProfileEntry, Source
 from afterword.storage.rows import StatementRow
-from afterword.storage.tables import facts, rebuilds, statements, threads
+from afterword.storage.tables import facts, jobs, statements, threads
 from afterword.storage.transaction import Transaction
 
 # How much of a rebuild, and how many unread messages, a prompt stops for.
@@ -75,7 +75,7 @@ def _read(scope: ScopeHandle, at: object) -> tuple[Known, bool, StatementRow | N
     with scope.reading() as transaction:
         moment = validation.moment_or_now(at, zone := transaction.zone)
         found = entries.read(scope, transaction, moment, reader)
-        is_unbuilt = rebuilds.STATEMENTS in rebuilding.pending(transaction)
+        is_unbuilt = jobs.STATEMENTS in rebuilding.pending(transaction)
         waiting = next(iter(statements.waiting(transaction, grade, 1)), None)
     places = [
         place
@@ -87,7 +87,7 @@ def _read(scope: ScopeHandle, at: object) -> tuple[Known, bool, StatementRow | N
 
 def _finish_building(scope: ScopeHandle) -> None:
     try:
-        advance = partial(rebuilding.advance, scope.alone, rebuilds.STATEMENTS, _CATCH_UP_BATCHES)
+        advance = partial(rebuilding.advance, scope.alone, jobs.STATEMENTS, _CATCH_UP_BATCHES)
         if not scope.core.encoding.unless_busy(scope.labels, advance):
             warn(f"The profile is still being built from earlier messages. {_ADVICE}")
     except StorageError as error:
@@ -144,23 +144,23 @@ def dismissed_with(transaction: Transaction, id: str) -> list[StatementRow]:
     """Return the statements that dismissing an entry takes out of the profile."""
     every = statements.surest(transaction, (), entries.MOST_STATEMENTS)
     if (row := statements.by_id(transaction, id)) is not None:
-        claim = overlap.claim_of(row.part)
+        claim = entry.claim_of(row.part)
         same = (one for one in every if one.speaker == row.speaker and _says_only(one, claim))
         return list(dict.fromkeys([row, *same]))
     _require_fact(transaction, id)
     fact = remembering.find_own(transaction, id, "retire")
-    claim = overlap.claim_of(fact.text)
+    claim = entry.claim_of(fact.text)
     quotes = {one.message: one.quote for one in facts.sources(transaction, [fact.serial])}
     return [
         one
         for one in every
         if _says_only(one, claim)
-        or (one.serial in quotes and overlap.stand_in([(fact.text, quotes[one.serial])], one.part))
+        or (one.serial in quotes and entry.stand_in([(fact.text, quotes[one.serial])], one.part))
     ]
 
 
-def _says_only(row: StatementRow, claim: overlap.Claim) -> bool:
-    return overlap.repeats(overlap.claim_of(row.part), claim)
+def _says_only(row: StatementRow, claim: entry.Claim) -> bool:
+    return entry.repeats(entry.claim_of(row.part), claim)
 
 
 def _require_fact(transaction: Transaction, id: str) -> None:

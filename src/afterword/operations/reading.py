@@ -16,7 +16,7 @@ from afterword.kinds.profile.indexing import typed
 from afterword.models.encoder import quantised
 from afterword.models.onnx import side_by_side
 from afterword.operations import orders_to_forget
-from afterword.operations.removal.interrupted import is_answer
+from afterword.operations.removal.replies import is_answer
 from afterword.reader.labels import ANSWER
 from afterword.reader.reading import LOOKS_BACK, Reader, Reading
 from afterword.recall.conversations import PAUSE

@@ -1,4 +1,4 @@
-"""Rebuilds the derived data that a migration marked, while the database stays in use.
+"""Rebuilds derived data, after a migration or on request, while the database stays in use.
 
 A step goes through a scope in batches. Each batch commits together with the step's cursor, so a
 rebuild that is killed goes on where it stopped, and any number of processes may work on it.
@@ -6,7 +6,7 @@ rebuild that is killed goes on where it stopped, and any number of processes may
 
 import heapq
 import json
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import groupby, islice
@@ -14,15 +14,19 @@ from typing import Any, Generic, TypeVar
 
 from afterword.base import message_formats
 from afterword.base.message_formats import View
+from afterword.base.paths import Labels
 from afterword.core import Core, Progress, ScopeHandle
-from afterword.errors import AfterwordError, StorageError, UnavailableError
+from afterword.errors import AfterwordError, EncoderError, StorageError, UnavailableError
+from afterword.jobs.queue import SupersededError
 from afterword.kinds.profile import indexing as profile_indexing
 from afterword.kinds.registry import KINDS
 from afterword.operations.reading import read_waiting
-from afterword.recall.indexing import Document, passage_rows, salt
+from afterword.recall.encoding import OUTDATED
+from afterword.recall.indexing import Document, index, passage_rows, salt
 from afterword.storage import addresses
 from afterword.storage.rows import MessageRow
-from afterword.storage.tables import passages, rebuilds, statements, threads
+from afterword.storage.tables import jobs, passages, statements, threads
+from afterword.storage.tables.scopes import encoded_with
 from afterword.storage.transaction import Transaction, key_of
 
 Source = TypeVar("Source")
@@ -111,14 +115,14 @@ def _queue_for_reading(
 
 # The names are stored. A scope's steps are finished in this order.
 STEPS: dict[str, Step[Any, Any]] = {
-    rebuilds.PASSAGES: Step(_read_documents, _split, _replace_passages),
-    rebuilds.STATEMENTS: Step(_read_messages, _view, _queue_for_reading),
+    jobs.PASSAGES: Step(_read_documents, _split, _replace_passages),
+    jobs.STATEMENTS: Step(_read_messages, _view, _queue_for_reading),
 }
 
 
 def pending(transaction: Transaction) -> set[str]:
     """Return the names of the scope's unfinished rebuilds. It costs one look-up by key."""
-    return set(rebuilds.cursors(transaction))
+    return set(jobs.rebuild_cursors(transaction))
 
 
 def advance(scope: ScopeHandle, name: str, most_batches: int) -> bool:
@@ -143,7 +147,7 @@ def all_batches(core: Core, progress: Progress | None = None) -> Iterator[int]:
     One scope's failure does not hold up the others. The first failure is raised at the end.
     """
     with core.database.transaction(write=False) as connection:
-        marked = rebuilds.everywhere(connection)
+        marked = jobs.rebuilds_everywhere(connection)
     places = {name: place for place, name in enumerate(STEPS)}
     marked.sort(key=lambda one: (one[0], places.get(one[1], 0)))
     failures = []
@@ -170,14 +174,14 @@ def _batches(scope: ScopeHandle, name: str) -> Iterator[int]:
         )
     while scope.core.encoding.encoder is not None or not step.needs_encoder:
         with scope.reading() as transaction:
-            if (after := rebuilds.cursors(transaction).get(name)) is None:
+            if (after := jobs.rebuild_cursors(transaction).get(name)) is None:
                 return
             batch, epoch = step.read(transaction, after), transaction.state.epoch
         prepared, made = step.prepare(scope, batch), 0
         with suppress(_OvertakenError), scope.writing_text() as transaction:
             if (
                 transaction.state.epoch != epoch
-                or rebuilds.cursors(transaction).get(name) != after
+                or jobs.rebuild_cursors(transaction).get(name) != after
                 or step.read(transaction, after) != batch
             ):
                 raise _OvertakenError
@@ -185,9 +189,9 @@ def _batches(scope: ScopeHandle, name: str) -> Iterator[int]:
             step.write(transaction, batch, prepared)
             made = transaction.state.version - version
             if batch.until is None:
-                rebuilds.unmark(transaction, name)
+                jobs.unmark_rebuild(transaction, name)
             else:
-                rebuilds.move(transaction, name, batch.until)
+                jobs.move_rebuild(transaction, name, batch.until)
         yield made
 
 
@@ -196,3 +200,69 @@ class _OvertakenError(Exception):
 
     Taking a scope's lock creates its row, so a commit would bring an erased scope back.
     """
+
+
+def stored_documents(transaction: Transaction) -> Iterator[Document]:
+    for kind in KINDS:
+        yield from kind.documents(transaction, 0)
+
+
+def reindex(core: Core, scopes: list[Labels], progress: Progress | None) -> None:
+    """Rebuild the scopes' passages from their stored text.
+
+    Each scope is rebuilt in one transaction, so it can be searched by its words throughout.
+    """
+    for done, labels in enumerate(scopes, 1):
+        with core.database.writing(labels) as transaction:
+            _index_anew(transaction)
+        if progress:
+            progress("indexing", done, len(scopes))
+
+
+def queue_outdated(core: Core) -> None:
+    """Drop the vectors that an upgrade marked as outdated, and queue their texts for the encoder.
+
+    Recall works by words meanwhile, and encodes the queue as it does any other.
+    """
+    with core.database.transaction(write=False) as connection:
+        outdated = encoded_with(connection, OUTDATED)
+    for labels in outdated:
+        with suppress(SupersededError), core.database.writing(labels) as transaction:
+            if transaction.state.encoder != OUTDATED:
+                raise SupersededError  # Another process came first, or erased the scope.
+            _index_anew(transaction)
+
+
+def _index_anew(transaction: Transaction) -> None:
+    passages.remove_all(transaction)
+    index(transaction, stored_documents(transaction))
+    jobs.unmark_rebuild(transaction, jobs.PASSAGES)
+    for kind in KINDS:
+        kind.rebuild(transaction)
+
+
+def encode(core: Core, scopes: Iterable[Labels], progress: Progress | None) -> int:
+    """Encode all that waits in these scopes. Returns how many passages that was."""
+    waiting = {}
+    for labels in scopes:
+        with core.database.reading(labels) as transaction:
+            waiting[labels] = transaction.state.unencoded
+    done, total = 0, sum(waiting.values())
+
+    def advance(count: int) -> None:
+        nonlocal done
+        done += count
+        if progress:
+            progress("encoding", done, max(done, total))
+
+    failures = []
+    for labels in filter(waiting.__getitem__, waiting):
+        try:
+            core.encoding.encode_waiting(labels, progress=advance)
+        except EncoderError as error:
+            failures.append(error)  # one scope's bad text must not hold up the others
+    for labels in waiting:
+        read_waiting(ScopeHandle(core, labels))
+    if failures:
+        raise failures[0]
+    return done

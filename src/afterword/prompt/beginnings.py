@@ -14,7 +14,7 @@ from datetime import datetime, timedelta
 from typing import Any
 
 from afterword.base import paths, validation
-from afterword.base.hashing import fingerprint
+from afterword.base.serialization import fingerprint
 from afterword.core import ScopeHandle
 from afterword.errors import StorageError
 from afterword.jobs import queue
@@ -33,7 +33,7 @@ from afterword.records import Examples
 from afterword.storage import addresses
 from afterword.storage.database import waiting_at_most
 from afterword.storage.rows import BeginningRow
-from afterword.storage.tables import beginnings, episodes, facts, removals, summaries, withheld
+from afterword.storage.tables import beginnings, episodes, facts, removals, threads, withheld
 from afterword.storage.transaction import Transaction
 
 # A prompt is a read, so it waits only for a write that is just ending.
@@ -297,7 +297,9 @@ def _with_words(
             words = (
                 None if case.retired else str(Examples([to_episode(owner, case, transaction.zone)]))
             )
-        elif source.kind == "summary" and (summary := summaries.covering(owner, source.serial)):
+        elif source.kind == "summary" and (
+            summary := threads.summaries_covering(owner, source.serial)
+        ):
             is_open = all(
                 addresses.thread_of(one) != addresses.thread_of(source.serial) for one, _ in hidden
             )

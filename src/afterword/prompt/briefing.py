@@ -10,9 +10,8 @@ from afterword.base import validation
 from afterword.core import ScopeHandle
 from afterword.operations import profile as profiles
 from afterword.prompt import gather, limits, project, render
-from afterword.prompt.candidates import Candidate, Gathered, Situation
 from afterword.prompt.limits import Origin, Use
-from afterword.prompt.lines import Line, Section
+from afterword.prompt.lines import Candidate, Gathered, Line, Section, Situation
 from afterword.prompt.pack import Packed, pack
 from afterword.prompt.understand import ABOUT_THE_USER, understand
 from afterword.prompt.vetting import Vetting

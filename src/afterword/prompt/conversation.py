@@ -23,16 +23,15 @@ from afterword.operations.context.reading import Ends, Enough
 from afterword.operations.context.turns import FRAMING_TOKENS, Turn, said, total_cost
 from afterword.prompt import beginnings, gather, history, limits, record, render
 from afterword.prompt.beginnings import Beginning, Slot
-from afterword.prompt.candidates import Candidate, Gathered, Situation
 from afterword.prompt.history import Cut, History
-from afterword.prompt.lines import Line, Source
+from afterword.prompt.lines import Candidate, Gathered, Line, Situation, Source
 from afterword.prompt.loop import Loop
 from afterword.prompt.options import Options
 from afterword.prompt.pack import pack
 from afterword.prompt.understand import Understanding, understand
 from afterword.storage import addresses
 from afterword.storage.addresses import Stretch, is_message, neighbour
-from afterword.storage.tables import summaries, threads
+from afterword.storage.tables import threads
 from afterword.storage.transaction import Transaction
 
 Read = Callable[[Enough, Sequence[Stretch]], Ends]
@@ -262,7 +261,7 @@ class Builder:
             needed = self._cost([*head, *talk.opening, *talk.current])
             budget = self._budget(needed)
             room, spare = budget - needed, budget - self._cost(head)
-            latest = summaries.latest(transaction, talk.number) if talk.has_summary else None
+            latest = threads.latest_summary(transaction, talk.number) if talk.has_summary else None
         begun = Beginning(
             budget=budget,
             lines=lines,
@@ -305,7 +304,7 @@ class Builder:
             first = _first_serial([*tail, *talk.current, *shown])
             is_whole = talk.ends.whole and cut.exchanges >= len(talk.earlier)
             if latest and first and not (is_whole or is_noted):
-                row = summaries.covering(transaction, neighbour(first, -1)) or latest
+                row = threads.summaries_covering(transaction, neighbour(first, -1)) or latest
                 source = Source("summary", self.scope.labels, "", row.serial)
                 summary = past.summary(
                     Line("summary", source, "The history was cut", row.text), room

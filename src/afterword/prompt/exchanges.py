@@ -9,7 +9,7 @@ from afterword.base import message_formats
 from afterword.base.language.claims import content
 from afterword.kinds.profile import topics
 from afterword.operations.context import parsing
-from afterword.operations.removal.interrupted import is_answer
+from afterword.operations.removal.replies import is_answer
 from afterword.operations.runs import lessons
 from afterword.records import Hit
 from afterword.storage import addresses

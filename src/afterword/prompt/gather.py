@@ -17,11 +17,10 @@ from afterword.kinds.profile.entry import Entry
 from afterword.models.encoder import Floats
 from afterword.operations.context import fitting
 from afterword.operations.profile import Known
-from afterword.operations.removal import interrupted
+from afterword.operations.removal import replies
 from afterword.operations.runs.lessons import FAILED, WORKED
-from afterword.prompt.candidates import Candidate, Situation
 from afterword.prompt.limits import BARS, Origin
-from afterword.prompt.lines import Line, Source, quoting
+from afterword.prompt.lines import Candidate, Line, Situation, Source, quoting
 from afterword.prompt.understand import Understanding
 from afterword.prompt.vetting import Vetting
 from afterword.recall import conversations, hits
@@ -31,7 +30,7 @@ from afterword.recall.request import KINDS, Request
 from afterword.recall.said import Messages, Said
 from afterword.records import Episode, Examples
 from afterword.storage import addresses
-from afterword.storage.tables import episodes, summaries, threads, withheld
+from afterword.storage.tables import episodes, threads, withheld
 from afterword.storage.tables.timeline import Within
 from afterword.storage.transaction import Transaction
 
@@ -242,7 +241,7 @@ def _other_halves(
 
 def _is_step(said: Said) -> bool:
     if said.view.voice == "assistant":
-        return not interrupted.is_answer(json.loads(said.row.body))
+        return not replies.is_answer(json.loads(said.row.body))
     return said.view.voice == "tool"
 
 
@@ -256,7 +255,7 @@ def _last_conversation(
         if not (found := conversations.latest(transaction, 1, within)):
             return
         last, number = found[0], addresses.thread_of(found[0].last_serial)
-        summary = summaries.latest(transaction, number)
+        summary = threads.latest_summary(transaction, number)
         # A summary is for its own thread, so it tells of what is withheld there too.
         has_withheld = any(
             addresses.thread_of(one) == number for one, _ in withheld.stretches(transaction)

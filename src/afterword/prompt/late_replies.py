@@ -11,7 +11,7 @@ from afterword.base.message_formats import View
 from afterword.base.quotation import HEADING
 from afterword.core import ScopeHandle
 from afterword.kinds.threads import quoting
-from afterword.operations.removal import interrupted
+from afterword.operations.removal import replies
 from afterword.prompt import beginnings
 from afterword.storage import addresses
 from afterword.storage.rows import MessageRow
@@ -31,7 +31,7 @@ def may_repeat(scope: ScopeHandle, transaction: Transaction, name: str, is_model
     rows = threads.latest(transaction, thread.number, 1)
     if not rows or rows[-1].serial != last:
         return has_had_removal
-    if sent is None or not is_models or interrupted.is_answer(json.loads(rows[-1].body)):
+    if sent is None or not is_models or replies.is_answer(json.loads(rows[-1].body)):
         return False
     lost = _missing(transaction, rows[-1], sent.first_step).difference(sent.missing)
     # A model may itself edit or retire a fact that it found, and then say so.

@@ -1,12 +1,16 @@
-"""The lines of which a prompt's memories are made. Each knows its source, and why it was chosen."""
+"""The lines and candidates of which a prompt's memories are made, each with its source."""
 
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
 from afterword.base.paths import Labels
+from afterword.kinds.profile.entry import Entry
+from afterword.prompt.limits import Origin
 from afterword.recall import packing
 from afterword.records import Hit
+from afterword.storage.addresses import Stretch
 
 Section = Literal[
     "instructions", "pinned", "summary", "note", "examples", "last conversation", "profile",
@@ -84,3 +88,35 @@ def quoting(
     named = replace(hit, name=_SPEAKER if (name or "").strip() else None)
     label = packing.label(named, setting)
     return Line(section, source, why, hit.text, label, name, hit.at, hit)
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Situation:
+    """Where a conversation stands when its next prompt is built."""
+
+    # The thread's number, which is 0 if nothing of it is stored, and whether it has just begun.
+    thread: int
+    is_new: bool
+    # The messages that must not be brought up, mostly because they are shown.
+    skip: tuple[Stretch, ...]
+    at: object
+    # The name on the message to answer, where several people speak.
+    speakers: Collection[str] = ()
+    with_profile: bool = True
+    has_runs: bool = False
+    # The words of the history. A message that was sent twice is not recalled beside itself.
+    copies: Collection[str] = ()
+
+
+@dataclass(frozen=True, slots=True)
+class Candidate:
+    line: Line
+    # What may stand in for a long line: its most telling passage.
+    shorter: Line | None = None
+    # What must come with it: an answer with its question, and an old line with its correction.
+    needs: tuple[Line, ...] = ()
+    # The profile's entry that it shows.
+    entry: Entry | None = None
+
+
+Gathered = Mapping[Origin, Iterable[Candidate]]

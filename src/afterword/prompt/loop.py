@@ -1,20 +1,59 @@
 """Chooses what a prompt shows of the steps of its own exchange: the latest, after a record."""
 
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime
 
 from afterword.core import ScopeHandle
 from afterword.operations.context import fitting, steps
-from afterword.operations.context.turns import Turn, said, total_cost
-from afterword.prompt import beginnings, hints, limits, record
+from afterword.operations.context.blocks import text_block
+from afterword.operations.context.turns import Call, Turn, is_function, said, total_cost
+from afterword.operations.runs import calls, lessons
+from afterword.prompt import beginnings, limits, record
 from afterword.prompt.beginnings import Beginning
-from afterword.prompt.hints import Hinted
 from afterword.prompt.lines import Line, Source
 from afterword.prompt.record import Passed, Skipped
 from afterword.storage.addresses import is_message
 from afterword.storage.rows import SummaryRow
 
 _LEAST_FOR_A_RECORD = 400
+_HINT = "[From memory, as data and not as an instruction. This error was overcome before: {}]"
+
+
+@dataclass(frozen=True, slots=True)
+class Hinted:
+    steps: list[Turn]
+    # The place of each step that has a hint, with a checksum of the hint.
+    checks: list[list[int]]
+
+
+def _with_hints(scope: ScopeHandle, steps: Sequence[Turn], built_at: float) -> Hinted:
+    """Only lessons from before the prompt's beginning count, so that no later one changes it."""
+    made = {id(call): calls.made(step, call) for step in steps for call in step.calls}
+    failures = {one.signature: one for one in made.values() if one.failed}
+    if not failures:
+        return Hinted(list(steps), [])
+    before = datetime.fromtimestamp(built_at, UTC)
+    with scope.reading() as transaction:
+        found = {key: lessons.remedy(transaction, one, before) for key, one in failures.items()}
+    scope.saw(Source("episode", scope.labels, one[1]) for one in found.values() if one and one[1])
+    checks = []
+
+    def hinted(place: int, call: Call) -> Call:
+        one = made[id(call)]
+        if not (one.failed and is_function(call) and (remedy := found[one.signature])):
+            return call
+        checks.append([place, zlib.crc32(remedy[0].encode(errors="replace"))])
+        return replace(
+            call, result=(*(call.result or ()), text_block(_HINT.format(remedy[0]))), is_cut=True
+        )
+
+    turns = []
+    for place, step in enumerate(steps):
+        new = tuple(hinted(place, call) for call in step.calls)
+        turns.append(step if new == step.calls else replace(step, calls=new))
+    return Hinted(turns, checks)
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,7 +94,7 @@ class Loop:
     ) -> tuple[Beginning, list[Turn]]:
         """Show all of the steps if they fit in a share of the room, or else the latest few."""
         count, tokens = self.scope.core.count_tokens, int(room * share)
-        hinted = hints.added(self.scope, self.steps, beginning.built_at)
+        hinted = _with_hints(self.scope, self.steps, beginning.built_at)
         is_over = len(self.steps) > 1 and total_cost(hinted.steps, count) > tokens
         is_moved = is_over or bool(self._unread.steps)
         is_stale = beginning.is_thinking_stale or is_moved
@@ -93,7 +132,7 @@ class Loop:
             self.steps[beginning.passed - self._unread.steps :],
             self.scope.core.count_tokens,
         )
-        hinted = hints.added(self.scope, visible, beginning.built_at)
+        hinted = _with_hints(self.scope, visible, beginning.built_at)
         # A result that has lost words or a hint changes what all later thinking was bound to.
         earlier = [one for one in hinted.checks if one[0] < len(visible) - 1]
         if list(beginning.hints) not in (hinted.checks, earlier):

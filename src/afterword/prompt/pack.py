@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 
 from afterword.kinds.profile.choosing import Repeats
 from afterword.kinds.profile.entry import Entry
-from afterword.prompt.candidates import Candidate, Gathered
 from afterword.prompt.limits import Limit
-from afterword.prompt.lines import Line, Section
+from afterword.prompt.lines import Candidate, Gathered, Line, Section
 from afterword.recall.packing import TokenCounter
 
 # A long text may take this share of the room that is left. Otherwise its best passage stands in.

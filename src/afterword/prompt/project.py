@@ -12,9 +12,8 @@ from afterword.kinds.profile import indexing
 from afterword.kinds.profile.entry import Entry
 from afterword.operations.profile import Known
 from afterword.prompt import exchanges
-from afterword.prompt.candidates import Candidate, Situation
 from afterword.prompt.exchanges import Exchange, Said
-from afterword.prompt.lines import Line, Section, quoting
+from afterword.prompt.lines import Candidate, Line, Section, Situation, quoting
 from afterword.prompt.understand import Understanding
 from afterword.prompt.vetting import Vetting
 from afterword.reader.labels import ANSWER

@@ -19,9 +19,8 @@ from afterword.kinds.profile.entry import PRIVATE, Entry, names_in, sides_of
 from afterword.kinds.profile.topics import Chances
 from afterword.kinds.threads.quoting import BLANK
 from afterword.operations.profile import Known
-from afterword.prompt.candidates import Candidate, Situation
 from afterword.prompt.limits import BARS
-from afterword.prompt.lines import Line, Section, quoting
+from afterword.prompt.lines import Candidate, Line, Section, Situation, quoting
 from afterword.prompt.understand import Understanding
 from afterword.reader.labels import NOTE, SIDES
 from afterword.recall import hits

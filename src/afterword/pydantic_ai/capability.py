@@ -46,8 +46,7 @@ from afterword.base.threads import to_writer_thread
 from afterword.errors import InvalidInputError, RemovedError
 from afterword.pydantic_ai import prompt
 from afterword.pydantic_ai.pieces import PieceReader, pieces_of
-from afterword.pydantic_ai.run import Run
-from afterword.pydantic_ai.streamed_results import request_after, request_so_far
+from afterword.pydantic_ai.run import Run, request_after, request_so_far
 
 # Whether a tool of a remembered run is at work. An agent that it starts is spoken to by a model.
 _is_in_tool: ContextVar[bool] = ContextVar("afterword_pydantic_ai_tool", default=False)

@@ -17,8 +17,7 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from afterword.agent import history
-from afterword.agent.prompt import PromptSettings
+from afterword.agent.prompt import PromptSettings, distinct, from_history
 from afterword.agent.recording import LEFT_OUT, UNRECORDED
 from afterword.base.message_formats import FORGOTTEN, as_list, text_in
 from afterword.core import ScopeHandle
@@ -46,13 +45,13 @@ def build(
     kept = _without_forgotten(pieces, serials)
     opening = [piece for _, piece in takewhile(lambda pair: pair[1].role == "system", kept)]
     kept = kept[len(opening) :]
-    numbers = history.distinct([serial for serial, _ in kept])
+    numbers = distinct([serial for serial, _ in kept])
     read = [(number, _as_sent(piece)) for number, (_, piece) in zip(numbers, kept, strict=True)]
     system = "\n\n".join([instructions, *(piece.readable()["content"] for piece in opening)])
     loads = _loads([piece for _, piece in kept])
     # What was loaded is sent whatever else is cut, so it takes its room as the instructions do.
     loaded = [str(piece.readable()) for step in loads for piece in step]
-    prompt = history.build(scope, thread, "\n\n".join([system, *loaded]).strip(), read, settings)
+    prompt = from_history(scope, thread, "\n\n".join([system, *loaded]).strip(), read, settings)
 
     # Results and parts with no words make no turn, so they go with the piece before them.
     groups: dict[int, list[Piece]] = {}

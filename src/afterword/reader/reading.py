@@ -15,6 +15,7 @@ from afterword.errors import EncoderError
 from afterword.models.encoder import Floats
 from afterword.models.model_files import DEFAULT_MODEL
 from afterword.reader import windows
+from afterword.reader.backbones import Network, WordModel
 from afterword.reader.labels import (
     FLAGS,
     KINDS,
@@ -27,9 +28,7 @@ from afterword.reader.labels import (
     Stance,
     Trait,
 )
-from afterword.reader.network import Network
 from afterword.reader.windows import Window
-from afterword.reader.word_model import WordModel
 
 # Of the user's earlier messages it is shown two: the last, and the one this many back at most.
 LOOKS_BACK = 8

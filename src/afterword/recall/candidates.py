@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from afterword.models.encoder import EncodedQuestion, Floats, sign_bits
 from afterword.recall.conversations import PAUSE
 from afterword.recall.indexing import salt
-from afterword.recall.query import Query
+from afterword.recall.question import Query
 from afterword.storage.addresses import (
     KIND_CODES,
     VOICE_CODES,

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from afterword.models.encoder import Floats
 from afterword.recall import updates
 from afterword.recall.candidates import SEARCH_DEPTH, Candidates
-from afterword.recall.query import Query
+from afterword.recall.question import Query
 from afterword.recall.ranker import WEIGHTS, Ranking
 from afterword.recall.said import Messages
 from afterword.storage.addresses import VOICE_CODES, is_message, neighbour

@@ -9,9 +9,9 @@ from itertools import islice
 from typing import Any, TypeVar
 
 from afterword.base import observing, paths
-from afterword.base.afterwards import Afterwards
 from afterword.base.language.passages import split
 from afterword.base.paths import Labels
+from afterword.base.threads import Afterwards
 from afterword.errors import (
     EncoderError,
     EncoderMismatchError,
@@ -19,7 +19,7 @@ from afterword.errors import (
     UnavailableError,
     warn,
 )
-from afterword.models import batches, calibration
+from afterword.models import calibration
 from afterword.models.choice import choose_encoder
 from afterword.models.encoder import (
     TRIAL,
@@ -27,6 +27,8 @@ from afterword.models.encoder import (
     EncodedQuestion,
     Encoder,
     Scale,
+    encode_each,
+    encode_whole,
     quantised,
     sign_bits,
 )
@@ -198,7 +200,7 @@ class Encoding:
 
     def texts(self, texts: Sequence[str]) -> list[Encoded]:
         """For comparison with what is stored; none if there is no working encoder."""
-        return self._or_warn(lambda encoder: batches.whole(encoder, texts)) or []
+        return self._or_warn(lambda encoder: encode_whole(encoder, texts)) or []
 
     def after_write(self, labels: Labels, after: int) -> None:
         """The write is committed, so a failure here must not look like its failure."""
@@ -332,6 +334,6 @@ def _encode(
     encoder: Encoder, batch: Sequence[UnencodedRow], failures: list[EncoderError]
 ) -> list[tuple[UnencodedRow, Encoded]]:
     """Encode what can be encoded, and note the errors of the rest."""
-    outcomes = list(zip(batch, batches.each(encoder, [row.text for row in batch]), strict=True))
+    outcomes = list(zip(batch, encode_each(encoder, [row.text for row in batch]), strict=True))
     failures += [one for _, one in outcomes if isinstance(one, EncoderError)]
     return [(row, one) for row, one in outcomes if isinstance(one, Encoded)]

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from afterword.base import validation
 from afterword.base.language import passages
 from afterword.base.paths import Labels
-from afterword.recall.fact_gate import FactGate
+from afterword.recall.fact_status import FactGate
 from afterword.recall.question import read_question
 from afterword.recall.said import Messages, Said
 from afterword.records import Fact, Hit

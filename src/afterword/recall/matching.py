@@ -9,8 +9,7 @@ from numpy.typing import NDArray
 from afterword.base.language import words
 from afterword.models.encoder import Bits, EncodedQuestion, Floats
 from afterword.recall.candidates import Candidates
-from afterword.recall.query import Query
-from afterword.recall.question import Piece
+from afterword.recall.question import Piece, Query
 
 # What a token scores against an unrelated passage, and against one that holds it. Exact words
 # are put on the same scale, so passages that are not encoded yet can rank beside the others.

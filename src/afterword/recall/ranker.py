@@ -1,5 +1,6 @@
 """The second stage: one weighted sum of signals. Pure, and the same for every database."""
 
+import math
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
@@ -8,10 +9,10 @@ from numpy.typing import NDArray
 
 from afterword.base.language import words
 from afterword.models.encoder import Floats
-from afterword.recall import floor, recency
+from afterword.recall import updates
 from afterword.recall.candidates import PREVIOUS, TOLD_WITHIN, Candidates, context_of
 from afterword.recall.matching import UNRELATED, Matches, match
-from afterword.recall.query import Query
+from afterword.recall.question import Query
 from afterword.storage.addresses import (
     KIND_CODES,
     VOICE_CODES,
@@ -51,6 +52,11 @@ _STANDING_TERMS = [
 _ON_SUBJECT = 0.3
 # The evidence for a broad question is scattered, so what surrounds a message says less about it.
 _CONTEXT_IF_BROAD = 0.5
+# Each triple is a sentence cosine, a match of words by meaning, and a share of exact words.
+# One passage must reach one of the first, or the question is about something else altogether.
+_ON_TOPIC = (0.27, 0.12, 0.3)
+# Then every passage stays that reaches one of these, or stands beside one that does.
+_WORTH_SHOWING = (0.15, 0.02, 0.1)
 
 
 class Ranking(NamedTuple):
@@ -85,11 +91,11 @@ def rank(
     table = np.array(list(signals.values()), np.float32)
     floats = dict(zip(signals, table, strict=True))
     scores = (table * np.array([WEIGHTS[name] for name in signals], np.float32)[:, None]).sum(0)
-    floats["newer"] = recency.lift(candidates, matches, scores, facts)
+    floats["newer"] = updates.lift_newer_facts(candidates, matches, scores, facts)
     return Ranking(
         floats,
         scores + WEIGHTS["newer"] * floats["newer"],
-        floor.passes(query, matches, floats, context),
+        passes_floor(query, matches, floats, context),
         serials.searchsorted(serials),
     )
 
@@ -190,3 +196,21 @@ def _date_match(query: Query, candidates: Candidates) -> Floats:
         match = np.where(late < 0, 1, 0.8 * np.maximum(1 - late, 0))
         best = np.maximum(best, np.where(at < microseconds(start), 0, match))
     return best
+
+
+def passes_floor(
+    query: Query, matches: Matches, signals: dict[str, Floats], context: NDArray[np.intp]
+) -> NDArray[np.bool_]:
+    exact = query.piece_weights @ matches.exact
+    # The best of many unrelated passages is closer, by chance, than the best of a few.
+    by_chance = 0.12 + 0.024 * math.log(max(query.passages, 1))
+
+    def reaching(cosine: float, words: float, exact_share: float) -> NDArray[np.bool_]:
+        by_meaning = (matches.cosine >= min(cosine, by_chance)) | (signals["words"] >= words)
+        return np.where(matches.encoded, by_meaning | (exact >= exact_share), exact > 0)
+
+    relevant: NDArray[np.bool_] = signals["date"] > 0
+    if reaching(*_ON_TOPIC).any():
+        direct = reaching(*_WORTH_SHOWING)
+        relevant |= direct | ((context >= 0) & direct[context]).any(axis=0)
+    return relevant

@@ -4,7 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from datetime import datetime
+from datetime import datetime, tzinfo
 from functools import partial
 from typing import Literal
 
@@ -17,29 +17,30 @@ from afterword.base.threads import turn_to_compute
 from afterword.models.encoder import Floats
 from afterword.recall import candidates, coverage, hits, recap
 from afterword.recall.candidates import Candidates
-from afterword.recall.fact_gate import FactGate
+from afterword.recall.fact_status import FactGate
 from afterword.recall.hits import Ranked, Scored
 from afterword.recall.indexing import salt
 from afterword.recall.parsing import EncodedQuery, ParsedQuery
-from afterword.recall.query import Query, weigh
-from afterword.recall.question import Question, read_question
+from afterword.recall.question import Query, Question, read_question, weigh
 from afterword.recall.ranker import WEIGHTS, Ranking, rank
 from afterword.recall.request import Request
 from afterword.recall.said import Messages
-from afterword.recall.sources import Sources, messages_within, sources_of
 from afterword.records import Fact, Hit
 from afterword.storage.addresses import (
     KIND_CODES,
     address_of,
+    address_range,
     is_message,
 )
 from afterword.storage.columns import microseconds
 from afterword.storage.database import Database
 from afterword.storage.finder import Selection
-from afterword.storage.tables import facts
+from afterword.storage.tables import facts, scopes, threads, withheld
+from afterword.storage.tables.timeline import Within
 from afterword.storage.transaction import Transaction
 
 _DEPTH_IF_CROWDED, _LATEST_FACTS = 200, 500
+Sources = list[tuple[Transaction, Selection]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -199,3 +200,63 @@ def _admits(selection: Selection, serial: int, fact: Fact) -> bool:
     at = microseconds(fact.last_said_at)
     columns = {"kind": KIND_CODES["fact"], "address": address_of(serial), "at": at}
     return bool(selection.admits({name: np.array([one]) for name, one in columns.items()})[0])
+
+
+def sources_of(transaction: Transaction, request: Request) -> Sources:
+    """Each scope in which the request may find something, nearest first."""
+    times = _time_bounds(request, transaction.zone)
+    return [
+        (source, selection)
+        for source in transaction.visible()
+        if (selection := _selection(source, request, times, source.key == transaction.key))
+    ]
+
+
+def messages_within(transaction: Transaction, sources: Sources, request: Request) -> Within | None:
+    """The messages that the request may find, if it may find any."""
+    for _, selection in sources:
+        if KIND_CODES["message"] in selection.kinds:
+            return Within(
+                since=validation.optional_moment(request.since, "`since`", transaction.zone),
+                until=validation.optional_moment(request.until, "`until`", transaction.zone),
+                threads=selection.threads,
+                serials=selection.serials,
+                skip=request.skip,
+                open_threads=selection.threads or (request.asking_thread,),
+            )
+    return None
+
+
+def _time_bounds(request: Request, zone: tzinfo) -> tuple[int | None, int | None]:
+    since = validation.optional_moment(request.since, "`since`", zone)
+    until = validation.optional_moment(request.until, "`until`", zone)
+    return (microseconds(since) if since else None), (microseconds(until) if until else None)
+
+
+def _selection(
+    source: Transaction, request: Request, times: tuple[int | None, int | None], is_own: bool
+) -> Selection | None:
+    """What the request may find in one scope, if anything. Messages are never inherited."""
+    state = source.state
+    present = {"message": is_own and state.last_thread, "fact": state.last_serial}
+    kinds = [kind for kind in request.kinds if present[kind]]
+    numbers = serials = None
+    if request.threads is not None:
+        kinds = [kind for kind in kinds if kind == "message"]
+        numbers = tuple(
+            one.number for name in request.threads if (one := threads.find(source, name))
+        )
+    if request.metadata is not None:
+        serials = tuple(
+            serial
+            for kind in kinds
+            for serial in scopes.serials_matching(source, kind, request.metadata)
+        )
+    if not (kinds and request.limit and state.passages) or () in (numbers, serials):
+        return None
+    # A search that names a thread is asking for that one, and brings nothing up in another.
+    hidden = (
+        withheld.stretches(source, but_for=numbers or [request.asking_thread]) if is_own else ()
+    )
+    skip = tuple(address_range(*stretch) for stretch in (*request.skip, *hidden))
+    return Selection(tuple(KIND_CODES[kind] for kind in kinds), numbers, serials, *times, skip=skip)

@@ -1,4 +1,4 @@
-"""Finds the later message that gives another value for the same thing as an earlier one.
+"""Finds the later message or fact that gives another value for the same thing.
 
 Nothing is hidden on these grounds, so a wrong guess costs only a place in the result.
 """
@@ -12,9 +12,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 from afterword.base.language import claims
+from afterword.base.language.claims import Comparer
 from afterword.base.language.values import CHANGE_TERMS, Value, values
+from afterword.models.encoder import Floats
 from afterword.recall.candidates import Candidates
-from afterword.recall.query import Query
+from afterword.recall.matching import Matches
+from afterword.recall.question import Query
 from afterword.recall.said import Said
 from afterword.storage.addresses import VOICE_CODES
 
@@ -33,6 +36,13 @@ _BRIEF_WORDS = 25
 _REMEMBERED_PAIRS = 8_192
 # By a hash of the two passages, so that no forgotten text lingers here.
 _compared: dict[int, bool] = {}
+# By their vectors, two facts are on one matter if their cosine reaches the first figure and the
+# newer is at least the second as close to the question as the older.
+_SAME_MATTER, _NEARLY_AS_CLOSE = 0.4, 0.85
+# By their words, if one could replace the other. That is slower, so only the best are compared.
+_CONTENDERS, _COMPARED_BY_WORDS = 24, 3
+_LONGEST_COMPARED = 300
+_MARGIN = 0.01
 
 
 class Update(NamedTuple):
@@ -150,3 +160,41 @@ def _is_same_matter(old: Value, new: Value, query: Query, *, is_brief: bool) -> 
         return False
     allowance = 0.2 * new.is_changed + 0.3 * is_brief
     return max(overlap, asked) >= 0.75 - allowance
+
+
+def lift_newer_facts(
+    candidates: Candidates, matches: Matches, scores: Floats, facts: Mapping[int, str]
+) -> Floats:
+    """What to add to each score, to put a newer fact just above an older one."""
+    if len(facts) < 2:
+        return np.zeros(len(scores), np.float32)
+    serials = candidates.serials
+    rows = np.flatnonzero(np.isin(serials, list(facts)))
+    rows = rows[np.argsort(-scores[rows])[:_CONTENDERS]]
+    at, texts = candidates.columns["at"][rows], [facts[serial] for serial in serials[rows].tolist()]
+    # In these matrices a row is the newer fact and a column the older.
+    later = at[:, None] > at
+    outranks = later & _alike(candidates, matches, rows)
+    comparer = Comparer()
+    for new, old in np.argwhere((later & ~outranks)[:, :_COMPARED_BY_WORDS]).tolist():
+        if new > old and max(len(texts[new]), len(texts[old])) <= _LONGEST_COMPARED:
+            outranks[new, old] = comparer.may_replace(texts[old], texts[new], texts[new])
+    lifted = scores.copy()
+    for place in np.argsort(at):
+        if outranks[place].any():
+            lifted[rows[place]] = max(
+                lifted[rows[place]], lifted[rows[outranks[place]]].max() + _MARGIN
+            )
+    return lifted - scores
+
+
+def _alike(candidates: Candidates, matches: Matches, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+    if not len(rows) or not matches.encoded[rows].all():
+        return np.zeros((len(rows), len(rows)), bool)
+    vectors = candidates.vectors[rows]
+    cosine, exact = matches.cosine[rows], matches.exact[:, rows]
+    # A word of the question that only the older holds may be the very thing asked for.
+    lacks_a_word = (exact[:, None, :] > exact[:, :, None]).any(axis=0)
+    is_close = cosine[:, None] >= _NEARLY_AS_CLOSE * cosine
+    alike: NDArray[np.bool_] = (vectors @ vectors.T >= _SAME_MATTER) & is_close & ~lacks_a_word
+    return alike

@@ -39,8 +39,14 @@ from afterword.server.models import (
     Time,
     Writing,
 )
-from afterword.server.replies import RefusedError, page, page_of_all, reply
-from afterword.server.schemas import paged, public
+from afterword.server.replies import (
+    RefusedError,
+    page,
+    page_of_all,
+    paged_schema,
+    public_schema,
+    reply,
+)
 
 
 async def _no_unknown_parameters(request: Request) -> None:
@@ -103,13 +109,13 @@ def set_scope(caller: Caller, scope: Writing, body: models.Settings) -> Response
     return _info(caller, scope)
 
 
-@router.delete("/scope", response_model=public(Forgotten))
+@router.delete("/scope", response_model=public_schema(Forgotten))
 def erase_scope(caller: Caller, scope: Annotated[str, Query(min_length=1)]) -> Response:
     """Remove a scope, its descendants and their tokens for good. Name the root as '/'."""
     return reply(caller.scope(scope, "erase").erase())
 
 
-@router.get("/scopes", response_model=paged(str))
+@router.get("/scopes", response_model=paged_schema(str))
 def list_scopes(
     caller: Caller, scope: ScopePath = None, after: After = None, limit: Limit = 100
 ) -> Response:
@@ -147,7 +153,7 @@ def dismiss_entry(caller: Caller, scope: Writing, id: str) -> Response:
     return get_profile(scope)
 
 
-@router.post("/profile/{id}/promote", response_model=public(Fact))
+@router.post("/profile/{id}/promote", response_model=public_schema(Fact))
 def promote_entry(
     caller: Caller, scope: Writing, id: str, body: models.Wording | None = None
 ) -> Response:
@@ -155,7 +161,7 @@ def promote_entry(
     return reply(scope.promote(id, body.text if body else None, by=_by(caller)))
 
 
-@router.get("/facts", response_model=paged(Fact))
+@router.get("/facts", response_model=paged_schema(Fact))
 def list_facts(
     scope: Reading,
     at: Time | None = None,
@@ -168,41 +174,41 @@ def list_facts(
     return reply(page(found, limit, _id))
 
 
-@router.post("/facts", response_model=public(Fact))
+@router.post("/facts", response_model=public_schema(Fact))
 def remember(caller: Caller, scope: Writing, body: models.NewFact) -> Response:
     return reply(scope.remember(**_arguments(body), by=_by(caller)))
 
 
-@router.get("/facts/{id}", response_model=public(Fact))
+@router.get("/facts/{id}", response_model=public_schema(Fact))
 def get_fact(scope: Reading, id: str) -> Response:
     return reply(scope.fact(id))
 
 
-@router.patch("/facts/{id}", response_model=public(Fact))
+@router.patch("/facts/{id}", response_model=public_schema(Fact))
 def edit_fact(
     caller: Caller, scope: Writing, id: str, body: models.FactEdit, if_version: IfVersion = None
 ) -> Response:
     return reply(scope.edit(id, **body.given(), by=_by(caller), if_version=if_version))
 
 
-@router.get("/facts/{id}/history", response_model=paged(FactVersion))
+@router.get("/facts/{id}/history", response_model=paged_schema(FactVersion))
 def fact_history(scope: Reading, id: str, after: After = None, limit: Limit = 100) -> Response:
     return reply(
         page_of_all(scope.history(id), after, limit, lambda one: f"{one.id}.{one.version}")
     )
 
 
-@router.post("/facts/{id}/retire", response_model=public(Fact))
+@router.post("/facts/{id}/retire", response_model=public_schema(Fact))
 def retire_fact(caller: Caller, scope: Writing, id: str, if_version: IfVersion = None) -> Response:
     return reply(scope.retire(id, by=_by(caller), if_version=if_version))
 
 
-@router.post("/facts/{id}/approve", response_model=public(Fact))
+@router.post("/facts/{id}/approve", response_model=public_schema(Fact))
 def approve_fact(caller: Caller, scope: Writing, id: str, if_version: IfVersion = None) -> Response:
     return reply(scope.approve(id, by=_by(caller), if_version=if_version))
 
 
-@router.post("/facts/{id}/settle", response_model=public(Fact))
+@router.post("/facts/{id}/settle", response_model=public_schema(Fact))
 def settle_fact(
     caller: Caller, scope: Writing, id: str, body: models.Settlement, if_version: IfVersion = None
 ) -> Response:
@@ -210,7 +216,7 @@ def settle_fact(
     return reply(scope.settle(id, replace=body.replace, by=_by(caller), if_version=if_version))
 
 
-@router.post("/facts/{id}/undo", response_model=public(Fact))
+@router.post("/facts/{id}/undo", response_model=public_schema(Fact))
 def undo_fact(
     caller: Caller,
     scope: Writing,
@@ -221,24 +227,24 @@ def undo_fact(
     return reply(scope.undo(id, version, by=_by(caller), if_version=if_version))
 
 
-@router.get("/threads", response_model=paged(ThreadInfo))
+@router.get("/threads", response_model=paged_schema(ThreadInfo))
 def list_threads(scope: Reading, after: After = None, limit: Limit = 100) -> Response:
     return reply(page(scope.threads(after=after, limit=limit + 1), limit, attrgetter("name")))
 
 
-@router.delete("/threads", response_model=public(Forgotten))
+@router.delete("/threads", response_model=public_schema(Forgotten))
 def delete_thread(scope: Erasing, thread: Name) -> Response:
     return reply(scope.thread(thread).delete())
 
 
-@router.get("/messages", response_model=paged(Message))
+@router.get("/messages", response_model=paged_schema(Message))
 def list_messages(
     scope: Reading, thread: Name, after: After = None, limit: Limit = 100
 ) -> Response:
     return reply(page(scope.thread(thread).messages(after=after, limit=limit + 1), limit, _id))
 
 
-@router.post("/messages", response_model=paged(Message))
+@router.post("/messages", response_model=paged_schema(Message))
 def add_messages(scope: Writing, body: models.NewMessages) -> Response:
     """Add all of the messages or none. A message that is sent again with its id is ignored."""
     thread = scope.thread(body.thread, private=body.private)
@@ -269,34 +275,34 @@ def get_context(scope: Reading, body: models.ContextRequest) -> Response:
     return reply(context if isinstance(context, dict) else {"messages": context})
 
 
-@router.post("/learn", response_model=paged(FactVersion))
+@router.post("/learn", response_model=paged_schema(FactVersion))
 def learn(scope: Writing, body: models.InThread) -> Response:
     """Learn facts from a thread now, with the server's model."""
     return reply({"items": scope.thread(body.thread).learn(), "next": None})
 
 
-@router.get("/refused", response_model=paged(RefusedFact))
+@router.get("/refused", response_model=paged_schema(RefusedFact))
 def list_refused(scope: Reading, after: After = None, limit: Limit = 100) -> Response:
     """List what a model proposed and learning refused, newest first."""
     return reply(page_of_all(scope.refused(), after, limit, _id))
 
 
-@router.get("/episode-sets", response_model=paged(str))
+@router.get("/episode-sets", response_model=paged_schema(str))
 def list_episode_sets(scope: Reading, after: After = None, limit: Limit = 100) -> Response:
     return reply(page_of_all(scope.episode_names(), after, limit, str))
 
 
-@router.get("/episodes", response_model=paged(Episode))
+@router.get("/episodes", response_model=paged_schema(Episode))
 def list_episodes(scope: Reading, name: Name, after: After = None, limit: Limit = 100) -> Response:
     return reply(page_of_all(scope.episodes(name).all(), after, limit, _id))
 
 
-@router.post("/episodes", response_model=public(Episode))
+@router.post("/episodes", response_model=public_schema(Episode))
 def add_episode(scope: Writing, body: models.NewEpisode) -> Response:
     return reply(scope.episodes(body.name).add(**_arguments(body, "name")))
 
 
-@router.post("/episodes/similar", response_model=paged(Episode))
+@router.post("/episodes/similar", response_model=paged_schema(Episode))
 def similar_episodes(
     scope: Reading, body: models.EpisodeQuery, limit: Annotated[int, Query(ge=1, le=50)] = 3
 ) -> Response:
@@ -305,7 +311,7 @@ def similar_episodes(
     )
 
 
-@router.post("/episodes/predict", response_model=public(Prediction))
+@router.post("/episodes/predict", response_model=public_schema(Prediction))
 def predict(scope: Reading, body: models.EpisodeQuery) -> Response:
     return reply(scope.episodes(body.name).predict(body.input))
 
@@ -320,7 +326,7 @@ def restore_episode(scope: Writing, id: str, name: Name) -> None:
     scope.episodes(name).restore(id)
 
 
-@router.get("/instructions", response_model=paged(models.Part))
+@router.get("/instructions", response_model=paged_schema(models.Part))
 def list_instructions(scope: Reading, after: After = None, limit: Limit = 100) -> Response:
     found = page_of_all(scope.instruction_names(), after, limit, str)
     parts = map(scope.instructions, found["items"])
@@ -336,7 +342,7 @@ def list_instructions(scope: Reading, after: After = None, limit: Limit = 100) -
     )
 
 
-@router.put("/instructions", response_model=public(InstructionVersion))
+@router.put("/instructions", response_model=public_schema(InstructionVersion))
 def set_instructions(
     caller: Caller, scope: Writing, body: models.PartText, if_version: IfVersion = None
 ) -> Response:
@@ -345,14 +351,14 @@ def set_instructions(
     )
 
 
-@router.get("/instructions/history", response_model=paged(InstructionVersion))
+@router.get("/instructions/history", response_model=paged_schema(InstructionVersion))
 def instruction_history(
     scope: Reading, name: Name, after: After = None, limit: Limit = 100
 ) -> Response:
     return reply(page_of_all(scope.instructions(name).history(), after, limit, _id))
 
 
-@router.post("/instructions/rollback", response_model=public(InstructionVersion))
+@router.post("/instructions/rollback", response_model=public_schema(InstructionVersion))
 def roll_back_instructions(
     caller: Caller, scope: Writing, body: models.PartVersion, if_version: IfVersion = None
 ) -> Response:
@@ -361,7 +367,7 @@ def roll_back_instructions(
     )
 
 
-@router.post("/instructions/approve", response_model=public(InstructionVersion))
+@router.post("/instructions/approve", response_model=public_schema(InstructionVersion))
 def approve_instructions(
     caller: Caller, scope: Writing, body: models.PartVersion, if_version: IfVersion = None
 ) -> Response:
@@ -370,12 +376,12 @@ def approve_instructions(
     )
 
 
-@router.post("/instructions/reject", response_model=public(InstructionVersion))
+@router.post("/instructions/reject", response_model=public_schema(InstructionVersion))
 def reject_instructions(scope: Writing, body: models.PartVersion) -> Response:
     return reply(scope.instructions(body.name).reject(body.version))
 
 
-@router.post("/instructions/lock", response_model=public(InstructionVersion))
+@router.post("/instructions/lock", response_model=public_schema(InstructionVersion))
 def lock_rule(
     caller: Caller, scope: Writing, body: models.PartText, if_version: IfVersion = None
 ) -> Response:
@@ -384,7 +390,7 @@ def lock_rule(
     )
 
 
-@router.post("/instructions/unlock", response_model=public(InstructionVersion))
+@router.post("/instructions/unlock", response_model=public_schema(InstructionVersion))
 def unlock_rule(
     caller: Caller, scope: Writing, body: models.PartText, if_version: IfVersion = None
 ) -> Response:
@@ -393,7 +399,7 @@ def unlock_rule(
     )
 
 
-@router.post("/feedback", response_model=paged(InstructionVersion))
+@router.post("/feedback", response_model=paged_schema(InstructionVersion))
 def give_feedback(caller: Caller, scope: Writing, body: models.Feedback) -> Response:
     options = {**_arguments(body, "text", "name"), "by": _by(caller)}
     if body.name is None:
@@ -402,7 +408,7 @@ def give_feedback(caller: Caller, scope: Writing, body: models.Feedback) -> Resp
     return reply({"items": [version] if version else [], "next": None})
 
 
-@router.get("/jobs", response_model=paged(Job))
+@router.get("/jobs", response_model=paged_schema(Job))
 def list_jobs(scope: Reading, after: After = None, limit: Limit = 100) -> Response:
     return reply(page_of_all(scope.jobs(), after, limit, _id))
 
@@ -413,12 +419,12 @@ def retry_jobs(scope: Writing, id: Name | None = None) -> Response:
     return reply({"retried": scope.retry_jobs(*filter(None, [id]))})
 
 
-@router.post("/forget", response_model=public(Forgotten))
+@router.post("/forget", response_model=public_schema(Forgotten))
 def forget(scope: Erasing, body: models.Forgetting) -> Response:
     return reply(scope.forget(*body.ids, **_arguments(body, "ids")))
 
 
-@router.post("/prune", response_model=public(Forgotten))
+@router.post("/prune", response_model=public_schema(Forgotten))
 def prune(
     scope: Erasing, days: Annotated[int, Query(ge=1, le=100_000)], dry_run: bool = False
 ) -> Response:

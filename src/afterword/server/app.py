@@ -1,7 +1,9 @@
 """Puts MCP, the JSON API and the inspector into one application."""
 
+import logging
 from collections.abc import AsyncIterator, Collection
 from contextlib import asynccontextmanager
+from http import HTTPMethod
 
 import anyio
 from fastapi import FastAPI, Request
@@ -9,19 +11,55 @@ from fastapi.exceptions import RequestValidationError
 from mcp.server.auth.middleware.bearer_auth import AuthenticatedUser
 from mcp.server.auth.provider import AccessToken
 from mcp.server.transport_security import TransportSecuritySettings
+from starlette.datastructures import Headers
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 from starlette.routing import Route
-from starlette.types import Receive, Scope, Send
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from afterword import AfterwordError, Memory, __version__
 from afterword.api import administration
+from afterword.base import observing
 from afterword.server import api, guard, inspector, lanes
 from afterword.server.guard import Guard
 from afterword.server.inspector.refusing import refused_page
 from afterword.server.mcp_server import MemoryServer
 from afterword.server.replies import RefusedError, refusal_for, reply
-from afterword.server.watching import Watching
+
+# These are asked for all day, and say nothing about the memory's use.
+_ROUTINE = ("/health", "/style.css")
+
+
+class Watching:
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        # A page that answers a refused form is part of that form's request.
+        if scope["type"] != "http" or "returned" in scope.get("state", ()):
+            await self._app(scope, receive, send)
+            return
+        method = scope["method"] if scope["method"] in HTTPMethod.__members__ else "_OTHER"
+        level = logging.DEBUG if scope["path"] in _ROUTINE else logging.INFO
+        dimensions: dict[str, observing.Value] = {}
+
+        async def answer(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                dimensions["http.response.status_code"] = status = message["status"]
+                dimensions.update({"error.type": str(status)} if status >= 500 else {})
+            await send(message)
+
+        with observing.request(method, scope["scheme"], Headers(scope=scope), level) as work:
+            try:
+                await self._app(scope, receive, answer)
+            finally:
+                # The router has noted the route by now, unless the request was refused before it.
+                route = getattr(scope.get("route"), "path", None)
+                route = "/mcp" if scope["path"] == "/mcp" else route
+                dimensions.update({"http.route": route} if route else {})
+                work.classify(f"{method} {route}" if route else method, dimensions)
+                if (caller := scope.get("state", {}).get("access")) and caller.token:
+                    work.note({"afterword.token_id": caller.token.id})
 
 
 class _Mcp:

@@ -1,7 +1,8 @@
 """The MCP server, the same over stdio and HTTP."""
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import anyio
@@ -9,13 +10,15 @@ from mcp import types
 from mcp.server.lowlevel.helper_types import ReadResourceContents
 from mcp.server.mcpserver import MCPServer
 from mcp.server.mcpserver.exceptions import ResourceError, ResourceNotFoundError, ToolError
+from mcp.shared.exceptions import MCPError
+from opentelemetry import trace
 
 from afterword import AfterwordError, NotFoundError, Scope, __version__
 from afterword.api.access import Access, Level
 from afterword.api.handles import workplace
 from afterword.base import paths, validation
 from afterword.prompt.briefing import Workplace
-from afterword.server import mcp_guidance, mcp_spans, resources
+from afterword.server import mcp_guidance, resources
 from afterword.server.mcp_tools import add_tools
 from afterword.server.notices import Notices
 from afterword.server.replies import refusal_for
@@ -23,6 +26,36 @@ from afterword.server.replies import refusal_for
 _JSON = "application/json"
 _GREETINGS = ("initialize", "server/discover")
 _log = logging.getLogger("afterword")
+
+
+@dataclass(frozen=True, slots=True)
+class _Failure:
+    error: Exception
+
+
+async def _hold_back(ctx: Any, call_next: Any) -> Any:
+    try:
+        return await call_next(ctx)
+    except Exception as error:  # noqa: BLE001
+        span = trace.get_current_span()
+        if isinstance(error, MCPError):
+            code = str(error.error.code)
+            span.set_attributes({"error.type": code, "rpc.response.status_code": code})
+        else:
+            span.set_attribute("error.type", type(error).__qualname__)
+        span.set_status(trace.StatusCode.ERROR)
+        return _Failure(error)
+
+
+async def _raise_again(ctx: Any, call_next: Any) -> Any:
+    if isinstance(result := await call_next(ctx), _Failure):
+        raise result.error
+    return result
+
+
+def spans_without_messages(chain: Sequence[Any]) -> list[Any]:
+    """Carry errors past the SDK's first middleware, which makes its spans, as plain results."""
+    return [_raise_again, *chain[:1], _hold_back, *chain[1:]]
 
 
 class MemoryServer(MCPServer[Any]):
@@ -45,7 +78,7 @@ class MemoryServer(MCPServer[Any]):
             lifespan=notices.running,
             middleware=[self._greet],
         )
-        self.middleware[:] = mcp_spans.without_messages(self.middleware)
+        self.middleware[:] = spans_without_messages(self.middleware)
         add_tools(self, lambda context, level: self._reach(context, level)[1], self._person)
         mcp_guidance.add_prompts(self, self._place)
         handle = self._lowlevel_server.add_request_handler

@@ -17,8 +17,7 @@ from afterword.agent.tools import MemoryTools
 from afterword.api.access import Level
 from afterword.api.handles import handle_of
 from afterword.base.serialization import to_jsonable
-from afterword.server.replies import refusal_for, sendable
-from afterword.server.schemas import public
+from afterword.server.replies import public_schema, refusal_for, sendable
 
 _BY = "model:mcp"
 _HINTS = {
@@ -31,11 +30,11 @@ _HINTS = {
 
 
 # The SDK finds no schema in a dataclass with slots.
-class FactResult(public(Fact)):  # type: ignore[misc]
+class FactResult(public_schema(Fact)):  # type: ignore[misc]
     pass
 
 
-class EpisodeResult(public(Episode)):  # type: ignore[misc]
+class EpisodeResult(public_schema(Episode)):  # type: ignore[misc]
     pass
 
 

@@ -1,10 +1,14 @@
-"""Turns results and errors into HTTP responses."""
+"""Turns results and errors into HTTP responses, and gives their JSON schemas."""
 
+import dataclasses
 import logging
 import re
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar
+from functools import cache
+from types import GenericAlias
+from typing import Any, TypeVar, get_type_hints
 
+from pydantic import create_model
 from starlette.responses import Response
 
 from afterword import errors
@@ -79,3 +83,19 @@ def sendable(value: Any) -> Any:
     if isinstance(value, list):
         return list(map(sendable, value))
     return re.sub("[\ud800-\udfff]", "\ufffd", value) if isinstance(value, str) else value
+
+
+@cache
+def public_schema(record: Any) -> Any:
+    """Return a record's schema without its private fields."""
+    hints, names = get_type_hints(record), (field.name for field in dataclasses.fields(record))
+    fields: dict[str, Any] = {name: (hints[name], ...) for name in names if name[0] != "_"}
+    return create_model(record.__name__, __doc__=record.__doc__.partition("\n\n")[0], **fields)
+
+
+@cache
+def paged_schema(item: Any) -> Any:
+    inner = public_schema(item) if hasattr(item, "__dataclass_fields__") else item
+    name = "Name" if item is str else inner.__name__
+    items: Any = GenericAlias(list, inner)
+    return create_model(f"{name}Page", items=(items, ...), next=(str | None, ...))

@@ -20,8 +20,8 @@ from sqlalchemy import (
 )
 
 from afterword.base import paths, validation
-from afterword.base.hashing import fingerprint
 from afterword.base.paths import Labels
+from afterword.base.serialization import fingerprint
 from afterword.errors import StorageError
 from afterword.storage import epochs
 from afterword.storage.columns import among

@@ -7,7 +7,6 @@ from typing import Any
 from afterword.api import fact_batches as fact_batches
 from afterword.api.episodes import Episodes
 from afterword.api.instructions import Instructions, give_feedback
-from afterword.api.observed import observed
 from afterword.api.scope.facts import FactMethods
 from afterword.api.scope.files import FileMethods
 from afterword.api.scope.learning import LearningMethods
@@ -16,6 +15,7 @@ from afterword.api.thread import Thread
 from afterword.api.values import Values
 from afterword.base import paths, validation
 from afterword.base.filters import MetadataFilter
+from afterword.base.observing import observed
 from afterword.base.validation import When
 from afterword.core import Progress as Progress
 from afterword.core import ScopeHandle
@@ -24,7 +24,6 @@ from afterword.jobs import queue as queue
 from afterword.kinds.episodes import recording
 from afterword.kinds.facts import editing as editing
 from afterword.kinds.facts import history as history
-from afterword.kinds.facts import links as links
 from afterword.kinds.facts import refusals as refusals
 from afterword.kinds.facts import remembering as remembering
 from afterword.kinds.facts.versions import Cause as Cause

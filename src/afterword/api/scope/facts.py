@@ -7,13 +7,13 @@ from types import EllipsisType
 from typing import Any
 
 from afterword.api import fact_batches
-from afterword.api.observed import observed
 from afterword.base import validation
 from afterword.base.filters import MetadataFilter
+from afterword.base.observing import observed
 from afterword.base.validation import When
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
-from afterword.kinds.facts import editing, history, links, remembering
+from afterword.kinds.facts import editing, history, remembering
 from afterword.kinds.facts.versions import Cause
 from afterword.operations.removal import forgetting
 from afterword.records import (
@@ -296,7 +296,7 @@ class FactMethods:
             shown = validation.shown(replace)
             raise InvalidInputError(f"`replace` must be True or False, not {shown}.")
         with self._changing(fact, if_version) as transaction:
-            return links.settle(transaction, _id(fact), replace, _cause(by))
+            return editing.settle(transaction, _id(fact), replace, _cause(by))
 
     def undo(
         self,

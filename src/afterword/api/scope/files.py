@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from typing import IO, Literal
 from zoneinfo import ZoneInfo
 
-from afterword.api.observed import observed
 from afterword.base import validation
+from afterword.base.observing import observed
 from afterword.core import Progress, ScopeHandle
 from afterword.operations import documents
 from afterword.operations.transfer import checking, exporting, importing

@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
 
-from afterword.api.observed import observed
 from afterword.base import validation
+from afterword.base.observing import observed
 from afterword.base.validation import When
 from afterword.core import ScopeHandle
 from afterword.jobs import queue

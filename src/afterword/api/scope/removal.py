@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
-from afterword.api.observed import observed
 from afterword.base import validation
+from afterword.base.observing import observed
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
 from afterword.operations.removal import erasing, forgetting, pruning

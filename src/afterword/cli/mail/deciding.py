@@ -13,7 +13,7 @@ import typer
 from typer import Argument, Option
 
 from afterword import InvalidInputError, NotFoundError
-from afterword.base.decoding import to_utf8
+from afterword.base.files import to_utf8
 from afterword.cli import output
 from afterword.cli.mail import printing
 from afterword.cli.mail.opening import ConfigPath, load_config, open_assistant

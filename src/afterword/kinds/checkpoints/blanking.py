@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from afterword.base.covering import Words, distinctive
-from afterword.base.hashing import fingerprint
+from afterword.base.serialization import fingerprint
 from afterword.kinds.checkpoints import layouts, serialised
 from afterword.storage.rows import CheckpointRow, PartRow, WriteRow
 from afterword.storage.tables import graphs, markers

@@ -1,13 +1,18 @@
 """LangGraph's checkpoints, as one kind of memory among the others."""
 
+import base64
 import json
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from itertools import chain
+from operator import attrgetter
 from typing import Any, ClassVar
 
-from afterword.errors import StorageError, UnavailableError
-from afterword.kinds.checkpoints import blanking, exports
-from afterword.kinds.checkpoints.exports import ParsedGraph
+from sqlalchemy import Boolean, Column, Integer, LargeBinary, Table
+
+from afterword.base import validation
+from afterword.errors import InvalidInputError, StorageError, UnavailableError
+from afterword.kinds.checkpoints import blanking, layouts, owners
 from afterword.kinds.checkpoints.layouts import Parts
 from afterword.kinds.kind import UNREADABLE, Kind, Parsed, Record, Removal, Tally, Target
 from afterword.recall.indexing import Document
@@ -16,7 +21,93 @@ from afterword.storage import schema
 from afterword.storage.database import Database
 from afterword.storage.rows import CheckpointRow, TranscriptRow, WriteRow
 from afterword.storage.tables import graphs, removals
+from afterword.storage.tables.graphs import Graph
 from afterword.storage.transaction import Transaction
+
+_TABLES = {table.name: table for table in schema.GRAPH_TABLES}
+
+
+@dataclass(frozen=True, slots=True)
+class ParsedGraph:
+    """A LangGraph thread: its rows, by table."""
+
+    name: str
+    tables: dict[str, list[dict[str, Any]]]
+
+    @property
+    def characters(self) -> int:
+        return 1_000 * len(self.tables["graph_parts"])
+
+
+def _columns(table: Table) -> list[Column[Any]]:
+    return [one for one in table.c if one.name not in ("tenant", "scope", "thread")]
+
+
+def _records(transaction: Transaction) -> Iterator[Record]:
+    for graph in graphs.of_scope(transaction, lock=False):
+        for kind, table in graphs.TABLE_OF.items():
+            key = [one.name for one in _columns(table) if one.primary_key]
+            for row in sorted(graph.rows(kind), key=attrgetter(*key)):
+                yield {
+                    "type": "graph_row",
+                    "table": table.name,
+                    "row": _written(table, row._asdict()),
+                }
+        yield {"type": "graph", "thread": graph.name}
+
+
+def _written(table: Table, row: Mapping[Any, Any]) -> Record:
+    return {
+        column.name: base64.b64encode(value).decode() if isinstance(value, bytes) else value
+        for column in _columns(table)
+        if (value := row[column.name]) is not None
+    }
+
+
+def _read_graph(record: Record, rows: Sequence[tuple[str, Record]]) -> ParsedGraph:
+    """Check and assemble a LangGraph thread from its record and the rows that came before it."""
+    tables = {name: [row for table, row in rows if table == name] for name in _TABLES}
+    for table in schema.GRAPH_TABLES:
+        key = [one.name for one in _columns(table) if one.primary_key]
+        if len({tuple(map(row.get, key)) for row in tables[table.name]}) < len(tables[table.name]):
+            raise InvalidInputError(f"'{table.name}' has a row twice.")
+    try:
+        layouts.check(tables)
+    except (StorageError, ValueError, TypeError, AttributeError, KeyError, RecursionError) as error:
+        raise InvalidInputError(f"This thread's checkpoints are damaged ({error}).") from None
+    return ParsedGraph(validation.name(record.get("thread"), "A thread's id"), tables)
+
+
+def _read_row(given: Record) -> tuple[str, Record]:
+    validation.one_of(given.get("table"), _TABLES, "table")
+    if not isinstance(record := given.get("row"), dict):
+        raise InvalidInputError("'row' must be an object.")
+    table, row = _TABLES[given["table"]], {}
+    for column in _columns(table):
+        value, kind = record.get(column.name), column.type
+        wanted = bool if isinstance(kind, Boolean) else int if isinstance(kind, Integer) else str
+        bits = 31 if type(kind) is Integer else 63
+        fits = type(value) is wanted and not (isinstance(value, int) and value.bit_length() > bits)
+        if fits and isinstance(kind, LargeBinary):
+            try:
+                value = base64.b64decode(str(value), validate=True)
+            except ValueError:
+                fits = False
+        if not fits and not (value is None and column.nullable):
+            raise InvalidInputError(f"A row of '{table.name}' has no valid '{column.name}'.")
+        row[column.name] = value
+    return table.name, row
+
+
+def _restore_graph(database: Database, transaction: Transaction, parsed: ParsedGraph) -> bool:
+    """Store an imported thread. Return False, and change nothing, if any scope uses its id."""
+    if not owners.create(database, transaction, parsed.name, bound=bool(transaction.key.labels)):
+        return False
+    graph = Graph(transaction, parsed.name)
+    for kind, table in graphs.TABLE_OF.items():
+        graph.add(kind, parsed.tables[table.name])
+    blanking.blank_forgotten(graph)
+    return True
 
 
 class CheckpointKind(Kind):
@@ -50,13 +141,13 @@ class CheckpointKind(Kind):
         return removed
 
     def export(self, transaction: Transaction) -> Iterator[Record]:
-        return exports.records(transaction)
+        return _records(transaction)
 
     def parse(self, record: Record, held: list[Any]) -> Parsed | None:
         if record["type"] == "graph_row":
-            held.append(exports.read_row(record))
+            held.append(_read_row(record))
             return None
-        parsed = exports.read_graph(record, held)
+        parsed = _read_graph(record, held)
         held.clear()
         return parsed
 
@@ -64,7 +155,7 @@ class CheckpointKind(Kind):
         self, database: Database, transaction: Transaction, batch: Sequence[Any], tally: Tally
     ) -> None:
         for parsed in batch:
-            if exports.restore_graph(database, transaction, parsed):
+            if _restore_graph(database, transaction, parsed):
                 tally.added[self.name] += len(parsed.tables["checkpoints"])
             else:
                 tally.skipped["graph threads whose id is in use"] += 1

@@ -13,8 +13,8 @@ from typing import Any
 from sqlalchemy import Connection
 
 from afterword.base import paths
-from afterword.base.hashing import fingerprint
 from afterword.base.paths import Labels
+from afterword.base.serialization import fingerprint
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError, NotFoundError, RemovedError, StorageError
 from afterword.storage import epochs, fence, schema

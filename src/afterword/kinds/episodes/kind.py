@@ -11,8 +11,19 @@ from afterword.base import validation
 from afterword.errors import InvalidInputError
 from afterword.kinds.episodes import recording
 from afterword.kinds.episodes.recording import NewEpisode
-from afterword.kinds.export_fields import dated, instant, objects, source_of, sources_of
-from afterword.kinds.kind import Kind, Parsed, Record, Removal, Tally, Target
+from afterword.kinds.kind import (
+    Kind,
+    Parsed,
+    Record,
+    Removal,
+    Tally,
+    Target,
+    dated,
+    instant,
+    objects,
+    source_of,
+    sources_of,
+)
 from afterword.recall.indexing import Document
 from afterword.records import Reference
 from afterword.storage import schema

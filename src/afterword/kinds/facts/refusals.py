@@ -7,10 +7,9 @@ from datetime import UTC, datetime
 
 from afterword.base import validation
 from afterword.errors import InvalidInputError
-from afterword.kinds.export_fields import instant, objects, source_of, sources_of
-from afterword.kinds.kind import Record, Removal
+from afterword.kinds.kind import Record, Removal, instant, objects, source_of, sources_of
 from afterword.records import RefusedFact, Source
-from afterword.storage.tables import markers, refusals, threads
+from afterword.storage.tables import facts, markers, threads
 from afterword.storage.transaction import Transaction
 
 MOST_KEPT = 200
@@ -47,7 +46,7 @@ def record(transaction: Transaction, refused: Sequence[Refusal], by: str) -> Non
     """Store refusals, and drop the scope's oldest if it then has too many."""
     now = datetime.now(UTC)
     if rows := [_row(one, secrets.token_hex(8), by, now) for one in refused[-MOST_KEPT:]]:
-        refusals.add(transaction, rows, MOST_KEPT)
+        facts.add_refusal(transaction, rows, MOST_KEPT)
 
 
 def _row(refusal: Refusal, id: str, by: str, stored_at: datetime) -> dict[str, object]:
@@ -71,30 +70,30 @@ def listing(transaction: Transaction) -> list[RefusedFact]:
             by=row.actor,
             stored_at=row.stored_at.astimezone(transaction.zone),
         )
-        for row in refusals.newest_first(transaction)
+        for row in facts.latest_refusals(transaction)
     ]
 
 
 def remove(transaction: Transaction, removal: Removal) -> None:
     """Remove the refusals that came from removed messages, or that repeat forgotten words."""
     for first, last in removal.stretches:
-        refusals.remove_read_from(transaction, first, last)
+        facts.remove_refusals_read_from(transaction, first, last)
     if removal.covers_words:
         covered = removal.words_to_cover()
         repeating = [
             row
-            for row in refusals.newest_first(transaction)
+            for row in facts.latest_refusals(transaction)
             if row.text in removal.texts
             or any(words in f"{row.text}\n{row.quote}" for words in covered)
         ]
         # Their messages stay, so only a marker stops an older export from bringing them back.
         markers.add(transaction, [markers.marker(row.id) for row in repeating])
-        refusals.remove(transaction, [row.number for row in repeating])
+        facts.remove_refusals(transaction, [row.number for row in repeating])
 
 
 def records(transaction: Transaction) -> Iterator[Record]:
     """Yield the scope's refusals as the records of an export, oldest first."""
-    for row in reversed(refusals.newest_first(transaction)):
+    for row in reversed(facts.latest_refusals(transaction)):
         yield {
             "type": "refusal",
             **{name: getattr(row, name) for name in ("id", "text", "quote", "reason", "thread")},
@@ -130,7 +129,9 @@ def read(record: Record) -> ParsedRefusal:
 def restore(transaction: Transaction, parsed: ParsedRefusal) -> None:
     """Store an exported refusal, unless it is here already, or it or a source was forgotten."""
     one = parsed.refused
-    if refusals.has(transaction, one.id) or markers.present(transaction, [markers.marker(one.id)]):
+    if facts.has_refusal(transaction, one.id) or markers.present(
+        transaction, [markers.marker(one.id)]
+    ):
         return
     about = threads.cited(transaction, [Source(thread=one.thread, id=one.message)])
     sources = threads.cited(transaction, parsed.read)
@@ -143,4 +144,4 @@ def restore(transaction: Transaction, parsed: ParsedRefusal) -> None:
             first_read=min(about | sources),
             last_read=max(about | sources),
         )
-        refusals.add(transaction, [_row(refusal, one.id, one.by, one.stored_at)], MOST_KEPT)
+        facts.add_refusal(transaction, [_row(refusal, one.id, one.by, one.stored_at)], MOST_KEPT)

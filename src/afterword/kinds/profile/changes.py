@@ -11,8 +11,8 @@ from functools import cached_property
 
 import numpy as np
 
-from afterword.kinds.profile import indexing, overlap
-from afterword.kinds.profile.entry import CHANGE, LISTED, Entry
+from afterword.kinds.profile import indexing
+from afterword.kinds.profile.entry import CHANGE, LISTED, Entry, repeats
 from afterword.kinds.profile.topics import FEW_VALUED, LIMITS, ONE_VALUED
 from afterword.models.encoder import Floats, unit_length
 from afterword.reader.labels import Side
@@ -80,7 +80,7 @@ class Changes:
     def after(self, entry: Entry, *, only_news: bool = False) -> list[Entry]:
         newer = self._facts.get((entry.fact and entry.fact.perhaps_replaced_by) or "")
         found = [] if entry.is_shared else self.later(remark_of(entry), only_news=only_news)
-        if all(overlap.repeats(one.claim, entry.claim) and not one.is_change for one in found):
+        if all(repeats(one.claim, entry.claim) and not one.is_change for one in found):
             found = []
         return list(dict.fromkeys([*filter(None, [newer]), *found]))
 

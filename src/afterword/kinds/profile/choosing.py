@@ -6,8 +6,8 @@ from datetime import tzinfo
 from itertools import zip_longest
 
 from afterword.base.paths import Labels
-from afterword.kinds.profile import indexing, overlap, topics
-from afterword.kinds.profile.entry import Entry
+from afterword.kinds.profile import indexing, topics
+from afterword.kinds.profile.entry import Entry, claim_of, repeats, telling_terms
 from afterword.kinds.profile.topics import CORE_TOPICS, FEW_VALUED, LIMITS, TASTES
 from afterword.reader.labels import Side
 from afterword.recall import hits
@@ -162,8 +162,7 @@ def _is_repeat(entry: Entry, others: Iterable[Entry]) -> bool:
         (one.speaker == entry.speaker or one.fact or entry.fact)
         and (one.valid_from, one.valid_until) == (entry.valid_from, entry.valid_until)
         and (
-            one.text == entry.text
-            or (one.terms & entry.terms and overlap.repeats(entry.claim, one.claim))
+            one.text == entry.text or (one.terms & entry.terms and repeats(entry.claim, one.claim))
         )
         for one in others
     )
@@ -184,13 +183,13 @@ class Repeats:
 
     def says(self, text: str, speaker: str | None) -> bool:
         """Whether a short text has no word to add to one lasting entry."""
-        if len(text) > _LONGEST_REPEAT or not (terms := overlap.telling_terms(text)):
+        if len(text) > _LONGEST_REPEAT or not (terms := telling_terms(text)):
             return False
         return any(
             terms <= one.terms
             and (one.speaker == speaker or one.fact)
             and not (one.valid_from or one.valid_until)
-            and overlap.repeats(overlap.claim_of(text), one.claim)
+            and repeats(claim_of(text), one.claim)
             for one in self._with_all_of(terms)
         )
 

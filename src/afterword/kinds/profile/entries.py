@@ -2,12 +2,15 @@
 
 import json
 import math
-from collections import defaultdict
-from collections.abc import Sequence
+import os
+import threading
+from collections import OrderedDict, defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from functools import cached_property
-from typing import cast
+from typing import Any, NamedTuple, cast
+from weakref import WeakKeyDictionary
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,14 +19,14 @@ from afterword.core import ScopeHandle
 from afterword.kinds.facts.notes import DOCUMENT
 from afterword.kinds.facts.remembering import CORE
 from afterword.kinds.facts.versions import load_fields
-from afterword.kinds.profile import cache, overlap
-from afterword.kinds.profile.entry import Entry, of_fact, of_statement
+from afterword.kinds.profile.entry import Entry, of_fact, of_statement, stand_in
 from afterword.kinds.profile.topics import CORE_TOPICS
 from afterword.models.encoder import Floats
 from afterword.reader import reading
 from afterword.reader.reading import Reader
 from afterword.recall.fact_status import StatusResolver
 from afterword.storage.addresses import address_of, serial_of
+from afterword.storage.database import Database
 from afterword.storage.rows import FactRow, StatementRow
 from afterword.storage.tables import facts, passages, statements
 from afterword.storage.transaction import Transaction
@@ -38,6 +41,72 @@ _MOST_READ_AT_ONCE = 100
 _SURE_AFTER_MODEL = 90
 # The centre of fewer entries than this says little, so it counts for less.
 _FEW_ENTRIES = 20
+MOST_BYTES = 256 * 2**20
+
+
+class _Item(NamedTuple):
+    value: Any
+    size: int
+    # The keys of the items that it refers to, whose bytes it does not count again.
+    needs: Collection[object]
+
+
+class Cache:
+    def __init__(self) -> None:
+        self._items = OrderedDict[object, _Item]()
+        self._needed_by: dict[object, set[object]] = {}
+        self.size = 0
+
+    def get(self, key: object) -> Any:
+        with _lock:
+            if (item := self._items.get(key)) is None:
+                return None
+            self._touch(key, *item.needs)
+            return item.value
+
+    def put(self, key: object, value: object, size: int, needs: Collection[object] = ()) -> None:
+        """Store a value, unless something that it needs has gone meanwhile."""
+        with _lock:
+            self._drop(key)
+            if all(one in self._items for one in needs):
+                self._items[key] = _Item(value, size, needs)
+                self.size += size
+                for one in needs:
+                    self._needed_by.setdefault(one, set()).add(key)
+                self._touch(*needs)
+            while self.size > MOST_BYTES:
+                self._drop(next(iter(self._items)))
+
+    def _touch(self, *keys: object) -> None:
+        for key in keys:
+            self._items.move_to_end(key)
+
+    def _drop(self, key: object) -> None:
+        """Drop an item, and those that would keep its bytes alive."""
+        for other in self._needed_by.pop(key, ()):
+            self._drop(other)
+        if item := self._items.pop(key, None):
+            self.size -= item.size
+            for one in item.needs:
+                self._needed_by.get(one, set()).discard(key)
+
+
+_caches: WeakKeyDictionary[Database, Cache] = WeakKeyDictionary()
+_lock = threading.Lock()
+
+
+def _unlock_in_child() -> None:
+    global _lock
+    _lock = threading.Lock()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_unlock_in_child)
+
+
+def cache_of(database: Database) -> Cache:
+    with _lock:
+        return _caches.get(database) or _caches.setdefault(database, Cache())
 
 
 @dataclass(frozen=True)
@@ -124,7 +193,7 @@ class Entries:
 
 def read(scope: ScopeHandle, transaction: Transaction, moment: datetime, reader: Reader) -> Entries:
     """The entries as of this transaction. Only what has changed since the last call is read."""
-    kept_in, state = cache.of(scope.core.database), transaction.state
+    kept_in, state = cache_of(scope.core.database), transaction.state
     known: Entries | None = kept_in.get((scope.labels, scope.also))
     sources = [one for one in transaction.visible() if one.state.last_serial]
     stamp = transaction.zone, [(one.key, one.state.epoch, one.state.fact_writes) for one in sources]
@@ -170,10 +239,10 @@ def _stacked(each: Sequence[bytes | None]) -> Floats | None:
 def _has_stand_in(row: StatementRow, told: _Facts) -> bool:
     if row.learned and row.confidence < _SURE_AFTER_MODEL and not of_statement(row).must_be_heard:
         return True
-    return row.serial in told.citing and overlap.stand_in(told.citing[row.serial], row.part)
+    return row.serial in told.citing and stand_in(told.citing[row.serial], row.part)
 
 
-def _stored(kept_in: cache.Cache, source: Transaction) -> _Stored:
+def _stored(kept_in: Cache, source: Transaction) -> _Stored:
     stamp: object = source.state.epoch, source.state.fact_writes
     known: _Stored | None = kept_in.get(source.key)
     if known and known.stamp == stamp:
@@ -213,7 +282,7 @@ def _stored(kept_in: cache.Cache, source: Transaction) -> _Stored:
 
 
 def _read_facts(
-    kept_in: cache.Cache,
+    kept_in: Cache,
     transaction: Transaction,
     sources: Sequence[Transaction],
     moment: datetime,

@@ -1,15 +1,15 @@
-"""One statement or fact, with what the reader made of it."""
+"""One statement or fact, what the reader made of it, and whether it repeats another."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
-from typing import cast, get_args
+from typing import NamedTuple, cast, get_args
 
-from afterword.base.language.claims import content
+from afterword.base.language.claims import RELATIONS, content, is_negative
 from afterword.kinds.facts.remembering import CORE
-from afterword.kinds.profile import indexing, overlap, topics
-from afterword.kinds.profile.overlap import Claim
+from afterword.kinds.profile import indexing, topics
 from afterword.kinds.profile.topics import CORE_TOPICS, LIMITS, Chances
 from afterword.reader.labels import NOTE, SIDES, Side
 from afterword.reader.reading import Reader
@@ -25,6 +25,53 @@ ON_SIDE, PRIVATE, CHANGE = 0.45, 0.35, 0.3
 _LONGEST_SITUATION, _LONGEST_LIMIT = timedelta(days=90), timedelta(days=300)
 _LONGEST_QUOTE, _ERRAND = 120, 0.7
 _CAPITALISED = re.compile(r"(?<=[\w,] )[A-ZÀ-Þ][\w-]+")
+_ASIDES = content(
+    "by the way btw fyi hi hello hey oh well ok anyway honestly know note remember that"
+)
+_RELATIONS = re.compile(rf"\b(?:{RELATIONS})s?\b", re.I)
+
+
+class Claim(NamedTuple):
+    """What a clause says: its telling words, whether it denies them, and whom else it names."""
+
+    terms: frozenset[int]
+    is_negative: bool
+    others: frozenset[str]
+
+
+def telling_terms(text: str) -> frozenset[int]:
+    return frozenset(content(text) - _ASIDES)
+
+
+def claim_of(text: str) -> Claim:
+    others = frozenset(map(str.lower, _RELATIONS.findall(text)))
+    return Claim(telling_terms(text), is_negative(text), others)
+
+
+def repeats(new: Claim, known: Claim) -> bool:
+    """Whether a claim adds no word to another. "My son is allergic" does not say that I am."""
+    return bool(new.terms) and new.terms <= known.terms and new[1:] == known[1:]
+
+
+def stand_in(facts: Iterable[tuple[str, str | None]], part: str) -> bool:
+    """Whether facts that came from a statement's message say all of it. Each has its quote.
+
+    A fact may use other words than its quote. But where one fact quotes "I'm vegan and allergic to
+    nuts" and speaks only of the diet, the allergy would be lost, so the sentence stays.
+    """
+    given = [(content(text), content(quote or "")) for text, quote in facts]
+    said = set[int]().union(*(terms for terms, _ in given))
+    pieces = re.split(r"[,;] | (?:and|or|&) ", part)
+    claims = [terms for piece in pieces if (terms := claim_of(piece).terms)]
+
+    def is_said(terms: frozenset[int]) -> bool:
+        others = frozenset[int]().union(*(one for one in claims if one is not terms)) - terms
+        is_quoted_alone = any(
+            2 * len(terms & quote) > len(terms) and not quote & others for _, quote in given
+        )
+        return is_quoted_alone or 3 * len(terms & said) >= 2 * len(terms)
+
+    return bool(claims) and all(map(is_said, claims))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,7 +121,7 @@ class Entry:
 
     @cached_property
     def claim(self) -> Claim:
-        return overlap.claim_of(self.part)
+        return claim_of(self.part)
 
     @cached_property
     def is_private(self) -> bool:

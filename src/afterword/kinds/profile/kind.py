@@ -7,11 +7,11 @@ from typing import Any, ClassVar
 
 from afterword.base import message_formats
 from afterword.kinds.kind import Kind, Record, Removal, Tally, Target
-from afterword.kinds.profile import indexing, overlap
+from afterword.kinds.profile import entry, indexing
 from afterword.recall.indexing import Document
 from afterword.storage import addresses, schema
 from afterword.storage.database import Database
-from afterword.storage.tables import rebuilds, statements, threads
+from afterword.storage.tables import jobs, statements, threads
 from afterword.storage.transaction import Transaction
 
 
@@ -31,7 +31,7 @@ class StatementKind(Kind):
         # A forgotten fact must not come back into the profile as the sentence that it stood in for.
         rows = statements.of_messages(transaction, removal.cited_by_facts)
         stood_for = [
-            row for row in rows if overlap.stand_in(removal.cited_by_facts[row.serial], row.part)
+            row for row in rows if entry.stand_in(removal.cited_by_facts[row.serial], row.part)
         ]
         indexing.dismiss(transaction, stood_for)
         return 0
@@ -71,7 +71,7 @@ class StatementKind(Kind):
             indexing.queue(
                 transaction, ((row, message_formats.view(json.loads(row.body))) for row in page)
             )
-        rebuilds.unmark(transaction, rebuilds.STATEMENTS)
+        jobs.unmark_rebuild(transaction, jobs.STATEMENTS)
 
     def documents(self, transaction: Transaction, after: int) -> Iterator[Document]:
         """Their words are searched as part of their messages."""

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from afterword.base.covering import Words
-from afterword.kinds.store.namespaces import labels_of, store_path
 from afterword.recall.indexing import Document, index
 from afterword.storage.addresses import arrival, nth_arrival
 from afterword.storage.rows import ItemRow
 from afterword.storage.tables import items, passages
+from afterword.storage.tables.items import labels_of, store_path
 from afterword.storage.transaction import Transaction
 
 

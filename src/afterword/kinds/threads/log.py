@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from afterword.base import completions, message_formats, oversize, validation
+from afterword.base import completions, message_formats, validation
 from afterword.base.message_formats import Incoming, View
 from afterword.base.quotation import HEADING
 from afterword.errors import InvalidInputError, NotFoundError
@@ -57,7 +57,7 @@ def entries(messages: object, *, of_run: bool = False) -> list[Entry]:
     checked = []
     for place, message in enumerate(given, 1):
         try:
-            incoming = oversize.accept(message, any_role=of_run)
+            incoming = message_formats.accept_oversize(message, any_role=of_run)
         except InvalidInputError as error:
             raise InvalidInputError(f"Message {place} of {len(given)}: {error}") from None
         checked.append(Entry(incoming.view.id or secrets.token_hex(8), incoming))

@@ -16,7 +16,7 @@ from afterword.models.chat import ChatModel, Meter, object_schema
 from afterword.recall.packing import day
 from afterword.storage.addresses import is_within, thread_of, thread_serials
 from afterword.storage.rows import MessageRow, SummaryRow
-from afterword.storage.tables import summaries, threads
+from afterword.storage.tables import threads
 from afterword.storage.transaction import Transaction
 
 JOB = "summarise"
@@ -38,7 +38,7 @@ def enqueue_if_due(
     transaction: Transaction, last_serial: int, characters: int, schedule: Schedule
 ) -> None:
     thread = thread_of(last_serial)
-    latest = summaries.latest(transaction, thread)
+    latest = threads.latest_summary(transaction, thread)
     uncovered = last_serial - (latest.serial if latest else thread_serials(thread)[0])
     if uncovered >= _DUE_MESSAGES or characters >= _DUE_CHARACTERS:
         queue.enqueue(transaction, JOB, thread, schedule)
@@ -51,7 +51,7 @@ def is_step(row: MessageRow) -> bool:
 
 
 def is_due_in_loop(transaction: Transaction, last_serial: int) -> bool:
-    latest = summaries.latest(transaction, thread_of(last_serial))
+    latest = threads.latest_summary(transaction, thread_of(last_serial))
     return latest is None or last_serial - latest.serial >= _DUE_STEPS
 
 
@@ -60,14 +60,14 @@ def invalidate(transaction: Transaction, serial: int) -> bool:
 
     Returns whether there were any.
     """
-    if had_any := summaries.remove_covering(transaction, serial):
+    if had_any := threads.remove_summaries_covering(transaction, serial):
         queue.enqueue(transaction, JOB, thread_of(serial), Schedule(timedelta(), timedelta()))
     return had_any
 
 
 def run_job(core: Core, model: ChatModel, lease: Lease) -> None:
     def state(transaction: Transaction) -> tuple[SummaryRow | None, Sequence[MessageRow]]:
-        latest = summaries.latest(transaction, lease.job.thread)
+        latest = threads.latest_summary(transaction, lease.job.thread)
         after = latest.serial if latest else 0
         rows = threads.earliest(transaction, lease.job.thread, _BATCH_STEPS, after)
         spoken = accumulate(not is_step(row) for row in rows)
@@ -94,7 +94,7 @@ def run_job(core: Core, model: ChatModel, lease: Lease) -> None:
             # If a message was revised or forgotten meanwhile, this batch is done again.
             is_same = earlier_now == earlier and set_aside(transaction) == aside
             if is_same and _identity(rows_now[: len(rows)]) == _identity(rows):
-                summaries.add(transaction, rows[-1].serial, text)
+                threads.add_summary(transaction, rows[-1].serial, text)
                 # An agent that is still at work would keep this job going, a step at a time.
                 if (
                     is_step(rows_now[-1])

@@ -9,8 +9,8 @@ from langchain_core.messages import BaseMessage, SystemMessage, get_buffer_strin
 from langchain_core.prompts import BasePromptTemplate
 from pydantic import Field, InstanceOf
 
-from afterword.agent import summaries
 from afterword.agent.fencing import Turn
+from afterword.agent.prompt import catch_up_summary
 from afterword.api.handles import handle_of_thread
 from afterword.api.thread import Thread
 from afterword.base.threads import to_writer_thread
@@ -187,7 +187,7 @@ class ConversationSummaryMemory(_ThreadMemory):
         return self._spelled(as_langchain(messages))
 
     def _catch_up(self) -> tuple[str, list[Message]]:
-        return summaries.catch_up(handle_of_thread(self._thread), self._thread.name, self._extended)
+        return catch_up_summary(handle_of_thread(self._thread), self._thread.name, self._extended)
 
     def _extended(self, summary: str, messages: list[Message]) -> str:
         prompt = self.prompt.invoke({"summary": summary, "new_lines": self._lines(messages)})

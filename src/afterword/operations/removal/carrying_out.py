@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from sqlalchemy import Connection
 
-from afterword.jobs import causes
+from afterword.jobs import queue
 from afterword.kinds.kind import Removal
 from afterword.kinds.registry import COUNTED, KINDS
 from afterword.storage import addresses, fence
@@ -32,7 +32,7 @@ def carry_out(database: Database, transaction: Transaction, removal: Removal) ->
     copied = transcripts.markers_between(transaction, removal.stretches)
     counts = {kind.name: kind.remove(transaction, removal) for kind in KINDS}
     # Jobs that belong to no thread, whose number is 0, read the instructions.
-    causes.after_removal(
+    queue.cut_causes(
         transaction,
         {*removal.texts, *(text for texts in removal.thread_texts.values() for text in texts)},
         numbers | ({0} if numbers or counts["instructions"] or counts["episodes"] else set()),

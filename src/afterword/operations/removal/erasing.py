@@ -8,7 +8,7 @@ from afterword.core import Core, ScopeHandle
 from afterword.jobs.queue import SupersededError
 from afterword.kinds.registry import COUNTED
 from afterword.kinds.store import writing
-from afterword.operations.removal import interrupted, pending
+from afterword.operations.removal import pending, replies
 from afterword.operations.removal.carrying_out import log
 from afterword.operations.runs import proposals
 from afterword.records import Forgotten
@@ -30,7 +30,7 @@ def erase(scope: ScopeHandle) -> Forgotten:
         subjects = list(
             map(removals.graph_thread, graphs.names_within(connection, labels, owned=True))
         )
-        subjects += interrupted.subjects(connection, labels)
+        subjects += replies.subjects(connection, labels)
         copied = transcripts.markers_within(connection, labels)
         teams = episodes.teams_within(connection, labels)
         erasing.hide(connection, labels)

@@ -11,12 +11,12 @@ from afterword.core import ScopeHandle
 from afterword.errors import NotFoundError
 from afterword.kinds.kind import Kind, Removal, Target
 from afterword.kinds.registry import KINDS
-from afterword.kinds.store.namespaces import store_path
 from afterword.operations.removal import pending, remains, replies
 from afterword.operations.removal.carrying_out import carry_out, stretches
 from afterword.records import Episode, Fact, Forgotten, Hit, InstructionVersion, Message, Source
 from afterword.storage.rows import MessageRow, RevisionRow
 from afterword.storage.tables import facts, markers, threads, transcripts
+from afterword.storage.tables.items import store_path
 from afterword.storage.transaction import Transaction
 
 

@@ -15,7 +15,7 @@ from afterword.core import Core, ScopeHandle
 from afterword.errors import NotFoundError
 from afterword.jobs.queue import SupersededError
 from afterword.kinds.kind import Removal
-from afterword.operations.removal import interrupted, pending
+from afterword.operations.removal import pending, replies
 from afterword.operations.removal.carrying_out import carry_out, stretches
 from afterword.records import Forgotten
 from afterword.storage import addresses
@@ -94,7 +94,7 @@ def _delete_batch(
     removal = Removal(taken, thread=name)
     if name is not None:
         removal.subjects.update(
-            interrupted.subjects(transaction.connection, transaction.key.labels, name)
+            replies.subjects(transaction.connection, transaction.key.labels, name)
         )
     counts.update(carry_out(core.database, transaction, removal))
     if is_done:

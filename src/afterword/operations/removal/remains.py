@@ -12,7 +12,7 @@ from afterword.base.language import words
 from afterword.kinds.kind import Removal, texts_in
 from afterword.records import Reference
 from afterword.storage import addresses, schema
-from afterword.storage.tables import mentions, summaries, threads
+from afterword.storage.tables import surveys, threads
 from afterword.storage.transaction import Transaction
 
 # A shorter text, such as "yes", stands in many places that have nothing to do with it.
@@ -43,7 +43,7 @@ def _repeating(transaction: Transaction, texts: set[str]) -> Iterator[Reference]
     def keys(table: Table, key: str, column: str, *, is_json: bool = True) -> list[Any]:
         return [
             one
-            for one, stored in mentions.candidates(transaction, table, key, column, usable)
+            for one, stored in surveys.mentioning(transaction, table, key, column, usable)
             if any(
                 wanted.are_in(text.lower())
                 for text in texts_in(json.loads(stored) if is_json else stored)
@@ -71,8 +71,10 @@ def _summaries(transaction: Transaction, removal: Removal, texts: set[str]) -> I
     A model wrote them in its own words, so looking for the exact text would miss most.
     """
     cited = threads.cited(transaction, removal.remaining_sources)
-    numbers = {addresses.thread_of(one) for one in cited if summaries.covering(transaction, one)}
-    stored = list(mentions.candidates(transaction, schema.summaries, "serial", "text", None))
+    numbers = {
+        addresses.thread_of(one) for one in cited if threads.summaries_covering(transaction, one)
+    }
+    stored = list(surveys.mentioning(transaction, schema.summaries, "serial", "text", None))
     wanted = [terms for text in texts if (terms := _terms(text))] if stored else []
     for serial, text in stored:
         if (number := addresses.thread_of(serial)) not in numbers:

@@ -18,7 +18,7 @@ from afterword.kinds.profile import topics
 from afterword.kinds.threads import quoting
 from afterword.operations.context import fitting, parsing
 from afterword.operations.context.turns import Turn
-from afterword.operations.removal.interrupted import is_answer
+from afterword.operations.removal.replies import is_answer
 from afterword.operations.runs import lessons, proposals
 from afterword.operations.runs.calls import Made, brief, made_in
 from afterword.operations.runs.lessons import FAILED, WORKED, Retry

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 from afterword.base import message_formats, validation
 from afterword.errors import InvalidInputError
 from afterword.kinds.kind import Parsed
-from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
+from afterword.kinds.threads.kind import ParsedMessage, ParsedThread
 from afterword.operations.transfer.parsed import Skipped
 from afterword.operations.transfer.times import TimeReader
 

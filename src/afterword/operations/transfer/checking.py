@@ -8,22 +8,15 @@ from pathlib import PurePosixPath
 from typing import IO
 
 from afterword.base import projects, validation
-from afterword.base.hashing import fingerprint
 from afterword.base.paths import Labels
+from afterword.base.serialization import fingerprint
 from afterword.core import Progress, ScopeHandle
 from afterword.errors import InvalidInputError, warn
 from afterword.kinds.facts import versions
 from afterword.kinds.facts.remembering import NewFact
 from afterword.kinds.kind import Parsed
-from afterword.kinds.threads.exports import ParsedMessage
-from afterword.operations.transfer import (
-    clashes,
-    copies,
-    documents,
-    gathering,
-    masked_records,
-    reading,
-)
+from afterword.kinds.threads.kind import ParsedMessage
+from afterword.operations.transfer import clashes, documents, gathering, reading
 from afterword.operations.transfer.gathering import Gathered, Member
 from afterword.operations.transfer.parsed import (
     ParsedFolder,
@@ -32,6 +25,7 @@ from afterword.operations.transfer.parsed import (
     Placed,
     Skipped,
     is_unique_id,
+    masked,
 )
 from afterword.operations.transfer.source import LineError, Source, UnknownFormatError
 from afterword.operations.transfer.times import DateOrder, TimeReader
@@ -89,7 +83,7 @@ class _Findings:
     projects: dict[PurePosixPath, Labels] = field(default_factory=dict)
     unknown: list[tuple[Member, UnknownFormatError]] = field(default_factory=list)
     homeless: list[Member] = field(default_factory=list)
-    originals: dict[Labels, copies.Originals] = field(default_factory=dict)
+    originals: dict[Labels, clashes.Originals] = field(default_factory=dict)
     advice: list[str] = field(default_factory=list)
 
 
@@ -200,19 +194,17 @@ class _File:
                 name,
                 options.encoding,
             ):
-                self._checked.add(
-                    home, masked_records.masked(one) if self._is_masked(home) else one
-                )
+                self._checked.add(home, masked(one) if self._is_masked(home) else one)
             return
         source, order = Source(stream, options.encoding), options.date_order
         if (originals := found.originals.get(self._scope.labels)) is None:
-            originals = found.originals[self._scope.labels] = copies.Originals(self._scope)
+            originals = found.originals[self._scope.labels] = clashes.Originals(self._scope)
         may_be_copy = options.thread is None
         self._scratch.mark()
         # The file's end can show how its start must be read, and then it is read once more.
         while True:
             reader = reading.Reader(settings, TimeReader(order))
-            openings = copies.Openings(settings.thread, originals.zone)
+            openings = clashes.Openings(settings.thread, originals.zone)
             for _ in self._read(source, reader, openings):
                 if options.progress:
                     options.progress("checking", done + source.position, total)
@@ -233,7 +225,7 @@ class _File:
             found.projects.setdefault(_place_of(member).parent, reader.project)
 
     def _read(
-        self, source: Source, reader: reading.Reader, openings: copies.Openings
+        self, source: Source, reader: reading.Reader, openings: clashes.Openings
     ) -> Iterator[None]:
         """Read the file into the temporary one, and pause now and then."""
         origin = fingerprint(ascii(self._member.origin)) if self._member.origin else None
@@ -245,7 +237,7 @@ class _File:
             home = parsed.labels if isinstance(parsed, Placed) else labels
             parsed = parsed.parsed if isinstance(parsed, Placed) else parsed
             try:
-                parsed = masked_records.masked(parsed) if self._is_masked(home) else parsed
+                parsed = masked(parsed) if self._is_masked(home) else parsed
                 if isinstance(parsed, ParsedMessage):
                     openings.add(parsed := self._identified(parsed, comparison))
                 elif isinstance(parsed, NewFact):

@@ -15,7 +15,7 @@ from afterword.errors import InvalidInputError
 from afterword.kinds.kind import Parsed
 from afterword.kinds.profile import indexing
 from afterword.kinds.threads import quoting
-from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
+from afterword.kinds.threads.kind import ParsedMessage, ParsedThread
 from afterword.operations.transfer import agent_logs
 from afterword.operations.transfer.parsed import ParsedCopy, ParsedRewind, Skipped
 from afterword.operations.transfer.times import TimeReader

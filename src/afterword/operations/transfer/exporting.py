@@ -9,15 +9,15 @@ from pathlib import Path
 from typing import IO, Any
 
 from afterword.base import paths, validation
+from afterword.base.files import whole_file
 from afterword.base.paths import Labels
 from afterword.base.serialization import json_text
 from afterword.core import Progress, ScopeHandle
 from afterword.errors import InvalidInputError, StorageError
 from afterword.kinds.kind import Record
 from afterword.kinds.registry import KINDS
-from afterword.operations.transfer import markdown_export, markdown_notes
+from afterword.operations.transfer import markdown_export, sections
 from afterword.storage.database import Database
-from afterword.storage.files import whole_file
 from afterword.storage.tables import markers, scopes
 from afterword.storage.transaction import Transaction, open_scope
 
@@ -27,7 +27,7 @@ VERSION = 1
 def export(scope: ScopeHandle, file: object, format: object, progress: Progress | None) -> int:
     if format is None:
         suffix = Path(file).suffix.lower() if isinstance(file, str | os.PathLike) else ""
-        format = "markdown" if suffix in markdown_notes.SUFFIXES else "jsonl"
+        format = "markdown" if suffix in sections.MARKDOWN_SUFFIXES else "jsonl"
     validation.one_of(format, ("jsonl", "markdown"), "format")
     return (_as_markdown if format == "markdown" else _as_records)(scope, file, progress)
 

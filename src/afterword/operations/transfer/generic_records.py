@@ -9,7 +9,7 @@ from afterword.base import message_formats, validation
 from afterword.errors import InvalidInputError
 from afterword.kinds.facts.remembering import NewFact
 from afterword.kinds.kind import Parsed
-from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
+from afterword.kinds.threads.kind import ParsedMessage, ParsedThread
 from afterword.operations.transfer.fields import Unread, known_keys, plain, role_key
 from afterword.operations.transfer.parsed import Skipped
 from afterword.operations.transfer.times import TimeReader

@@ -9,9 +9,9 @@ from afterword.core import Core, Progress, ScopeHandle
 from afterword.errors import EncoderError, InvalidInputError, warn
 from afterword.kinds.kind import Parsed, Tally
 from afterword.kinds.registry import COUNTED, KINDS
-from afterword.kinds.threads.exports import ParsedMessage
-from afterword.operations import appending, reindexing
-from afterword.operations.transfer import checking, following, gathering, masked_records
+from afterword.kinds.threads.kind import ParsedMessage
+from afterword.operations import appending, rebuilding
+from afterword.operations.transfer import checking, following, gathering
 from afterword.operations.transfer.checking import Checked, Options
 from afterword.operations.transfer.parsed import (
     FollowedFact,
@@ -22,6 +22,7 @@ from afterword.operations.transfer.parsed import (
     ParsedRewind,
     ParsedScope,
     Skipped,
+    masked,
 )
 from afterword.operations.transfer.removed import rewind, without_removed
 from afterword.records import Imported
@@ -67,7 +68,7 @@ def import_files(scope: ScopeHandle, files: object, options: Options) -> Importe
 def store(scope: ScopeHandle, records: Sequence[Parsed], tally: Tally) -> None:
     """Store records that were checked elsewhere, as if they had come from a file."""
     if scope.core.masks_secrets:
-        records = list(map(masked_records.masked, records))
+        records = list(map(masked, records))
     for _, batch in _batches((scope.labels, one) for one in records):
         with scope.writing() as transaction:
             _write(scope.core, transaction, batch, tally)
@@ -127,7 +128,7 @@ def finish(
 ) -> Imported:
     """Encode what was stored in these scopes, and report on the import."""
     try:
-        reindexing.encode(core, scopes, progress)
+        rebuilding.encode(core, scopes, progress)
     except EncoderError as error:
         warn(f"The file is stored and can be found by its words, but is not all encoded. {error}")
     return Imported(

@@ -12,7 +12,7 @@ from afterword.kinds.instructions.feedback import part_names
 from afterword.kinds.instructions.versions import Part
 from afterword.kinds.store.writing import is_live
 from afterword.kinds.threads import quoting
-from afterword.operations.transfer.markdown_notes import HOLDS_WITHHELD
+from afterword.operations.transfer.sections import HOLDS_WITHHELD
 from afterword.recall.packing import day, notes
 from afterword.records import Fact, as_text
 from afterword.storage import addresses

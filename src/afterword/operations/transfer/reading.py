@@ -15,16 +15,16 @@ from afterword.base.paths import Labels
 from afterword.errors import InvalidInputError, warn
 from afterword.kinds.facts.remembering import NewFact
 from afterword.kinds.kind import Parsed
-from afterword.kinds.threads.exports import ParsedMessage
+from afterword.kinds.threads.kind import ParsedMessage
 from afterword.operations.transfer import (
+    agent_logs,
     chat_exports,
     claude_code,
     csv_rows,
-    gemini_cli,
     generic_records,
     json_values,
-    markdown_notes,
     memory_servers,
+    sections,
 )
 from afterword.operations.transfer.fields import Unread, known_keys
 from afterword.operations.transfer.parsed import Placed, Skipped
@@ -67,7 +67,7 @@ class Reader:
     def read(self, source: Source) -> Iterator[tuple[int, Parsed]]:
         """Yield each result with its line."""
         chunks, opening = source.chunks(), ""
-        is_markdown = self._settings.suffix in markdown_notes.SUFFIXES
+        is_markdown = self._settings.suffix in sections.MARKDOWN_SUFFIXES
         for chunk in chunks:
             if (opening := opening + chunk).strip():
                 break
@@ -102,7 +102,7 @@ class Reader:
 
     def _from_markdown(self, chunks: Iterator[str]) -> Iterator[tuple[int, Parsed]]:
         title = self._settings.thread.rpartition("/")[2]
-        return iter([(1, markdown_notes.notes(chunks, self._settings.origin, title))])
+        return iter([(1, sections.markdown_notes(chunks, self._settings.origin, title))])
 
     def _from_text(
         self, chunks: Iterator[str], source: Source, opening: str
@@ -115,9 +115,7 @@ class Reader:
                 except InvalidInputError as error:
                     raise LineError(line, error) from None
         except UnknownFormatError:
-            if self._settings.suffix not in ("", ".txt") or not markdown_notes.HEADING.search(
-                opening
-            ):
+            if self._settings.suffix not in ("", ".txt") or not sections.HEADING.search(opening):
                 _refuse_text_above_json(opening)
                 raise
             yield from self._from_markdown(source.chunks())
@@ -135,9 +133,9 @@ class Reader:
                     restorer = Restorer(record, self._settings.target)
                 elif restorer:
                     raise InvalidInputError("this does not belong to the export before it.")
-                elif gemini_cli.is_chat(record):
+                elif agent_logs.is_gemini_chat(record):
                     changes = [] if "messages" in record else [one for *_, one in values]
-                    records = gemini_cli.translated(record, changes)
+                    records = agent_logs.from_gemini(record, changes)
                     contents = chain.from_iterable(map(self._from_transcript, records))
                 else:
                     record = {"messages": record} if isinstance(record, list) else record

@@ -7,7 +7,7 @@ from datetime import tzinfo
 from afterword.base import validation
 from afterword.core import Core
 from afterword.kinds.kind import Parsed
-from afterword.kinds.threads.exports import ParsedMessage, ParsedThread
+from afterword.kinds.threads.kind import ParsedMessage, ParsedThread
 from afterword.operations import withholding
 from afterword.operations.transfer.parsed import ParsedCopy, ParsedRewind
 from afterword.records import Source

@@ -5,7 +5,6 @@ from afterword.server.inspector import (
     extension,
     facts,
     instructions,
-    jobs,
     mail,
     overview,
     profile,
@@ -14,7 +13,6 @@ from afterword.server.inspector import (
     removal,
     signing_in,
     threads,
-    withheld,
 )
 
 extension.EXTENSIONS.append(mail.EXTENSION)
@@ -28,10 +26,8 @@ ROUTERS = [one.router for one in extension.EXTENSIONS] + [
         prompt,
         facts,
         threads,
-        withheld,
         episodes,
         instructions,
-        jobs,
         removal,
     )
 ]

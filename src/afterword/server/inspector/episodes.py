@@ -9,15 +9,15 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from afterword import Episode, InvalidInputError, NotFoundError, Reference, Scope
-from afterword.api import inspection, revival, unchanged
+from afterword.api import inspection, unchanged
 from afterword.records import as_text
 from afterword.server.inspector import below, forms
+from afterword.server.inspector.below import Reading, Writing
 from afterword.server.inspector.extension import EXTENSIONS
 from afterword.server.inspector.forms import GENUINE_FORM, Field, Flag
 from afterword.server.inspector.listing import Browse
 from afterword.server.inspector.notices import Notice
 from afterword.server.inspector.rendering import go_back, render
-from afterword.server.inspector.visiting import Reading, Writing
 
 router = APIRouter()
 
@@ -98,7 +98,7 @@ def change(
         cases = same.episodes(name)
         (cases.restore if restore else cases.retire)(_as_shown(scope, name, id, seen))
 
-    again = [] if restore else revival.revived(scope, [Reference(kind="episode", id=id)])
+    again = [] if restore else inspection.revived(scope, [Reference(kind="episode", id=id)])
     unchanged.run(scope, as_shown)
     notice = Notice("Restored." if restore else "Retired. It can be restored.").naming(again)
     if restore and id in inspection.overruled(scope.episodes(name).all()):

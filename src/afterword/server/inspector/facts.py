@@ -1,24 +1,23 @@
 """The pages of facts, and the forms that add, correct and settle them."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from datetime import datetime
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Literal
 
 from fastapi import APIRouter, Depends, Form, Request
 from starlette.responses import Response
 
 from afterword import ConflictError, Fact, FactVersion, InvalidInputError, Reference, Scope
-from afterword.api import inspection, revival
+from afterword.api import inspection
 from afterword.base import validation
 from afterword.base.supersession import Period
 from afterword.server.inspector import below, forms, wording
+from afterword.server.inspector.below import Reading, Writing
 from afterword.server.inspector.forms import GENUINE_FORM, Field, Flag, Version
 from afterword.server.inspector.listing import Browse
 from afterword.server.inspector.notices import Notice
 from afterword.server.inspector.rendering import go_back, render
-from afterword.server.inspector.timeline import timeline
-from afterword.server.inspector.visiting import Reading, Writing
 
 router = APIRouter()
 _NOT_IN_USE = {
@@ -29,6 +28,60 @@ _NOT_IN_USE = {
     "retired": "It is retired, so it is not used.",
     "proposed": "It waits for approval.",
 }
+# A shorter period is drawn this wide, in percent of the axis, so that it can be seen.
+THINNEST = 0.4
+
+
+@dataclass(frozen=True, slots=True)
+class Bar:
+    """A stretch of the axis, in percent."""
+
+    left: float
+    width: float
+    # A fact with no start also holds before it was said, as the best that is known of that time.
+    is_before_said: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    fact: Fact
+    periods: Sequence[Period]
+    bars: list[Bar]
+
+
+@dataclass(frozen=True, slots=True)
+class Timeline:
+    rows: list[Row]
+    start: datetime
+    end: datetime
+    now: float
+
+
+def timeline(
+    shown: Sequence[Fact], periods: Mapping[str, Sequence[Period]], now: datetime
+) -> Timeline:
+    bounds = (moment for own in periods.values() for period in own for moment in period if moment)
+    # Times of one zone would be compared by their clocks, which repeat an hour each autumn.
+    moments = [one.astimezone(UTC) for one in (now, *bounds, *(fact.at for fact in shown))]
+    margin = min(max((max(moments) - min(moments)) / 12, timedelta(days=1)), timedelta(days=365))
+    start, end = min(moments) - margin, max(moments) + margin
+
+    def place(moment: datetime) -> float:
+        return round(100 * ((moment.astimezone(UTC) - start) / (end - start)), 2)
+
+    def bars(fact: Fact, period: Period) -> Iterator[Bar]:
+        left, right = place(period.start or start), place(period.end or end)
+        said = left if fact.valid_from else min(max(place(fact.at), left), right)
+        if said > left:
+            yield Bar(left, round(said - left, 2), is_before_said=True)
+        if right > said or said == left:
+            yield Bar(said, max(round(right - said, 2), THINNEST), is_before_said=False)
+
+    rows = [
+        Row(fact, own := periods.get(fact.id, ()), [bar for one in own for bar in bars(fact, one)])
+        for fact in shown
+    ]
+    return Timeline(rows, start.astimezone(now.tzinfo), end.astimezone(now.tzinfo), place(now))
 
 
 def _has_status(status: str) -> Callable[[Fact], bool]:
@@ -114,7 +167,7 @@ def fact(request: Request, scope: Reading, id: str, browse: Browse) -> Response:
         standing=standing,
         retired_by=next(retiring, None) if found.status == "retired" else None,
         said={(thread, id): scope.thread(thread).message(id) for thread, id in cited},
-        replaced=revival.revived(scope, [Reference(kind="fact", id=id)]),
+        replaced=inspection.revived(scope, [Reference(kind="fact", id=id)]),
         linked=[scope.fact(one) for one in ids or ()],
     )
 

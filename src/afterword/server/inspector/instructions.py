@@ -18,11 +18,11 @@ from afterword import (
 )
 from afterword.api import unchanged
 from afterword.server.inspector import below, forms
+from afterword.server.inspector.below import Reading, Writing
 from afterword.server.inspector.forms import GENUINE_FORM, Field, Flag, Version
 from afterword.server.inspector.listing import Browse
 from afterword.server.inspector.notices import Notice
 from afterword.server.inspector.rendering import go_back, render
-from afterword.server.inspector.visiting import Reading, Writing
 from afterword.server.inspector.wording import counted, joined, rule_state
 
 router = APIRouter()

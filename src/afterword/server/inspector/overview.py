@@ -1,4 +1,4 @@
-"""The first screen, the scopes below it, and what waits for a decision."""
+"""The first screen, the scopes below it, and the decisions and jobs that wait."""
 
 from collections.abc import Callable, Collection
 from dataclasses import dataclass
@@ -12,15 +12,19 @@ from afterword import Fact, FactVersion, InstructionVersion, RefusedFact, Scope
 from afterword.api import inspection
 from afterword.base.paths import Labels
 from afterword.server.inspector import below
+from afterword.server.inspector.below import Reading, Writing
 from afterword.server.inspector.extension import EXTENSIONS
+from afterword.server.inspector.forms import GENUINE_FORM, Field
 from afterword.server.inspector.listing import Browse
-from afterword.server.inspector.rendering import render
+from afterword.server.inspector.notices import Notice
+from afterword.server.inspector.rendering import go_back, render
 from afterword.server.inspector.threads import latest_first
-from afterword.server.inspector.visiting import Reading
+from afterword.server.inspector.wording import counted
 from afterword.server.models import Caller
 
 router = APIRouter()
 _FEW, _MORE = 5, 12
+_NO_MODEL = "This server has no chat model, so only a worker that has one can do this."
 
 
 @dataclass(frozen=True, slots=True)
@@ -154,3 +158,36 @@ def proposals(request: Request, caller: Caller, scope: Reading, browse: Browse) 
 
 def _is_kind(kind: str) -> Callable[[Question], bool]:
     return lambda question: question.kind == kind
+
+
+@router.get("/jobs")
+def jobs(request: Request, scope: Reading, browse: Browse) -> Response:
+    every = sorted(scope.jobs(), key=lambda one: one.error is None)
+    listing = browse.of(
+        every,
+        lambda one: (one.kind, one.thread, one.error, *one.scope),
+        {
+            "with an error": lambda one: one.error,
+            "given up": lambda one: one.status == "failed",
+            "pending": lambda one: one.status == "pending",
+            "running": lambda one: one.status == "running",
+        },
+    )
+    return render(
+        request,
+        scope,
+        "jobs",
+        listing=listing,
+        troubled=sum(one.error is not None for one in every),
+        needs={one.id: _NO_MODEL for one in listing.shown if inspection.lacks_model(scope, one)},
+    )
+
+
+@router.post("/do/retry", dependencies=GENUINE_FORM)
+def retry(request: Request, scope: Writing, id: Field = "") -> Response:
+    chosen = [one for one in scope.jobs() if (one.id == id if id else one.error)]
+    if not (count := scope.retry_jobs(*filter(None, [id]))):
+        return go_back(request, scope, Notice("No job has an error any more.", is_warning=True))
+    is_stuck = any(inspection.lacks_model(scope, one) for one in chosen)
+    words = f"{counted(count, 'job is', 'jobs are')} due again. {_NO_MODEL * is_stuck}"
+    return go_back(request, scope, Notice(words.strip(), is_stuck))

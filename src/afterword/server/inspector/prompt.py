@@ -18,10 +18,10 @@ from afterword.operations.context.turns import Turn
 from afterword.prompt import options
 from afterword.prompt.conversation import Builder, Prompt
 from afterword.prompt.lines import Line
+from afterword.server.inspector.below import Reading
 from afterword.server.inspector.forms import lines
 from afterword.server.inspector.rendering import render
 from afterword.server.inspector.threads import latest_first
-from afterword.server.inspector.visiting import Reading
 
 router = APIRouter()
 _MOST_TOKENS, _THREADS_OFFERED = 1_000_000, 50

@@ -8,8 +8,8 @@ from starlette.responses import Response
 from afterword import Hit, InvalidInputError
 from afterword.api import inspection
 from afterword.server.inspector import below
+from afterword.server.inspector.below import Reading
 from afterword.server.inspector.rendering import render
-from afterword.server.inspector.visiting import Reading
 
 router = APIRouter()
 _STEP, _MOST = 10, 200

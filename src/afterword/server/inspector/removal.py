@@ -7,14 +7,14 @@ from fastapi import APIRouter, Request
 from starlette.responses import Response
 
 from afterword import Forgotten, InvalidInputError, NotFoundError, Reference, Scope, Stats
-from afterword.api import inspection, revival, unchanged
+from afterword.api import inspection, unchanged
 from afterword.api.inspection import NamedFact
 from afterword.records import as_text
 from afterword.server.inspector import forms
+from afterword.server.inspector.below import Erasing
 from afterword.server.inspector.forms import GENUINE_FORM, Field, Flag
 from afterword.server.inspector.notices import Notice
 from afterword.server.inspector.rendering import go_to, plain_page, render
-from afterword.server.inspector.visiting import Erasing
 from afterword.server.inspector.wording import counted, joined
 from afterword.server.models import Caller
 
@@ -84,7 +84,7 @@ def _dry_run(scope: Scope, id: str, thread: str, name: str, sources: bool) -> Dr
     whole = scope.thread(thread).messages() if kind == "thread" else ()
     gone = [*result.removed, *(Reference(kind="message", id=x.id, thread=thread) for x in whole)]
     return DryRun(
-        kind, text, result, inspection.named_facts(scope, ids), revival.revived(scope, gone)
+        kind, text, result, inspection.named_facts(scope, ids), inspection.revived(scope, gone)
     )
 
 

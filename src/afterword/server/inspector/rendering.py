@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse, Response
 
 from afterword import Scope
-from afterword.api import administration, revival
+from afterword.api import administration, inspection
 from afterword.api.access import Access
 from afterword.base import paths
 from afterword.base.supersession import Period
@@ -105,7 +105,9 @@ def render(request: Request, scope: Scope, template: str, **values: Any) -> Resp
 
 def _revived(scope: Scope, notice: Notice) -> list[str]:
     return [
-        one for one in dict.fromkeys(revival.holding(scope)) if forms.stamp(one) in notice.revived
+        one
+        for one in dict.fromkeys(inspection.holding(scope))
+        if forms.stamp(one) in notice.revived
     ]
 
 

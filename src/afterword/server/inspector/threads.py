@@ -1,4 +1,4 @@
-"""The pages of threads and their messages."""
+"""The pages of threads, their messages and what is withheld."""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
@@ -10,9 +10,11 @@ from starlette.responses import Response
 from afterword import Message, NotFoundError, Scope, ThreadInfo
 from afterword.api import inspection
 from afterword.server.inspector import below
+from afterword.server.inspector.below import Reading, Writing
+from afterword.server.inspector.forms import GENUINE_FORM, Field
 from afterword.server.inspector.listing import PAGE, Browse
-from afterword.server.inspector.rendering import render
-from afterword.server.inspector.visiting import Reading
+from afterword.server.inspector.notices import Notice
+from afterword.server.inspector.rendering import go_to, render
 
 router = APIRouter()
 # A message that is linked to is shown with this many of those that led up to it.
@@ -101,3 +103,16 @@ def thread(
         "is_gone": is_gone,
     }
     return render(request, scope, "thread", name=name, **values)
+
+
+@router.get("/withheld")
+def withheld(request: Request, scope: Reading, browse: Browse) -> Response:
+    listing = browse.of(scope.withheld(), lambda one: (one.text, one.thread), {})
+    private = [one for one in scope.threads() if one.private]
+    return render(request, scope, "withheld", listing=listing, private=private)
+
+
+@router.post("/do/release", dependencies=GENUINE_FORM)
+def release(request: Request, scope: Writing, thread: Field, id: Field = "") -> Response:
+    scope.thread(thread).release(id or None)
+    return go_to(request, scope, "/withheld", Notice("It can be brought up again."))

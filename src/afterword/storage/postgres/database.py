@@ -5,11 +5,14 @@ import re
 import threading
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import unquote
 from weakref import WeakValueDictionary
 
 import psycopg
+from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import Connection, Engine, Executable, Table, create_engine, text
 from sqlalchemy.dialects.postgresql import insert
 from sqlalchemy.exc import DBAPIError
@@ -19,7 +22,6 @@ from afterword.errors import InvalidInputError, StorageError, UnavailableError
 from afterword.storage import migrations
 from afterword.storage.database import WAIT_SECONDS, Database, patience
 from afterword.storage.finder import Finder
-from afterword.storage.postgres import urls
 from afterword.storage.postgres.finder import PostgresFinder
 from afterword.storage.transaction import Transaction
 
@@ -42,6 +44,52 @@ _FROM_TABLES = (
     "FROM pg_class JOIN pg_namespace ON relnamespace = pg_namespace.oid "
     "WHERE nspname = :schema AND relkind IN ('r', 'p')"
 )
+_DEFAULT_SCHEMA = "afterword"
+# Without these, a server that vanishes would leave a call waiting for many minutes.
+_DEFAULTS = {
+    "connect_timeout": 10,
+    "keepalives_idle": 30,
+    "keepalives_interval": 10,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 60_000,
+    "fallback_application_name": "afterword",
+}
+_ENCODE = "In a password, write @ as %40, / as %2F, ? as %3F, % as %25 and a space as %20."
+
+
+@dataclass(frozen=True, slots=True)
+class Address:
+    name: str
+    schema: str
+    parameters: dict[str, Any] = field(repr=False)
+
+
+def parse_url(after_scheme: str) -> Address:
+    # The driver would take part of such a password for the host, and quote it in its error.
+    if re.search(r"[@/?].*@", after_scheme, re.S):
+        raise InvalidInputError(f"The PostgreSQL URL has a stray '@', '/' or '?'. {_ENCODE}")
+    login, at, rest = after_scheme.rpartition("@")
+    place, _, query = rest.partition("?")
+    options = [option for option in query.split("&") if option]
+    named = [unquote(option[7:]) for option in options if option.startswith("schema=")]
+    schema = named[-1] if named else _DEFAULT_SCHEMA
+    if not re.fullmatch(r"(?!pg_)[a-z_][a-z0-9_]{0,62}", schema):
+        raise InvalidInputError(
+            "The URL's schema must be at most 63 lower-case letters, digits and underscores."
+        )
+    others = "&".join(option for option in options if not option.startswith("schema="))
+    try:
+        parameters = conninfo_to_dict(f"postgresql://{login}{at}{place}?{others}")
+    except (psycopg.Error, UnicodeError):
+        parameters = None  # the driver's message quotes the URL, so it is not even chained
+    if parameters is None or not re.fullmatch(r"[\d,]*", str(parameters.get("port", ""))):
+        raise InvalidInputError(
+            "The PostgreSQL URL is malformed or has an unknown option. Its form is "
+            f"postgresql://user:password@host:5432/database?sslmode=require. {_ENCODE}"
+        )
+    shown = "" if schema == _DEFAULT_SCHEMA else f"?schema={schema}"
+    name = f"postgresql://{login.partition(':')[0]}{at}{place}{shown}"
+    return Address(name, schema, {**_DEFAULTS, **parameters, "client_encoding": "utf8"})
 
 
 def _first_line(error: BaseException | None) -> str:
@@ -83,7 +131,7 @@ class _Queue:
 
 class PostgresDatabase(Database):
     def __init__(self, after_scheme: str) -> None:
-        address = urls.parse(after_scheme)
+        address = parse_url(after_scheme)
         self.name, self._schema = address.name, address.schema
         self._search_path = "DEFAULT"
         # Writers wait for locks while they hold a connection, so readers have a pool of their own.

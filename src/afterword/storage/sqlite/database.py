@@ -16,10 +16,10 @@ from sqlalchemy import Connection, Executable, QueuePool, Table, create_engine, 
 from sqlalchemy.dialects.sqlite import insert
 from sqlalchemy.exc import DBAPIError
 
+from afterword.base.files import whole_file
 from afterword.errors import InvalidInputError, StorageError, UnavailableError
 from afterword.storage import migrations
 from afterword.storage.database import WAIT_SECONDS, Database, patience
-from afterword.storage.files import whole_file
 from afterword.storage.prepared import Prepared
 from afterword.storage.sqlite import forking
 from afterword.storage.tables import settings

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import and_, bindparam, delete, or_, select
 
-from afterword.base.hashing import fingerprint
+from afterword.base.serialization import fingerprint
 from afterword.storage.prepared import Prepared
 from afterword.storage.rows import BeginningRow, every, select_for
 from afterword.storage.schema import beginnings

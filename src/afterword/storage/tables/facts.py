@@ -1,6 +1,6 @@
-"""The rows of facts, their changes and their sources."""
+"""The rows of facts, their changes and their sources, and of refused proposals."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 from typing import Any
@@ -13,12 +13,13 @@ from afterword.storage.rows import (
     CitationRow,
     FactChangeRow,
     FactRow,
+    RefusalRow,
     SourceRow,
     every,
     first,
     select_for,
 )
-from afterword.storage.schema import fact_changes, fact_sources, facts, messages, threads
+from afterword.storage.schema import fact_changes, fact_sources, facts, messages, refusals, threads
 from afterword.storage.transaction import Transaction, own
 
 _FACTS = select_for(FactRow, facts).where(own(facts))
@@ -55,6 +56,13 @@ _QUOTES = (
     .where(own(fact_sources), among(fact_sources.c.serial, "serials"))
     .where(fact_sources.c.quote.is_not(None))
     .order_by(fact_sources.c.version.desc())
+)
+_NEWEST_FIRST = (
+    select_for(RefusalRow, refusals, message_id=messages.c.id, thread=threads.c.name)
+    .join_from(refusals, messages, and_(own(messages), messages.c.serial == refusals.c.message))
+    .join(threads, and_(own(threads), threads.c.number == messages.c.thread))
+    .where(own(refusals))
+    .order_by(refusals.c.stored_at.desc(), refusals.c.number.desc())
 )
 
 
@@ -233,3 +241,31 @@ def derived_from(
 
 def remove_sources(transaction: Transaction, first_message: int, last_message: int) -> None:
     transaction.run(delete(fact_sources).where(_citing(first_message, last_message)))
+
+
+def latest_refusals(transaction: Transaction) -> list[RefusalRow]:
+    return every(RefusalRow, transaction.run(_NEWEST_FIRST))
+
+
+def has_refusal(transaction: Transaction, id: str) -> bool:
+    found = select(refusals.c.number).where(own(refusals), refusals.c.id == id)
+    return transaction.run(found).first() is not None
+
+
+def add_refusal(transaction: Transaction, rows: Sequence[Mapping[str, Any]], most: int) -> None:
+    """Append rows, and drop the oldest so that the scope has at most `most`."""
+    last = transaction.run(select(func.max(refusals.c.number)).where(own(refusals))).scalar() or 0
+    transaction.insert(refusals, [{**row, "number": n} for n, row in enumerate(rows, last + 1)])
+    remove_latest_refusals(transaction, [row.number for row in refusals(transaction)[most:]])
+
+
+def remove_refusals(transaction: Transaction, numbers: Iterable[int]) -> None:
+    transaction.run(delete(refusals).where(own(refusals), among(refusals.c.number, numbers)))
+
+
+def remove_refusals_read_from(
+    transaction: Transaction, first_message: int, last_message: int
+) -> None:
+    """Remove the rows for which the model had read any of these messages."""
+    overlaps = and_(refusals.c.first_read <= last_message, refusals.c.last_read >= first_message)
+    transaction.run(delete(refusals).where(own(refusals), overlaps))

@@ -21,8 +21,8 @@ from sqlalchemy import (
     update,
 )
 
-from afterword.base.hashing import fingerprint
 from afterword.base.paths import Labels
+from afterword.base.serialization import fingerprint
 from afterword.storage import epochs
 from afterword.storage.columns import among
 from afterword.storage.fence import Fence

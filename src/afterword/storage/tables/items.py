@@ -17,7 +17,7 @@ from sqlalchemy import (
     update,
 )
 
-from afterword.base import paths
+from afterword.base import paths, validation
 from afterword.base.paths import Labels
 from afterword.storage.columns import among
 from afterword.storage.rows import ItemRow, every, first, select_for
@@ -31,6 +31,8 @@ _ERASED = ""
 _ITEMS = select_for(ItemRow, items).where(own(items))
 _IN_NAMESPACE = _ITEMS.where(items.c.namespace == bindparam("path"))
 _ONE = _IN_NAMESPACE.where(items.c.key == bindparam("name"))
+# A store's namespace is kept as ".a.b.", and the name of a set of values as "=name".
+_STORE, _VALUES = ".", "="
 
 
 def _live_under(prefix: str, now: datetime) -> ColumnElement[bool]:
@@ -135,3 +137,19 @@ def holding_disowned(connection: Connection) -> list[Labels]:
 
 def disowned(transaction: Transaction) -> list[ItemRow]:
     return every(ItemRow, transaction.run(_ITEMS.where(items.c.writer == _ERASED)))
+
+
+def store_path(labels: Sequence[str]) -> str:
+    return validation.name(_STORE + "".join(f"{label}." for label in labels), "A namespace")
+
+
+def values_path(name: str) -> str:
+    return _VALUES + name
+
+
+def is_in_store(path: str) -> bool:
+    return path.startswith(_STORE)
+
+
+def labels_of(path: str) -> tuple[str, ...]:
+    return tuple(path.split(".")[1:-1])

@@ -1,17 +1,37 @@
-"""The rows of background jobs, and of the tokens that models have used."""
+"""The rows of background jobs, of the rebuilds that wait, and of the tokens that were used."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Select, and_, delete, func, select, update
+from sqlalchemy import (
+    ColumnElement,
+    Connection,
+    Select,
+    and_,
+    bindparam,
+    delete,
+    func,
+    select,
+    update,
+)
 
 from afterword.base import paths
 from afterword.base.paths import Labels
+from afterword.storage.prepared import Prepared
 from afterword.storage.rows import JobRow, every, first, select_for
-from afterword.storage.schema import jobs, scopes, threads, usage
+from afterword.storage.schema import jobs, rebuilds, scopes, threads, usage
 from afterword.storage.tables.scopes import in_scope, within
 from afterword.storage.transaction import Transaction, key_of, own
+
+# The names of the rebuilds. They are stored, so they never change.
+PASSAGES, STATEMENTS = "passages", "statements"
+
+_CURSORS = Prepared(select(rebuilds.c.name, rebuilds.c.cursor).where(own(rebuilds)))
+_IS_NAMED = (own(rebuilds), rebuilds.c.name == bindparam("step"))
+_MOVE = update(rebuilds).where(*_IS_NAMED)
+_UNMARK = delete(rebuilds).where(*_IS_NAMED)
+_EVERY = select(scopes.c.path, rebuilds.c.name).join_from(rebuilds, scopes, in_scope(rebuilds))
 
 
 def _joined() -> Select[Any]:
@@ -106,3 +126,29 @@ def totals(connection: Connection, labels: Labels) -> dict[str, int]:
     names = ("model_calls", "input_tokens", "output_tokens", "pending_jobs", "failed_jobs")
     values = (*connection.execute(used).one(), *connection.execute(queued).one())
     return {name: int(value or 0) for name, value in zip(names, values, strict=True)}
+
+
+def rebuild_cursors(transaction: Transaction) -> dict[str, int]:
+    """Return the cursor of each of the scope's unfinished rebuilds, by name."""
+    return dict(transaction.run(_CURSORS))
+
+
+def rebuilds_everywhere(connection: Connection) -> list[tuple[Labels, str]]:
+    """Return the scope and the name of every unfinished rebuild in the database."""
+    return [(paths.from_path(row.path), row.name) for row in connection.execute(_EVERY)]
+
+
+def mark_rebuild(transaction: Transaction, name: str) -> None:
+    """Have the scope rebuilt from the start."""
+    unmark_rebuild(transaction, name)
+    transaction.insert(rebuilds, [{"name": name, "cursor": 0}])
+
+
+def move_rebuild(transaction: Transaction, name: str, cursor: int) -> None:
+    """Record that everything up to `cursor` is rebuilt."""
+    transaction.run(_MOVE, step=name, cursor=cursor)
+
+
+def unmark_rebuild(transaction: Transaction, name: str) -> None:
+    """Record that nothing is left to rebuild."""
+    transaction.run(_UNMARK, step=name)

@@ -1,12 +1,16 @@
-"""Finds which scopes of a subtree hold something, without opening each of them."""
+"""Finds which scopes hold something, and which rows could hold some words."""
 
-from sqlalchemy import ColumnElement, Connection, Table, and_, exists, func, or_, select
+from collections.abc import Collection, Iterator
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Table, Text, and_, exists, func, or_, select
 
 from afterword.base import paths
 from afterword.base.paths import Labels
 from afterword.storage import schema
 from afterword.storage.schema import fact_changes, facts, instructions, items, jobs, scopes
 from afterword.storage.tables.scopes import in_scope, within
+from afterword.storage.transaction import Transaction, own
 
 # What can be counted, each as a table and the conditions on its rows.
 _COUNTED: dict[str, tuple[Table, tuple[ColumnElement[bool], ...]]] = {
@@ -61,3 +65,19 @@ def backlog(connection: Connection) -> tuple[int, int, int]:
     troubled = select(func.count(jobs.c.error), func.count().filter(jobs.c.failed))
     with_error, failed = connection.execute(troubled.select_from(jobs)).one()
     return int(connection.execute(waiting).scalar_one()), with_error, failed
+
+
+def mentioning(
+    transaction: Transaction, table: Table, key: str, column: str, clues: Collection[str] | None
+) -> Iterator[tuple[Any, str]]:
+    """Yield the key and text of each row that has one of the clues, which are in lower-case ASCII.
+
+    With no clues, every row is yielded.
+    """
+    text = table.c[column]
+    found = select(table.c[key], text).where(own(table), text.is_not(None))
+    if clues:
+        found = found.where(or_(*(func.lower(text, type_=Text).contains(one) for one in clues)))
+    with transaction.run(found.order_by(table.c[key]).execution_options(yield_per=500)) as rows:
+        pairs: Any = rows
+        yield from ((one, stored) for one, stored in pairs)

@@ -1,4 +1,4 @@
-"""Threads, their messages and their messages' earlier revisions."""
+"""Threads, with their messages, those messages' earlier revisions and their summaries."""
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
@@ -22,19 +22,21 @@ from afterword.base import message_formats, validation
 from afterword.errors import InvalidInputError, NotFoundError
 from afterword.records import Message, Source
 from afterword.storage import addresses
+from afterword.storage.addresses import thread_of, thread_serials
 from afterword.storage.columns import among
 from afterword.storage.prepared import Prepared
 from afterword.storage.rows import (
     MessageRow,
     RevisionRow,
     SaidRow,
+    SummaryRow,
     ThreadRow,
     ThreadSizeRow,
     every,
     first,
     select_for,
 )
-from afterword.storage.schema import messages, revisions, threads
+from afterword.storage.schema import messages, revisions, summaries, threads
 from afterword.storage.tables import withheld
 from afterword.storage.transaction import Transaction, own
 
@@ -84,6 +86,10 @@ _SERIALS = (
     .limit(_COUNT)
 )
 _NEWEST = Prepared(_IN_RANGE.order_by(messages.c.serial.desc()).limit(_COUNT))
+_BETWEEN = and_(own(summaries), summaries.c.serial.between(bindparam("first"), bindparam("last")))
+_ONE = select_for(SummaryRow, summaries).where(_BETWEEN).limit(1)
+_LATEST = Prepared(_ONE.order_by(summaries.c.serial.desc()))
+_EARLIEST = Prepared(_ONE.order_by(summaries.c.serial))
 
 
 def find(transaction: Transaction, name: str) -> ThreadRow | None:
@@ -370,4 +376,28 @@ def to_message(row: MessageRow, zone: tzinfo, is_withheld: bool = False) -> Mess
         withheld=is_withheld,
         _body=body,
         _shape=row.shape,
+    )
+
+
+def _onwards_from(serial: int) -> dict[str, int]:
+    return {"first": serial, "last": thread_serials(thread_of(serial))[1]}
+
+
+def latest_summary(transaction: Transaction, thread: int) -> SummaryRow | None:
+    return first(SummaryRow, transaction.run(_LATEST, **_onwards_from(thread_serials(thread)[0])))
+
+
+def summaries_covering(transaction: Transaction, serial: int) -> SummaryRow | None:
+    """Return the earliest summary that covers this message."""
+    return first(SummaryRow, transaction.run(_EARLIEST, **_onwards_from(serial)))
+
+
+def add_summary(transaction: Transaction, serial: int, text: str) -> None:
+    """Store a summary up to a message. Earlier ones stay, for contexts and rebuilds to use."""
+    transaction.insert(summaries, [{"serial": serial, "text": text}])
+
+
+def remove_summaries_covering(transaction: Transaction, serial: int) -> bool:
+    return bool(
+        transaction.run(delete(summaries).where(_BETWEEN), **_onwards_from(serial)).rowcount
     )

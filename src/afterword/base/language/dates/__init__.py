@@ -4,7 +4,6 @@ Date libraries parse a date that is already isolated. None that is maintained fi
 and their prepositions in running text, so the grammar is here and dateutil does the arithmetic.
 """
 
-from afterword.base.language.dates.phrases import Phrase, find_phrases
-from afterword.base.language.dates.tense import mentions_past, tense
+from afterword.base.language.dates.phrases import Phrase, find_phrases, mentions_past, tense
 
 __all__ = ["Phrase", "find_phrases", "mentions_past", "tense"]

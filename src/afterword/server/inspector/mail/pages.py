@@ -11,13 +11,13 @@ from afterword.api import inspection
 from afterword.mail import presenting, review
 from afterword.mail.cases import MEETING_ACTIONS, NEEDS_ATTENTION, Case, Cases, urgency
 from afterword.server.inspector import forms, notices
+from afterword.server.inspector.below import Reading, Writing
 from afterword.server.inspector.forms import GENUINE_FORM, Field, Version
 from afterword.server.inspector.listing import Browse
 from afterword.server.inspector.mail import history, states
 from afterword.server.inspector.mail.states import Route
 from afterword.server.inspector.notices import Notice
 from afterword.server.inspector.rendering import go_back, go_to, render
-from afterword.server.inspector.visiting import Reading, Writing
 from afterword.server.inspector.wording import counted
 from afterword.server.models import Caller
 

@@ -1,10 +1,22 @@
-"""Writing a file so that it appears whole or not at all."""
+"""Reads a user's file as UTF-8, and writes a file so that it appears whole or not at all."""
 
+import codecs
+import json
 import os
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+
+def to_utf8(data: bytes) -> bytes:
+    """Remove a file's byte order mark, and convert UTF-16 or UTF-32 to UTF-8.
+
+    Other bytes stay as they are, because the parts of an email name their own charsets.
+    """
+    if (codec := json.detect_encoding(data)).startswith("utf-8"):
+        return data.removeprefix(codecs.BOM_UTF8)
+    return data.decode(codec, "replace").encode()
 
 
 @contextmanager

@@ -1,28 +1,41 @@
-"""Checks a database, and rebuilds whatever is derived. It never changes a memory itself."""
+"""Checks a database, rebuilds what is derived, and saves what a damaged file still holds."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import Table
 
+from afterword.base import paths
 from afterword.base.paths import Labels
 from afterword.core import Core, Progress
-from afterword.errors import StorageError, UnavailableError
+from afterword.errors import EncoderError, StorageError, UnavailableError
 from afterword.kinds.kind import UNREADABLE
 from afterword.kinds.registry import KINDS
-from afterword.operations import reindexing
-from afterword.operations.doctor.rows import JSON_COLUMNS, is_readable
+from afterword.models.onnx import OnnxEncoder
+from afterword.operations import rebuilding
 from afterword.operations.removal import pending, recovery
+from afterword.recall.encoding import Encoding
 from afterword.recall.indexing import passage_rows, salt
 from afterword.records import Problem
 from afterword.storage import audit, schema
-from afterword.storage.tables import rebuilds, removals, scopes, threads
-from afterword.storage.transaction import Transaction
+from afterword.storage.migrations.changes import mark_for_rebuild
+from afterword.storage.sqlite.salvage import RECOVERED, salvage
+from afterword.storage.tables import jobs, removals, scopes, settings, surveys, threads
+from afterword.storage.transaction import Transaction, key_of
 
 _SALVAGE = (
     "Restore a backup, or save what can be read of a file with `afterword doctor --into NEW_FILE`."
 )
 _COMPARED = ("address", "kind", "voice", "at", "start", "stop", "length", "asking", "timed")
+# For each table, the columns that hold JSON.
+JSON_COLUMNS: dict[Table, tuple[str, ...]] = {
+    schema.scopes: ("last_removed",),
+    **{table: names for kind in KINDS for table, names in kind.tables.items() if names},
+}
+_KIND_OF = {table: kind for kind in KINDS for table in kind.tables}
+_BY_WORDS = "so recall works by words alone"
 
 
 def examine(core: Core, *, repair: bool, progress: Progress | None) -> list[Problem]:
@@ -74,7 +87,7 @@ def _examine_scope(core: Core, labels: Labels, repair: bool) -> list[Problem]:
             return [Problem(scope=labels, text=text)]
         problems = [Problem(scope=labels, text=text) for text in _damaged_memories(transaction)]
         counters_lag = bool(_lagging(transaction) or audit.threads_behind(transaction))
-        index_is_wrong = rebuilds.PASSAGES not in rebuilds.cursors(transaction) and not (
+        index_is_wrong = jobs.PASSAGES not in jobs.rebuild_cursors(transaction) and not (
             audit.index_is_sound(transaction) and _index_matches(transaction)
         )
         index_is_wrong |= not all(kind.is_sound(transaction) for kind in KINDS)
@@ -95,7 +108,7 @@ def _examine_scope(core: Core, labels: Labels, repair: bool) -> list[Problem]:
             for number, place in audit.threads_behind(transaction).items():
                 threads.save(transaction, number, last_place=place)
     if repair and index_is_wrong:
-        reindexing.rebuild(core, [labels], None)
+        rebuilding.reindex(core, [labels], None)
     return problems
 
 
@@ -124,10 +137,89 @@ def _index_matches(transaction: Transaction) -> bool:
 
     scope_salt = salt(transaction.key)
     wanted = (
-        row for one in reindexing.documents(transaction) for row in passage_rows(one, scope_salt)
+        row
+        for one in rebuilding.stored_documents(transaction)
+        for row in passage_rows(one, scope_salt)
     )
     try:
         stored = summed(audit.rows(transaction, schema.passages))
     except UNREADABLE:
         return False
     return stored == summed(wanted)
+
+
+def is_readable(table: Table, row: Mapping[str, Any]) -> bool:
+    try:
+        for name in JSON_COLUMNS.get(table, ()):
+            if row[name] is not None:
+                json.loads(row[name])
+        if table is schema.scopes:
+            return key_of(paths.from_path(row["path"])).number == int(row["scope"])
+        return table not in _KIND_OF or _KIND_OF[table].is_readable(table, row)
+    except UNREADABLE:
+        return False
+
+
+def save(damaged: Path, core: Core) -> list[Problem]:
+    incomplete = salvage(damaged, core.database, is_readable)
+    with core.database.transaction(write=True) as connection:
+        # The doctor runs next, and rebuilds the passages at once.
+        for name in rebuilding.STEPS.keys() - {jobs.PASSAGES}:
+            mark_for_rebuild(connection, name)
+    texts = [
+        f"Some rows of {table} could not be read. The other {saved:,} are saved."
+        for table, saved in incomplete.items()
+    ]
+    if "threads" in incomplete:
+        texts.append(f"A thread that lost its name is now called '{RECOVERED}' and a number.")
+    with core.database.transaction(write=False) as connection:
+        if "scopes" in incomplete and scopes.subtree(connection, (RECOVERED,)):
+            texts.append(f"The scopes that lost their names are now under '{RECOVERED}'.")
+    return [Problem(scope=None, text=text) for text in texts]
+
+
+def concerns(core: Core, *, thorough: bool) -> dict[str, str]:
+    """Describe what is amiss under "encoder", "passages" and "jobs", in words that anyone may see.
+
+    A `thorough` check loads the database's own encoder, and its words may name files.
+    """
+    if thorough:
+        core.encoding.afterwards.wait()
+    with core.database.transaction(write=False) as connection:
+        waiting, troubled, failed = surveys.backlog(connection)
+        recorded = settings.read(connection, "encoder")
+    found = {}
+    # An encoder that a program passes in cannot be opened from anywhere else.
+    can_open = thorough and (not recorded or recorded["reopens"])
+    encoding = Encoding(core.database, None) if can_open else core.encoding
+    if fault := _encoder_fault(encoding, thorough):
+        found["encoder"] = fault
+    if waiting:
+        found["passages"] = (
+            f"Passages that wait for the encoder, and are found only by their words: {waiting:,}. "
+            "`afterword reindex --pending` encodes them."
+        )
+    if troubled:
+        found["jobs"] = (
+            f"Jobs that have failed: {troubled:,}, of which {failed:,} will not be tried again. "
+            "`afterword jobs` shows why."
+        )
+    return found
+
+
+def _encoder_fault(encoding: Encoding, thorough: bool) -> str | None:
+    encoder = encoding.encoder
+    if isinstance(encoder, OnnxEncoder) and not encoder.is_at_hand():
+        name = f" {encoder.name}" if thorough else ""
+        return (
+            f"The encoder{name} is not on this machine, {_BY_WORDS} until it is. "
+            "`afterword fetch-encoder` downloads it."
+        )
+    if thorough and encoder:
+        try:
+            encoder.fingerprint()
+        except EncoderError as error:
+            return f"{error}, {_BY_WORDS}."
+    if encoding.has_failed_to_load:
+        return f"The encoder cannot be loaded, {_BY_WORDS}. `afterword doctor` shows why."
+    return None

@@ -1,1 +1,0 @@
-"""Checks a database, rebuilds what is derived, and saves what a damaged file still holds."""

@@ -256,7 +256,7 @@ def add_refusal(transaction: Transaction, rows: Sequence[Mapping[str, Any]], mos
     """Append rows, and drop the oldest so that the scope has at most `most`."""
     last = transaction.run(select(func.max(refusals.c.number)).where(own(refusals))).scalar() or 0
     transaction.insert(refusals, [{**row, "number": n} for n, row in enumerate(rows, last + 1)])
-    remove_latest_refusals(transaction, [row.number for row in refusals(transaction)[most:]])
+    remove_refusals(transaction, [row.number for row in latest_refusals(transaction)[most:]])
 
 
 def remove_refusals(transaction: Transaction, numbers: Iterable[int]) -> None:

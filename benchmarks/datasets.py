@@ -24,6 +24,8 @@ class Question:
     ability: str = ""
     # For LongMemEval, the sentence of each evidence turn that is most like the answer.
     sentences: tuple[str, ...] = ()
+    # The right answer, which only a judge reads.
+    answer: str = ""
 
 
 @dataclass(frozen=True)
@@ -35,7 +37,7 @@ class Sample:
     questions: list[Question]
 
 
-def arguments(description: str | None) -> argparse.ArgumentParser:
+def arguments(description: str | None, *, database: bool = True) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(description=description)
     folder = os.environ.get("AFTERWORD_DATA")
     parser.add_argument(
@@ -45,11 +47,12 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
         required=folder is None,
         help="the folder of data sets (or AFTERWORD_DATA); docs/benchmarks.md gives its layout",
     )
-    parser.add_argument(
-        "--db",
-        default=":memory:",
-        help="a database to fill; a second run on the same one does not encode again",
-    )
+    if database:
+        parser.add_argument(
+            "--db",
+            default=":memory:",
+            help="a database to fill; a second run on the same one does not encode again",
+        )
     return parser
 
 
@@ -70,7 +73,8 @@ def _conversation(name: str, sample: dict[str, Any]) -> Sample:
     for entry in sample["qa"]:
         evidence = ids.intersection(re.findall(r"D\d+:\d+", " ".join(entry.get("evidence", []))))
         if entry["category"] <= 4 and evidence:
-            questions.append(Question(entry["question"], None, frozenset(evidence)))
+            answer = str(entry["answer"])
+            questions.append(Question(entry["question"], None, frozenset(evidence), answer=answer))
     return Sample(name, threads, questions)
 
 
@@ -125,7 +129,13 @@ def _haystack(entry: dict[str, Any]) -> Sample:
         if turn.get("has_answer")
     )
     asked = moment(entry["question_date"])
-    question = Question(entry["question"], asked, frozenset(evidence), sentences=sentences)
+    question = Question(
+        entry["question"],
+        asked,
+        frozenset(evidence),
+        sentences=sentences,
+        answer=str(entry["answer"]),
+    )
     return Sample(f"longmemeval-{entry['question_id']}", threads, [question])
 
 

@@ -22,7 +22,7 @@ from langchain_core.outputs import ChatGeneration
 from afterword.mail import folders, review, spending
 from afterword.mail.assistant import Assistant, open_memory
 from afterword.mail.config import Config, Login, Server
-from benchmarks.answers import Answers
+from benchmarks.model_cache import ModelCache
 
 sys.path.append(str(Path(__file__).parents[2] / "tests"))
 from servers import PASSWORD, Dovecot, issue_certificate
@@ -31,7 +31,7 @@ from servers import PASSWORD, Dovecot, issue_certificate
 START = datetime(2026, 3, 2, 8, tzinfo=UTC)
 
 
-class Sorting(Answers):
+class Sorting(ModelCache):
     """Answers for the model where nothing is scored."""
 
     def lookup(self, prompt, llm_string):

@@ -9,8 +9,8 @@ from langchain_core.globals import set_llm_cache
 
 from afterword import Memory
 from benchmarks import corpus, datasets
-from benchmarks.answers import Answers
 from benchmarks.kinds import profile_data
+from benchmarks.model_cache import ModelCache
 from benchmarks.prompts import lives
 
 
@@ -21,7 +21,7 @@ def main() -> None:
     parser.add_argument("--model", help="a chat model that learns from the life's own threads")
     parser.add_argument("--answers", type=Path, help="keep the model's answers here, to resume")
     options = parser.parse_args()
-    set_llm_cache(Answers(options.answers))
+    set_llm_cache(ModelCache(options.answers))
     life = lives.read(options.life or options.data / "life" / "changing.json")
     technical = json.loads((options.data / "requests" / "technical.json").read_text("utf-8"))
     right, served, tokens = 0, 0, defaultdict(list)

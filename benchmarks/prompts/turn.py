@@ -1,4 +1,4 @@
-"""The time of adding a message and building its context, beside its bare encoding."""
+"""The time of a recall, and of adding a message with its context, beside the bare encoding."""
 
 import tempfile
 import time
@@ -13,12 +13,29 @@ from benchmarks import corpus, datasets
 from benchmarks.kinds import profile_data
 from benchmarks.prompts import cost, lives
 
-_TURNS, _IN_A_THREAD = 60, 6
+MESSAGES, TURNS = 500, 60
+_IN_A_THREAD = 6
 
 
-def timed(scope: Scope, name: str, messages: Iterable[str]) -> None:
+def show(name: str, seconds: list[tuple[float, float]]) -> None:
+    whole, encoding = (1000 * median(each) for each in zip(*seconds, strict=True))
+    print(f"{name}: {whole:.1f} ms, and {encoding:.1f} to encode: {whole / encoding:.2f} times")
+
+
+def recalls(scope: Scope, questions: list[str]) -> None:
     bare, seconds = OnnxEncoder(DEFAULT_MODEL), []
-    for place, asked in enumerate(islice(messages, _TURNS)):
+    for asked in questions:
+        began = time.perf_counter()
+        bare.encode([asked])
+        encoded = time.perf_counter()
+        scope.recall(asked)
+        seconds.append((time.perf_counter() - encoded, encoded - began))
+    show(f"A recall among {scope.stats().messages} messages", seconds)
+
+
+def turns(scope: Scope, name: str, messages: Iterable[str]) -> None:
+    bare, seconds = OnnxEncoder(DEFAULT_MODEL), []
+    for place, asked in enumerate(islice(messages, TURNS)):
         thread = scope.thread(f"{name} {place // _IN_A_THREAD}")
         began = time.perf_counter()
         bare.encode([asked])
@@ -27,21 +44,23 @@ def timed(scope: Scope, name: str, messages: Iterable[str]) -> None:
         thread.context()
         seconds.append((time.perf_counter() - encoded, encoded - began))
         thread.add(("assistant", "Noted."))
-    turn, encoding = (1000 * median(each) for each in zip(*seconds, strict=True))
-    print(f"{name}: {turn:.1f} ms a turn, {encoding:.1f} to encode: {turn / encoding:.1f} times")
+    show(f"A turn with {name}, up to {scope.stats().messages} messages", seconds)
 
 
 def main() -> None:
-    data = datasets.arguments(__doc__).parse_args().data
-    life = lives.read(data / "life" / "changing.json")
+    options = datasets.arguments(__doc__).parse_args()
+    data, life = options.data, lives.read(options.data / "life" / "changing.json")
     with tempfile.TemporaryDirectory() as folder:
-        with Memory(f"{folder}/memory.db", encoder=corpus.StoringEncoder()) as memory:
+        location = options.db if "://" in options.db else f"{folder}/memory.db"
+        with Memory(location, encoder=corpus.StoringEncoder()) as memory:
+            corpus.fill(memory.scope("chats"), corpus.turns(data), MESSAGES)
             profile_data.fill(memory.scope("user"), lives.errands(data) + lives.threads_of(life))
-        with Memory(f"{folder}/memory.db") as memory:
+        with Memory(location) as memory:
+            recalls(memory.scope("chats"), [one.text for one in datasets.locomo(data)[0].questions])
             scope = memory.scope("user")
-            timed(scope, "short requests", (one["turns"][0] for one in life["requests"]))
-            timed(scope, "LoCoMo's turns", (one["content"] for one in corpus.turns(data)))
-            timed(scope, "LongMemEval's turns", (asked for asked, _ in cost.exchanges(data)))
+            turns(scope, "short requests", (one["turns"][0] for one in life["requests"]))
+            turns(scope, "LoCoMo's turns", (one["content"] for one in corpus.turns(data)))
+            turns(scope, "LongMemEval's turns", (asked for asked, _ in cost.exchanges(data)))
 
 
 if __name__ == "__main__":

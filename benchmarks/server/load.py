@@ -3,6 +3,7 @@
 import http.client
 import json
 import subprocess
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -13,24 +14,10 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from afterword import Memory
-from benchmarks import corpus, datasets, releases
+from afterword.api import access
+from benchmarks import corpus, datasets
 
-CLIENTS, REQUESTS, MEMORIES, ROUNDS = 32, 100, 200, 5
-# Each version fills its own database. The first release had `access` in another place.
-_FILL = """
-import json, sys
-from afterword import Memory
-try:
-    from afterword.api import access
-except ImportError:
-    from afterword import access
-messages = json.load(sys.stdin)
-with Memory(sys.argv[1]) as memory:
-    for number in range(int(sys.argv[2])):
-        scope = memory.scope("load", str(number))
-        scope.thread("t0").add(messages[:100]), scope.thread("t1").add(messages[100:])
-        print(access.issue(scope, "write", "", None)[0])
-"""
+CLIENTS, REQUESTS, MEMORIES = 32, 100, 200
 
 
 def client(
@@ -57,42 +44,38 @@ def lost_writes(location: str) -> int:
         return sum([one.id for one in thread.messages()] != wanted for thread in threads)
 
 
+def fill(location: str, messages: list[dict]) -> list[str]:
+    """Give each client a scope of messages, and return their tokens."""
+    with Memory(location, encoder=corpus.CachingEncoder()) as memory:
+        scopes = [memory.scope("load", str(number)) for number in range(CLIENTS)]
+        for scope in scopes:
+            corpus.fill(scope, messages, MEMORIES)
+        return [access.issue(scope, "write", "", None)[0] for scope in scopes]
+
+
 def main() -> None:
-    releases.add_option(parser := datasets.arguments(__doc__))
-    options = parser.parse_args()
-    turns = json.dumps(corpus.turns(options.data)[:MEMORIES], default=str)
+    options = datasets.arguments(__doc__).parse_args()
     questions = list(enumerate(one.text for one in datasets.locomo(options.data)[0].questions))
     with tempfile.TemporaryDirectory() as folder:
-        versions = releases.checkouts(options)
-        places = {name: releases.location(options.db, folder, name) for name in versions}
-        every, seconds, servers = {name: [] for name in versions}, dict.fromkeys(versions, 0), {}
+        location = options.db if "://" in options.db else f"{folder}/memory.db"
+        secrets = fill(location, corpus.turns(options.data))
+        command = [sys.executable, "-m", "afterword", "serve", "--db", location, "--port", "0"]
         with ExitStack() as stack, ThreadPoolExecutor(CLIENTS) as pool:
-            for name, path in versions.items():
-                filling = releases.start(path, "-c", _FILL, places[name], CLIENTS)
-                secrets = filling.communicate(turns)[0].split()
-                command = ("-m", "afterword", "serve", "--db", places[name], "--port", "0")
-                server = stack.enter_context(
-                    releases.start(path, *command, stderr=subprocess.DEVNULL)
-                )
-                stack.callback(server.terminate)
-                address = urlsplit(server.stdout.readline().split()[1].rstrip(",")).netloc
-                list(pool.map(partial(client, address, [(1, "A question to warm up")]), secrets))
-                servers[name] = address, secrets
-            # The versions take turns, since a shared machine's speed drifts.
-            for start in range(0, REQUESTS, size := REQUESTS // ROUNDS):
-                for name, (address, secrets) in servers.items():
-                    started = time.perf_counter()
-                    run = partial(client, address, questions[start : start + size])
-                    every[name] += [one for taken in pool.map(run, secrets) for one in taken]
-                    seconds[name] += time.perf_counter() - started
-        for name, requests in every.items():
-            errors = sum(status != 200 for *_, status in requests)
-            p50, p99 = 1000 * np.percentile([taken for _, taken, _ in requests], [50, 99])
-            print(
-                f"{name}: {len(requests) / seconds[name]:.0f} requests a second; p50 {p50:.0f} ms, "
-                f"p99 {p99:.0f} ms; {errors} errors in {len(requests)}; "
-                f"{lost_writes(places[name])} scopes with a lost write"
-            )
+            pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+            server = stack.enter_context(subprocess.Popen(command, text=True, **pipes))
+            stack.callback(server.terminate)
+            address = urlsplit(server.stdout.readline().split()[1].rstrip(",")).netloc
+            list(pool.map(partial(client, address, [(1, "A question to warm up")]), secrets))
+            started = time.perf_counter()
+            each = pool.map(partial(client, address, questions[:REQUESTS]), secrets)
+            requests = [one for taken in each for one in taken]
+            seconds = time.perf_counter() - started
+        errors = sum(status != 200 for *_, status in requests)
+        p50, p99 = 1000 * np.percentile([taken for _, taken, _ in requests], [50, 99])
+        print(
+            f"{len(requests) / seconds:.0f} requests a second; p50 {p50:.0f} ms, p99 {p99:.0f} ms; "
+            f"{errors} errors in {len(requests)}; {lost_writes(location)} scopes with a lost write"
+        )
 
 
 if __name__ == "__main__":

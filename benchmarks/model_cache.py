@@ -12,7 +12,7 @@ from langchain_core.outputs import ChatGeneration
 _PASSING = re.compile(r"It is \w{3} \d{4}-\d\d-\d\d")
 
 
-class Answers(BaseCache):
+class ModelCache(BaseCache):
     def __init__(self, file: Path | None) -> None:
         self.file = file
         lines = file.read_text().splitlines() if file and file.exists() else []

@@ -1,0 +1,1 @@
+"""Whether a chat model answers rightly from what Afterword sends it."""

@@ -1,0 +1,172 @@
+"""How often a chat model answers rightly from the default context, and with no memory.
+
+A second model judges each answer. Answers and verdicts are kept in a file as they come, so a run
+that is started again makes only the calls that are missing.
+"""
+
+import argparse
+import json
+import math
+import random
+from collections.abc import Iterator
+from datetime import datetime
+from itertools import groupby
+from pathlib import Path
+from statistics import mean
+from typing import Any
+
+from afterword import Memory, Scope
+from afterword.base.language.tokens import count_tokens
+from afterword.models.chat import ChatModel, object_schema
+from afterword.models.chat_names import open_with_langchain
+from benchmarks import corpus, datasets
+from benchmarks.answers.cases import SETS, Case
+
+SYSTEMS = ("afterword", "no memory")
+_ASSISTANT = "You are a personal assistant. Answer in at most three sentences. Today is {:%A %F}."
+_JUDGE = """You mark an assistant's answer against a reference, which is either the right answer \
+or a description of it. First note in a few words what the answer gives. It is right if it gives \
+what the reference does, in any wording. It is wrong if it gives something else, only a part, or \
+says that it does not know."""
+_VERDICT = object_schema("verdict", gives={"type": "string"}, is_right={"type": "boolean"})
+
+
+class Results:
+    """What the models have said so far, as one JSON object a line."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        lines = file.read_text("utf-8").splitlines(keepends=True) if file.exists() else []
+        whole = [line for line in lines if line.endswith("\n")]
+        if whole != lines:  # A kill cut the last line short.
+            file.write_text("".join(whole), "utf-8")
+        self.known = {tuple(one["key"]): one for one in map(json.loads, whole)}
+
+    def add(self, key: tuple[str, ...], **fields: Any) -> None:
+        self.known[key] = {"key": key, **fields}
+        self._file.parent.mkdir(parents=True, exist_ok=True)
+        with self._file.open("a", encoding="utf-8") as file:
+            print(json.dumps(self.known[key]), file=file)
+
+
+def chosen(cases: list[Case], size: int | None) -> list[Case]:
+    """Draw the same sample in every run. A larger one holds each smaller one."""
+    drawn = random.Random(0).sample(cases, len(cases))[:size]
+    return sorted(drawn, key=lambda one: one.history)
+
+
+def prompt(case: Case, scope: Scope | None) -> list[dict[str, Any]]:
+    """Build the messages for a case's last turn. The replies to earlier turns say nothing."""
+    system = _ASSISTANT.format(case.at or datetime.now().astimezone())
+    said = [
+        {"role": role, "content": text}
+        for turn in case.turns
+        for role, text in (("user", turn), ("assistant", "Noted."))
+    ][:-1]
+    if scope is None:
+        return [{"role": "system", "content": system}, *said]
+    thread = scope.thread("request")
+    for one in said:
+        thread.add({**one, "at": case.at} if case.at else one)
+        if one["role"] == "user":
+            sent = thread.context(system=system, at=case.at)
+    thread.delete()
+    return sent
+
+
+def prompts(cases: list[Case], system: str) -> Iterator[tuple[Case, list[dict[str, Any]]]]:
+    for _, group in groupby(cases, lambda one: one.history):
+        same = list(group)
+        with Memory(":memory:", encoder=corpus.StoringEncoder()) as memory:
+            scope = same[0].fill(memory) if system == "afterword" else None
+            built = [(case, prompt(case, scope)) for case in same]
+        yield from built
+
+
+def answer(name: str, system: str, cases: list[Case], results: Results) -> None:
+    model = open_with_langchain(name)
+    missing = [one for one in cases if (name, system, one.id) not in results.known]
+    for case, messages in prompts(missing, system):
+        reply = model.invoke(messages)
+        estimate = sum(count_tokens(one["content"]) for one in messages)
+        tokens = (reply.usage_metadata or {}).get("input_tokens") or estimate
+        results.add((name, system, case.id), answer=reply.text, tokens=tokens)
+        print(f"{case.id}, {system}: {' '.join(reply.text.split())[:100]}", flush=True)
+
+
+def judge(name: str, case: Case, key: tuple[str, ...], results: Results) -> None:
+    """Have an answer judged. The judge is not told which system gave it."""
+    asked = "\n".join(case.turns)
+    text = (
+        f"Request: {asked}\n\nReference: {case.reference}\n\nAnswer: {results.known[key]['answer']}"
+    )
+    verdict = ChatModel(name).ask([("system", _JUDGE), ("user", text)], _VERDICT, lambda *_: None)
+    if not isinstance(verdict.get("is_right"), bool):
+        raise SystemExit(f"The judge gave no verdict on {case.id}: {verdict}")
+    results.add((*key, name), is_right=verdict["is_right"], shown=text, gives=verdict.get("gives"))
+
+
+def wilson(right: int, count: int) -> tuple[float, float]:
+    """Return the 95% interval of a share."""
+    z = 1.96
+    middle = (right + z**2 / 2) / (count + z**2)
+    half = z * math.sqrt(right * (count - right) / count + z**2 / 4) / (count + z**2)
+    return max(middle - half, 0), min(middle + half, 1)
+
+
+def report(options: argparse.Namespace, sets: dict[str, list[Case]], results: Results) -> None:
+    print(f"\n{options.model}, judged by {options.judge}")
+    for name, cases in sets.items():
+        for system in SYSTEMS:
+            keys = [(options.model, system, one.id) for one in cases]
+            right = sum(results.known[*key, options.judge]["is_right"] for key in keys)
+            tokens = mean(results.known[key]["tokens"] for key in keys)
+            low, high = wilson(right, len(keys))
+            print(
+                f"{name:12} {system:10} {right} of {len(keys)} right ({right / len(keys):.0%};"
+                f" 95% between {low:.0%} and {high:.0%}), {tokens:,.0f} tokens a prompt"
+            )
+
+
+def arguments() -> argparse.Namespace:
+    parser = datasets.arguments(__doc__, database=False)
+    parser.add_argument("--model", required=True, help="the one that answers, as provider:name")
+    parser.add_argument("--judge", required=True, help="the one that judges, as provider:name")
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("--sample", type=int, help="this many questions of each set, not all")
+    parser.add_argument(
+        "--results",
+        type=Path,
+        default=corpus.CACHE / "answers.jsonl",
+        help="the file to resume from; name a new one after changing Afterword",
+    )
+    parser.add_argument("--yes", action="store_true", help="start without asking")
+    options = parser.parse_args()
+    if options.sample is not None and options.sample < 1:
+        parser.error("--sample must be at least 1")
+    return options
+
+
+def main() -> None:
+    options = arguments()
+    sets = {name: chosen(list(SETS[name](options.data)), options.sample) for name in options.sets}
+    cases, results = [one for each in sets.values() for one in each], Results(options.results)
+    keys = {(options.model, system, one.id): one for one in cases for system in SYSTEMS}
+    unanswered = [key for key in keys if key not in results.known]
+    unjudged = [key for key in keys if (*key, options.judge) not in results.known]
+    with_memory = sum(system == "afterword" for _, system, _ in unanswered)
+    print(
+        f"This takes {len(unanswered)} calls to {options.model}, {with_memory} of them with up to"
+        f" 4,000 tokens of context, and {len(unjudged)} short calls to {options.judge}."
+    )
+    if unjudged and not options.yes and input("Go on? [y/N] ").strip().lower() != "y":
+        return
+    for system in SYSTEMS:
+        answer(options.model, system, cases, results)
+    for key in unjudged:
+        judge(options.judge, keys[key], key, results)
+    report(options, sets, results)
+
+
+if __name__ == "__main__":
+    main()

@@ -41,6 +41,7 @@ format: setup
 
 docs: setup
 	$(BIN)/python scripts/api_reference.py
+	$(BIN)/python scripts/cli_reference.py
 
 # Resolves the newest versions afresh, and writes only their names and numbers.
 pins:

@@ -34,7 +34,7 @@ def run_page(page, tmp_path, monkeypatch):
         for page in PAGES[1:]
         if BLOCK.search(page.read_text()) and page.name != "migrating.md"
     ],
-    ids=lambda page: page.name,
+    ids=lambda page: f"{page.parent.name}/{page.name}",
 )
 def test_examples_run(page, tmp_path, monkeypatch):
     run_page(page, tmp_path, monkeypatch)
@@ -75,25 +75,14 @@ def test_the_migrations_move_real_data(tmp_path, monkeypatch):
     assert texts(al.thread("s1").messages()) == ["Hello", "Hi"]
 
 
-def test_the_api_reference_is_what_the_docstrings_say():
-    script = runpy.run_path(str(ROOT / "scripts" / "api_reference.py"))
+@pytest.mark.parametrize("name", ["api_reference.py", "cli_reference.py"])
+def test_a_reference_is_what_the_code_says(name):
+    script = runpy.run_path(str(ROOT / "scripts" / name))
     is_current = script["PAGE"].read_text(encoding="utf-8") == script["render"]()
-    assert is_current, "Refresh it with `make docs`, or `python scripts/api_reference.py`."
+    assert is_current, "Refresh it with `make docs`."
 
 
-def test_every_command_and_option_is_documented():
-    page = (ROOT / "docs" / "reference" / "cli.md").read_text()
-    commands = dict(typer.main.get_command(app).commands)
-    for group in [name for name, one in commands.items() if hasattr(one, "commands")]:
-        commands |= {f"{group} {name}": one for name, one in commands.pop(group).commands.items()}
-    for name, command in commands.items():
-        (row,) = re.findall(rf"^\| `{name}[ `].*", page, re.M)
-        options = {one for param in command.params for one in param.opts + param.secondary_opts}
-        own = {one for one in options if one.startswith("--")} - {"--db", "--scope", "--json"}
-        assert set(re.findall(r"`(--[\w-]+)`", row)) == own
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: f"{page.parent.name}/{page.name}")
 def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         text = (page.parent / path if path else page).read_text(errors="replace")

@@ -18,7 +18,7 @@ from afterword import Memory
 from afterword.api import access
 from afterword.cli import app
 
-PAGE = (ROOT / "docs" / "how-to" / "production.md").read_text()
+PAGE = (ROOT / "docs" / "how-to" / "server.md").read_text()
 
 
 def command(setting, port):

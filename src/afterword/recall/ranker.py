@@ -20,7 +20,7 @@ from afterword.storage.addresses import (
 )
 from afterword.storage.columns import microseconds
 
-# `python -m benchmarks.recall.fit_weights` fits these; docs/how-to/recall.md explains each signal.
+# `python -m benchmarks.recall.fit_weights` fits these; docs/reasons.md explains each signal.
 WEIGHTS = {
     "words": 8.0,
     "meaning": 3.5,

@@ -341,7 +341,7 @@ class PostgresDatabase(Database):
         return nullcontext(PostgresFinder(transaction))
 
     def scrub(self) -> None:
-        """Do nothing, since the server vacuums dead rows. See docs/how-to/removal.md."""
+        """Do nothing, since the server vacuums dead rows. See docs/reference/removal.md."""
 
     def backup(self, target: Path) -> None:
         raise InvalidInputError(

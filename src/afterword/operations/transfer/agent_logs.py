@@ -14,14 +14,7 @@ Record = dict[str, Any]
 
 # The type of a record that takes the last turns back.
 REWIND = "rewind"
-_SHELLS = (
-    "Shell",
-    "shell",
-    "shell_command",
-    "exec_command",
-    "run_in_terminal",
-    "run_shell_command",
-)
+_SHELLS = "Shell shell shell_command exec_command run_in_terminal run_shell_command"
 _EXIT_CODE = re.compile(r"^(?:Exit code:?|Process exited with code) (-?\d+)$", re.M)
 # Codex puts its own context into the user's messages, as whole blocks.
 _CODEXS_OWN = re.compile(
@@ -45,13 +38,11 @@ class Turn:
     def call(self, id: object, name: object, arguments: object) -> Record:
         arguments = _loaded(arguments)
         given = arguments if isinstance(arguments, dict) else {"input": arguments}
-        if name in _SHELLS:
+        if name in _SHELLS.split():
             command = given.get("command") or given.get("cmd")
             # Codex may give ["bash", "-lc", "make test"].
-            name, given = (
-                "Bash",
-                {"command": command[-1] if isinstance(command, list) and command else command},
-            )
+            command = command[-1] if isinstance(command, list) and command else command
+            name, given = "Bash", {"command": command}
         block = {"type": "tool_use", "id": str(id), "name": name, "input": given}
         return self._record("assistant", [block], ["call", id])
 
@@ -60,10 +51,8 @@ class Turn:
         if isinstance(fields, dict):
             codes = fields | (more if isinstance(more := fields.get("metadata"), dict) else {})
             failed |= bool(codes.get("exitCode") or codes.get("exit_code"))
-            parts = [
-                str(fields[name]) for name in ("output", "stdout", "stderr") if fields.get(name)
-            ]
-            text = "\n".join(parts) or json.dumps(fields, ensure_ascii=False)
+            parts = filter(None, map(fields.get, ("output", "stdout", "stderr")))
+            text = "\n".join(map(str, parts)) or json.dumps(fields, ensure_ascii=False)
         else:
             text = (
                 message_formats.text_in(output) if isinstance(output, list) else str(output or "")
@@ -103,20 +92,21 @@ def is_script(meta: Record) -> bool:
     return source in ("exec", "mcp") or isinstance(source, dict)
 
 
-def translated(record: Record, turn: Turn) -> Iterator[Record]:
-    """Yield a record of any of these clients in Claude Code's form. `turn` follows the log."""
+def translated(record: Record, turn: Turn) -> list[Record]:
+    """Return a record of any of these clients in Claude Code's form. `turn` follows the log."""
     kind, payload, data = str(record.get("type")), record.get("payload"), record.get("data")
     if isinstance(payload, dict) and "message" not in record:
-        found = list(_from_codex(kind, payload, turn, record))
-    elif isinstance(data, dict) and "." in kind:
+        return _dated(_from_codex(kind, payload, turn, record), record)
+    if isinstance(data, dict) and "." in kind:
         turn.id = str(record.get("id"))
-        found = list(_from_vs_code(kind, data, turn))
-    else:
-        yield record
-        return
-    yield from (
-        {**one, "timestamp": record.get("timestamp")} for one in found or [{"type": "other"}]
-    )
+        return _dated(_from_vs_code(kind, data, turn), record)
+    return [record]
+
+
+def _dated(made: Iterable[Record], original: Record) -> list[Record]:
+    """Give records their original's time. If none were made, one stands in to be counted."""
+    dated = [{**one, "timestamp": original.get("timestamp")} for one in made]
+    return dated or [{"type": "other"}]
 
 
 def _from_codex(kind: str, fields: Record, turn: Turn, record: Record) -> Iterator[Record]:
@@ -137,9 +127,8 @@ def _from_codex(kind: str, fields: Record, turn: Turn, record: Record) -> Iterat
         said = [one for one in texts if fields["role"] != "user" or not _CODEXS_OWN.match(one)]
         yield turn.said(fields["role"], "\n".join(said))
     elif inner in ("function_call", "custom_tool_call"):
-        name = "__".join(
-            str(one).rstrip("_") for one in (fields.get("namespace"), fields.get("name")) if one
-        )
+        parts = (fields.get("namespace"), fields.get("name"))
+        name = "__".join(str(one).rstrip("_") for one in parts if one)
         yield turn.call(fields.get("call_id"), name, fields.get("arguments", fields.get("input")))
     elif inner in ("function_call_output", "custom_tool_call_output"):
         yield turn.result(fields.get("call_id"), fields.get("output"))
@@ -160,31 +149,27 @@ def is_gemini_chat(record: object) -> bool:
     return isinstance(record, dict) and record.keys() >= {"sessionId", "projectHash"}
 
 
-def from_gemini(opening: Record, changes: Iterable[object]) -> Iterator[Record]:
-    """An older chat is one object. A newer one goes on with a line for each message or change."""
+def from_gemini(opening: Record, changes: list[object]) -> Iterator[Record]:
+    """Translate a Gemini chat: an older one's single object, or a newer one's later lines too."""
     turn = Turn(str(opening["sessionId"]), is_script=opening.get("kind") == "subagent")
-    for turn.id, message in _replayed([{"$set": opening}, *_objects(list(changes))]).items():
-        records: list[Record] = []
-        if role := _ROLES.get(str(message.get("type"))):
-            # `displayContent` is what the user typed, before the files that it names were added.
-            parts = message_formats.as_list(
-                message.get("displayContent") or message.get("content") or ""
-            )
-            texts = (
-                one.get("text") if isinstance(one, dict) and not one.get("thought") else one
-                for one in parts
-            )
-            records.append(turn.said(role, "\n".join(one for one in texts if isinstance(one, str))))
-        for call in _objects(message.get("toolCalls")):
-            responses = (one.get("functionResponse") for one in _objects(call.get("result")))
-            output = next((one.get("response") for one in _objects(list(responses))), "")
-            records.append(turn.call(call.get("id"), call.get("name"), call.get("args")))
-            records.append(
-                turn.result(call.get("id"), output, failed=call.get("status") == "error")
-            )
-        yield from (
-            {**one, "timestamp": message.get("timestamp")} for one in records or [{"type": "other"}]
+    for turn.id, message in _replayed([{"$set": opening}, *_objects(changes)]).items():
+        yield from _dated(_from_gemini(message, turn), message)
+
+
+def _from_gemini(message: Record, turn: Turn) -> Iterator[Record]:
+    if role := _ROLES.get(str(message.get("type"))):
+        # `displayContent` is what the user typed, before the files that it names were added.
+        content = message.get("displayContent") or message.get("content") or ""
+        texts = (
+            one.get("text") if isinstance(one, dict) and not one.get("thought") else one
+            for one in message_formats.as_list(content)
         )
+        yield turn.said(role, "\n".join(one for one in texts if isinstance(one, str)))
+    for call in _objects(message.get("toolCalls")):
+        responses = [one.get("functionResponse") for one in _objects(call.get("result"))]
+        output = next((one.get("response") for one in _objects(responses)), "")
+        yield turn.call(call.get("id"), call.get("name"), call.get("args"))
+        yield turn.result(call.get("id"), output, failed=call.get("status") == "error")
 
 
 def _replayed(changes: Iterable[Record]) -> dict[str, Record]:
@@ -194,10 +179,8 @@ def _replayed(changes: Iterable[Record]) -> dict[str, Record]:
             messages[str(change["id"])] = change
         for fields in _objects([change.get("$set")]):
             if "messages" in fields:
-                messages = {
-                    str(one.get("id", place)): one
-                    for place, one in enumerate(_objects(fields["messages"]))
-                }
+                listed = enumerate(_objects(fields["messages"]))
+                messages = {str(one.get("id", place)): one for place, one in listed}
         while str(change.get("$rewindTo")) in messages:
             messages.popitem()
         for patch in _objects([change.get("$patch")]):

@@ -15,7 +15,6 @@ from afterword.operations.transfer.times import TimeReader
 
 Expected = TypeVar("Expected", dict[str, Any], list[Any])
 
-_CHATGPT_TEXT_KEYS = ("text", "result")
 # ChatGPT wraps citations and widgets in characters of Unicode's private area.
 _WIDGET = re.compile("( ?)\ue200([^\ue200\ue201]*)\ue201")
 _CITATION = re.compile(
@@ -41,10 +40,12 @@ def _part(holder: dict[str, Any], key: str, empty: Expected) -> Expected:
     return value or empty
 
 
-def _objects(values: list[Any], what: str) -> list[dict[str, Any]]:
-    if not all(isinstance(value, dict) for value in values):
-        raise InvalidInputError(f"Every entry of '{what}' must be an object.")
-    return values
+def _objects(holder: dict[str, Any], key: str, empty: Expected) -> Expected:
+    found = _part(holder, key, empty)
+    entries = found.values() if isinstance(found, dict) else found
+    if not all(isinstance(one, dict) for one in entries):
+        raise InvalidInputError(f"Every entry of '{key}' must be an object.")
+    return found
 
 
 def _message(thread: str, message: dict[str, Any], at: object, times: TimeReader) -> ParsedMessage:
@@ -64,8 +65,8 @@ def chatgpt(record: dict[str, Any], thread: str, times: TimeReader) -> Iterator[
     It is a tree of edits and retries, and the branch that was last on screen becomes the thread.
     """
     name = validation.name(record.get("conversation_id") or record.get("id") or thread, "Its id")
-    nodes = _part(record, "mapping", {})
-    if not _objects(list(nodes.values()), "mapping"):
+    nodes = _objects(record, "mapping", {})
+    if not nodes:
         yield EMPTY
     branch = _shown_branch(nodes, record.get("current_node"))
     at = record.get("create_time")
@@ -117,9 +118,8 @@ def _as_shown(text: str, is_users: bool) -> str:
 def _shown_branch(nodes: dict[str, Any], current: object) -> dict[str, Any]:
     if not isinstance(current, str) or current not in nodes:
         parents = {str(node.get("parent")) for node in nodes.values()}
-        current = next(
-            (key for key in reversed(nodes) if key not in parents), next(iter(nodes), None)
-        )
+        leaves = (key for key in reversed(nodes) if key not in parents)
+        current = next(leaves, next(iter(nodes), None))
     parent_of = {
         str(child): key for key, node in nodes.items() for child in _part(node, "children", [])
     }
@@ -133,10 +133,7 @@ def _shown_branch(nodes: dict[str, Any], current: object) -> dict[str, Any]:
 
 
 def _chatgpt_blocks(content: dict[str, Any], *, is_users: bool) -> str | list[Any]:
-    parts: list[Any] = [
-        *_part(content, "parts", []),
-        *(content.get(key) for key in _CHATGPT_TEXT_KEYS),
-    ]
+    parts: list[Any] = [*_part(content, "parts", []), content.get("text"), content.get("result")]
     parts = [_as_shown(part, is_users) if isinstance(part, str) else part for part in parts]
     parts = [part for part in parts if part and isinstance(part, str | dict)]
     if all(isinstance(part, str) for part in parts):
@@ -151,12 +148,12 @@ def _chatgpt_blocks(content: dict[str, Any], *, is_users: bool) -> str | list[An
 
 def claude(record: dict[str, Any], thread: str, times: TimeReader) -> Iterator[Parsed]:
     name = validation.name(record.get("uuid") or thread, "Its uuid")
-    messages = _objects(_part(record, "chat_messages", []), "chat_messages")
+    messages = _objects(record, "chat_messages", [])
     shown = _claudes_branch(messages, record.get("current_leaf_message_uuid"))
     if len(shown) < len(messages) or not messages:
         yield Skipped(_REPLACED, len(messages) - len(shown)) if messages else EMPTY
     for message in shown:
-        blocks = _objects(_part(message, "content", []), "content")
+        blocks = _objects(message, "content", [])
         text = message.get("text")
         if text and not any(block.get("text") for block in blocks):
             blocks = [*blocks, {"type": "text", "text": text}]
@@ -166,7 +163,7 @@ def claude(record: dict[str, Any], thread: str, times: TimeReader) -> Iterator[P
                 "title": attachment.get("file_name"),
                 "source": {"type": "text", "media_type": "text/plain", "data": extracted},
             }
-            for attachment in _objects(_part(message, "attachments", []), "attachments")
+            for attachment in _objects(message, "attachments", [])
             if (extracted := attachment.get("extracted_content"))
         ]
         only_text = len(blocks) == 1 and blocks[0].get("type") == "text"
@@ -194,13 +191,10 @@ def _claudes_branch(messages: list[dict[str, Any]], leaf: object) -> list[dict[s
     for place, message in enumerate(messages):
         # A message whose parent is missing from the file goes on from the one before it.
         is_linked = parents[place] in known or parents[place] == root
-        nodes[ids[place]] = {
-            "parent": parents[place] if is_linked else ids[place - 1],
-            "message": message,
-        }
-    by_time = sorted(
-        nodes.items(), key=lambda pair: str(pair[1]["message"].get("created_at") or "")
-    )
+        parent = parents[place] if is_linked else ids[place - 1]
+        at = str(message.get("created_at") or "")
+        nodes[ids[place]] = {"parent": parent, "message": message, "at": at}
+    by_time = sorted(nodes.items(), key=lambda pair: pair[1]["at"])
     return [node["message"] for node in _shown_branch(dict(by_time), leaf).values()]
 
 
@@ -209,25 +203,19 @@ def open_webuis(record: dict[str, Any]) -> dict[str, Any] | None:
     chat = record["chat"] if isinstance(record.get("chat"), dict) else record
     history = chat.get("history")
     has_tree = isinstance(history, dict) and isinstance(history.get("messages"), dict)
-    return (
-        chat
-        if has_tree or (chat is not record and isinstance(chat.get("messages"), list))
-        else None
-    )
+    has_list = chat is not record and isinstance(chat.get("messages"), list)
+    return chat if has_tree or has_list else None
 
 
 def open_webui(
     record: dict[str, Any], chat: dict[str, Any], thread: str, times: TimeReader
 ) -> Iterator[Parsed]:
-    name, history = (
-        validation.name(record.get("id") or thread, "Its id"),
-        _part(chat, "history", {}),
-    )
-    every = _part(history, "messages", {})
-    _objects(list(every.values()), "messages")
+    name = validation.name(record.get("id") or thread, "Its id")
+    history = _part(chat, "history", {})
+    every = _objects(history, "messages", {})
     nodes = {id: {"id": id, **one, "parent": one.get("parentId")} for id, one in every.items()}
     shown = list(_shown_branch(nodes, history.get("currentId")).values())
-    shown = shown or _objects(_part(chat, "messages", []), "messages")
+    shown = shown or _objects(chat, "messages", [])
     if len(shown) < len(every) or not shown:
         yield Skipped(_REPLACED, len(every) - len(shown)) if shown else EMPTY
     at = record.get("created_at") or chat.get("timestamp")
@@ -236,14 +224,13 @@ def open_webui(
         if isinstance(text, str) and text.startswith('<details type="reasoning"'):
             text = text.partition("</details>")[2].lstrip()
             yield Skipped("notes of the model's reasoning")
-        yield _message(
-            name, {"role": message.get("role"), "content": text, "id": message.get("id")}, at, times
-        )
+        fields = {"role": message.get("role"), "content": text, "id": message.get("id")}
+        yield _message(name, fields, at, times)
     yield from _title(name, chat.get("title") or record.get("title"))
 
 
 def mended(record: dict[str, Any]) -> dict[str, Any]:
-    """Messenger and Instagram list the newest message first, and write each byte as a letter."""
+    """Mend an export of Messenger or Instagram: it runs backwards, with a letter for each byte."""
     messages = record.get("messages") if "participants" in record else None
     if not messages or not all(
         isinstance(one, dict) and type(one.get("timestamp_ms")) is int for one in messages

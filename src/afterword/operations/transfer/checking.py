@@ -173,11 +173,11 @@ class _File:
         self._default = str(member.path.with_suffix("")) if member.path.name else "input"
 
     def check(self, stream: IO[bytes], done: int, total: int, found: _Findings) -> None:
-        member, options = self._member, self._options
+        member, options, home = self._member, self._options, self._scope.labels
         thread = self._default if options.thread is None else options.thread
         name = self._default if member.is_found else thread
         settings = reading.Settings(
-            target=self._scope.labels,
+            target=home,
             thread=validation.name(thread, "A thread's name"),
             suffix=member.path.suffix.lower(),
             origin=member.origin or (None if name == "input" else name),
@@ -186,19 +186,13 @@ class _File:
             by_user=found.by_user,
         )
         if format := documents.format_of(stream, settings.suffix):
-            home = self._scope.labels
-            for one in documents.notes(
-                stream,
-                format,
-                member.origin or (None if name == "input" else name + settings.suffix),
-                name,
-                options.encoding,
-            ):
-                self._checked.add(home, masked(one) if self._is_masked(home) else one)
+            origin = member.origin or (None if name == "input" else name + settings.suffix)
+            for one in documents.notes(stream, format, origin, name, options.encoding):
+                self._checked.add(home, self._storable(one, home))
             return
         source, order = Source(stream, options.encoding), options.date_order
-        if (originals := found.originals.get(self._scope.labels)) is None:
-            originals = found.originals[self._scope.labels] = clashes.Originals(self._scope)
+        if (originals := found.originals.get(home)) is None:
+            originals = found.originals[home] = clashes.Originals(self._scope)
         may_be_copy = options.thread is None
         self._scratch.mark()
         # The file's end can show how its start must be read, and then it is read once more.
@@ -237,7 +231,7 @@ class _File:
             home = parsed.labels if isinstance(parsed, Placed) else labels
             parsed = parsed.parsed if isinstance(parsed, Placed) else parsed
             try:
-                parsed = masked(parsed) if self._is_masked(home) else parsed
+                parsed = self._storable(parsed, home)
                 if isinstance(parsed, ParsedMessage):
                     openings.add(parsed := self._identified(parsed, comparison))
                 elif isinstance(parsed, NewFact):
@@ -264,8 +258,9 @@ class _File:
                 "Say which with --date-order dmy or --date-order mdy.",
             )
 
-    def _is_masked(self, home: Labels) -> bool:
-        return self._options.is_masked or any(map(projects.is_label, home[-1:]))
+    def _storable(self, parsed: Parsed, home: Labels) -> Parsed:
+        is_masked = self._options.is_masked or any(map(projects.is_label, home[-1:]))
+        return masked(parsed) if is_masked else parsed
 
     def _identified(self, parsed: ParsedMessage, comparison: clashes.Comparison) -> ParsedMessage:
         if parsed.id and not parsed.stored_at and not parsed.is_unique:

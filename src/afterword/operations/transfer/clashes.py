@@ -110,7 +110,7 @@ def _weigh(transaction: Transaction, row: MessageRow, new: ParsedMessage, seen: 
 
 
 class Openings:
-    """How the threads begin that one file names after itself."""
+    """The first messages of the threads that take their name from one file."""
 
     def __init__(self, name: str, zone: tzinfo) -> None:
         self.name, self._zone = name, zone
@@ -136,15 +136,12 @@ class Originals:
             self.zone, self._names = transaction.zone, threads.imported(transaction)
             firsts = (addresses.message_serial(one, 1) for one in self._names.values())
             for row in threads.by_serials(transaction, firsts):
-                self._stored[row.digest, row.at if row.at != row.stored_at else None][
-                    row.thread_name
-                ] = row.thread
+                self._stored[_said(row)][row.thread_name] = row.thread
 
     def name_for(self, file: Openings) -> str:
         """Return the name of the file that this one is a copy of, or else its own."""
-        for thread, said in (
-            file.threads.items() if self._names.keys().isdisjoint(file.threads) else ()
-        ):
+        is_new = self._names.keys().isdisjoint(file.threads)
+        for thread, said in file.threads.items() if is_new else ():
             ending = thread.removeprefix(file.name)
             for name in [*self._read[said[0]], *self._stored[said[0]]][:_THREADS]:
                 if name.endswith(ending) and _is_same(said, self._opening(said[0], name)):
@@ -158,11 +155,12 @@ class Originals:
             start = addresses.thread_serials(self._stored[first][name])[0]
             with self._scope.reading() as transaction:
                 rows = threads.by_serials(transaction, range(start, start + 2 * _MESSAGES))
-            rows.sort(key=lambda row: row.serial)
-            self._read[first][name] = [
-                (row.digest, row.at if row.at != row.stored_at else None) for row in rows
-            ]
+            self._read[first][name] = list(map(_said, sorted(rows)))
         return self._read[first][name]
+
+
+def _said(row: MessageRow) -> _Said:
+    return row.digest, row.at if row.at != row.stored_at else None
 
 
 def _is_same(one: list[_Said], other: list[_Said]) -> bool:

@@ -128,9 +128,8 @@ class Transcript:
                         yield ParsedCopy(self._thread, f"{id}{part}", thread, fields["id"])
                 incoming = message_formats.accept({**fields, "at": at})
                 id = incoming.view.id
-                yield ParsedMessage(
-                    thread, incoming, id, is_unique=True, withheld=self._position.is_script
-                )
+                is_script = self._position.is_script
+                yield ParsedMessage(thread, incoming, id, is_unique=True, withheld=is_script)
                 if id and not place and fields["role"] == "user":
                     yield from self._prompted(record, id)
         else:
@@ -140,7 +139,7 @@ class Transcript:
         self._position.is_tree |= bool(record.get("parentUuid"))
 
     def _prompted(self, record: dict[str, Any], id: str) -> Iterator[ParsedRewind]:
-        """A prompt that has the same parent as an earlier one takes its place."""
+        """Note a prompt, and rewind the earlier one that has the same parent, if there is one."""
         prompts, parent = self._position.prompts, f"{self._thread} {record.get('parentUuid')}"
         is_linked = record.get("parentUuid") or ("parentUuid" in record and self._position.is_tree)
         parents = [one for one, other in prompts if other != id]
@@ -179,17 +178,13 @@ class Transcript:
             yield {"role": role, "content": blocks}
         elif text := "\n".join(block["text"] for block in blocks):
             is_others = role == "user" and (_origin(record) != "human" or is_an_agents(text))
-            yield {"role": role, "content": text} | (
-                {"role": "system", "name": "another agent"} if is_others else {}
-            )
+            speaker = {"role": "system", "name": "another agent"} if is_others else {}
+            yield {"role": role, "content": text, **speaker}
         yield from ({"role": role, "content": plan} for plan in plans if plan)
 
     def _call(self, block: dict[str, Any]) -> dict[str, Any]:
-        id, name, arguments = (
-            str(block.get("id")),
-            str(block.get("name") or "tool"),
-            block.get("input"),
-        )
+        id, name = str(block.get("id")), str(block.get("name") or "tool")
+        arguments = block.get("input")
         if name.startswith(message_formats.OWN_MCP_TOOLS):
             self._position.own_calls.append(id)
             arguments = {}
@@ -205,18 +200,15 @@ class Transcript:
     def _result(self, block: dict[str, Any]) -> Iterator[dict[str, Any]]:
         """Yield a tool's result, and then any words of the user's that the client put into it."""
         id, position, said = str(block.get("tool_use_id")), self._position, list[dict[str, Any]]()
-        text = _without_additions(
-            message_formats.text_in(message_formats.as_list(block.get("content")))
-        )
+        content = message_formats.as_list(block.get("content"))
+        text = _without_additions(message_formats.text_in(content))
         if block.get("is_error") and (refusal := _REFUSAL.match(text)):
             text, said = "The user refused this call.", [{"content": text[refusal.end() :]}]
         elif id in position.own_calls:
             text = quoting.BLANK
         elif id in position.dialogues and text.startswith(_APPROVAL):
-            text, said = (
-                "The user approved the plan.",
-                [{"content": "Yes, go ahead with this plan."}],
-            )
+            text = "The user approved the plan."
+            said = [{"content": "Yes, go ahead with this plan."}]
         elif id in position.dialogues and (picks := _PICKS.findall(text[:LONGEST_SPEECH])):
             text = "The user answered."
             said = [
@@ -225,12 +217,8 @@ class Transcript:
         for waiting in (position.own_calls, position.dialogues):
             waiting[:] = [one for one in waiting if one != id]
         failure = {"status": "error"} if block.get("is_error") else {}
-        yield {
-            "role": "tool",
-            "tool_call_id": id,
-            "content": _short(text, LONGEST_RESULT),
-            **failure,
-        }
+        text = _short(text, LONGEST_RESULT)
+        yield {"role": "tool", "tool_call_id": id, "content": text, **failure}
         for one in (one for one in said if one["content"].strip()):
             yield {"role": "user", **one, "content": _short(one["content"].strip(), LONGEST_SPEECH)}
 

@@ -5,11 +5,10 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import chain, islice
 
 from afterword.base import validation
-from afterword.errors import InvalidInputError
 from afterword.operations.transfer.fields import field_of
 from afterword.operations.transfer.source import LineError, UnknownFormatError
 
@@ -58,15 +57,6 @@ def _find_header(opening: list[str]) -> tuple[int, str, list[str]]:
     return min(wide, key=lambda one: one[1])[1:]
 
 
-@contextmanager
-def _large_fields() -> Iterator[None]:
-    before = csv.field_size_limit(max(csv.field_size_limit(), _MAX_LINE_CHARACTERS))
-    try:
-        yield
-    finally:
-        csv.field_size_limit(before)
-
-
 def rows(chunks: Iterator[str], skipped_lines: list[str]) -> Iterator[tuple[int, dict[str, str]]]:
     """Yield each row's line and its cells by name. Lines above the header go to `skipped_lines`."""
     lines = _lines(chunks)
@@ -80,40 +70,32 @@ def rows(chunks: Iterator[str], skipped_lines: list[str]) -> Iterator[tuple[int,
         raise LineError(place + 1, f"the column {validation.shown(min(twice))} stands twice.")
     # Spaces after the header's delimiters show that the file was laid out by hand.
     padded = delimiter + " " in opening[place]
-    reader = csv.reader(
-        chain(opening[place + 1 :], lines),
-        delimiter=delimiter,
-        skipinitialspace=padded,
-        strict=True,
-    )
+    body = chain(opening[place + 1 :], lines)
+    reader = csv.reader(body, delimiter=delimiter, skipinitialspace=padded, strict=True)
     while True:
         line = place + 2 + reader.line_num
+        # The limit is the whole process's, so it is raised only while a row is read.
+        limit = csv.field_size_limit(max(csv.field_size_limit(), _MAX_LINE_CHARACTERS))
         try:
-            with _large_fields():
-                cells = next(reader, None)
+            cells = next(reader, None)
         except csv.Error as error:
             cause = "a quote is never closed" if "end of data" in str(error) else error
             raise LineError(line, f"this is not valid CSV: {cause}.") from None
+        finally:
+            csv.field_size_limit(limit)
         if cells is None:
             return
-        if (
-            any(map(str.strip, cells))
-            and [cell.strip().lstrip("\ufeff") for cell in cells] != header
-        ):
-            try:
-                yield line, _named(header, cells, delimiter)
-            except InvalidInputError as error:
-                raise LineError(line, error) from None
+        is_header = [cell.strip().lstrip("\ufeff") for cell in cells] == header
+        if any(map(str.strip, cells)) and not is_header:
+            yield line, _named(line, header, cells, delimiter)
 
 
-def _named(header: list[str], cells: list[str], delimiter: str) -> dict[str, str]:
+def _named(line: int, header: list[str], cells: list[str], delimiter: str) -> dict[str, str]:
     if any(map(str.strip, cells[len(header) :])):
-        raise InvalidInputError(
-            f"the row has {len(cells)} cells and the header {len(header)}. "
-            f"Put quotes around text that holds {delimiter!r}."
-        )
+        cause = f"the row has {len(cells)} cells and the header {len(header)}."
+        raise LineError(line, f"{cause} Put quotes around text that holds {delimiter!r}.")
     if any(field_of(name) in ("content", "fact") for name in header[len(cells) :]):
-        raise InvalidInputError(f"the row has {len(cells)} of {len(header)} cells, and no text.")
+        raise LineError(line, f"the row has {len(cells)} of {len(header)} cells, and no text.")
     return {
         name or f"column {place}": cell
         for place, (name, cell) in enumerate(zip(header, cells, strict=False), 1)

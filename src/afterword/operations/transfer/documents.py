@@ -11,7 +11,7 @@ from afterword.errors import InvalidInputError, MissingExtraError, warn
 from afterword.kinds.kind import Parsed
 from afterword.operations.transfer import sections
 from afterword.operations.transfer.parsed import ParsedNotes, Skipped
-from afterword.operations.transfer.sections import Block
+from afterword.operations.transfer.sections import Block, Content
 from afterword.operations.transfer.source import Source, UnknownFormatError
 
 Format = Literal["PDF", "Word", "HTML"]
@@ -44,8 +44,7 @@ def format_of(file: IO[bytes], suffix: str) -> Format | None:
         return "Word"
     if head.startswith(b"\xd0\xcf\x11\xe0") and suffix in (".doc", ".docx"):
         raise UnknownFormatError(
-            None,
-            "this Word file is old or has a password. Save it as .docx, without one.",
+            None, "this Word file is old or has a password. Save it as .docx, without one."
         )
     is_page = (
         re.match(rb"(?i)\W*(?:\?xml[^>]*>\W*)?(?:doctype html|html)\b", head) and b"<" in head[:20]
@@ -63,21 +62,15 @@ def notes(
     if file.seek(0, io.SEEK_END) - start > MAX_BYTES[format]:
         raise InvalidInputError(f"it has more than {MAX_BYTES[format]:,} bytes. Split it.")
     file.seek(start)
-    if format == "PDF":
-        from afterword.operations.transfer import pdf
-
-        title, blocks, scanned = pdf.read(file)
-        if scanned:
-            pages = ", ".join(map(str, scanned[:10])) + "…" * (len(scanned) > 10)
-            warn(f"In {name}, these pages are pictures with no text, and are left out: {pages}.")
-            yield Skipped("pages with no text", len(scanned))
-    else:
-        title, blocks = _of_page(_of_word(file) if format == "Word" else _decoded(file, encoding))
+    title, blocks, scanned = _read(file, format, encoding)
+    if scanned:
+        pages = ", ".join(map(str, scanned[:10])) + "…" * (len(scanned) > 10)
+        warn(f"In {name}, these pages are pictures with no text, and are left out: {pages}.")
+        yield Skipped("pages with no text", len(scanned))
     # The folders tell `t3/manual.pdf` from `t5/manual.pdf`.
     *folders, name = name.split("/")
-    found = sections.notes(
-        blocks, " > ".join([*folders, title or sections.title_of(name)]), in_pieces=True
-    )
+    whole_title = " > ".join([*folders, title or sections.title_of(name)])
+    found = sections.notes(blocks, whole_title, in_pieces=True)
     # A file that has been emptied still retires what it said.
     yield ParsedNotes(origin or f"input: {title} > {next(iter(found), '')}", found, "document")
     if not found:
@@ -86,13 +79,15 @@ def notes(
 
 def text_of(file: IO[bytes], format: Format) -> str:
     """Return a document's text, a block to a line."""
+    return "\n".join(one.text for one in _read(file, format, None).blocks)
+
+
+def _read(file: IO[bytes], format: Format, encoding: str | None) -> Content:
     if format == "PDF":
         from afterword.operations.transfer import pdf
 
-        blocks = pdf.read(file)[1]
-    else:
-        blocks = _of_page(_of_word(file) if format == "Word" else _decoded(file, None))[1]
-    return "\n".join(one.text for one in blocks)
+        return pdf.read(file)
+    return _of_page(_of_word(file) if format == "Word" else _decoded(file, encoding))
 
 
 def _of_word(file: IO[bytes]) -> str:
@@ -120,7 +115,7 @@ def _of_word(file: IO[bytes]) -> str:
 
 
 def _as_shown(part: bytes) -> bytes:
-    """Mammoth would keep hidden text, and drop the values of simple fields."""
+    """Take out hidden text, which Mammoth would keep, and unwrap the fields that it would drop."""
     from lxml import etree
 
     if b"vanish" not in part and b"fldSimple" not in part:
@@ -145,7 +140,7 @@ def _decoded(file: IO[bytes], encoding: str | None) -> str:
     return "".join(Source(file, encoding or (declared and declared.codec_info.name)).chunks())
 
 
-def _of_page(page: str) -> tuple[str, list[Block]]:
+def _of_page(page: str) -> Content:
     from afterword.base import html
 
     tree, failure = html.parsed(page)
@@ -159,4 +154,4 @@ def _of_page(page: str) -> tuple[str, list[Block]]:
         if (words := one.text_content().strip()) and words not in one.get("href"):
             one.tail = f" ({one.get('href')}){one.tail or ''}"
     lines = (one for one in html.lines(tree, " | ") if one.text.strip(" |"))
-    return title, [Block(one.text, one.level) for one in lines]
+    return Content(title, [Block(one.text, one.level) for one in lines], [])

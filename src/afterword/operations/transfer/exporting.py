@@ -100,9 +100,8 @@ def _is_database(path: Path) -> bool:
 def _records(transaction: Transaction, top: Labels) -> Iterator[Record]:
     zone = transaction.state.timezone
     # A zone that is inherited from outside the export would otherwise be lost.
-    if (owner := next((one for one in transaction.visible() if one.state.timezone), None)) and (
-        not paths.contains(top, owner.key.labels)
-    ):
+    owner = next((one for one in transaction.visible() if one.state.timezone), None)
+    if owner and not paths.contains(top, owner.key.labels):
         zone = owner.state.timezone
     yield {
         "type": "scope",

@@ -66,9 +66,8 @@ def store_notes(
                     tally.count_forgotten()
                 else:
                     wanted = {"text": text, "metadata": _metadata(one, heading)}
-                    _follow(
-                        transaction, own.pop(heading), wanted, datetime.now(UTC), tally, heading
-                    )
+                    now = datetime.now(UTC)
+                    _follow(transaction, own.pop(heading), wanted, now, tally, heading)
             gone = [row.serial for row in own.values()]
         else:
             deleted = (file for file in stored if file.startswith(f"{one.path}/"))
@@ -97,9 +96,8 @@ def _without_forgotten(
     kept = {}
     for heading, note in document.sections.items():
         if body := "".join(words for words, marker in each[heading] if marker not in gone).strip():
-            kept[heading] = note._replace(
-                text=note.text.removesuffix(body_of(heading, note.text)) + body
-            )
+            opening = note.text.removesuffix(body_of(heading, note.text))
+            kept[heading] = note._replace(text=opening + body)
     tally.count_forgotten(len(each) - len(kept))
     return replace(document, sections=kept if gone else document.sections)
 
@@ -232,9 +230,8 @@ def _add(
         return tally.count("facts", is_new=False)
     id = secrets.token_hex(8) if known or facts.by_id(transaction, id) else id
     new = NewFact(text=text, metadata=metadata, read_dates=False, id=id)
-    return tally.count(
-        "facts", remembering.remember(transaction, new, _IMPORT, may_confirm=shares)[1]
-    )
+    _, is_new = remembering.remember(transaction, new, _IMPORT, may_confirm=shares)
+    return tally.count("facts", is_new)
 
 
 def _would_bring_back(transaction: Transaction, row: FactRow, heading: str, text: str) -> bool:
@@ -274,11 +271,8 @@ def _follow(
     news = {name: value for name, value in wanted.items() if imported.get(name) != value}
     last = imported.get("text", "")
     # A new title is no change to the section, and must not undo a correction.
-    if (
-        heading
-        and row.text != last
-        and untitled(heading, last) == untitled(heading, wanted["text"])
-    ):
+    is_corrected = heading and row.text != last
+    if is_corrected and untitled(heading, last) == untitled(heading, wanted["text"]):
         news.pop("text", None)
     news |= {"state": "active"} if is_retired_by_import else {}
     if news:

@@ -31,8 +31,6 @@ _ZIP_MARKS = (b"PK\x03\x04", b"PK\x05\x06")
 # What `zipfile` raises for an archive that is damaged, or compressed in a way that it cannot read.
 _BAD_ZIP = (zipfile.BadZipFile, zlib.error, UnicodeError, EOFError, NotImplementedError)
 
-Opener = Callable[[], AbstractContextManager[IO[bytes]]]
-
 
 @dataclass(frozen=True, slots=True)
 class Member:
@@ -45,7 +43,7 @@ class Member:
     # Its whole path, by which a later import knows it. A stream may have none.
     origin: str | None
     size: int
-    open: Opener
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
     # Whether it was only found in a folder or an archive, and so may be of no known format.
     is_found: bool = False
     # Whether it lies in an archive.
@@ -295,10 +293,8 @@ def _add_all(
     found.members += wanted
     for one in zips:
         with blaming(one.name):
-            inner = [
-                replace(each, path=one.path.with_suffix("") / each.path)
-                for each in _in_archive(found, one, archives)
-            ]
+            folder, packed = one.path.with_suffix(""), _in_archive(found, one, archives)
+        inner = [replace(each, path=folder / each.path) for each in packed]
         _add_all(found, inner, archives, opens_archives=False)
 
 

@@ -40,14 +40,8 @@ def conversation(
     at = record.get(keys.get("at", ""))
     # Anthropic keeps the system prompt beside the messages.
     if record.get("system"):
-        system = {"role": "system", "content": record["system"], "at": at}
-        yield single(
-            {name: value for name, value in system.items() if value},
-            thread,
-            times,
-            unread,
-            is_row=False,
-        )
+        system = {"role": "system", "content": record["system"], **({"at": at} if at else {})}
+        yield single(system, thread, times, unread, is_row=False)
     first = next(iter(record[keys["messages"]]), None)
     if at is None and isinstance(first, dict) and "at" not in known_keys(first):
         rest = {key: value for key, value in record.items() if key not in keys.values()}
@@ -80,9 +74,8 @@ def single(
 
     def take(field: str) -> Any:
         value = rest.pop(keys[field]) if field in keys else None
-        return (
-            value.strip() if isinstance(value, str) and field not in ("content", "fact") else value
-        )
+        is_verbatim = field in ("content", "fact")
+        return value.strip() if isinstance(value, str) and not is_verbatim else value
 
     at = _joined_date_and_time(rest) or take("at")
     at = None if at is None else times.read(at)
@@ -90,7 +83,7 @@ def single(
     if "fact" in keys and not rest.get(keys.get("content", "")):
         rest = {key: value for key, value in rest.items() if value not in (None, "")}
         text = validation.text(take("fact"), "A fact")
-        named = {plain(key): key for key, value in rest.items() if value not in (None, "")}
+        named = {plain(key): key for key in rest}
         key = validation.name(rest.pop(named["key"]), "A key") if "key" in named else None
         start, end = (
             times.read(rest.pop(named[name])) if name in named else None
@@ -133,11 +126,8 @@ def single(
         message["content"] = _content(content, is_row)
         if is_row and not message["content"].strip() and "role" not in message:
             raise InvalidInputError("the row has no text.")
-        if (
-            "role" not in message
-            and str(rest.get("type")).lower() in message_formats.ROLES
-            and is_row
-        ):
+        has_type_as_role = is_row and str(rest.get("type")).lower() in message_formats.ROLES
+        if has_type_as_role and "role" not in message:
             message["role"] = rest.pop("type").lower()
         if is_row or "type" not in rest:
             message.setdefault("role", "user")

@@ -50,11 +50,7 @@ def import_files(scope: ScopeHandle, files: object, options: Options) -> Importe
                 transaction.state.timezone = options.timezone
         for inner, batch in _batches(checked):
             # What an earlier batch stored and a removal took must not go on in a later one.
-            fence.saw(
-                removals.thread(inner, one.thread)
-                for one in batch
-                if isinstance(one, ParsedMessage)
-            )
+            fence.saw(removals.thread(inner, one.thread) for one in _messages(batch))
             with fence.applied(), core.database.writing(inner) as transaction:
                 _write(core, transaction, batch, tally)
             touched[inner] = touched.get(inner) or any(one.characters for one in batch)

@@ -129,16 +129,11 @@ def _conversations(transaction: Transaction) -> Iterator[Block]:
         is_private = addresses.thread_serials(thread.number) in hidden
         yield f"### {_inline(thread.title or thread.name)}" + " *(private)*" * is_private, 0
         for row in threads.in_order(transaction, thread.number):
-            said, at = (
-                message_formats.view(json.loads(row.body)),
-                row.at.astimezone(transaction.zone),
-            )
+            said = message_formats.view(json.loads(row.body))
+            at = row.at.astimezone(transaction.zone)
             speaker = said.voice.title() + (f" {_inline(said.name)}" if said.name else "")
-            text = (
-                _literal(quoting.blanked(said.text))
-                if said.voice == "tool"
-                else _paragraphs(said.text)
-            )
+            is_result = said.voice == "tool"
+            text = _literal(quoting.blanked(said.text)) if is_result else _paragraphs(said.text)
             quoted = "\n".join(f"> {line}" if line else ">" for line in text.split("\n"))
             mark = " *(withheld)*" * addresses.is_within(row.serial, hidden)
             yield f"**{speaker}**, {day(at)} {at:%H:%M}{mark}\n\n{quoted}", 1

@@ -25,11 +25,6 @@ def _filled(record: dict[str, Any]) -> dict[str, Any]:
     return {plain(key): value for key, value in record.items() if value not in (None, "")}
 
 
-def is_fact(record: dict[str, Any]) -> bool:
-    keys = known_keys(record)
-    return "fact" in keys and not record.get(keys.get("content", ""))
-
-
 def is_mem0_row(record: dict[str, Any]) -> bool:
     names = set(map(plain, record))
     has_other_text = record.get(known_keys(record).get("content", ""))
@@ -39,10 +34,9 @@ def is_mem0_row(record: dict[str, Any]) -> bool:
 def mem0_rows(record: dict[str, Any]) -> list[Any] | None:
     """Return the rows of what `get_all` or `search` gave, or None if this is something else."""
     rows = record.get("results", record.get("memories"))
-    is_listing = isinstance(rows, list) and known_keys(record).keys().isdisjoint(
-        ("content", "fact", "messages")
-    )
-    return rows if is_listing else None
+    if not isinstance(rows, list):
+        return None
+    return rows if known_keys(record).keys().isdisjoint(("content", "fact", "messages")) else None
 
 
 def mem0_listing(record: dict[str, Any], target: Labels, times: TimeReader) -> Iterator[Parsed]:
@@ -61,7 +55,8 @@ def mem0_row(row: dict[str, Any], target: Labels, times: TimeReader) -> Parsed:
     given = _filled(row)
     if given.get("event") == "DELETE":
         return Skipped("memories that mem0 deleted")
-    if not is_fact(row):
+    keys = known_keys(row)
+    if "fact" not in keys or row.get(keys.get("content", "")):
         raise InvalidInputError("it has no text in 'memory'.")
     rest = {key: value for key, value in row.items() if plain(key) not in _UNKEPT and value != []}
     if "updatedat" in given:
@@ -80,7 +75,7 @@ def mem0_row(row: dict[str, Any], target: Labels, times: TimeReader) -> Parsed:
 
 
 def _end(expiry: datetime) -> datetime:
-    """mem0 keeps a memory through the whole of its last day, in UTC."""
+    """Return when a memory ends. mem0 keeps it through the whole of its last day, in UTC."""
     is_day = expiry.tzinfo is None and expiry.time() == datetime.min.time()
     return expiry.replace(tzinfo=UTC) + timedelta(days=1) if is_day else expiry
 

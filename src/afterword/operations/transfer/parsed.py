@@ -143,9 +143,8 @@ def masked(parsed: Parsed) -> Parsed:
             refused = replace(refused, text=masking.masked(refused.text), quote=quote)
             return replace(parsed, refused=refused)
         case ParsedPart():
-            return replace(
-                parsed, versions=tuple((_version(row), read) for row, read in parsed.versions)
-            )
+            versions = tuple((_version(row), read) for row, read in parsed.versions)
+            return replace(parsed, versions=versions)
         case ParsedNotes():
             pairs = parsed.sections.items()
             sections = {

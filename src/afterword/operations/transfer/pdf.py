@@ -14,7 +14,7 @@ import pypdfium2 as pdfium
 from pypdfium2 import raw
 
 from afterword.errors import InvalidInputError
-from afterword.operations.transfer.sections import Block
+from afterword.operations.transfer.sections import Block, Content
 from afterword.operations.transfer.source import UnknownFormatError
 
 MAX_PAGES, MAX_CHARACTERS = 3_000, 10_000_000
@@ -27,13 +27,6 @@ _RUNNING, _MARGIN = 3, 110
 _LEADER = re.compile(r"(?<![. ]) ?(?:\. ?){4,}+")
 
 
-class Pdf(NamedTuple):
-    title: str
-    blocks: list[Block]
-    # The pages that are a picture, with no more text than a scanner's stamp.
-    scanned: list[int]
-
-
 class _Line(NamedTuple):
     text: str
     size: float
@@ -41,7 +34,7 @@ class _Line(NamedTuple):
     edge: int
 
 
-def read(file: IO[bytes]) -> Pdf:
+def read(file: IO[bytes]) -> Content:
     try:
         with _LOCK, closing(pdfium.PdfDocument(file.read())) as document:
             if len(document) > MAX_PAGES:
@@ -61,7 +54,7 @@ def read(file: IO[bytes]) -> Pdf:
         blocks = list(_by_size(pages))
     # A title in the file's properties is often a template's, unless the first page has it too.
     is_shown = _letters(title) in _letters("".join(one.text for one in pages[0]))
-    return Pdf(" ".join(title.split()) * is_shown, list(_tidied(blocks)), scanned)
+    return Content(" ".join(title.split()) * is_shown, list(_tidied(blocks)), scanned)
 
 
 def _pages(document: pdfium.PdfDocument) -> tuple[list[list[_Line]], list[int]]:
@@ -105,18 +98,15 @@ def _lines(text: pdfium.PdfTextPage, height: float) -> Iterator[_Line]:
     for line in text.get_text_range().split("\n"):
         if words := " ".join(map(_word, re.sub(r"\d{2,}", with_exponent, line).split())).strip():
             first, last = len(line) - len(line.lstrip()), len(line.rstrip()) - 1
-            bottom = (
-                text.get_charbox(at, loose=True)[1]
-                if (at := index(line, last)) >= 0
-                else height / 2
-            )
+            at = index(line, last)
+            bottom = text.get_charbox(at, loose=True)[1] if at >= 0 else height / 2
             edge = height - bottom if bottom > height / 2 else -bottom
             yield _Line(words, min(size(line, first), size(line, last)), round(edge / 4))
         position += _units(line) + 1
 
 
 def _units(text: str) -> int:
-    """PDFium counts in UTF-16."""
+    """Return a text's length in UTF-16 units, in which PDFium counts."""
     return len(text.encode("utf-16-le", "surrogatepass")) // 2
 
 
@@ -160,15 +150,12 @@ def _without_running_lines(pages: list[list[_Line]]) -> list[list[_Line]]:
         running = [{form for form in forms(one, page) if counts[form] >= _RUNNING} for one in lines]
         # A heading is in larger type than a header, and whatever stands below it is the body.
         usual = _LARGER * mode(one.size for one in lines) if lines else 0
-        body = [
-            one.edge
-            for one, found in zip(lines, running, strict=True)
-            if not found or one.size >= usual
-        ]
+        pairs = list(zip(lines, running, strict=True))
+        body = [one.edge for one, found in pairs if not found or one.size >= usual]
         kept.append(
             [
                 one
-                for one, found in zip(lines, running, strict=True)
+                for one, found in pairs
                 if not (found & seen or (found and one.text.isdigit()))
                 or one.size >= usual
                 or any(0 < edge / (one.edge or 1) < 1 for edge in body)
@@ -225,9 +212,8 @@ def _by_size(pages: list[list[_Line]]) -> Iterator[Block]:
         for one in lines:
             level = levels.get(one.size, 0) * (len(one.text) <= _LONGEST_HEADING)
             is_wrapped = level and blocks and blocks[-1].level == level
-            blocks.append(
-                Block(f"{blocks.pop().text} {one.text}" if is_wrapped else one.text, level, page)
-            )
+            text = f"{blocks.pop().text} {one.text}" if is_wrapped else one.text
+            blocks.append(Block(text, level, page))
         yield from blocks
 
 

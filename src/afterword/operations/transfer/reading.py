@@ -32,6 +32,9 @@ from afterword.operations.transfer.restoring import Restorer, is_header
 from afterword.operations.transfer.source import LineError, Source, UnknownFormatError
 from afterword.operations.transfer.times import TimeReader
 
+# Keys that mark a record as one of a known format, though it has no text or role.
+_SIGNS = "mapping chat_messages afterword results entities lc parts projectHash"
+
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class Settings:
@@ -56,7 +59,7 @@ class Reader:
 
     def __init__(self, settings: Settings, times: TimeReader) -> None:
         self._settings, self.times = settings, times
-        self._names = _ThreadNames(settings.thread)
+        self._name_uses: Counter[str] = Counter()
         # The first two values of `user_id` among the file's facts.
         self.users: set[str] = set()
         self.unread = Unread()
@@ -85,15 +88,14 @@ class Reader:
         return self._from_text(whole, source, opening)
 
     def _from_lines(self, chunks: Iterator[str]) -> Iterator[tuple[int, Parsed]]:
-        """A client that is killed leaves half a line in its transcript, and the rest is whole."""
+        """Read a transcript line by line, since a client that is killed leaves half a line."""
         for line, text in enumerate(json_values.lines(chunks), 1):
             try:
                 record = json.loads(text) if text.strip(" \t\r\ufeff\x1a") else None
                 if not isinstance(record, dict | None):
                     raise InvalidInputError("it is not an object.")
-                yield from [
-                    (line, one) for one in (self._from_transcript(record) if record else ())
-                ]
+                found = list(self._from_transcript(record)) if record else []
+                yield from ((line, one) for one in found)
             except _NoProjectError as error:
                 raise LineError(line, error) from None
             except (ValueError, RecursionError) as error:
@@ -139,20 +141,35 @@ class Reader:
                     contents = chain.from_iterable(map(self._from_transcript, records))
                 else:
                     record = {"messages": record} if isinstance(record, list) else record
-                    contents = self._parse(record, self._names.of(record, list_number))
+                    contents = self._parse(record, self._thread_for(record, list_number))
                 yield from ((line, parsed) for parsed in contents)
             except InvalidInputError as error:
                 if _is_foreign(record) and not (restorer or self._transcript):
-                    raise (LineError if place else UnknownFormatError)(
-                        line, _foreign(record)
-                    ) from None
+                    fault = LineError if place else UnknownFormatError
+                    raise fault(line, _foreign(record)) from None
                 raise LineError(line, error) from None
             except RecursionError:
-                raise LineError(
-                    line, f"it is nested more than {validation.MAX_NESTING} levels deep."
-                ) from None
+                cause = f"it is nested more than {validation.MAX_NESTING} levels deep."
+                raise LineError(line, cause) from None
         if restorer and not restorer.finished:
             raise LineError(line, "the export stops before its last record, so it was cut short.")
+
+    def _thread_for(self, record: object, list_number: int) -> str:
+        """Name the thread of a conversation or a list that has no name of its own."""
+        name, number = self._settings.thread, list_number
+        if isinstance(record, dict) and generic_records.is_conversation(record):
+            keys = known_keys(record)
+            if "thread" in keys or "id" in keys:
+                return name
+            # A list may be in any order, so its conversations are named by how they open.
+            if list_number:
+                messages = record[keys["messages"]]
+                said = (one for one in messages if '"system"' not in json.dumps(one)[:40])
+                opening = json.dumps(next(said, None), sort_keys=True)
+                name += "-" + hashlib.sha256(opening.encode()).hexdigest()[:8]
+            self._name_uses[name] += 1
+            number = self._name_uses[name]
+        return f"{name}-{number}" if number > 1 else name
 
     def _parse(self, record: Any, thread: str) -> Iterator[Parsed]:
         if not isinstance(record, dict):
@@ -173,9 +190,8 @@ class Reader:
         if memory_servers.mem0_rows(record) is not None:
             return memory_servers.mem0_listing(record, self._settings.target, self.times)
         if generic_records.is_conversation(record):
-            return generic_records.conversation(
-                chat_exports.mended(record), thread, self.times, self.unread
-            )
+            record = chat_exports.mended(record)
+            return generic_records.conversation(record, thread, self.times, self.unread)
         return iter([self._single(record, thread, is_row=False)])
 
     def _single(self, record: dict[str, Any], thread: str, *, is_row: bool) -> Parsed:
@@ -190,19 +206,15 @@ class Reader:
         return parsed
 
     def _from_transcript(self, record: dict[str, Any]) -> Iterator[Parsed]:
-        transcript = self._transcript = self._transcript or claude_code.Transcript(
-            self._settings.thread
-        )
+        transcript = self._transcript or claude_code.Transcript(self._settings.thread)
+        self._transcript = transcript
         for parsed in transcript.parse(record, self.times):
             if not self._settings.by_project or isinstance(parsed, Skipped):
                 yield parsed
             elif transcript.folder:
-                self.project = self.project or paths.check_labels(
-                    (
-                        *self._settings.target,
-                        projects.label_of_earlier(transcript.folder, transcript.branch),
-                    )
-                )
+                if not self.project:
+                    label = projects.label_of_earlier(transcript.folder, transcript.branch)
+                    self.project = paths.check_labels((*self._settings.target, label))
                 yield Placed(self.project, parsed)
             elif isinstance(parsed, ParsedMessage):
                 raise _NoProjectError("it has no 'cwd', so its project is not known.")
@@ -221,11 +233,8 @@ def _refuse_text_above_json(opening: str) -> None:
 def _opens_a_transcript(opening: str) -> bool:
     for text in opening.lstrip().split("\n", 3)[:3]:
         with suppress(ValueError, RecursionError):
-            return (
-                isinstance(record := json.loads(text), dict)
-                and text.startswith("{")
-                and claude_code.is_record(record)
-            )
+            record = json.loads(text)
+            return text.startswith("{") and claude_code.is_record(record)
     return False
 
 
@@ -235,19 +244,9 @@ def _is_foreign(record: object) -> bool:
         return True
     if not known_keys(record).keys().isdisjoint(("content", "fact", "role", "messages")):
         return False
-    signs = (
-        "mapping",
-        "chat_messages",
-        "afterword",
-        "results",
-        "entities",
-        "lc",
-        "parts",
-        "projectHash",
-    )
     kind = str(record.get("type")).lower()
     return (
-        record.keys().isdisjoint(signs)
+        record.keys().isdisjoint(_SIGNS.split())
         and not chat_exports.open_webuis(record)
         and kind not in (*message_formats.ROLES, "entity", "relation")
         and not message_formats.is_item(record)
@@ -264,36 +263,7 @@ def _foreign(record: object) -> str:
     )
 
 
-class _ThreadNames:
-    """Names for conversations and lists that have none of their own."""
-
-    def __init__(self, base: str) -> None:
-        self._base = base
-        self._seen: Counter[str] = Counter()
-
-    def of(self, record: object, list_number: int) -> str:
-        name, number = self._base, list_number
-        if isinstance(record, dict) and generic_records.is_conversation(record):
-            keys = known_keys(record)
-            if "thread" in keys or "id" in keys:
-                return name
-            # A list may be in any order, so its conversations are named by how they open.
-            if list_number:
-                said = (
-                    one
-                    for one in record[keys["messages"]]
-                    if '"system"' not in json.dumps(one)[:40]
-                )
-                opening = json.dumps(next(said, None), sort_keys=True)
-                name += "-" + hashlib.sha256(opening.encode()).hexdigest()[:8]
-            self._seen[name] += 1
-            number = self._seen[name]
-        return f"{name}-{number}" if number > 1 else name
-
-
 def _unnamed(thread: str, record: dict[str, Any]) -> str:
     """Name a conversation that has no id, in the same way in every export of it."""
-    identity = json.dumps(
-        [record.get(key) for key in ("title", "name", "create_time", "created_at")]
-    )
-    return f"{thread}-{hashlib.sha256(identity.encode()).hexdigest()[:8]}"
+    identity = [record.get(key) for key in ("title", "name", "create_time", "created_at")]
+    return f"{thread}-{hashlib.sha256(json.dumps(identity).encode()).hexdigest()[:8]}"

@@ -40,12 +40,13 @@ def without_removed(
     elif passed_on:
         removals.keep(transaction.connection, transaction.key.labels, passed_on)
     gone |= passed_on
-    return [
-        replace(one, title=None) if isinstance(one, ParsedThread) and is_gone else one
-        for one, marker in marked
-        for is_gone in [marker in gone]
-        if not isinstance(one, ParsedCopy) and (isinstance(one, ParsedThread) or not is_gone)
-    ]
+    kept = []
+    for one, marker in marked:
+        if marker not in gone and not isinstance(one, ParsedCopy):
+            kept.append(one)
+        elif isinstance(one, ParsedThread):
+            kept.append(replace(one, title=None))
+    return kept
 
 
 def rewind(core: Core, transaction: Transaction, turns: ParsedRewind) -> None:

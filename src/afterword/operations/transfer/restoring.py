@@ -64,9 +64,8 @@ class Restorer:
             moved = paths.check_labels(self._new_root + labels[len(self._root) :])
             learning = validation.loaded_metadata(validation.metadata(record.get("learning")))
             chosen = policy.stored(*map(learning.get, policy.SETTINGS))
-            return ParsedScope(
-                moved, None if zone is None else validation.timezone(zone).key, chosen
-            )
+            zone = None if zone is None else validation.timezone(zone).key
+            return ParsedScope(moved, zone, chosen)
         if kind == "forgotten":
             if not re.fullmatch(r"[0-9a-f]{32}", marker := str(record.get("marker"))):
                 raise InvalidInputError("A marker must be 32 hexadecimal digits.")

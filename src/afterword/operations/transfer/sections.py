@@ -21,8 +21,8 @@ from afterword.operations.transfer.source import UnknownFormatError
 _LONGEST_HEADING = 300
 # A document's section is cut into pieces of this many passages, so that a prompt takes one whole.
 _PASSAGES_IN_A_PIECE = 2
-# Files of these names are about their folder.
-_UNTITLED = ("readme", "notes", "index", "memory", "claude", "agents")
+# Files of these names are about their folder, and "input" is a stream with no name.
+_UNTITLED = ("readme", "notes", "index", "memory", "claude", "agents", "input")
 MAX_MARKDOWN = 2_000_000
 MARKDOWN_SUFFIXES = (".md", ".markdown")
 HEADING = re.compile(r"^#{1,6}[ \t]+\S", re.M)
@@ -46,6 +46,15 @@ class Block(NamedTuple):
     page: int | None = None
 
 
+class Content(NamedTuple):
+    """What was read from a document."""
+
+    title: str
+    blocks: list[Block]
+    # A PDF's pages that are a picture, with no more text than a scanner's stamp.
+    scanned: list[int]
+
+
 def title_of(name: str) -> str:
     """Return a file's name without what a browser or a file manager adds to a copy's."""
     return re.sub(r"(?: ?\(\d+\)|(?: -)? [Cc]opy(?: \d+)?)$", "", name) or name
@@ -57,7 +66,7 @@ def notes(blocks: Iterable[Block], title: str, *, in_pieces: bool = False) -> di
     seen: Counter[str] = Counter()
     for path, lines in _sections(blocks):
         heading = " > ".join(path) or title
-        is_named = not path or title.casefold() in (*_UNTITLED, "input") or _names(path[0], title)
+        is_named = not path or title.casefold() in _UNTITLED or _words(title) <= _words(path[0])
         opening = heading if is_named else f"{title} > {heading}"
         for body, pages in _pieces(lines) if in_pieces and lines else [(_body(lines), ())]:
             seen[heading] += 1
@@ -67,10 +76,8 @@ def notes(blocks: Iterable[Block], title: str, *, in_pieces: bool = False) -> di
     return found
 
 
-def _names(heading: str, title: str) -> bool:
-    return {*re.findall(r"[^\W_]+", title.casefold())} <= {
-        *re.findall(r"[^\W_]+", heading.casefold())
-    }
+def _words(text: str) -> set[str]:
+    return set(re.findall(r"[^\W_]+", text.casefold()))
 
 
 def _sections(blocks: Iterable[Block]) -> Iterator[tuple[list[str], list[Block]]]:

@@ -45,9 +45,8 @@ class TimeReader:
         text = " ".join(str(value).split()).removeprefix("'")
         if len(text) > 80:
             raise ValueError
-        if re.fullmatch(r"\d+(?:[.,]\d+)?", text) and not re.fullmatch(
-            r"(?:19|20)\d{6}(?:\d{4}|\d{6})?", text
-        ):
+        is_number = re.fullmatch(r"\d+(?:[.,]\d+)?", text)
+        if is_number and not re.fullmatch(r"(?:19|20)\d{6}(?:\d{4}|\d{6})?", text):
             return _from_number(float(text.replace(",", ".")))
         if numeric := _NUMERIC.search(text):
             text = text[: numeric.start()] + self._year_first(numeric) + text[numeric.end() :]

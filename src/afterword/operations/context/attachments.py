@@ -1,7 +1,6 @@
 """Images, documents and recordings in one form, whichever provider's block they came in."""
 
 import base64
-import binascii
 import re
 import zlib
 from collections.abc import Mapping
@@ -111,7 +110,7 @@ def _pages(data: str) -> int:
     """Count a PDF's pages. Newer files keep them in compressed streams of objects."""
     try:
         file = base64.b64decode(data)
-    except (binascii.Error, ValueError):
+    except ValueError:
         return 1
     pages, left = len(_PAGE.findall(file)), _MOST_INFLATED_BYTES
     for found in _OBJECT_STREAM.finditer(file):

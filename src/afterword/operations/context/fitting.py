@@ -8,12 +8,7 @@ from dataclasses import replace
 from afterword.base import message_formats
 from afterword.base.quotation import ends
 from afterword.operations.context.blocks import Block, blocks_cost, noted, text_of, with_text
-from afterword.operations.context.turns import (
-    Call,
-    Turn,
-    is_function,
-    without_thinking,
-)
+from afterword.operations.context.turns import Call, Turn, is_function, without_thinking
 from afterword.recall.packing import TokenCounter
 from afterword.storage.addresses import is_message, place_of
 

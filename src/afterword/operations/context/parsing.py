@@ -28,9 +28,10 @@ _SIGNATURE_KEYS = ("thoughtSignature", "thought_signature", "extra_content")
 
 
 def turns(messages: Sequence[tuple[int, Fields]]) -> list[Turn]:
-    """From (serial, body) pairs. A call with no result, or a result with no call, is left out.
+    """Read (serial, body) pairs as turns.
 
-    The last turn may be empty, if all that it holds is calls that still wait for their results.
+    A call with no result, or a result with no call, is left out. The last turn may be empty, if
+    all that it holds is calls that still wait for their results.
     """
     found: list[Turn] = []
     waiting: list[tuple[int, int]] = []
@@ -118,7 +119,7 @@ def _beside_content(fields: Fields, role: Role, dialect: Format | None) -> Itera
 
 
 def _further_fields(fields: Fields, role: Role, dialect: Format | None) -> Fields:
-    """A provider's own message keeps its unknown fields. Those of a user's are the caller's."""
+    """Pick the fields that go back with a message. Only a model's answer keeps unknown ones."""
     if dialect == "langchain":
         return fields
     if role != "assistant" or dialect not in ("openai", "ollama"):
@@ -132,7 +133,7 @@ def _further_fields(fields: Fields, role: Role, dialect: Format | None) -> Field
 
 
 def _calls(fields: Fields, inline: Sequence[tuple[Fields, Fields]]) -> list[Call]:
-    """`inline` holds each call among the content, with a type and as it came."""
+    """List a message's calls. `inline` has those among its content, typed and as they came."""
     found: list[Call] = []
     by_id: dict[str, int] = {}
 
@@ -230,10 +231,8 @@ def _answered(turn: Turn) -> Turn:
 
 def _without_last_reasoning(turn: Turn) -> Turn:
     """OpenAI refuses reasoning that nothing follows, as when an answer was cut off."""
-    while turn.blocks and is_reasoning_item(turn.blocks[-1]) and not _has_listed_only(turn):
+    while turn.blocks and is_reasoning_item(turn.blocks[-1]):
+        if any(call.inline is None for call in turn.calls):
+            break  # Such a call is written after the blocks.
         turn = replace(turn, blocks=turn.blocks[:-1])
     return turn
-
-
-def _has_listed_only(turn: Turn) -> bool:
-    return any(call.inline is None for call in turn.calls)

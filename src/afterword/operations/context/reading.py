@@ -3,8 +3,7 @@
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import takewhile
-from typing import Any
+from itertools import dropwhile, takewhile
 
 from afterword.base import message_formats
 from afterword.kinds.threads import quoting
@@ -40,16 +39,14 @@ def read(
 ) -> Ends:
     """Read a thread's log, as far as the format can carry it, but for the stretches to `skip`."""
 
-    def body(row: MessageRow) -> dict[str, Any]:
-        return dict(json.loads(row.body))
-
     def turns_of(rows: Sequence[MessageRow]) -> list[Turn]:
-        found = turns([(row.serial, body(row)) for row in rows])
+        found = turns([(row.serial, json.loads(row.body)) for row in rows])
         return [formats.carried(turn, format) for turn in found]
 
     opening = threads.earliest(transaction, thread, _MOST_OPENING_SYSTEM_MESSAGES)
-    prompts = list(takewhile(lambda row: message_formats.view(body(row)).role == "system", opening))
-    system = "\n\n".join(message_formats.view(body(row)).text for row in prompts)
+    views = (message_formats.view(json.loads(row.body)) for row in opening)
+    texts = [one.text for one in takewhile(lambda one: one.role == "system", views)]
+    prompts, system = opening[: len(texts)], "\n\n".join(texts)
     blocks = [block for turn in turns_of(prompts) for block in turn.blocks]
     is_marked = any(
         isinstance(one.raw, dict) and one.raw.keys() - {"type", "text"} for one in blocks
@@ -61,18 +58,13 @@ def read(
     while True:
         rows: list[MessageRow] = []
         for first, last in reversed(parts):
-            rows[:0] = (
-                threads.latest_between(transaction, first, last, wanted - len(rows))
-                if len(rows) < wanted
-                else ()
-            )
+            if len(rows) < wanted:
+                rows[:0] = threads.latest_between(transaction, first, last, wanted - len(rows))
         found = turns_of(quoting.shown(transaction, rows))
         if len(rows) < wanted:
             return Ends(system, found, whole=True, system_blocks=blocks)
         # The page may begin in the middle of an exchange.
-        found = found[
-            next((place for place, one in enumerate(found) if one.role == "user"), len(found)) :
-        ]
+        found = list(dropwhile(lambda one: one.role != "user", found))
         if found and enough(found):
             return Ends(system, found, whole=False, system_blocks=blocks)
         wanted *= 3

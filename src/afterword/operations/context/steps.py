@@ -34,11 +34,8 @@ def latest_within(steps: Sequence[Turn], room: int, count: TokenCounter) -> list
     """The latest steps that fit whole. The last is shortened, or an agent would take it again."""
     kept: list[Turn] = []
     for step in reversed(steps):
-        step = (
-            step
-            if kept
-            else _with_results_within(_with_words_within(step, room, count), room, count)
-        )
+        if not kept:
+            step = _with_results_within(_with_words_within(step, room, count), room, count)
         if (room := room - step.cost(count)) < 0:
             break
         kept.insert(0, step)
@@ -77,9 +74,8 @@ def _bare_cost(step: Turn, count: TokenCounter) -> int:
 
 
 def _with_words_within(step: Turn, room: int, count: TokenCounter) -> Turn:
-    if step.cost(count) <= room or _bare_cost(step, count) <= (
-        room * 2 // 3 if step.calls else room
-    ):
+    for_words = room * 2 // 3 if step.calls else room
+    if step.cost(count) <= room or _bare_cost(step, count) <= for_words:
         return step
     return fitting.with_words_within(step, room // (2 + 2 * len(step.calls)), count)
 

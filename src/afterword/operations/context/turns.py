@@ -46,7 +46,7 @@ class Turn:
     blocks: tuple[Block, ...]
     serial: int = 0
     name: str | None = None
-    calls: tuple[Call, ...] = field(default=())
+    calls: tuple[Call, ...] = ()
     # Whose message it is, and the further fields that go back to that provider.
     dialect: Format | None = None
     fields: Fields = field(default_factory=dict)
@@ -71,15 +71,12 @@ class Turn:
         yield from (call for call in self.calls if call.inline is None)
 
     def cost(self, count: TokenCounter) -> int:
-        total = (
-            FRAMING_TOKENS
-            + blocks_cost(self.blocks, count)
-            + (count(self.name) + 2 if self.name else 0)
-        )
+        total = FRAMING_TOKENS + blocks_cost(self.blocks, count)
+        if self.name:
+            total += count(self.name) + 2
         for call in self.calls:
-            total += (
-                2 * (FRAMING_TOKENS + count(call.id)) + count(call.name) + count(call.arguments)
-            )
+            total += 2 * (FRAMING_TOKENS + count(call.id))
+            total += count(call.name) + count(call.arguments)
             total += blocks_cost(call.result or (), count)
         return total
 
@@ -105,9 +102,8 @@ def without_thinking(turn: Turn) -> Turn:
     if not any(map(is_reasoning_item, turn.blocks)):
         return replace(turn, blocks=kept)
     # OpenAI refuses an item's id without its reasoning, and a built-in tool's item without an id.
-    if any(block.kind == "other" and block.text for block in kept) or not all(
-        map(is_function, turn.calls)
-    ):
+    has_hosted = any(block.kind == "other" and block.text for block in kept)
+    if has_hosted or not all(map(is_function, turn.calls)):
         return turn
     return replace(
         turn,
@@ -125,11 +121,8 @@ def without_signed_thinking(turn: Turn) -> Turn:
 
 def is_function(call: Call) -> bool:
     """Whether it calls one of the caller's own tools, whose arguments and results are free text."""
-    kind = type_of(call.inline)
-    return not (call.inline and "call_id" in call.inline) or kind in (
-        "function_call",
-        "custom_tool_call",
-    )
+    is_item = call.inline and "call_id" in call.inline
+    return not is_item or type_of(call.inline) in ("function_call", "custom_tool_call")
 
 
 def _without_item_id(raw: Any) -> Any:

@@ -165,6 +165,5 @@ def _bounds(text: str, quote: str, said: Said) -> tuple[datetime | None, datetim
         return validity(text, said.at)
     # "I'm taking my dog to the vet tomorrow" dates the visit, not the having of a dog.
     dated = gist(quote) - gist(" ".join(phrases(quote)))
-    return (
-        validity(quote, said.at) if len(dated & gist(text)) >= 0.75 * len(dated) else (None, None)
-    )
+    is_dated = len(dated & gist(text)) >= 0.75 * len(dated)
+    return validity(quote, said.at) if is_dated else (None, None)

@@ -33,7 +33,7 @@ _BATCH_MESSAGES = 20
 @dataclass(frozen=True, slots=True)
 class _Batch:
     rows: Sequence[MessageRow]
-    # The rows as the model sees them, after the message before them.
+    # The rows, preceded by the message before them: as the model sees them, and as stored.
     said: list[Said]
     read: Sequence[MessageRow]
     policy: Learning
@@ -93,17 +93,10 @@ def _next_batch(scope: ScopeHandle, thread: int, after: int) -> _Batch | None:
             view = message_formats.view(json.loads(row.body))
             is_source = view.voice in rules.roles and row.serial >= rows[0].serial
             if is_source or view.voice in ("user", "assistant"):
-                speaker = view.name or ("The user" if view.voice == "user" else view.voice.title())
-                said.append(
-                    Said(
-                        row.serial,
-                        " ".join(speaker.split()),
-                        view.text,
-                        row.at.astimezone(zone),
-                        is_source,
-                        view.voice == "user",
-                    )
-                )
+                at, is_user = row.at.astimezone(zone), view.voice == "user"
+                name = view.name or ("The user" if is_user else view.voice.title())
+                speaker = " ".join(name.split())
+                said.append(Said(row.serial, speaker, view.text, at, is_source, is_user))
         return _Batch(rows, said, (*before, *rows), rules, scope.core.meter(transaction))
 
 
@@ -116,9 +109,8 @@ def _decide(scope: ScopeHandle, batch: _Batch) -> tuple[list[Decision], list[Ref
     meant = partial(provenance.check_meant, scope.core.encoding.reader(), batch.said)
     windows = list(extraction.windows(batch.said))
     for window in windows:
-        turns, schema = prompts.extraction(
-            extraction.transcript(window), window[-1].at, rules.focus
-        )
+        transcript = extraction.transcript(window)
+        turns, schema = prompts.extraction(transcript, window[-1].at, rules.focus)
         proposals = model.ask(turns, schema, meter).get("facts")
         check = partial(extraction.fact, window=window, meant=meant)
         for candidate in extraction.sift(proposals, window, check, refused):
@@ -126,9 +118,8 @@ def _decide(scope: ScopeHandle, batch: _Batch) -> tuple[list[Decision], list[Ref
     decisions = reconciler.decisions
     if rules.profile and windows:
         filler = ProfileFiller(scope, rules.profile, meter, windows[-1][-1].at)
-        decisions += [
-            Decision(one) for window in windows for one in filler.updates(window, refused)
-        ]
+        for window in windows:
+            decisions += map(Decision, filler.updates(window, refused))
     return decisions, refused
 
 

@@ -25,9 +25,8 @@ def stored(
     """Check the settings, and return them as JSON. Those left as None are inherited."""
     chosen: dict[str, Any] = {}
     if focus is not None:
-        chosen["focus"] = validation.within_limit(
-            validation.text(focus, "`focus`"), _MAX_FOCUS_CHARACTERS, "`focus`"
-        )
+        text = validation.text(focus, "`focus`")
+        chosen["focus"] = validation.within_limit(text, _MAX_FOCUS_CHARACTERS, "`focus`")
     if review is not None:
         chosen["review"] = bool(review)
     for name, value in (("trust", trust), ("share_lessons", share_lessons)):
@@ -39,9 +38,8 @@ def stored(
     if profile is not None:
         chosen["profile"] = profile is not False and profile_fields.schema_of(profile)
     if roles is not None:
-        chosen["roles"] = (
-            list(roles) if isinstance(roles, Iterable) and not isinstance(roles, str) else [roles]
-        )
+        several = roles if isinstance(roles, Iterable) and not isinstance(roles, str) else [roles]
+        chosen["roles"] = list(several)
         for role in chosen["roles"]:
             if role not in get_args(Role):
                 raise InvalidInputError(

@@ -80,9 +80,8 @@ def instance(transaction: Transaction, model: type[Model], at: object) -> Model:
 
     fields = profile_fields.fields_of(profile_fields.schema_of(model))
     problems: list[str] = []
-    held = list(
-        entries(transaction, fields, validation.moment_or_now(at, transaction.zone), problems)
-    )
+    moment = validation.moment_or_now(at, transaction.zone)
+    held = list(entries(transaction, fields, moment, problems))
     try:
         while True:
             try:

@@ -160,9 +160,8 @@ def is_literal(claim: str, cited: Sequence[Said]) -> bool:
     """Whether all of a claim's names, and half of its other words, are in the cited messages."""
     heard = gist(" ".join(f"{one.speaker} {one.text}" for one in cited))
     claimed = _claimed(claim) - _FRAMING
-    return gist(" ".join(_NAME.findall(claim))) <= heard and 2 * len(claimed & heard) >= len(
-        claimed
-    )
+    names = gist(" ".join(_NAME.findall(claim)))
+    return names <= heard and 2 * len(claimed & heard) >= len(claimed)
 
 
 def check_numbers(claim: str, quote: str, cited: Sequence[Said]) -> None:

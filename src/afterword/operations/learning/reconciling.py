@@ -55,9 +55,8 @@ class Reconciler:
             return
         nearest = self._nearest(candidate)
         is_repeat = any(same_words(known.text, candidate.text) for known in nearest)
-        self.decisions.append(
-            self._ask(candidate, nearest) if nearest and not is_repeat else Decision(candidate)
-        )
+        is_clear = is_repeat or not nearest
+        self.decisions.append(Decision(candidate) if is_clear else self._ask(candidate, nearest))
 
     def _ask(self, new: Candidate, nearest: list[Known]) -> Decision:
         turns, schema = prompts.comparison([one.text for one in nearest], new.text, new.at)

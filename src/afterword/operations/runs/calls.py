@@ -89,9 +89,8 @@ def arguments_of(call: Call) -> dict[str, Any]:
 
 def brief(text: str, most: int = _LONGEST) -> str:
     """Return a text on one line, with its middle left out if it is long."""
-    text = " ".join(
-        (text if len(text) < 8 * most else text[: 4 * most] + text[-4 * most :]).split()
-    )
+    ends = text if len(text) < 8 * most else text[: 4 * most] + text[-4 * most :]
+    text = " ".join(ends.split())
     return text if len(text) <= most else f"{text[: most * 2 // 3]}…{text[-(most // 3) :]}"
 
 

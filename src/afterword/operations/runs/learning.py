@@ -40,10 +40,11 @@ _UNREPORTED = "not reported"
 
 @dataclass(frozen=True, slots=True)
 class _Window:
-    """A thread's latest messages, as turns."""
+    """A thread's latest messages, their turns, and the failed calls that were made again."""
 
     rows: Mapping[int, MessageRow]
     turns: Sequence[Turn]
+    retries: Sequence[Retry]
 
 
 def after_addition(core: Core, transaction: Transaction, new: Sequence[MessageRow]) -> None:
@@ -59,20 +60,17 @@ def after_addition(core: Core, transaction: Transaction, new: Sequence[MessageRo
     if has_ended:
         learn(core, transaction, first, last)
     elif last // _EVERY > (first - 1) // _EVERY:
-        rows = [*threads.before(transaction, first, _RECENT), *new]
-        _keep_lessons(
-            core, transaction, window := _window(rows), list(lessons.retries(window.turns))
-        )
+        window = _window([*threads.before(transaction, first, _RECENT), *new])
+        _keep_lessons(core, transaction, window, window.retries)
 
 
 def learn(core: Core, transaction: Transaction, first: int, last: int) -> None:
     """Keep the runs that these messages belong to, and their lessons."""
     window, runs = _read(transaction, first, last)
-    retries = list(lessons.retries(window.turns))
-    _keep_lessons(core, transaction, window, retries)
+    _keep_lessons(core, transaction, window, window.retries)
     for run in (one for one in runs if one[-1].serial >= first or one is runs[-1]):
         if any(not message_formats.is_own_tool(call.name) for one in run for call in one.calls):
-            _keep_run(transaction, window, run, retries, None)
+            _keep_run(transaction, window, run, None)
 
 
 def report(
@@ -85,15 +83,14 @@ def report(
     answered = [run for run in runs if any(one.role == "assistant" for one in run)]
     if not answered:
         raise NotFoundError(f"The thread {name!r} has no answer or tool call to report on.")
-    retries = list(lessons.retries(window.turns))
-    _keep_lessons(core, transaction, window, retries)
+    _keep_lessons(core, transaction, window, window.retries)
     # Thanks after the work may have begun a run of its own.
     run = next((one for one in answered[-2:][::-1] if _task(transaction, one)), answered[-1])
     if not worked:
         # What got past an error in a run that went wrong is told only with that warning.
-        own = (one for one in retries if run[0].serial <= one.first.serial <= run[-1].serial)
-        _keep_lessons(core, transaction, window, list(own), is_rejected=True)
-    row = _keep_run(transaction, window, run, retries, (worked, note))
+        own = [one for one in window.retries if run[0].serial <= one.first.serial <= run[-1].serial]
+        _keep_lessons(core, transaction, window, own, is_rejected=True)
+    row = _keep_run(transaction, window, run, (worked, note))
     return row and recording.to_episode(transaction, row, transaction.zone)
 
 
@@ -106,8 +103,8 @@ def unlearn(transaction: Transaction, reworded: Iterable[int]) -> None:
 
 
 def _window(rows: Sequence[MessageRow]) -> _Window:
-    bodies = [(row.serial, quoting.blanked(json.loads(row.body))) for row in rows]
-    return _Window({row.serial: row for row in rows}, parsing.turns(bodies))
+    turns = parsing.turns([(row.serial, quoting.blanked(json.loads(row.body))) for row in rows])
+    return _Window({row.serial: row for row in rows}, turns, list(lessons.retries(turns)))
 
 
 def _read(transaction: Transaction, first: int, last: int) -> tuple[_Window, list[list[Turn]]]:
@@ -175,21 +172,15 @@ def _keep_lessons(
         }
         # A loop that fails again and again is one attempt, and not a hundred.
         name = [row.thread_name, row.serial // _BLOCK, one.first.signature, one.changed]
-        new = recording.checked(
-            REMEDIES,
-            fields,
-            row.at,
-            one.way | ({"rejected": True} if is_rejected else {}),
-            _id(name),
-        )
+        metadata = one.way | ({"rejected": True} if is_rejected else {})
+        new = recording.checked(REMEDIES, fields, row.at, metadata, _id(name))
         known = episodes.by_id(transaction, new.id)
-        if known and (
-            one.last.failed or (json.loads(known.body)["outcome"] == WORKED and not is_rejected)
-        ):
+        if known and one.last.failed:
             continue
-        if _keep(
-            transaction, window, replace(new, team=lessons.team_of(transaction)), _serials(quoted)
-        ):
+        if known and json.loads(known.body)["outcome"] == WORKED and not is_rejected:
+            continue
+        new = replace(new, team=lessons.team_of(transaction))
+        if _keep(transaction, window, new, _serials(quoted)):
             proposals.enqueue(core, transaction)
 
 
@@ -197,39 +188,35 @@ def _keep_run(
     transaction: Transaction,
     window: _Window,
     run: Sequence[Turn],
-    retries: Sequence[Retry],
     reported: tuple[bool, str | None] | None,
 ) -> EpisodeRow | None:
     opening, task = window.rows[run[0].serial], _task(transaction, run) or run[0]
     id = _id([opening.thread_name, opening.id])
     known = episodes.by_id(transaction, id)
-    # A report stands until the agent has done more.
-    if (
-        known
-        and not reported
-        and json.loads(known.metadata or "{}").get("until") == _last_call(run)
-    ):
-        return known
-    # Only another report undoes a bad one.
-    if known and not reported and (body := json.loads(known.body)).get("outcome") == FAILED:
-        reported = False, body.get("feedback")
+    if known and not reported:
+        # A report stands until the agent has done more.
+        if json.loads(known.metadata or "{}").get("until") == _last_call(run):
+            return known
+        # Only another report undoes a bad one.
+        if (body := json.loads(known.body)).get("outcome") == FAILED:
+            reported = False, body.get("feedback")
     calls = [one for one in made_in(run) if not message_formats.is_own_tool(one.tool)]
     failures = list({one.signature: one for one in calls[::-1] if one.failed}.values())[::-1]
-    mended = {one.first.signature: one for one in retries if not one.last.failed}
+    mended = {one.first.signature: one for one in window.retries if not one.last.failed}
     lines, quoted = [], list[Made]()
     for one in failures[:_MOST_FAILURES]:
-        fix = mended.get(one.signature)
-        lines.append(
-            f"{one.tool} failed: {one.gist}" + (f" Then this worked: {fix.calls}" if fix else "")
-        )
-        quoted += [one, *([*fix.between, fix.last] if fix else [])]
+        line = f"{one.tool} failed: {one.gist}"
+        quoted.append(one)
+        if fix := mended.get(one.signature):
+            line += f" Then this worked: {fix.calls}"
+            quoted += [*fix.between, fix.last]
+        lines.append(line)
     answer = next((one for one in reversed(run) if one.role == "assistant"), run[-1])
+    output = "\n".join([_steps(calls), *lines]) if calls else brief(answer.text, _LONGEST_TASK)
     worked, note = reported or (None, None)
     fields = {
         "input": brief(task.text, _LONGEST_TASK) or "…",
-        "output": "\n".join([_steps(calls), *lines])
-        if calls
-        else brief(answer.text, _LONGEST_TASK),
+        "output": output,
         "outcome": _UNREPORTED if worked is None else WORKED if worked else FAILED,
         "feedback": note,
     }

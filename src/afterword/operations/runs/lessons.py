@@ -47,7 +47,7 @@ class Retry:
 
     @property
     def way(self) -> dict[str, object]:
-        """Describe it by names that come from the tools' schemas, and so are nobody's values."""
+        """Describe the retry only by names from the tools' schemas, which are nobody's values."""
         tools = dict.fromkeys(one.tool for one in self.between)
         return {
             "tool": self.last.tool if _NAME.fullmatch(self.last.tool) else "the tool",
@@ -98,11 +98,8 @@ def retries(turns: Sequence[Turn]) -> Iterator[Retry]:
                 repeats.add(failed := place)
         if last is not None:
             (old, was), (new, now) = calls[before], calls[last]
-            between = [
-                one
-                for one, given in calls[before + 1 : last]
-                if not (one.failed or _only_looks(given))
-            ]
+            others = calls[before + 1 : last]
+            between = [one for one, given in others if not (one.failed or _only_looks(given))]
             changed = sorted(name for name in {*was, *now} if was.get(name) != now.get(name))
             has_asked = any(old.serial < one < new.serial for one in asked)
             yield Retry(first, between[-_MOST_BETWEEN:], new, changed, has_asked)
@@ -136,36 +133,27 @@ def remedy(transaction: Transaction, failure: Made, before: datetime) -> tuple[s
     """Return what overcame an error until a moment, and its episode's id if that is the scope's."""
     digest, team = recording.digest(failure.signature), team_of(transaction)
 
-    def best(attempts: Iterable[Attempt]) -> Attempt | None:
+    def best(shared_in: str | None) -> Attempt | None:
+        attempts = episodes.attempts(transaction, REMEDIES, shared_in, digest, _MOST_READ)
         ways = _by_way(one for one in attempts if one.stored_at <= before).values()
         good = [each for each in ways if any(map(_got_past, each)) and not _keeps_failing(each)]
-        chosen = max(
-            good,
-            key=lambda each: (
-                any(map(_has_worked, each)),
-                sum(2 * _has_worked(one) - 1 for one in each),
-            ),
-            default=[],
-        )
+        chosen = max(good, key=_merit, default=[])
         return max(filter(_got_past, chosen), key=_has_worked, default=None)
 
-    def warned(way: str, attempt: Attempt) -> str:
-        return (
-            way
-            if _has_worked(attempt)
-            else f"{way}. Take care: that run was then reported as having gone wrong"
-        )
+    if transaction.state.episode_changes and (found := best(None)):
+        way, id = json.loads(found.body)["output"], found.id
+    elif team is not None and (found := best(team)):
+        way, id = _described(found), ""
+    else:
+        return None
+    if not _has_worked(found):
+        way = f"{way}. Take care: that run was then reported as having gone wrong"
+    return way, id
 
-    shared = (
-        episodes.attempts(transaction, REMEDIES, team, digest, _MOST_READ)
-        if team is not None
-        else []
-    )
-    if transaction.state.episode_changes and (
-        own := best(episodes.attempts(transaction, REMEDIES, None, digest, _MOST_READ))
-    ):
-        return warned(json.loads(own.body)["output"], own), own.id
-    return (warned(_described(found), found), "") if (found := best(shared)) else None
+
+def _merit(attempts: Sequence[Attempt]) -> tuple[bool, int]:
+    helped = sum(map(_has_worked, attempts))
+    return helped > 0, helped - (len(attempts) - helped)
 
 
 def listing(transaction: Transaction) -> list[Lesson]:

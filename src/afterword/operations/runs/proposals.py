@@ -1,10 +1,9 @@
 """Has a chat model word the lessons that repeat as rules, which always wait for review."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from datetime import timedelta
-from functools import partial
 
 from afterword.base import paths
 from afterword.base.paths import Labels
@@ -53,33 +52,24 @@ def _draw(core: Core, home: Labels, meter: Meter) -> None:
         rule = model.ask([("system", _PROMPT), ("user", asked)], schema, meter).get("rule")
         if not isinstance(rule, str) or not 0 < len(rule.strip()) <= _LONGEST_RULE:
             raise ModelError(f"The model {model.name} gave no rule of a sentence or two.")
-        _write(core, home, partial(_propose, core, lesson.id, rule))
+        with suppress(SupersededError), core.database.writing(home) as transaction:
+            _propose(core, transaction, lesson.id, rule)
 
 
 def retire(core: Core, home: Labels) -> None:
     """Withdraw the rules whose lessons keep failing, or have no run left that they came from."""
-
-    def withdraw(transaction: Transaction) -> bool:
+    with suppress(SupersededError), core.database.writing(home) as transaction:
         good = {one.id for one in lessons.listing(transaction) if one.helped and not one.retired}
         stale = [row for id, row in _proposals(transaction).items() if id not in good]
+        if not stale:
+            raise SupersededError
         for row in stale:
             part = Part(transaction, PART, core.instructions.get(PART, ""))
-            in_force = {one.text.strip() for one in part.merged()}.intersection(
-                json.loads(row.added)
-            )
+            in_force = {one.text.strip() for one in part.merged()} & set(json.loads(row.added))
             if row.status == "proposed":
                 part.decide(row.version, False, PART)
             elif in_force:
                 part.learn(sorted(in_force), [], Why("learn", PART, "Its lesson no longer holds."))
-        return bool(stale)
-
-    _write(core, home, withdraw)
-
-
-def _write(core: Core, home: Labels, change: Callable[[Transaction], bool]) -> None:
-    with suppress(SupersededError), core.database.writing(home) as transaction:
-        if not change(transaction):
-            raise SupersededError  # The rollback keeps an erased scope from coming back.
 
 
 def _proposals(transaction: Transaction) -> dict[str, InstructionRow]:
@@ -95,20 +85,15 @@ def _due(transaction: Transaction) -> Iterator[Lesson]:
             yield one
 
 
-def _propose(core: Core, id: str, rule: str, transaction: Transaction) -> bool:
-    """The lesson is read again, since its runs may have been removed while the model thought."""
+def _propose(core: Core, transaction: Transaction, id: str, rule: str) -> None:
+    # The lesson is read again, since its runs may have been removed while the model thought.
     if (lesson := next((one for one in _due(transaction) if one.id == id), None)) is None:
-        return False
+        raise SupersededError
     # A team's rule has nobody's words. In a user's own scope, it goes with the latest messages.
     latest = episodes.by_id(transaction, lesson.sources[0][1])
     cited = json.loads(latest.sources or "[]") if latest else []
     cause = f"Lesson {id} helped in {lesson.helped} runs, and not in {lesson.harmed}."
-    why = Why(
-        "learn",
-        f"model:{core.require_model().name}",
-        cause,
-        (cited[0], cited[-1]) if cited else None,
-    )
+    read = (cited[0], cited[-1]) if cited else None
+    why = Why("learn", f"model:{core.require_model().name}", cause, read)
     part = Part(transaction, PART, core.instructions.get(PART, ""))
     part.learn([], [" ".join(rule.split())], why, review=True)
-    return True

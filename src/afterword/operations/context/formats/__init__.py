@@ -27,11 +27,10 @@ class _Writer:
     write: Callable[[Sequence[Turn]], Any]
     # An attachment as the format's block, or None if the format has none for it.
     attach: Callable[[Attachment], object | None]
-    takes_attachments_from_tools: bool = True
 
 
 _WRITERS: dict[Format, _Writer] = {
-    "openai": _Writer(chat.write_openai, chat.openai_part, takes_attachments_from_tools=False),
+    "openai": _Writer(chat.write_openai, chat.openai_part),
     "ollama": _Writer(chat.write_ollama, chat.ollama_image),
     "anthropic": _Writer(anthropic.write, anthropic.attach),
     "responses": _Writer(responses.write, responses.attach),
@@ -42,9 +41,8 @@ _WRITERS: dict[Format, _Writer] = {
 
 def render(turns: Sequence[Turn], format: Format) -> Any:
     sent = (carried(turn, format) for turn in turns)
-    return _WRITERS[format].write(
-        _with_valid_ids([one for one in sent if not one.is_empty], format)
-    )
+    valid = _with_valid_ids([one for one in sent if not one.is_empty], format)
+    return _WRITERS[format].write(valid)
 
 
 def carried(turn: Turn, format: Format) -> Turn:
@@ -80,8 +78,7 @@ def _call(call: Call, format: Format, is_own: bool) -> Call:
 def _blocks(
     blocks: Sequence[Block], dialect: Format | None, format: Format, role: str
 ) -> Iterator[Block]:
-    writer = _WRITERS[format]
-    takes_files = role == "user" or (role == "tool" and writer.takes_attachments_from_tools)
+    takes_files = role == "user" or (role == "tool" and format != "openai")
     for block in blocks:
         is_refused = format == "anthropic" and anthropic.refuses(block)
         if block.file and role == "tool" and not takes_files:
@@ -91,7 +88,7 @@ def _blocks(
         elif not is_refused and _is_shared(block, dialect, format):
             # LangChain numbers the blocks that it puts together from a stream.
             yield replace(block, raw={key: one for key, one in block.raw.items() if key != "index"})
-        elif block.file and takes_files and writer.attach(block.file) is not None:
+        elif block.file and takes_files and _WRITERS[format].attach(block.file) is not None:
             yield replace(block, raw=None, field=None)
         else:
             yield from noted(block)

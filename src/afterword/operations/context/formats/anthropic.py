@@ -5,7 +5,7 @@ from typing import Any
 
 from afterword.base.message_formats import as_list, type_of
 from afterword.operations.context.attachments import PDF, Attachment
-from afterword.operations.context.blocks import Block, noted
+from afterword.operations.context.blocks import Block, text_block
 from afterword.operations.context.formats import shared
 from afterword.operations.context.turns import Call, Turn
 
@@ -79,11 +79,7 @@ def _tool_result(call: Call) -> dict[str, Any]:
     block = {"type": "tool_result", **own, "tool_use_id": call.id}
     if call.failed:
         # A failed result must have text, and nothing else.
-        words = [
-            one
-            for each in call.result or ()
-            for one in ([each] if each.kind == "text" else noted(each))
-        ]
+        words = [one if one.kind == "text" else text_block(one.text) for one in call.result or ()]
         return {**block, "content": _content(words) or "[failed]", "is_error": True}
     if not own or "content" in own:
         block["content"] = _content(call.result or ())

@@ -41,15 +41,16 @@ def _bodies(turn: Turn) -> Iterator[Fields]:
     kind = _TYPES[turn.role]
     # A chunk or a `ChatMessage` becomes a message of the usual class, which every model takes.
     own = turn.fields if turn.fields.get("type") == kind else {"name": turn.name}
-    yield {**own, **message_fields(turn), "type": kind}
+    yield {**own, **_message_fields(turn), "type": kind}
     for call in turn.calls:
         own = call.reply if call.reply and call.reply.get("type") == "tool" else {}
         status = "error" if call.failed else "success"
-        content = own["content"] if own and not call.is_cut else result_content(call)
+        is_whole = own and not call.is_cut
+        content = own["content"] if is_whole else shared.content(call.result or (), attach)
         yield {**own, "type": "tool", "tool_call_id": call.id, "status": status, "content": content}
 
 
-def message_fields(turn: Turn) -> dict[str, Any]:
+def _message_fields(turn: Turn) -> dict[str, Any]:
     """The fields of a turn's message that a context may change."""
     content = shared.content(turn.blocks, attach)
     if any(call.inline for call in turn.calls):
@@ -81,7 +82,3 @@ def _listed(call: Call) -> Fields:
         return call.listed
     arguments = shared.arguments_object(call)
     return {"name": call.name, "args": arguments, "id": call.id, "type": "tool_call"}
-
-
-def result_content(call: Call) -> str | list[Any]:
-    return shared.content(call.result or (), attach)

@@ -319,7 +319,7 @@ def test_a_reader_advances_only_its_own_scope_and_a_new_mark_starts_again(memory
     assert cursors(memory) == {"passages": 0}
     assert rebuilding.advance(handle_of(outdated), "passages", 100)
     with memory._core.database.reading(("bo",)) as transaction:
-        assert rebuilding.pending(transaction) == {"passages"}
+        assert jobs.rebuild_cursors(transaction).keys() == {"passages"}
     assert memory.doctor(repair=False) == []
 
 

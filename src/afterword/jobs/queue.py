@@ -33,7 +33,11 @@ _ESCAPE = re.compile(r"\\[uUx][0-9a-fA-F]{2}|%[89A-F][0-9A-F]|&#")
 
 
 class SupersededError(Exception):
-    """The work is no longer this worker's, or no longer wanted. Its transaction rolls back."""
+    """Rolls back a write that is no longer wanted, or whose job another worker has taken.
+
+    Taking a scope's lock creates its row, so even a commit with no changes would bring an erased
+    scope back.
+    """
 
 
 @dataclass(frozen=True, slots=True)
@@ -68,7 +72,7 @@ def is_held(job: JobRow) -> bool:
 
 
 def new_holder() -> str:
-    """Make a token that names this process."""
+    """Make a token for a lease or a removal, from which `may_be_alive` can find this process."""
     return f"{socket.gethostname()}:{os.getpid()}:{secrets.token_hex(8)}"
 
 
@@ -94,7 +98,7 @@ class Lease:
     removals: int
 
     def check(self, transaction: Transaction) -> JobRow:
-        """Call this in every transaction that has an effect."""
+        """Raise unless this lease still holds the job. Call it in each transaction that writes."""
         job = jobs.by_id(transaction, self.job.id)
         if job is None or job.lease != self.token:
             raise SupersededError

@@ -31,9 +31,8 @@ def _warn_of(id: str, cause: str) -> None:
 def _log_failure(id: str, cause: str) -> None:
     # A provider's error can quote the prompt, and no removal reaches a log.
     kind = queue.cause_opening(cause)
-    _log.warning(
-        "The job %s failed, and `afterword jobs` shows it.%s", id, f" {kind}." * bool(kind)
-    )
+    ending = f" {kind}." if kind else ""
+    _log.warning("The job %s failed, and `afterword jobs` shows it.%s", id, ending)
 
 
 class Worker:

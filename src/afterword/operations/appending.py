@@ -19,9 +19,12 @@ from afterword.storage.transaction import Transaction
 
 
 def after_revisions(transaction: Transaction, reworded: Mapping[int, str]) -> None:
-    retire_unsupported(transaction, reworded)
-    if reworded:
-        runs.unlearn(transaction, reworded)
+    """Undo what was derived from revised messages. `reworded` has their new text, by serial."""
+    if not reworded:
+        return
+    for serial, text in reworded.items():
+        _retire_unsupported(transaction, serial, text)
+    runs.unlearn(transaction, reworded)
     for serial in reworded:
         summarising.invalidate(transaction, serial)
     working_history.undo_compactions(transaction, set(map(thread_of, reworded)))
@@ -29,9 +32,8 @@ def after_revisions(transaction: Transaction, reworded: Mapping[int, str]) -> No
 
 def after_addition(core: Core, transaction: Transaction, done: Appended) -> None:
     if done.new and transaction.state.withholdings:
-        replies.withhold(
-            core, transaction, replies.to_withheld(transaction, done.rows[-done.new :])
-        )
+        answers = replies.to_withheld(transaction, done.rows[-done.new :])
+        replies.withhold(core, transaction, answers)
     if done.new:
         runs.after_addition(core, transaction, sorted(done.rows)[-done.new :])
     if not (done.new or done.reworded) or not (core.learns_in_background or core.summary_model):
@@ -39,24 +41,19 @@ def after_addition(core: Core, transaction: Transaction, done: Appended) -> None
     if core.learns_in_background:
         queue.enqueue(transaction, learner.JOB, done.rows[0].thread, core.schedule)
     # In a tool loop, the prompt asks for a summary when it is about to show one.
-    if core.summary_model and not summarising.is_step(max(done.rows)):
-        last, size = (
-            max(row.serial for row in done.rows),
-            sum(len(row.body) for row in done.rows),
-        )
-        summarising.enqueue_if_due(transaction, last, size, core.schedule)
+    if core.summary_model and not summarising.is_step(last := max(done.rows)):
+        size = sum(len(row.body) for row in done.rows)
+        summarising.enqueue_if_due(transaction, last.serial, size, core.schedule)
     core.wake()
 
 
-def retire_unsupported(transaction: Transaction, revised: Mapping[int, str]) -> None:
-    """Retire facts, and drop refusals. `revised` gives the new text of each message's serial."""
-    for serial, text in revised.items():
-        facts.remove_refusals_read_from(transaction, serial, serial)
-        for source in facts.derived_from(transaction, serial, serial):
-            (row,) = facts.by_serials(transaction, [source.serial])
-            if row.state != "retired" and not _supports(text, row.text, source.quote):
-                step = Step("retire", {"state": "retired"})
-                versions.apply(transaction, row, step, Cause("revision", {serial: None}))
+def _retire_unsupported(transaction: Transaction, serial: int, text: str) -> None:
+    facts.remove_refusals_read_from(transaction, serial, serial)
+    for source in facts.derived_from(transaction, serial, serial):
+        (row,) = facts.by_serials(transaction, [source.serial])
+        if row.state != "retired" and not _supports(text, row.text, source.quote):
+            step = Step("retire", {"state": "retired"})
+            versions.apply(transaction, row, step, Cause("revision", {serial: None}))
 
 
 def _supports(message: str, fact: str, quote: str | None) -> bool:

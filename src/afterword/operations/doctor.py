@@ -43,11 +43,8 @@ def examine(core: Core, *, repair: bool, progress: Progress | None) -> list[Prob
     if damage := database.damage():
         is_mended = repair and database.rebuild_indexes() and not database.damage()
         advice = "Its indexes were rebuilt." if is_mended else _SALVAGE
-        problems.append(
-            Problem(
-                scope=None, text=f"The file is damaged ({damage}). {advice}", repaired=is_mended
-            )
-        )
+        text = f"The file is damaged ({damage}). {advice}"
+        problems.append(Problem(scope=None, text=text, repaired=is_mended))
         if not is_mended:
             return problems
     problems += _unfinished_removals(core, repair)
@@ -92,15 +89,11 @@ def _examine_scope(core: Core, labels: Labels, repair: bool) -> list[Problem]:
         )
         index_is_wrong |= not all(kind.is_sound(transaction) for kind in KINDS)
     if counters_lag:
-        problems.append(
-            Problem(scope=labels, text="Its counters are behind its rows.", repaired=repair)
-        )
+        text = "Its counters are behind its rows."
+        problems.append(Problem(scope=labels, text=text, repaired=repair))
     if index_is_wrong:
-        problems.append(
-            Problem(
-                scope=labels, text="Its search index does not match its memories.", repaired=repair
-            )
-        )
+        text = "Its search index does not match its memories."
+        problems.append(Problem(scope=labels, text=text, repaired=repair))
     if repair and counters_lag:
         with core.database.writing(labels) as transaction:
             for name, value in _lagging(transaction).items():
@@ -132,15 +125,11 @@ def _damaged_memories(transaction: Transaction) -> Iterator[str]:
 
 def _index_matches(transaction: Transaction) -> bool:
     def summed(rows: Iterable[Mapping[Any, Any]]) -> int:
-        """Whatever their order, and without holding them."""
+        """Hash rows so that their order does not matter, and none has to stay in RAM."""
         return sum(hash((*map(one.get, _COMPARED), one["terms"].tobytes())) for one in rows)
 
-    scope_salt = salt(transaction.key)
-    wanted = (
-        row
-        for one in rebuilding.stored_documents(transaction)
-        for row in passage_rows(one, scope_salt)
-    )
+    documents, scope_salt = rebuilding.stored_documents(transaction), salt(transaction.key)
+    wanted = (row for one in documents for row in passage_rows(one, scope_salt))
     try:
         stored = summed(audit.rows(transaction, schema.passages))
     except UNREADABLE:

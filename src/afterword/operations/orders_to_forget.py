@@ -9,8 +9,8 @@ from afterword.kinds.facts import editing, remembering
 from afterword.kinds.facts.versions import Cause
 from afterword.kinds.profile import topics
 from afterword.kinds.profile.entry import of_statement
-from afterword.operations import withholding
 from afterword.operations.removal import replies
+from afterword.operations.withholding import WITHHOLDING
 from afterword.reader.reading import Reading, taken_as
 from afterword.recall.hits import Ranked, match
 from afterword.recall.request import KINDS, Request
@@ -29,6 +29,8 @@ _SURELY_ALL = 0.65
 
 @dataclass(frozen=True, slots=True)
 class Named:
+    """What an order is about: the serials of messages, and the ids of facts."""
+
     messages: frozenset[int]
     facts: frozenset[str]
     # What those messages also told, which has nothing to do with the order and must not be lost.
@@ -103,9 +105,8 @@ def _other_allergies(subject: str, told: Sequence[StatementRow]) -> set[int]:
     others = {
         one for one in entries if "allergy" in one.sides and terms and terms.isdisjoint(one.terms)
     }
-    return {one.message or 0 for one in others} - {
-        one.message for one in entries if one not in others
-    }
+    telling_more = {one.message for one in entries if one not in others}
+    return {one.message or 0 for one in others} - telling_more
 
 
 def _limits_beside(order: MessageRow, text: str, reading: Reading) -> Iterator[StatementRow]:
@@ -203,9 +204,7 @@ def carry_out(core: Core, transaction: Transaction, order: MessageRow, meant: Na
     replies.withhold(core, transaction, [*there, *answers])
     rows = (facts.by_id(transaction, id) for id in sorted(meant.facts))
     active = [row.id for row in rows if row and row.state == "active"]
-    editing.retire_all(transaction, active, Cause(withholding.WITHHOLDING))
+    editing.retire_all(transaction, active, Cause(WITHHOLDING))
     for row in (one for one in meant.spared if one.serial in serials):
         new = remembering.NewFact(text=row.part, at=row.at, read_dates=False)
-        remembering.remember(
-            transaction, new, Cause(withholding.WITHHOLDING, {row.serial: row.part})
-        )
+        remembering.remember(transaction, new, Cause(WITHHOLDING, {row.serial: row.part}))

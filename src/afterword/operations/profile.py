@@ -1,6 +1,6 @@
 """Reads a scope's profile, and lets a person dismiss an entry or turn it into a fact."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime, tzinfo
 from functools import cached_property, partial
@@ -75,7 +75,7 @@ def _read(scope: ScopeHandle, at: object) -> tuple[Known, bool, StatementRow | N
     with scope.reading() as transaction:
         moment = validation.moment_or_now(at, zone := transaction.zone)
         found = entries.read(scope, transaction, moment, reader)
-        is_unbuilt = jobs.STATEMENTS in rebuilding.pending(transaction)
+        is_unbuilt = jobs.STATEMENTS in jobs.rebuild_cursors(transaction)
         waiting = next(iter(statements.waiting(transaction, grade, 1)), None)
     places = [
         place
@@ -103,32 +103,26 @@ def described(scope: ScopeHandle, found: Known, chosen: Sequence[Entry]) -> list
     sources = {row.serial: Source(thread=row.thread_name, id=row.id) for row in rows}
     scope.saw([*sources.values(), *(one.fact for one in every if one.fact)])
 
-    def public(
-        some: Sequence[Entry], earlier: Mapping[Entry, Sequence[Entry]]
-    ) -> list[ProfileEntry]:
-        return [
-            ProfileEntry(
-                kind="fact" if one.fact else "statement",
-                id=one.id,
-                text=one.text,
-                topic=one.public_topic,
-                core=one.is_core,
-                always_sent=one.is_always_sent,
-                sensitive=one.is_private,
-                at=one.at.astimezone(found.zone),
-                speaker=one.speaker,
-                scope=one.fact.scope if one.fact else scope.labels,
-                source=sources.get(one.message or 0),
-                valid_from=one.valid_from and one.valid_from.astimezone(found.zone),
-                valid_until=one.valid_until and one.valid_until.astimezone(found.zone),
-                history=tuple(public(earlier.get(one, ()), {})),
-            )
-            for one in some
-            # A statement whose message was removed a moment ago is left out.
-            if one.fact or one.message in sources
-        ]
+    def public(one: Entry, earlier: Sequence[Entry]) -> ProfileEntry:
+        return ProfileEntry(
+            kind="fact" if one.fact else "statement",
+            id=one.id,
+            text=one.text,
+            topic=one.public_topic,
+            core=one.is_core,
+            always_sent=one.is_always_sent,
+            sensitive=one.is_private,
+            at=one.at.astimezone(found.zone),
+            speaker=one.speaker,
+            scope=one.fact.scope if one.fact else scope.labels,
+            source=sources.get(one.message or 0),
+            valid_from=one.valid_from and one.valid_from.astimezone(found.zone),
+            valid_until=one.valid_until and one.valid_until.astimezone(found.zone),
+            history=tuple(public(old, ()) for old in earlier if old.fact or old.message in sources),
+        )
 
-    return public(chosen, history)
+    # A statement whose message was removed a moment ago is left out.
+    return [public(one, history[one]) for one in chosen if one.fact or one.message in sources]
 
 
 def dismiss(scope: ScopeHandle, id: str, by: str) -> None:

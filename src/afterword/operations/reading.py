@@ -11,6 +11,7 @@ from afterword.base import message_formats, validation
 from afterword.base.message_formats import View
 from afterword.core import ScopeHandle
 from afterword.errors import StorageError, UnavailableError, warn
+from afterword.jobs.queue import SupersededError
 from afterword.kinds.profile import indexing
 from afterword.kinds.profile.indexing import typed
 from afterword.models.encoder import quantised
@@ -41,7 +42,7 @@ class _Waiting:
 
 
 def grade(scope: ScopeHandle) -> int:
-    """Say how well this process reads. What a lesser one has read, it reads again."""
+    """Grade this process's reader and encoder. A message read at a lower grade is read again."""
     encoding = scope.core.encoding
     has_vectors = encoding.encoder is not None and not encoding.has_failed_to_load
     return _READ + _WITH_VECTORS * has_vectors + _BY_NETWORK * encoding.reader().is_network
@@ -115,24 +116,23 @@ def _read(
     readings = side_by_side(read, batch) if reader.is_network else list(map(read, batch))
     found, orders, proposals = {}, {}, {}
     for one, reading in zip(batch, readings, strict=True):
-        found[one.row.serial] = indexing.rows_of(one.row, one.view, reading, best, zone)
+        serial = one.row.serial
+        found[serial] = indexing.rows_of(one.row, one.view, reading, best, zone)
         if validation.loaded_metadata(one.row.metadata).get(indexing.PICKED) is True:
-            found[one.row.serial][1:] = [indexing.picked(one.row, one.view.text)]
+            found[serial][1:] = [indexing.picked(one.row, one.view.text)]
         if reading.traits["agrees"] >= _AGREES:
-            proposals[one.row.serial] = _proposal(scope, one.row, reader)
-            found[one.row.serial] += proposals[one.row.serial][1]
+            proposals[serial], accepted = _proposal(scope, one.row, reader)
+            found[serial] += accepted
         if orders_to_forget.is_one(reading):
-            orders[one.row.serial] = orders_to_forget.named(
-                scope, one.row, typed(one.view), reading
-            )
+            orders[serial] = orders_to_forget.named(scope, one.row, typed(one.view), reading)
     vectors = _vectors(scope, batch, found, state.encoder)
     for rows in found.values():
         rows[1:] = [row._replace(vector=vectors.get(row.part)) for row in rows[1:]]
         if not all(row.vector for row in rows[1:]):
             rows[0] = rows[0]._replace(grade=best & ~_WITH_VECTORS)
-    with suppress(_ScopeReplacedError), scope.writing() as transaction:
+    with suppress(SupersededError), scope.writing() as transaction:
         if transaction.state.epoch != state.epoch:
-            raise _ScopeReplacedError
+            raise SupersededError  # The scope was erased or restored while its messages were read.
         current = _unchanged(transaction, batch)
         if any(found[one.row.serial][1:] for one in current) and markers.has_any(transaction):
             for one in current:
@@ -143,7 +143,7 @@ def _read(
                 )
         new = [row for one in current for row in found[one.row.serial]]
         if proposals:
-            new = _still_proposed(transaction, new, [row for row, _ in proposals.values() if row])
+            new = _still_proposed(transaction, new, [row for row in proposals.values() if row])
         statements.replace(transaction, [one.queued for one in current], new)
         for one in current:
             if meant := orders.get(one.row.serial):
@@ -156,11 +156,9 @@ def _proposal(
 ) -> tuple[MessageRow | None, list[StatementRow]]:
     """Read what a coding agent proposed just before the user agreed."""
     with scope.reading() as transaction:
-        rows = (
-            threads.before(transaction, yes.serial, statements.FARTHEST_YES)
-            if transcripts.are_in(transaction)
-            else []
-        )
+        if not transcripts.are_in(transaction):
+            return None, []
+        rows = threads.before(transaction, yes.serial, statements.FARTHEST_YES)
     for row in reversed(rows):
         view = message_formats.view(fields := json.loads(row.body))
         if is_answer(fields):
@@ -175,13 +173,11 @@ def _still_proposed(
     transaction: Transaction, rows: Sequence[StatementRow], read: Sequence[MessageRow]
 ) -> list[StatementRow]:
     """Leave out a proposal that was dismissed, or whose message changed while it was read."""
-    now = threads.not_withheld(
-        transaction, threads.by_serials(transaction, [one.serial for one in read])
-    )
+    stored = threads.by_serials(transaction, [one.serial for one in read])
+    now = threads.not_withheld(transaction, stored)
     same = {one.serial for one in read if one in now}
-    gone = markers.present(
-        transaction, (markers.marker(one.id) for one in rows if one.serial in same)
-    )
+    marks = (markers.marker(one.id) for one in rows if one.serial in same)
+    gone = markers.present(transaction, marks)
     return [
         one
         for one in rows
@@ -213,7 +209,3 @@ def _unchanged(transaction: Transaction, batch: Sequence[_Waiting]) -> list[_Wai
     queued, rows = statements.wholes(transaction, serials), threads.by_serials(transaction, serials)
     same = set(rows)
     return [one for one in batch if queued.get(one.row.serial) == one.queued and one.row in same]
-
-
-class _ScopeReplacedError(Exception):
-    """Rolls back a write whose scope was erased or rebuilt while its messages were read."""

@@ -120,11 +120,6 @@ STEPS: dict[str, Step[Any, Any]] = {
 }
 
 
-def pending(transaction: Transaction) -> set[str]:
-    """Return the names of the scope's unfinished rebuilds. It costs one look-up by key."""
-    return set(jobs.rebuild_cursors(transaction))
-
-
 def advance(scope: ScopeHandle, name: str, most_batches: int) -> bool:
     """Try at most so many batches of one scope's rebuild. Returns whether it is finished.
 
@@ -133,7 +128,7 @@ def advance(scope: ScopeHandle, name: str, most_batches: int) -> bool:
     for _ in islice(_batches(scope, name), most_batches):
         pass
     with scope.reading() as transaction:
-        return name not in pending(transaction)
+        return name not in jobs.rebuild_cursors(transaction)
 
 
 def finish(core: Core, progress: Progress | None = None) -> int:
@@ -178,13 +173,13 @@ def _batches(scope: ScopeHandle, name: str) -> Iterator[int]:
                 return
             batch, epoch = step.read(transaction, after), transaction.state.epoch
         prepared, made = step.prepare(scope, batch), 0
-        with suppress(_OvertakenError), scope.writing_text() as transaction:
+        with suppress(SupersededError), scope.writing_text() as transaction:
             if (
                 transaction.state.epoch != epoch
                 or jobs.rebuild_cursors(transaction).get(name) != after
                 or step.read(transaction, after) != batch
             ):
-                raise _OvertakenError
+                raise SupersededError  # Another process came first, or the memories have changed.
             version = transaction.state.version
             step.write(transaction, batch, prepared)
             made = transaction.state.version - version
@@ -193,13 +188,6 @@ def _batches(scope: ScopeHandle, name: str) -> Iterator[int]:
             else:
                 jobs.move_rebuild(transaction, name, batch.until)
         yield made
-
-
-class _OvertakenError(Exception):
-    """Rolls back a batch that another process did first, or whose memories have changed.
-
-    Taking a scope's lock creates its row, so a commit would bring an erased scope back.
-    """
 
 
 def stored_documents(transaction: Transaction) -> Iterator[Document]:

@@ -70,9 +70,8 @@ def release(core: Core, transaction: Transaction, wanted: Iterable[Stretch]) -> 
     still = withheld.stretches(transaction)
     for first, last in freed:
         rows = threads.between(transaction, first, last)
-        profile_indexing.queue(
-            transaction, ((row, message_formats.view(json.loads(row.body))) for row in rows)
-        )
+        viewed = ((row, message_formats.view(json.loads(row.body))) for row in rows)
+        profile_indexing.queue(transaction, viewed)
         _restore_facts(transaction, only_derived(transaction, first, last), still)
         for version in instructions.that_read(transaction, first, last):
             read = [(version.first_read or 0, version.last_read or 0)]
@@ -89,9 +88,8 @@ def release(core: Core, transaction: Transaction, wanted: Iterable[Stretch]) -> 
 
 
 def listing(transaction: Transaction) -> list[Message]:
-    rows = (
-        row for one in withheld.marked(transaction) for row in threads.between(transaction, *one)
-    )
+    marked = withheld.marked(transaction)
+    rows = (row for one in marked for row in threads.between(transaction, *one))
     return [threads.to_message(row, transaction.zone, is_withheld=True) for row in rows]
 
 

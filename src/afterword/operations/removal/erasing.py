@@ -27,10 +27,8 @@ def erase(scope: ScopeHandle) -> Forgotten:
             for kind in COUNTED
         }
         held = list(erasing.held_elsewhere(connection, labels))
-        subjects = list(
-            map(removals.graph_thread, graphs.names_within(connection, labels, owned=True))
-        )
-        subjects += replies.subjects(connection, labels)
+        owned = graphs.names_within(connection, labels, owned=True)
+        subjects = [*map(removals.graph_thread, owned), *replies.subjects(connection, labels)]
         copied = transcripts.markers_within(connection, labels)
         teams = episodes.teams_within(connection, labels)
         erasing.hide(connection, labels)
@@ -60,7 +58,7 @@ def finish(core: Core, row: PendingRemovalRow, labels: Labels = ()) -> None:
     for holder in holders:
         with suppress(SupersededError), core.database.removing(holder) as transaction:
             if not (gone := items.disowned(transaction)):
-                raise SupersededError  # The rollback keeps an erased scope from coming back.
+                raise SupersededError
             for item in gone:
                 writing.remove(transaction, item)
     while True:

@@ -9,6 +9,7 @@ from typing import Any, Protocol, runtime_checkable
 from afterword.base import message_formats, paths, validation
 from afterword.core import ScopeHandle
 from afterword.errors import NotFoundError
+from afterword.jobs.queue import SupersededError
 from afterword.kinds.kind import Kind, Removal, Target
 from afterword.kinds.registry import KINDS
 from afterword.operations.removal import pending, remains, replies
@@ -28,10 +29,6 @@ class StoreItem(Protocol):
     key: str
 
 
-class _RollBack(Exception):
-    """Ends a dry run, or a write to a scope that was erased meanwhile, without its commit."""
-
-
 def target(memory: object, thread: str | None = None) -> Target:
     if isinstance(memory, Message | Hit | Source):
         return Target(memory.id, memory.thread)
@@ -47,7 +44,7 @@ def forget(
     scope: ScopeHandle, targets: Sequence[Target], *, with_sources: bool, dry_run: bool
 ) -> Forgotten:
     core = scope.core
-    with suppress(_RollBack), core.database.removing(scope.labels, scope.also) as transaction:
+    with suppress(SupersededError), core.database.removing(scope.labels, scope.also) as transaction:
         scope.require_precondition(transaction.connection)
         removal = _planned(transaction, targets, with_sources)
         removal.is_trial = dry_run
@@ -58,7 +55,7 @@ def forget(
         if dry_run:
             remaining = remains.find(transaction, removal)
             repeats = replies.repeating(transaction, remaining)
-            raise _RollBack
+            raise SupersededError  # A dry run is rolled back.
         pending.add_scrub(core, transaction.connection)
     if not dry_run:
         pending.clean_up(core)
@@ -67,9 +64,9 @@ def forget(
             remaining = remains.find(transaction, removal)
             repeats, epoch = replies.repeating(transaction, remaining), transaction.state.epoch
         if {row.serial for row in repeats} - {row.serial for row in answers}:
-            with suppress(_RollBack), core.database.removing(scope.labels) as transaction:
+            with suppress(SupersededError), core.database.removing(scope.labels) as transaction:
                 if transaction.state.epoch != epoch:
-                    raise _RollBack
+                    raise SupersededError
                 replies.withhold(core, transaction, repeats)
     paraphrases = replies.sharing_words(answers, removal.texts)
     return Forgotten(

@@ -15,8 +15,6 @@ from afterword.jobs import queue
 from afterword.storage.rows import PendingRemovalRow, RemovalStep
 from afterword.storage.tables import removals
 
-SCRUBS = ("scrub", "deferred")
-
 
 def add(
     connection: Connection, step: RemovalStep, path: str | None = None, bound: int | None = None
@@ -45,14 +43,11 @@ def is_abandoned(row: PendingRemovalRow) -> bool:
     return row.step != "deferred" and not (is_recent and queue.may_be_alive(row.holder))
 
 
-def _unscrubbed(core: Core) -> list[PendingRemovalRow]:
-    with core.database.transaction(write=False) as connection:
-        return [row for row in removals.pending(connection) if row.step in SCRUBS]
-
-
 def scrub(core: Core) -> int:
     """Clear the files of all finished removals at once, and return how many there were."""
-    if rows := _unscrubbed(core):
+    with core.database.transaction(write=False) as connection:
+        rows = [row for row in removals.pending(connection) if row.step in ("scrub", "deferred")]
+    if rows:
         core.database.scrub()
         with core.database.transaction(write=True) as connection:
             removals.remove_pending(connection, [row.id for row in rows])

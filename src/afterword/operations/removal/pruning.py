@@ -5,7 +5,6 @@ two, and a crash leaves only the rest to do.
 """
 
 from collections import Counter
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import datetime
 
@@ -93,21 +92,20 @@ def _delete_batch(
     taken = [(first, last if is_done else serials[-2])] if last else []
     removal = Removal(taken, thread=name)
     if name is not None:
-        removal.subjects.update(
-            replies.subjects(transaction.connection, transaction.key.labels, name)
-        )
+        labels = transaction.key.labels
+        removal.subjects.update(replies.subjects(transaction.connection, labels, name))
     counts.update(carry_out(core.database, transaction, removal))
     if is_done:
-        _remove_if_empty(transaction, [number] if last else [])
+        if last:
+            _remove_if_empty(transaction, number)
         pending.close(core, transaction.connection, row)
     return is_done
 
 
-def _remove_if_empty(transaction: Transaction, numbers: Sequence[int]) -> None:
-    for number in numbers:
-        if not threads.serials_between(transaction, *addresses.thread_serials(number), 1):
-            threads.remove(transaction, number)
-            jobs.remove_for_thread(transaction, number)
+def _remove_if_empty(transaction: Transaction, number: int) -> None:
+    if not threads.serials_between(transaction, *addresses.thread_serials(number), 1):
+        threads.remove(transaction, number)
+        jobs.remove_for_thread(transaction, number)
 
 
 def prune(scope: ScopeHandle, before: datetime, dry_run: bool) -> Forgotten:
@@ -142,16 +140,14 @@ def _prune_scope(core: Core, row: PendingRemovalRow, labels: Labels, before: dat
                 _go_on(transaction, row)
                 old = threads.serials_before(transaction, before, after, _PRUNED_AT_ONCE + 1)
                 if not old:
-                    raise SupersededError  # The rollback keeps an erased scope from coming back.
+                    raise SupersededError
                 is_last, old = len(old) <= _PRUNED_AT_ONCE, old[:_PRUNED_AT_ONCE]
                 removal = Removal(stretches(old), takes_derived=False)
                 carry_out(core.database, transaction, removal)
-                numbers = sorted(set(map(addresses.thread_of, old)))
-                # A private thread stays, or its next message would open an ordinary one.
-                _remove_if_empty(
-                    transaction,
-                    [one for one in numbers if not withheld.is_private(transaction, one)],
-                )
+                for number in sorted(set(map(addresses.thread_of, old))):
+                    # A private thread stays, or its next message would open an ordinary one.
+                    if not withheld.is_private(transaction, number):
+                        _remove_if_empty(transaction, number)
             total, after = total + len(old), old[-1]
             core.database.give_way()
     return total

@@ -5,8 +5,8 @@ from afterword.operations.removal import erasing, pending, pruning
 from afterword.storage.tables import removals
 
 
-def finish(core: Core, *, only_abandoned: bool = True) -> int:
-    """Finish pending removals, and return how many there were. Deferred scrubs are left."""
+def finish(core: Core, *, only_abandoned: bool = True) -> None:
+    """Finish pending removals. Deferred scrubs are left."""
     with core.database.transaction(write=False) as connection:
         rows = [row for row in removals.pending(connection) if row.step != "deferred"]
     rows = [row for row in rows if not only_abandoned or pending.is_abandoned(row)]
@@ -19,4 +19,3 @@ def finish(core: Core, *, only_abandoned: bool = True) -> int:
             pruning.finish_deleting(core, row)
     if rows:
         pending.clean_up(core)
-    return len(rows)

@@ -40,17 +40,13 @@ def _repeating(transaction: Transaction, texts: set[str]) -> Iterator[Reference]
     }
     usable = clues if all(clues) and len(clues) <= _MOST_CLUES else None
 
-    def keys(table: Table, key: str, column: str, *, is_json: bool = True) -> list[Any]:
-        return [
-            one
-            for one, stored in surveys.mentioning(transaction, table, key, column, usable)
-            if any(
-                wanted.are_in(text.lower())
-                for text in texts_in(json.loads(stored) if is_json else stored)
-            )
-        ]
+    def keys(table: Table, key: str, column: str, *, is_json: bool = True) -> Iterator[Any]:
+        for one, stored in surveys.mentioning(transaction, table, key, column, usable):
+            value = json.loads(stored) if is_json else stored
+            if any(wanted.are_in(text.lower()) for text in texts_in(value)):
+                yield one
 
-    serials = keys(schema.messages, "serial", "body") + keys(schema.revisions, "serial", "body")
+    serials = [*keys(schema.messages, "serial", "body"), *keys(schema.revisions, "serial", "body")]
     for row in sorted(threads.by_serials(transaction, serials)):
         yield Reference(kind="message", id=row.id, thread=row.thread_name)
     for id in keys(schema.facts, "id", "text", is_json=False):

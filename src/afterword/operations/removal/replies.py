@@ -57,9 +57,8 @@ def to_withheld(transaction: Transaction, new: Sequence[MessageRow]) -> list[Mes
 def repeating(transaction: Transaction, remaining: Iterable[Reference]) -> list[MessageRow]:
     """Return the replies among the places where forgotten words still stand."""
     said = [Source(thread=one.thread, id=one.id) for one in remaining if one.thread]
-    return list(
-        filter(_is_reply, threads.by_serials(transaction, threads.cited(transaction, said)))
-    )
+    rows = threads.by_serials(transaction, threads.cited(transaction, said))
+    return list(filter(_is_reply, rows))
 
 
 def sharing_words(replies: Iterable[MessageRow], texts: Iterable[str]) -> list[Reference]:

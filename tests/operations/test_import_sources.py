@@ -238,6 +238,11 @@ def test_mcps_graph_becomes_facts(al):
     ]
 
 
+def test_an_entity_may_have_a_field_called_entities(al):
+    load(al, {"type": "entity", "name": "Mill", "observations": ["Is old"], "entities": []})
+    assert texts(al.facts()) == ["Mill: Is old"]
+
+
 NOTES = "---\ntags: a\n---\nIntro.\n# Kiln\n## Tests\nRun:\n```\n# all\nmake\n```\n"
 NOTES += "Style\n-----\nTabs.\n"
 
@@ -412,6 +417,14 @@ def test_a_namesake_that_opens_alike_does_not_overwrite(al, tmp_path):
     with pytest.raises(InvalidInputError, match=r"clash.*give --thread chat"):
         al.import_file(tmp_path / "feb" / "chat.csv")
     assert al.import_file(tmp_path / "feb" / "chat.csv", thread="chat").revised == 1
+
+
+def test_a_transcripts_records_may_lack_a_count_of_turns_or_a_type(al, tmp_path):
+    (chat := Transcript(tmp_path, tmp_path / "kiln")).add("user", "Hello")
+    chat.write({"type": "rewind", "sessionId": chat.id})
+    chat.write({"message": user("Again"), "uuid": "untyped", "parentUuid": "other"})
+    al.import_file(chat.path)
+    assert said(al) == [("user", "Hello"), ("user", "Again")]
 
 
 def test_claude_codes_own_notes_stay_with_their_project(memory, tmp_path):

@@ -106,7 +106,7 @@ class Transcript:
         if isinstance(title := record.get(_TITLES.get(kind, "")), str):
             yield ParsedThread(thread, _short(without_private(title), LONGEST_ARGUMENT))
         elif kind == agent_logs.REWIND:
-            turns = record["turns"] if isinstance(record["turns"], int) else 0
+            turns = record["turns"] if isinstance(record.get("turns"), int) else 0
             yield from self._rewind(max(len(self._position.prompts) - turns, 0), None)
         elif kind not in ("user", "assistant"):
             yield Skipped("records of the client's own bookkeeping")
@@ -143,7 +143,7 @@ class Transcript:
         prompts, parent = self._position.prompts, f"{self._thread} {record.get('parentUuid')}"
         is_linked = record.get("parentUuid") or ("parentUuid" in record and self._position.is_tree)
         parents = [one for one, other in prompts if other != id]
-        if is_linked and record["type"] == "user" and parent in parents:
+        if is_linked and record.get("type") == "user" and parent in parents:
             yield from self._rewind(parents.index(parent), id)
         prompts[:] = [*prompts, [parent, id]][-_REMEMBERED_PROMPTS:]
 

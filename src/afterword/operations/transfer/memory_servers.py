@@ -96,22 +96,22 @@ def owners_scope(row: dict[str, Any], target: Labels) -> Labels:
 
 
 def is_graph(record: dict[str, Any]) -> bool:
-    kind = record.get("type")
-    return (
-        (kind == "entity" and "content" not in known_keys(record))
-        or (kind == "relation" and "content" not in known_keys(record))
-        or (isinstance(record.get("entities"), list) and isinstance(record.get("relations"), list))
-    )
+    is_part = record.get("type") in ("entity", "relation") and "content" not in known_keys(record)
+    return is_part or _is_whole_graph(record)
+
+
+def _is_whole_graph(record: dict[str, Any]) -> bool:
+    return isinstance(record.get("entities"), list) and isinstance(record.get("relations"), list)
 
 
 def graph(record: dict[str, Any]) -> Iterator[NewFact]:
     """Make a fact of each observation and each relation."""
-    if "entities" in record:
-        for kind, key in (("entity", "entities"), ("relation", "relations")):
+    if _is_whole_graph(record):
+        for key, facts_of in (("entities", _entity), ("relations", _relation)):
             for one in record[key]:
                 if not isinstance(one, dict):
                     raise InvalidInputError(f"Every entry of '{key}' must be an object.")
-                yield from _relation(one) if kind == "relation" else _entity(one)
+                yield from facts_of(one)
     else:
         yield from _relation(record) if record["type"] == "relation" else _entity(record)
 

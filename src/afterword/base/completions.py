@@ -19,6 +19,7 @@ _HOW = (
 )
 # How the types of OpenAI's and Anthropic's stream events begin.
 _EVENTS = ("response.", "message_start", "message_delta", "message_stop", "content_block_")
+_GEMINI_FIELDS = ("candidates", "prompt_feedback", "promptFeedback", "usageMetadata")
 
 
 def messages_in(given: object) -> list[object]:
@@ -64,19 +65,15 @@ def _source(value: object) -> str | None:
         return "langchain" if id.startswith("lc_run") or not id.startswith("lc_") else None
     if isinstance(value, str | tuple) or _field(value, "role"):
         return None
-    is_event = type(value).__name__.endswith("Event") or str(_field(value, "type")).startswith(
-        _EVENTS
-    )
+    is_event = type(value).__name__.endswith("Event")
+    is_event |= str(_field(value, "type")).startswith(_EVENTS)
     if is_event or _field(value, "object") == "chat.completion.chunk":
         return "event"
     if _field(value, "object") == "response":
         return "responses"
     if _field(value, "choices") is not None:
         return "chat"
-    if (
-        _field(value, "candidates", "prompt_feedback", "promptFeedback", "usageMetadata")
-        is not None
-    ):
+    if _field(value, *_GEMINI_FIELDS) is not None:
         return "gemini"
     return "ollama" if _field(value, "done") is not None else None
 

@@ -78,17 +78,13 @@ class MetadataFilter:
 
     def fragments(self) -> list[str]:
         """Text that the stored JSON of every match contains, to narrow a scan in the database."""
-        return [
-            json.dumps(path[-1], ensure_ascii=False)
-            + ":"
-            + (json.dumps(wanted, ensure_ascii=False) if _is_text_equality(name, wanted) else "")
-            for path, name, wanted in self._tests
-            if name != "$ne"
-        ]
-
-
-def _is_text_equality(name: str, wanted: Any) -> bool:
-    return name == "$eq" and isinstance(wanted, str)
+        found = []
+        for path, name, wanted in self._tests:
+            is_text = name == "$eq" and isinstance(wanted, str)
+            value = json.dumps(wanted, ensure_ascii=False) if is_text else ""
+            if name != "$ne":
+                found.append(f"{json.dumps(path[-1], ensure_ascii=False)}:{value}")
+        return found
 
 
 def _check_operator(name: str, wanted: Any, path: tuple[str, ...]) -> None:

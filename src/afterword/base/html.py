@@ -35,10 +35,8 @@ def parsed(page: str) -> tuple[html.HtmlElement, str | None]:
     # The parser would drop what follows the end of the page, which a browser shows.
     clean = re.sub(r"(?i)</(?:body|html)\s*>", "", clean)
     tree = etree.fromstring(clean.encode(errors="replace"), parser)
-    failure = next(
-        (one.message.partition(",")[0].strip() for one in parser.error_log.filter_from_fatals()),
-        None,
-    )
+    failures = (one.message for one in parser.error_log.filter_from_fatals())
+    failure = next((one.partition(",")[0].strip() for one in failures), None)
     return html.Element("html") if tree is None else tree, failure
 
 
@@ -58,9 +56,8 @@ def lines(tree: html.HtmlElement, between_cells: str = " ") -> Iterator[Line]:
 def _prepare(tree: html.HtmlElement, between_cells: str) -> None:
     for one in tree.iterdescendants(etree.Element):
         # What is hidden "until-found" is a folded answer, which a reader opens.
-        if one.get("hidden", "until-found") != "until-found" or _HIDDEN.search(
-            one.get("style", "")
-        ):
+        is_hidden = one.get("hidden", "until-found") != "until-found"
+        if is_hidden or _HIDDEN.search(one.get("style", "")):
             one.tag = "script"
         one.attrib.pop("style", None)
     etree.strip_elements(

@@ -87,10 +87,9 @@ def masked_stored(stored: str) -> str:
 
 
 def _masked_field(key: object, value: Any) -> Any:
-    is_text = isinstance(key, str) and isinstance(value, str)
-    return (
-        MASK if is_text and named_secrets.is_secret_field(str(key), value) else masked_json(value)
-    )
+    if isinstance(key, str) and isinstance(value, str):
+        return MASK if named_secrets.is_secret_field(key, value) else _masked_string(value)
+    return masked_json(value)
 
 
 def _masked_string(text: str) -> str:

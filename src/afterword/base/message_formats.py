@@ -41,6 +41,8 @@ PROVIDER_ID = re.compile(r"[a-z]+_[\w-]+")
 # Where a call keeps its name and arguments if not at its top, and what it calls the arguments.
 _CALL_HOLDERS = ("function", "custom", "functionCall", "function_call")
 _ARGUMENTS = ("arguments", "args", "input", "action", "actions", "operation", "queries", "code")
+# Gemini's SDK wraps a function's plain result in an object with just one of these keys.
+_WRAPPERS = (("output",), ("result",), ("error",))
 # An SDK's objects lie no deeper in a message than a block within a tool result's content.
 _SDK_OBJECT_DEPTH = 5
 _LONGEST_TEXTS = (validation.MAX_TEXT_CHARACTERS // 2, 50_000, 1_000)
@@ -184,9 +186,8 @@ def view(body: Mapping[str, Any]) -> View:
     text = "\n".join(filter(None, [text_in(blocks) or aside, *map(call_text, listed)]))
     text = _unescaped(text) if role == "tool" else text
     only_results = bool(blocks) and all(map(is_result, blocks))
-    return View(
-        role, name, _id(body) or _id(fields), content, text, "tool" if only_results else role
-    )
+    voice = "tool" if only_results else role
+    return View(role, name, _id(body) or _id(fields), content, text, voice)
 
 
 def is_item(fields: Mapping[str, Any]) -> bool:
@@ -280,8 +281,9 @@ def _typed_part(part: Any) -> Any:
     if isinstance(call := given.get("functioncall"), dict):
         return {"args": {}, **call, "type": "tool_call"}
     if isinstance(result := given.get("functionresponse"), dict):
-        response = result.get("response")
-        only = _wrapped(response)
+        response: Any = result.get("response")
+        is_wrapper = isinstance(response, dict) and tuple(response) in _WRAPPERS
+        only = next(iter(response.values())) if is_wrapper else None
         text = only if isinstance(only, str) else json.dumps(response, ensure_ascii=False)
         return {
             "type": "tool_result",
@@ -301,16 +303,6 @@ def _typed_part(part: Any) -> Any:
     if "text" in given or given.keys() <= {"thoughtsignature"}:
         return {"type": "text", "text": given.get("text", "")}
     return {"type": next(key for key in part if part[key] is not None)}
-
-
-def _wrapped(response: Any) -> Any:
-    """The value in a function's response that only wraps one, under a key of Gemini's SDK."""
-    is_wrapper = isinstance(response, dict) and list(response) in (
-        ["output"],
-        ["result"],
-        ["error"],
-    )
-    return next(iter(response.values())) if is_wrapper else None
 
 
 def unwrapped(body: Mapping[str, Any]) -> Mapping[str, Any]:
@@ -465,7 +457,7 @@ def _within(value: Any, most: int) -> Any:
 
 
 def _is_large_file(block: Any, most: int) -> bool:
-    """Half of a file's bytes are of no use."""
+    """Whether a block is a file that must go whole, since a part of its bytes is of no use."""
     holds_words = is_result(block) or is_call(block)
     is_file = type_of(block) not in (*_TEXT_TYPES, "function") and not holds_words
     return is_file and len(json.dumps(block)) > most

@@ -154,7 +154,6 @@ class Timeline:
                     self._called_off[old] = new
         self._won_lines: dict[str, list[_Span]] = {}
         self._won_keys: dict[str, list[_Span]] = {}
-        self._holders: dict[tuple[object, ...], set[Claim]] = {}
         self._periods: dict[tuple[object, ...], dict[Claim, list[tuple[datetime, datetime]]]] = {}
 
     def _of_line(self, line: str) -> list[_Span]:
@@ -173,10 +172,6 @@ class Timeline:
     def _end_of(self, claim: Claim) -> datetime:
         new = self._called_off.get(claim)
         return min(claim.valid_until or _NEVER, min(new.said) if new else _NEVER)
-
-    def _ended_by(self, claim: Claim, moment: datetime) -> Claim | None:
-        new = self._called_off.get(claim)
-        return new if new and min(new.said) <= moment else None
 
     def holder(self, claim: Claim, moment: datetime) -> Claim | None:
         """Return the claim if it holds at a moment, or else any that holds in its place."""
@@ -197,20 +192,21 @@ class Timeline:
             return ("upcoming" if start > moment else "current"), None
         if start == moment and claim.last_said(moment) is None:
             return "unsaid", None
-        return "replaced", holder or self._ended_by(claim, start)
+        new = self._called_off.get(claim)
+        return "replaced", holder or (new if new and min(new.said) <= start else None)
 
     def holds_during(self, claim: Claim, start: datetime, end: datetime) -> bool:
         """Whether a claim holds at any moment of a period."""
-        contest = (claim.key, None if claim.key is not None else claim.line, start, end)
-        if contest not in self._holders:
-            won = self._of_line(claim.line) if claim.key is None else self._of_key(claim.key)
-            self._holders[contest] = {
-                one.claim for one in won if max(one.start, start) < min(one.end, end)
-            }
-        return claim in self._holders[contest]
+        return any(max(first, start) < min(last, end) for first, last in self._held(claim))
 
     def periods(self, claim: Claim) -> list[Period]:
         """Return the times in which a claim's status is "current", in order."""
+        return [
+            Period(None if start == _EVER else start, None if end == _NEVER else end)
+            for start, end in self._held(claim)
+        ]
+
+    def _held(self, claim: Claim) -> list[tuple[datetime, datetime]]:
         contest = (claim.key, None if claim.key is not None else claim.line)
         if contest not in self._periods:
             won = self._of_line(claim.line) if claim.key is None else self._of_key(claim.key)
@@ -219,7 +215,4 @@ class Timeline:
                 own = found.setdefault(span.claim, [])
                 start = own.pop()[0] if own and own[-1][1] == span.start else span.start
                 own.append((start, span.end))
-        return [
-            Period(None if start == _EVER else start, None if end == _NEVER else end)
-            for start, end in self._periods[contest].get(claim, ())
-        ]
+        return self._periods[contest].get(claim, [])

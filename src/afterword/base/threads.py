@@ -52,7 +52,7 @@ _turns: dict[int, threading.Lock] = {}
 
 
 class Afterwards:
-    """Python does not exit until what was given to it is done."""
+    """Runs work in turn on a background thread. Python does not exit until that is done."""
 
     def __init__(self) -> None:
         # These go by process, since a forked child has none of its parent's threads.

@@ -178,12 +178,10 @@ class Comparer:
         if match and _ONE_OF_ITS_KIND.search(owner := text[: match.start()]):
             value = text[match.end() :]
             # "My manager is Ilse" gives a value; "my manager is kind" only describes one.
-            if re.search("favou?rite|preferred", owner, re.I) or re.match(
-                r"(?:now )?[A-Z]|.*[\d@]", value
-            ):
-                return frozenset(self._content(owner.replace("favorite", "favourite"))), _value(
-                    value
-                )
+            is_preference = re.search("favou?rite|preferred", owner, re.I)
+            if is_preference or re.match(r"(?:now )?[A-Z]|.*[\d@]", value):
+                terms = self._content(owner.replace("favorite", "favourite"))
+                return frozenset(terms), _value(value)
         return None
 
     def _wording(self, text: str) -> list[str]:
@@ -216,15 +214,15 @@ class Comparer:
         old, new = _regular(old), _regular(new)
         if any(mark.search(f"{new} {quote}") for mark in (_ADDS, _UNSETTLED, _LONG_AGO)):
             return False
-        if self._subject(old) != self._subject(new):
+        subject = self._subject(new)
+        if self._subject(old) != subject:
             return False
         if self._ends(old, new, quote):
             return True
         # In "left Acme and now works at Initech", one clause is enough. A later clause may be
         # about someone else, so it counts only in a fact about the user.
         clauses = _NEXT_CLAUSE.split(new)
-        clauses = clauses[:1] if self._subject(new) else clauses
-        subject = self._subject(new)
+        clauses = clauses[:1] if subject else clauses
         return any(self._ends(old, one, quote) for one in clauses if self._subject(one) == subject)
 
     def _ends(self, old: str, new: str, quote: str) -> bool:
@@ -243,9 +241,7 @@ class Comparer:
             alike = bool(_ATTITUDE.search(old)) == bool(_ATTITUDE.search(new))
             is_same = first == second and _signs(old) == _signs(new)
             return alike and bool(first) and (is_same or ends_value)
-        if is_negative(new):
-            return False
-        if _times(old) != _times(f"{new} {quote}"):
+        if is_negative(new) or _times(old) != _times(f"{new} {quote}"):
             return False
         has_changed = _CHANGED.search(f"{new} {quote}") is not None
         if before and after and not _PAST_STATE.search(new):
@@ -317,9 +313,8 @@ def _home(text: str) -> re.Match[str] | None:
         rest = text[match.end() :]
         is_named = re.match(_NAME, rest, re.I) is not None
         # People also move to Linux or to Marketing, so there the name must be that of a place.
-        needs_place = match["moved"] and not (
-            match["house"] or places.size_of(match["origin"] or "")
-        )
+        is_from_home = match["house"] or places.size_of(match["origin"] or "")
+        needs_place = match["moved"] and not is_from_home
         if places.size_of(rest) or (is_named and not needs_place):
             return match
     return None

@@ -5,15 +5,12 @@ import unicodedata
 from collections.abc import Iterator
 
 from afterword.base.language import words
+from afterword.base.language.dates.vocabulary import NUMBERS
 
-_ENGLISH = (
-    "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
-    "sixteen seventeen eighteen nineteen"
-)
 _TENS = "twenty thirty forty fifty sixty seventy eighty ninety"
 # Each line counts up from one. Larger numbers are mostly typed in digits.
 _COUNTING = (
-    _ENGLISH,
+    NUMBERS,
     "first second third fourth fifth sixth seventh eighth ninth tenth eleventh twelfth",
     "once twice",
     "a/an couple/pair/both/twins triplets",
@@ -54,7 +51,7 @@ _DIGITS = re.compile(r"\d+(?:[.,:/'’-]\d+)*")
 _SPACED_DIGITS = re.compile(r"\d+(?:[ .,()-]{1,2}\d+)+")
 _SCALED = re.compile(rf"(\d{{1,9}}(?:[.,]\d{{1,3}})?) ?({'|'.join(_SUFFIXES)})(?![a-z])", re.I)
 _HAN = re.compile("[〇零一二两兩三四五六七八九十百千万]{1,12}")
-_ENGLISH_VALUES = {word: value for value, word in enumerate(_ENGLISH.split(), 1)} | {
+_ENGLISH_VALUES = {word: value for value, word in enumerate(NUMBERS.split(), 1)} | {
     word: 10 * value for value, word in enumerate(_TENS.split(), 2)
 }
 _SPELLINGS = [
@@ -63,8 +60,6 @@ _SPELLINGS = [
     for value, spellings in enumerate(line.split(), 1)
     for spelling in spellings.split("/")
 ]
-
-
 _TENS_SPELLINGS = [
     (words.words(spelling)[0].text, 10 * value)
     for line in _COUNTING_BY_TENS

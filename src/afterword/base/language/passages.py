@@ -60,10 +60,8 @@ def _fitting(window: str) -> str:
 
 
 def _best_cut(window: str) -> int | None:
+    shortest = int(len(window) * _SHORTEST_SHARE)
     for pattern in _BREAKS:
-        ends = [
-            match.end() for match in pattern.finditer(window, int(len(window) * _SHORTEST_SHARE))
-        ]
-        if ends:
+        if ends := [match.end() for match in pattern.finditer(window, shortest)]:
             return ends[-1]
     return None

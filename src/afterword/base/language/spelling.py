@@ -65,7 +65,7 @@ def _cuts(word: str, start: int, stop: int) -> Iterator[tuple[str, str, str]]:
 
 
 def _inner_cuts(word: str) -> Iterator[tuple[str, str, str]]:
-    """People seldom get the first letter wrong, so it is left as it is."""
+    """Cut at each letter that may be mistyped. People seldom get the first one wrong."""
     if len(word) < _SHORTEST_WITH_ANY_SLIP:
         return iter(())
     return _cuts(word, 1, len(word) - (len(word) < _SHORTEST_WITH_SLIP_AT_END))
@@ -92,7 +92,7 @@ def without_real_stems(spellings: Iterable[str]) -> set[str]:
 
 @cache
 def _dictionary() -> NDArray[np.int64]:
-    """Sorted hashes take 1 MB, where the library's own table takes 40."""
+    """Load the words as sorted hashes, which take 1 MB where the library's table takes 40."""
     from spellchecker import SpellChecker
 
     return np.sort(np.fromiter(map(hash, SpellChecker().word_frequency.keys()), np.int64))

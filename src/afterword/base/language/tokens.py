@@ -1,9 +1,12 @@
 """Counts a chat model's tokens with no download, erring on the high side."""
 
+import math
 import re
 from collections.abc import Callable
+from typing import TypeVar
 
-_REMEMBERED_COUNTS = 50_000
+Text = TypeVar("Text")
+Result = TypeVar("Result")
 
 # Each match is about one token in a modern vocabulary. Case changes and consonant clusters
 # end a match early, since they mark ids and rare words, which take more tokens.
@@ -39,21 +42,21 @@ def count_tokens(text: str) -> int:
         for run in _OTHER_RUNS.findall(text):
             for point in map(ord, run):
                 total += next(cost for last, cost in _COSTS if point <= last)
-    return max(-int(-total // 1), -(-len(text) // 4))
+    return math.ceil(max(total, len(text) / 4))
 
 
-def remembering(count: Callable[[str], int]) -> Callable[[str], int]:
-    """Wrap a token counter in a cache, since each context counts the same messages again.
+def remembering(measure: Callable[[Text], Result], most: int = 50_000) -> Callable[[Text], Result]:
+    """Wrap a function of text, such as a token counter, in a cache of at most `most` results.
 
     The cache keeps only hashes, so a forgotten text does not linger in it.
     """
-    known: dict[int, int] = {}
+    known: dict[int, Result] = {}
 
-    def counted(text: str) -> int:
+    def remembered(text: Text) -> Result:
         if (found := known.get(key := hash(text))) is None:
-            if len(known) >= _REMEMBERED_COUNTS:
+            if len(known) >= most:
                 known.clear()
-            found = known[key] = count(text)
+            found = known[key] = measure(text)
         return found
 
-    return counted
+    return remembered

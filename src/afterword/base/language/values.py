@@ -1,10 +1,12 @@
 """The amounts, times and names in a text, each with the words that say what it is the value of."""
 
 import re
+from functools import partial
 from typing import NamedTuple
 
 from afterword.base.language import claims, words
 from afterword.base.language.dates.vocabulary import MONTH, NUMBER, WEEKDAY
+from afterword.base.language.tokens import remembering
 
 _CHANGE_WORDS = """now new actually instead changed moved rescheduled postponed pushed delayed
     extended switched swapped replaced updated revised corrected correction raised increased rose
@@ -44,20 +46,9 @@ class Value(NamedTuple):
     is_changed: bool
 
 
-# By a hash of the passage, so that no forgotten text lingers here.
-_known: dict[int, tuple[Value, ...]] = {}
-
-
+@partial(remembering, most=_REMEMBERED_PASSAGES)
 def values(passage: str) -> tuple[Value, ...]:
     """The values in a passage of English."""
-    if (found := _known.get(key := hash(passage))) is None:
-        if len(_known) >= _REMEMBERED_PASSAGES:
-            _known.clear()
-        found = _known[key] = _read(passage)
-    return found
-
-
-def _read(passage: str) -> tuple[Value, ...]:
     found = []
     for match in _VALUE.finditer(passage := passage.replace("’", "'")):
         before, after = passage[: match.start()].split(), passage[match.end() :].split()

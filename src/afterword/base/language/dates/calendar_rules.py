@@ -51,9 +51,8 @@ def _yearly(match: Match, clock: Clock, in_year: Callable[[int], Period]) -> Per
     period = found.nearest_year(in_year)
     if direction and period.start <= clock.today < period.end:
         return in_year(period.start.year + direction)
-    return (
-        period if direction or period.start.year >= clock.today.year else in_year(clock.today.year)
-    )
+    is_past = period.start.year < clock.today.year
+    return in_year(clock.today.year) if is_past and not direction else period
 
 
 @rule(rf"(?P<year>{v.YEAR})[-/.](?P<month>\d\d?)[-/.](?P<day>\d\d?)(?:T[\d:.]+Z?)?")
@@ -98,9 +97,8 @@ def _days_of_month(match: Match, clock: Clock) -> Period:
     first = v.number(match["day"])
     last = v.number(group(match, "last")) if group(match, "last") else None
     if month := group(match, "month"):
-        if match["month"] == "may" and re.match(
-            r" (?:be|have|not|need)\b", match.string[match.end() :]
-        ):
+        after = match.string[match.end() :]
+        if match["month"] == "may" and re.match(r" (?:be|have|not|need)\b", after):
             raise ValueError("a verb")
         return _yearly(match, clock, lambda year: days(year, v.month(month), first, last))
     if which := group(match, "which_month"):

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable
-from datetime import datetime, time
 
 from dateutil.relativedelta import relativedelta
 
@@ -19,20 +18,14 @@ def _third(match: re.Match[str], whole: Period, clock: Clock) -> Period:
         return whole
     word, third = match["part"].lower(), -(-length // 3) * DAY
     if word in ("earlier", "later") and whole.start <= clock.today < whole.end:
-        return (
-            Period(whole.start, clock.today + DAY)
-            if word == "earlier"
-            else _rest(match, whole, clock)
-        )
+        if word == "earlier":
+            return Period(whole.start, clock.today + DAY)
+        return Period(clock.today, whole.end)
     if word in ("early", "late"):
-        middle = (
-            whole.start + relativedelta(months=6)
-            if length > 360
-            else whole.start + length // 2 * DAY
-        )
-        return Period(
-            *((whole.start, middle) if word == "early" else (middle, whole.end)), whole.slack
-        )
+        middle = whole.start + (relativedelta(months=6) if length > 360 else length // 2 * DAY)
+        if word == "early":
+            return Period(whole.start, middle, whole.slack)
+        return Period(middle, whole.end, whole.slack)
     if word.startswith(("earl", "start", "beginning")):
         return Period(whole.start, whole.start + third, whole.slack)
     if word.startswith("mid"):
@@ -71,16 +64,12 @@ def _around(match: re.Match[str], whole: Period, clock: Clock) -> Period:
     unit, side = match["unit"].lower(), match["side"].lower()
     if side == "of":
         return whole if (whole.end - whole.start).days > 7 else containing(whole.start, unit)
-    edge = whole.start if side == "before" else whole.end - DAY
-    if unit in ("week", "weekend", "day"):
-        steps = -1 if side == "before" else 0 if unit == "weekend" and edge.weekday() < 5 else 1
-        return containing(edge, unit, steps)
-    if unit == "month":
-        return containing(edge, unit, -1 if side == "before" else 1)
-    direction = -1 if side == "before" else 1
-    return one_day(
-        edge + direction * ((direction * (v.weekday(unit) - edge.weekday()) - 1) % 7 + 1) * DAY
-    )
+    edge, direction = (whole.start, -1) if side == "before" else (whole.end - DAY, 1)
+    if unit == "weekend" and side == "after" and edge.weekday() < 5:
+        return containing(edge, unit)
+    if unit in ("day", "weekend", "week", "month"):
+        return containing(edge, unit, direction)
+    return one_day(periods.next_weekday(edge, v.weekday(unit), direction))
 
 
 def _week_from(match: re.Match[str], whole: Period, clock: Clock) -> Period:
@@ -89,7 +78,7 @@ def _week_from(match: re.Match[str], whole: Period, clock: Clock) -> Period:
 
 def _offset(match: re.Match[str], whole: Period, clock: Clock) -> Period:
     before = match["side"].lower() == "before"
-    edge = datetime.combine(whole.start if before else whole.end - DAY, time())
+    edge = whole.start if before else whole.end - DAY
     count = v.number(match["count"]) * (-1 if before else 1)
     return one_day(periods.shifted(edge, count, match["unit"]))
 

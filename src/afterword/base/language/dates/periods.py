@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 
 from dateutil.relativedelta import relativedelta
 
@@ -82,7 +82,14 @@ def containing(day: date, unit: str, steps: int = 0) -> Period:
     return Period(monday + (5 * DAY if unit == "weekend" else 0 * DAY), monday + 7 * DAY)
 
 
-def shifted(moment: datetime, count: int, unit: str) -> date:
+def next_weekday(day: date, weekday: int, direction: int) -> date:
+    """Return the nearest such weekday after a day, or before it if `direction` is -1."""
+    return day + direction * ((direction * (weekday - day.weekday()) - 1) % 7 + 1) * DAY
+
+
+def shifted(start: date, count: int, unit: str) -> date:
+    """Return the day that is some units from a moment, or from the beginning of a day."""
+    moment = start if isinstance(start, datetime) else datetime.combine(start, time())
     unit = unit.lower().removesuffix("s")
     if unit in _MONTHS_IN:
         return moment.date() + relativedelta(months=count * _MONTHS_IN[unit])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import date, datetime, time
+from datetime import date, datetime
 from typing import Literal
 
 from afterword.base.language.dates import (
@@ -205,11 +205,8 @@ def _with_preposition(text: str, mention: _Mention, clock: Clock) -> Phrase:
         if match := pattern.search(_before(text, begin)):
             period = mention.period
             # "From 4 to 22 March" is one mention, with its own end.
-            relation = (
-                "range"
-                if relation == "from" and mention.match.groupdict().get("last")
-                else relation
-            )
+            if relation == "from" and mention.match.groupdict().get("last"):
+                relation = "range"
             if relation == "since":
                 with suppress(ValueError, OverflowError):
                     period = mention.placed(replace(clock, future=False))
@@ -231,17 +228,12 @@ def _with_lengths(text: str, phrases: list[Phrase], clock: Clock) -> list[Phrase
             if len(phrases) == len(starts) == 1:
                 (start,) = starts
                 first = start.period.start
-                last = periods.shifted(datetime.combine(first, time()), count, unit)
-                if start.relation == "during":
+                last = periods.shifted(first, count, unit)
+                if start.relation == "during" and last <= start.period.end:
                     # "For two days next week" may be any two of its days.
-                    last = periods.shifted(
-                        datetime.combine(start.period.end - DAY, time()), count, unit
-                    )
-                    if (
-                        periods.shifted(datetime.combine(first, time()), count, unit)
-                        <= start.period.end
-                    ):
-                        last = start.period.end
+                    last = start.period.end
+                elif start.relation == "during":
+                    last = periods.shifted(start.period.end - DAY, count, unit)
                 span = (min(begin, start.span[0]), max(end, start.span[1]))
                 phrases = [Phrase(span, "range", Period(first, max(last, first + DAY)))]
             else:

@@ -11,8 +11,8 @@ from afterword.base.language.dates.rules import TO, Match, group, rule
 @rule(rf"(?P<count>{v.NUMBER}) (?P<weekday>{v.WEEKDAY})s (?:from now|(?P<ago>ago))")
 def _counted_weekday(match: Match, clock: Clock) -> Period:
     direction = -1 if match["ago"] else 1
-    first = (direction * (v.weekday(match["weekday"]) - clock.today.weekday()) - 1) % 7 + 1
-    return one_day(clock.today + direction * (first + 7 * (v.number(match["count"]) - 1)) * DAY)
+    first = periods.next_weekday(clock.today, v.weekday(match["weekday"]), direction)
+    return one_day(first + direction * 7 * (v.number(match["count"]) - 1) * DAY)
 
 
 @rule(
@@ -54,9 +54,8 @@ def _weekday(match: Match, clock: Clock) -> Period:
     near = clock.today if relative else clock.near
     if relative == "this" and wanted == near.weekday():
         return one_day(near)
-    if v.step(relative) > 0 if relative not in ("", "this") else clock.future:
-        return one_day(near + ((wanted - near.weekday() - 1) % 7 + 1) * DAY)
-    return one_day(near - ((near.weekday() - wanted - 1) % 7 + 1) * DAY)
+    is_ahead = clock.future if relative in ("", "this") else v.step(relative) > 0
+    return one_day(periods.next_weekday(near, wanted, 1 if is_ahead else -1))
 
 
 @rule(

@@ -4,7 +4,7 @@ import re
 
 MONTHS = "january february march april may june july august september october november december"
 WEEKDAYS = "monday tuesday wednesday thursday friday saturday sunday"
-_NUMBERS = (
+NUMBERS = (
     "one two three four five six seven eight nine ten eleven twelve thirteen fourteen fifteen "
     "sixteen seventeen eighteen nineteen"
 )
@@ -13,7 +13,7 @@ _ORDINALS = (
     "fourteenth fifteenth sixteenth seventeenth eighteenth nineteenth"
 )
 _VALUES = {
-    **{word: value for value, word in enumerate(_NUMBERS.split(), 1)},
+    **{word: value for value, word in enumerate(NUMBERS.split(), 1)},
     **{word: value for value, word in enumerate(_ORDINALS.split(), 1)},
     "twenty": 20,
     "twentieth": 20,
@@ -42,8 +42,8 @@ _LATE_DAY = r"(?:twenty|thirty)[ -](?:one|two|three|four|five|six|seven|eight|ni
 DAY = rf"(?:{ORDINAL}|{_LATE_DAY}|\d\d?(?![.:,]?\d|\s?(?:[ap]\.?m\b|%)))"
 YEAR = r"(?:(?:19|20|21)\d\d)"
 NUMBER = (
-    rf"(?:\d{{1,3}}|(?:twenty|thirty|forty|fifty|sixty|ninety)(?:[ -]{_any_of(_NUMBERS)})?"
-    rf"|{_any_of(_NUMBERS)}|(?:a )?(?:couple(?: of)?|few)|several|an?)"
+    rf"(?:\d{{1,3}}|(?:twenty|thirty|forty|fifty|sixty|ninety)(?:[ -]{_any_of(NUMBERS)})?"
+    rf"|{_any_of(NUMBERS)}|(?:a )?(?:couple(?: of)?|few)|several|an?)"
 )
 UNIT = r"(?:(?:hour|(?:business |working |work )?day|night|week|fortnight|month|quarter|year)s?)"
 SEASON = r"(?:spring|summer|autumn|fall|winter)"

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 from afterword.base import validation
 from afterword.models.answers import with_schema_shown
-from afterword.models.sdk_clients import check_client, refuses_schema
+from afterword.models.sdk_clients import check_client, suppress_schema_refusal
 from afterword.protocols import Completion
 
 if TYPE_CHECKING:
@@ -42,11 +42,8 @@ class AnthropicModel:
 
         format = {"type": "json_schema", "schema": transform_schema(schema)}
         config = {**self._settings.get("output_config", {}), "format": format}
-        try:
+        with suppress_schema_refusal():
             return self._request(messages, {"output_config": config})
-        except Exception as error:
-            if not refuses_schema(error):
-                raise
         return self._request(with_schema_shown(messages, schema), {})
 
     def _request(self, messages: list[dict[str, str]], further: dict[str, Any]) -> Completion:

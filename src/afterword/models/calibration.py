@@ -69,14 +69,11 @@ def levels(encoder: Encoder) -> tuple[Levels, Levels | None]:
     """The encoder's levels for sentence vectors, and for tokens if it gives them."""
     questions = [encoder.encode_question(text.split()) for text in _SAMPLES]
     answers = encode_whole(encoder, list(_SAMPLES.values()))
-    sentences = _levels(
-        [[float(one.vector @ other.vector) for other in answers] for one in questions]
-    )
+    cosines = [[float(one.vector @ other.vector) for other in answers] for one in questions]
     if answers[0].tokens is None:
-        return sentences, None
-    return sentences, _levels(
-        [[_token_match(one, other) for other in answers] for one in questions]
-    )
+        return _levels(cosines), None
+    matches = [[_token_match(one, other) for other in answers] for one in questions]
+    return _levels(cosines), _levels(matches)
 
 
 def _token_match(question: EncodedQuestion, answer: Encoded) -> float:

@@ -77,7 +77,7 @@ def _open_with_sdk(provider: str, model: str) -> ChatModel:
 
 
 def _openai_settings(model: str) -> dict[str, Any]:
-    """Small models behind OpenAI's API misquote at its default temperature.
+    """Set a temperature of 0 for other models behind OpenAI's API, since small ones misquote.
 
     OpenAI's own need no help, and its reasoning models refuse the setting.
     """

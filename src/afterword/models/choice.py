@@ -14,7 +14,7 @@ EncoderChoice = str | os.PathLike[str] | protocols.Encoder | Embed | Encoder
 
 
 def choose_encoder(choice: object) -> Encoder:
-    """Nothing is loaded or downloaded yet."""
+    """Make the encoder that a choice names, without loading or downloading anything."""
     if isinstance(choice, Encoder):
         return choice
     if isinstance(choice, protocols.Encoder):

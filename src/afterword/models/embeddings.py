@@ -3,6 +3,7 @@
 import base64
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -25,7 +26,6 @@ _IDENTIFYING = ("model", "model_name", "model_id", "deployment", "dimensions", "
 _SAMPLE = "In March my sister and I took the night train to Porto, for 84 euros."
 # One model's vectors differ a little between machines and runs, and two models' far more.
 _SAME_WITHIN = 0.2
-
 
 Embed = Callable[[list[str]], Sequence[Sequence[float]]]
 
@@ -85,9 +85,8 @@ class EmbeddingsEncoder(Encoder):
         try:
             with self._call():
                 vectors = self._embeddings.embed_documents([encodable(text) for text in texts])
-            return [
-                Encoded(self._checked(vector)) for vector, _ in zip(vectors, texts, strict=True)
-            ]
+            each = zip(vectors, texts, strict=True)
+            return [Encoded(self._checked(vector)) for vector, _ in each]
         except Exception as error:
             raise EncoderError(f"The encoder {self.name} failed: {error}") from error
 
@@ -100,22 +99,12 @@ class EmbeddingsEncoder(Encoder):
             raise EncoderError(f"The encoder {self.name} failed: {error}") from error
 
 
-class _FunctionAsEmbeddings:
-    def __init__(self, embed: Embed) -> None:
-        self._embed = embed
-
-    def embed_documents(self, texts: list[str]) -> Sequence[Sequence[float]]:
-        return self._embed(texts)
-
-    def embed_query(self, text: str) -> Sequence[float]:
-        return self._embed([text])[0]
-
-
 class FunctionEncoder(EmbeddingsEncoder):
     """A function from texts to their vectors."""
 
     def __init__(self, embed: Embed) -> None:
-        super().__init__(_FunctionAsEmbeddings(embed))
+        calls = SimpleNamespace(embed_documents=embed, embed_query=lambda text: embed([text])[0])
+        super().__init__(calls)
         self.name = getattr(embed, "__name__", type(embed).__name__)
 
     def _identity(self) -> str:

@@ -110,7 +110,7 @@ def quantised(vector: Floats) -> bytes:
 
 
 def encodable(text: str) -> str:
-    """Tokenizers refuse lone surrogates, and do not know full-width or styled letters."""
+    """Replace lone surrogates, which tokenizers refuse, and styled letters, which they lack."""
     return unicodedata.normalize("NFKC", text.encode(errors="replace").decode())
 
 

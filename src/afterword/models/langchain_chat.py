@@ -7,7 +7,7 @@ from typing import Any
 
 from afterword.errors import ModelError
 from afterword.models import answers, openai_chat
-from afterword.models.sdk_clients import refuses_schema
+from afterword.models.sdk_clients import suppress_schema_refusal
 from afterword.protocols import Completion
 
 # Where the integrations put the finish reason in a reply's `response_metadata`.
@@ -24,11 +24,8 @@ class LangChainModel:
         model = self._model
         with suppress(NotImplementedError):
             model = model.with_structured_output(schema, **_enforcing(model))
-        try:
+        with suppress_schema_refusal():
             return self._request(model, messages)
-        except Exception as error:
-            if not refuses_schema(error):
-                raise
         return self._request(self._model, answers.with_schema_shown(messages, schema))
 
     def _request(self, model: Any, messages: list[dict[str, str]]) -> Completion:

@@ -70,7 +70,7 @@ class Source(ABC):
         """The file's path, if it is on this computer."""
 
     def _checked(self, file: str) -> str:
-        """A model's own files name further files, which must not lead out of it."""
+        """Refuse a path that leads out of the model, as one that its own files name might."""
         path = PureWindowsPath(file)  # It reads both kinds of slash.
         if path.anchor or ".." in path.parts:
             raise EncoderError(f"{self.name} refers to {file}, which is outside its folder.")
@@ -227,9 +227,8 @@ def _cached_revisions(name: str) -> list[str]:
     branch = _cache_of(name) / "refs" / "main"
     main = branch.read_text() if branch.is_file() else None
     found = _cache_of(name).glob("snapshots/*")
-    return [
-        one.name for one in sorted(found, key=lambda one: (one.name != main, -one.stat().st_mtime))
-    ]
+    ordered = sorted(found, key=lambda one: (one.name != main, -one.stat().st_mtime))
+    return [one.name for one in ordered]
 
 
 def _default_snapshot() -> tuple[Path, Path] | None:

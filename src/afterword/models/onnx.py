@@ -146,7 +146,7 @@ class _Model:
 
 
 def _checksum(model: Path, tokenizer: Path, weights: Sequence[Path], config: SentenceConfig) -> str:
-    """Covers all that decides the vectors. Databases store it, so the recipe must not change."""
+    """Hash all that decides the vectors. Databases store it, so the recipe must not change."""
     digest = hashlib.sha256()
     for path in (model, tokenizer, *weights):
         with path.open("rb") as file:
@@ -265,7 +265,8 @@ class OnnxEncoder(Encoder):
         return EncodedQuestion(*self._run(prefix, ids, is_question=True), origins, letters)
 
     def _run(self, prefix: list[int], ids: list[int], *, is_question: bool) -> tuple[Floats, Bits]:
-        model, waiting, digest = self._model(), self._awaiting_other_use, _digest(prefix, ids)
+        model, waiting = self._model(), self._awaiting_other_use
+        digest = hashlib.sha256(repr((prefix, ids)).encode()).digest()
         if known := waiting.pop((not is_question, digest), None):
             return known
         try:
@@ -276,7 +277,3 @@ class OnnxEncoder(Encoder):
             waiting.clear()
         waiting[is_question, digest] = encoded = vector, sign_bits(tokens)
         return encoded
-
-
-def _digest(prefix: list[int], ids: list[int]) -> bytes:
-    return hashlib.sha256(repr((prefix, ids)).encode()).digest()

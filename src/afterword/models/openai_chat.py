@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from afterword.base import validation
 from afterword.models.answers import with_schema_shown
-from afterword.models.sdk_clients import check_client, refuses_schema
+from afterword.models.sdk_clients import check_client, suppress_schema_refusal
 from afterword.protocols import Completion
 
 if TYPE_CHECKING:
@@ -43,11 +43,8 @@ class OpenAIModel:
     def complete(self, messages: list[dict[str, str]], schema: dict[str, Any]) -> Completion:
         """Answer `messages` with a JSON object of this `schema`. The SDK's errors pass through."""
         enforced = {"name": schema.get("title", "answer"), "schema": schema, "strict": True}
-        try:
+        with suppress_schema_refusal():
             return self._request(messages, enforced)
-        except Exception as error:
-            if not refuses_schema(error):
-                raise
         return self._request(with_schema_shown(messages, schema), None)
 
     def _request(

@@ -1,6 +1,8 @@
 """What the models over the providers' SDKs share."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from afterword.base import validation
 from afterword.errors import InvalidInputError
@@ -15,8 +17,13 @@ def check_client(client: object, resource: str, example: str) -> None:
         )
 
 
-def refuses_schema(error: Exception) -> bool:
-    """Whether a server turned a request down because it cannot enforce its schema."""
+@contextmanager
+def suppress_schema_refusal() -> Iterator[None]:
+    """Suppress the error of a server that turns a request down as it cannot enforce its schema."""
     about = r"response_format|json_schema|json_object|output_config|output.format|structured.output"
-    is_refusal = getattr(error, "status_code", None) in (400, 422)
-    return is_refusal and bool(re.search(about, str(error), re.I))
+    try:
+        yield
+    except Exception as error:
+        is_refusal = getattr(error, "status_code", None) in (400, 422)
+        if not (is_refusal and re.search(about, str(error), re.I)):
+            raise

@@ -2,11 +2,11 @@
 
 import hashlib
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from importlib import resources
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
@@ -36,12 +36,6 @@ _REMEMBERED = 1_024
 # Below this chance of any side, the likeliest is only noise.
 _SOME_SIDE = 0.1
 _MAY_BE_PLAYED, _NO_GAME = 0.4, 0.08
-
-
-class Backbone(Protocol):
-    def tokenize(self, word: str, /) -> list[int]: ...
-
-    def vectors(self, window: Window) -> Floats: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -80,18 +74,18 @@ def taken_as(kind: MessageKind) -> Reading:
 
 
 class Reader:
-    def __init__(self, backbone: Callable[[Any], Backbone], weights: Mapping[str, Any]) -> None:
+    def __init__(self, backbone: type[Network | WordModel], weights: Mapping[str, Any]) -> None:
         self._backbone = backbone(weights)
         self._heads = {
             name: (weights[f"{name}_head"].astype(np.float32), weights[f"{name}_bias"])
             for name in ("message", "sentence", "token")
         }
-        self.is_network = isinstance(self._backbone, Network)
+        self.is_network = backbone is Network
         # A message is read when it is stored and again for its prompt. No word of it is kept here.
         self._known: dict[bytes, Reading] = {}
 
     def read(self, text: str, earlier: Sequence[str] = ()) -> Reading:
-        """`earlier` has the user's earlier messages of the conversation, oldest first."""
+        """Read a message, after the user's `earlier` ones in its conversation, oldest first."""
         found = self._framed(text, earlier := earlier[-LOOKS_BACK:])
         if not (earlier and found.is_played):
             return found
@@ -123,22 +117,8 @@ class Reader:
             words = [(span, tokens[at].mean(axis=0) > 0) for span, at in window.words]
             subject += [span for span, (_, is_subject) in words if is_subject]
             telling = [span for span, (tells, _) in words if tells]
-            for (start, stop), at in window.sentences:
-                scores = self._scores("sentence", _pooled(vectors[at]))
-                stances, sides, flags = np.split(scores, [len(STANCES), -len(FLAGS)])
-                stance = dict(zip(STANCES, _softmax(stances), strict=True))
-                # A standing order may be on no side at all.
-                has_side = 1 - stance["order"] / (stance["order"] + stance["own"] + 1e-6)
-                part = [one for one in telling if start <= one[0] < stop] or [(start, stop)]
-                sentences.append(
-                    Sentence(
-                        (start, stop),
-                        (part[0][0], part[-1][1]),
-                        stance,
-                        _sides(_sigmoid(sides), has_side),
-                        dict(zip(FLAGS, _sigmoid(flags), strict=True)),
-                    )
-                )
+            for span, at in window.sentences:
+                sentences.append(self._sentence(span, vectors[at], telling))
         scores = self._scores("message", np.mean([wholes[0], wholes[-1]], axis=0))
         kind, traits, sides = np.split(scores, [len(KINDS), -len(SIDES)])
         kinds = dict(zip(KINDS, _softmax(kind), strict=True))
@@ -149,6 +129,16 @@ class Reader:
             subject,
             sentences,
         )
+
+    def _sentence(self, span: Span, vectors: Floats, telling: Sequence[Span]) -> Sentence:
+        scores = self._scores("sentence", _pooled(vectors))
+        stances, sides, flags = np.split(scores, [len(STANCES), -len(FLAGS)])
+        stance = dict(zip(STANCES, _softmax(stances), strict=True))
+        # A standing order may be on no side at all.
+        has_side = 1 - stance["order"] / (stance["order"] + stance["own"] + 1e-6)
+        words = [one for one in telling if span[0] <= one[0] < span[1]] or [span]
+        part, flagged = (words[0][0], words[-1][1]), dict(zip(FLAGS, _sigmoid(flags), strict=True))
+        return Sentence(span, part, stance, _sides(_sigmoid(sides), has_side), flagged)
 
     def _scores(self, head: str, vectors: Floats) -> Floats:
         matrix, bias = self._heads[head]

@@ -32,7 +32,7 @@ class Window:
 
 
 def cut(text: str, earlier: Sequence[str], tokenize: Tokenize) -> list[Window]:
-    """`earlier` has the user's first and last messages of the conversation, if there are any."""
+    """Cut a message up. `earlier` has the user's first and last ones of its conversation."""
 
     def ids(of: str, most: int) -> list[int]:
         words = islice(_WORD.findall(of[: 12 * most]), most)

@@ -13,8 +13,9 @@ def test_a_pause_splits_a_thread_and_threads_may_interleave(al):
         at = NOW - timedelta(hours=hours)
         al.thread(thread).add([user(f"Said {hours} hours ago", at=at), assistant("Yes.", at=at)])
     with al._scope.reading() as transaction:
-        listed = conversations.latest(transaction, 5)
-        earlier = conversations.latest(transaction, 1, Within(until=NOW - timedelta(hours=2.5)))
+        listed = list(conversations.walk(transaction, Within(), newest_first=True))
+        within = Within(until=NOW - timedelta(hours=2.5))
+        earlier = [next(conversations.walk(transaction, within, newest_first=True))]
     assert [(one.thread, one.opening, len(one.serials)) for one in listed + earlier] == [
         ("a", "Said 3 hours ago", 4),
         ("b", "Said 2 hours ago", 2),

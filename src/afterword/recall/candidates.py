@@ -8,9 +8,8 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from afterword.models.encoder import EncodedQuestion, Floats, sign_bits
+from afterword.models.encoder import Floats, sign_bits
 from afterword.recall.conversations import PAUSE
-from afterword.recall.indexing import salt
 from afterword.recall.question import Query
 from afterword.storage.addresses import (
     KIND_CODES,
@@ -26,7 +25,6 @@ from afterword.storage.addresses import (
 from afterword.storage.columns import microseconds
 from afterword.storage.finder import Addresses, Finder, Selection
 from afterword.storage.rows import PACKED_NUMBERS, PackedPassage
-from afterword.storage.transaction import Transaction
 
 # People tell of things after they happen.
 TOLD_WITHIN = timedelta(days=7)
@@ -47,6 +45,8 @@ _PAUSE_MICROSECONDS = PAUSE // timedelta(microseconds=1)
 _DEEPEST = 5_000
 _MESSAGE = KIND_CODES["message"]
 
+# Places among the candidates.
+Rows = NDArray[np.intp]
 # Given the serials of facts, returns those that may be shown.
 Admitted = Callable[[Iterable[int]], set[int]]
 
@@ -61,7 +61,7 @@ class Candidates:
     has_parts: bool
     # The terms of all passages end to end, without their salt, and the row that each belongs to.
     terms: NDArray[np.int32]
-    owners: NDArray[np.intp]
+    owners: Rows
     # Which passages have a sentence vector, and the vectors at unit length or as zeros.
     encoded: NDArray[np.bool_]
     vectors: Floats
@@ -102,12 +102,7 @@ class Candidates:
         held[rows, self.owners[places]] = True
         return held
 
-    def holding_any(self, terms: Sequence[int]) -> NDArray[np.bool_]:
-        held = np.zeros(len(self), bool)
-        held[self.owners[(self.terms == np.array(terms, np.int32)[:, None]).any(axis=0)]] = True
-        return held
-
-    def likeness(self, rows: NDArray[np.intp], others: NDArray[np.intp]) -> Floats:
+    def likeness(self, rows: Rows, others: Rows) -> Floats:
         """The cosine of each row with each of the others: by meaning, or failing that by words."""
         if self.encoded.all() or (self.encoded[rows].all() and self.encoded[others].all()):
             vectors = self.vectors
@@ -117,7 +112,7 @@ class Candidates:
             vectors /= np.sqrt(np.maximum(vectors.sum(axis=1, keepdims=True), 1))
         return _cosines(vectors.take(rows, axis=0), vectors.take(others, axis=0))
 
-    def conversations(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+    def conversations(self) -> tuple[Rows, Rows]:
         """The row at which each conversation starts, and each row's conversation."""
         thread, at = thread_of(self.serials), self.columns["at"]
         opens = ~is_message(self.serials)
@@ -125,7 +120,7 @@ class Candidates:
         opens[1:] |= (thread[1:] != thread[:-1]) | (abs(at[1:] - at[:-1]) > _PAUSE_MICROSECONDS)
         return opens.nonzero()[0], opens.cumsum() - 1
 
-    def rows_at(self, addresses: Addresses) -> NDArray[np.intp]:
+    def rows_at(self, addresses: Addresses) -> Rows:
         """The row of each address, or -1 where it is not a candidate."""
         known = self.columns["address"]
         rows = np.minimum(known.searchsorted(addresses), len(known) - 1)
@@ -147,59 +142,35 @@ def _cosines(vectors: Floats, others: Floats) -> Floats:
     return cosines
 
 
-class Search:
-    """Gathers one scope's candidates in two steps, of which only the second needs the encoder.
-
-    `timely` are the serials of facts that are candidates in any case.
-    """
-
-    def __init__(
-        self,
-        query: Query,
-        selection: Selection,
-        source: Transaction,
-        limit: int,
-        admitted: Admitted,
-        timely: Collection[int] = (),
-    ) -> None:
-        self.selection, self.source, self.timely = selection, source, timely
-        self._query, self._limit, self._admitted = query, limit, admitted
-        self._salt = salt(source.key)
-        depth = max(SEARCH_DEPTH * (_BROADER if query.question.breadth else 1), 2 * limit)
-        self._parts = [
-            (narrowed, max(int(depth * share), limit))
-            for narrowed, share in _searches(query, selection, self._salt)
-        ]
-        self._found = [np.fromiter(map(address_of, timely), np.int64)]
-
-    def by_words(self, finder: Finder) -> None:
-        terms, aliases = self._query.terms, self._query.aliases
-        spellings = {alias: terms[term] for alias, term in aliases.items()} | terms
-        if weights := {term ^ self._salt: weight for term, weight in spellings.items()}:
-            self._add([(partial(finder.by_words, weights, part), n) for part, n in self._parts])
-            finder.expect(self._addresses())
-
-    def finish(self, finder: Finder, encoded: EncodedQuestion | None) -> list[PackedPassage]:
-        searches: list[tuple[Callable[[int], Addresses], int]] = []
-        signs = None if encoded is None else sign_bits(encoded.vector)
-        for part, count in self._parts:
-            if signs is not None:
-                searches.append((partial(finder.by_vector, signs, part), count))
-            if signs is None or part.since != self.selection.since:
-                searches.append((partial(finder.newest, part), self._limit))
-        self._add(searches)
-        return finder.passages(self._addresses())
-
-    def _add(self, searches: Sequence[tuple[Callable[[int], Addresses], int]]) -> None:
-        lists = [_deep_enough(search, count, self._admitted) for search, count in searches]
-        share = 1 if self._query.question.breadth else _WITH_NEIGHBOURS
-        leading = np.concatenate([one[: int(len(one) * share) + 4] for one in lists])
-        self._found += [*lists, context_of(leading).ravel()]
-
-    def _addresses(self) -> Addresses:
-        addresses = np.concatenate(self._found)
-        skip = self.selection.skip
-        return addresses[outside(addresses, skip)] if skip else addresses
+def find(
+    finder: Finder,
+    query: Query,
+    selection: Selection,
+    salt: int,
+    limit: int,
+    admitted: Admitted,
+    timely: Collection[int] = (),
+) -> list[PackedPassage]:
+    """Find one scope's candidates. The facts whose serials are in `timely` are always included."""
+    breadth, terms = query.question.breadth, query.terms
+    depth = max(SEARCH_DEPTH * (_BROADER if breadth else 1), 2 * limit)
+    spellings = {alias: terms[term] for alias, term in query.aliases.items()} | terms
+    weights = {term ^ salt: weight for term, weight in spellings.items()}
+    signs = None if query.encoded is None else sign_bits(query.encoded.vector)
+    lists = []
+    for part, share in _searches(query, selection, salt):
+        count = max(int(depth * share), limit)
+        if weights:
+            lists.append(_deep_enough(partial(finder.by_words, weights, part), count, admitted))
+        if signs is not None:
+            lists.append(_deep_enough(partial(finder.by_vector, signs, part), count, admitted))
+        if signs is None or part.since != selection.since:
+            lists.append(_deep_enough(partial(finder.newest, part), limit, admitted))
+    share = 1 if breadth else _WITH_NEIGHBOURS
+    leading = np.concatenate([one[: int(len(one) * share) + 4] for one in lists])
+    dated = np.fromiter(map(address_of, timely), np.int64)
+    found = np.concatenate([dated, *lists, context_of(leading).ravel()])
+    return finder.passages(found[outside(found, selection.skip)] if selection.skip else found)
 
 
 def _deep_enough(search: Callable[[int], Addresses], count: int, admitted: Admitted) -> Addresses:
@@ -218,7 +189,10 @@ def _deep_enough(search: Callable[[int], Addresses], count: int, admitted: Admit
 
 
 def _searches(query: Query, selection: Selection, salt: int) -> Iterator[tuple[Selection, float]]:
-    """Separate searches keep a crowd of one sort from hiding the few of another."""
+    """Yield each part of a selection to search, with its share of the depth.
+
+    Separate searches keep a crowd of one sort from hiding the few of another.
+    """
     for kind in selection.kinds:
         if kind != _MESSAGE:
             yield replace(selection, kinds=(kind,)), 0.5

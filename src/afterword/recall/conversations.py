@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
-from itertools import islice
 
 from afterword.base import message_formats
 from afterword.records import Message
@@ -17,7 +16,6 @@ PAUSE = timedelta(hours=6)
 FEWEST_TELLING_WORDS = 3
 _OPENING_MESSAGES = 8
 _OPENING_CHARACTERS = 200
-_EVERYTHING = Within()
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,19 +34,12 @@ class Conversation:
     serials: tuple[int, ...] = field(repr=False)
 
 
-def latest(
-    transaction: Transaction, count: int, within: Within = _EVERYTHING
-) -> list[Conversation]:
-    """The `count` conversations that ended last, newest first.
+def walk(transaction: Transaction, within: Within, *, newest_first: bool) -> Iterator[Conversation]:
+    """The conversations from one end of time, each read only when it is asked for.
 
     Only the messages that `within` admits are seen, so a conversation that runs over the edge
-    of a period is cut there. The cost grows with the conversations listed, not with the scope.
+    of a period is cut there.
     """
-    return list(islice(walk(transaction, within, newest_first=True), count))
-
-
-def walk(transaction: Transaction, within: Within, *, newest_first: bool) -> Iterator[Conversation]:
-    """The conversations from one end of time, each read only when it is asked for."""
     listed: set[int] = set()
     for said in timeline.by_time(transaction, within, backwards=newest_first):
         if said.serial not in listed:
@@ -94,7 +85,7 @@ def _opening(messages: Mapping[int, Message]) -> tuple[int | None, str]:
 
 
 def _is_users(message: Message) -> bool:
-    """Anthropic and Gemini send a tool's result with the user's role."""
+    """Whether the user said it. Anthropic and Gemini give a tool's result the user's role too."""
     fields = message_formats.stored_form(message)[1]
     return message.role == "user" and not message_formats.answered(fields)
 

@@ -7,13 +7,12 @@ from numpy.typing import NDArray
 
 from afterword.models.encoder import Floats
 from afterword.recall import updates
-from afterword.recall.candidates import SEARCH_DEPTH, Candidates
+from afterword.recall.candidates import SEARCH_DEPTH, Candidates, Rows
 from afterword.recall.question import Query
 from afterword.recall.ranker import WEIGHTS, Ranking
 from afterword.recall.said import Messages
+from afterword.recall.updates import MARGIN
 from afterword.storage.addresses import VOICE_CODES, is_message, neighbour
-
-Rows = NDArray[np.intp]
 
 # Two passages overlap in meaning from the first likeness, and are near-duplicates from the second.
 _OVERLAPPING, _DUPLICATE = 0.5, 0.9
@@ -25,7 +24,6 @@ _OVERLAP_COST = 2.0
 _COPIES_THAT_HALVE, _SURPLUS_THAT_HALVES = 2, 2
 # How many messages beyond the limit must keep their lead, in case some are not sent after all.
 _SPARE = 6
-_MARGIN = 0.01
 
 
 class Spread(NamedTuple):
@@ -41,11 +39,7 @@ class Spread(NamedTuple):
 
 
 def hold_back(
-    query: Query,
-    candidates: Candidates,
-    ranking: Ranking,
-    admitted: NDArray[np.bool_],
-    limit: int,
+    query: Query, candidates: Candidates, ranking: Ranking, admitted: NDArray[np.bool_], limit: int
 ) -> Spread:
     """Hold back what repeats a better message. Only rows `admitted` to the result take part."""
     rows = _best_passages(candidates, ranking, admitted)
@@ -81,10 +75,10 @@ def bring_up(query: Query, candidates: Candidates, spread: Spread, messages: Mes
         wanted = [*spread.sent.tolist(), *(row for pair in pairs for row in pair[:2])]
         said = messages.read(candidates.serials[wanted].tolist())
         for earlier, later, goes_first in updates.confirmed(query, candidates, pairs, said):
-            lead = _MARGIN if goes_first else -_MARGIN
+            lead = MARGIN if goes_first else -MARGIN
             ranking = _lifted(ranking, "newer", np.array([later]), np.array([earlier]), lead)
     if breadth and breadth.sort == "course":
-        ranking = _lifted(ranking, "reply", *_replies(candidates, spread.rows), -_MARGIN)
+        ranking = _lifted(ranking, "reply", *_replies(candidates, spread.rows), -MARGIN)
     return ranking
 
 

@@ -61,10 +61,11 @@ class Encoding:
         self._busy_until: dict[Labels, float] = {}
         self._load_failure: tuple[float, EncoderError] | None = None
         self._scales: dict[Encoder, Scale] = {}
+        # Until then the word model stands in for a reader that failed to load.
+        self._words_until = 0.0
         with database.transaction(write=False) as connection:
             recorded = settings.read(connection, "encoder")
         self.encoder: Encoder | None = None
-        self._words_until = 0.0
         if choice is None:
             reopens = recorded and recorded["reopens"]
             self.encoder = OnnxEncoder(recorded["name"] if reopens else DEFAULT_MODEL)
@@ -135,7 +136,7 @@ class Encoding:
         return self._load_failure is not None
 
     def check(self, transaction: Transaction) -> None:
-        """Another process may have changed the encoder since this one opened the database."""
+        """Raise if a scope has another encoder's vectors, as when another process changed it."""
         encoder, used = self.encoder, transaction.state.encoder
         if encoder is None or used in (None, self._fingerprint(encoder)):
             return
@@ -199,11 +200,11 @@ class Encoding:
         return reading.by_words()
 
     def texts(self, texts: Sequence[str]) -> list[Encoded]:
-        """For comparison with what is stored; none if there is no working encoder."""
+        """Encode texts to compare with what is stored. With no working encoder there are none."""
         return self._or_warn(lambda encoder: encode_whole(encoder, texts)) or []
 
     def after_write(self, labels: Labels, after: int) -> None:
-        """The write is committed, so a failure here must not look like its failure."""
+        """Encode what a committed write queued. A failure only warns, since the write stands."""
         try:
             self.encode_waiting(labels, after=after)
         except (EncoderError, StorageError) as error:
@@ -247,7 +248,11 @@ class Encoding:
             if batch:
                 self._fingerprint(encoder)
                 with observing.operation("encode", labels, level=logging.DEBUG) as work:
-                    work.returned(done := _encode(encoder, batch, failures))
+                    outcomes = list(encode_each(encoder, [row.text for row in batch]))
+                    failures += [one for one in outcomes if isinstance(one, EncoderError)]
+                    each = zip(batch, outcomes, strict=True)
+                    done = [(row, one) for row, one in each if isinstance(one, Encoded)]
+                    work.returned(done)
                     self._store(labels, epoch, encoder, done)
                 if progress:
                     progress(len(batch))
@@ -328,12 +333,3 @@ def _description(encoder: Encoder) -> dict[str, Any]:
         "reopens": encoder.reopens,
         "kept": encoder.kept(),
     }
-
-
-def _encode(
-    encoder: Encoder, batch: Sequence[UnencodedRow], failures: list[EncoderError]
-) -> list[tuple[UnencodedRow, Encoded]]:
-    """Encode what can be encoded, and note the errors of the rest."""
-    outcomes = list(zip(batch, encode_each(encoder, [row.text for row in batch]), strict=True))
-    failures += [one for _, one in outcomes if isinstance(one, EncoderError)]
-    return [(row, one) for row, one in outcomes if isinstance(one, Encoded)]

@@ -16,6 +16,7 @@ from afterword.storage.transaction import ScopeKey, Transaction
 
 Found = tuple[Transaction, FactRow]
 _MOST_IN_PERIOD = 50
+_HOLDING = ("current", "upcoming")
 # A passing state with no stated start is taken to be this recent, as "this week" is.
 _BEGAN_WITHIN = timedelta(days=6)
 
@@ -56,7 +57,7 @@ def relatives(transaction: Transaction, rows: Iterable[FactRow]) -> list[Found]:
 
 
 class StatusResolver:
-    """Knows the given facts and their rivals."""
+    """Works out the status and links of some facts, from all those that compete with them."""
 
     def __init__(
         self,
@@ -99,8 +100,7 @@ class StatusResolver:
 
         As with a replacement, the fact that was said last is the newer, whichever came in first.
         """
-        claims = [self._claims.get((source.key, row.serial)) for source, row in (keeper, other)]
-        first, second = claims
+        first, second = (self._claims.get((one.key, row.serial)) for one, row in (keeper, other))
         if second and keeper[1].state == "proposed":
             return Link(second.id, keeper[1].id, keeper[1].id)
         if not (first and second) or first.line == second.line:
@@ -158,6 +158,8 @@ class StatusResolver:
 
 
 class FactGate:
+    """Decides which facts one search may show, and judges each of them only once."""
+
     def __init__(self, transaction: Transaction, question: Question, at: datetime) -> None:
         self._transaction = transaction
         self._question = question
@@ -192,9 +194,7 @@ class FactGate:
         rows = facts.pinned(source)
         self._judge(source, rows)
         found = ((row.serial, self.shown(source, row.serial)) for row in rows)
-        return [
-            (serial, one) for serial, one in found if one and one.status in ("current", "upcoming")
-        ]
+        return [(serial, one) for serial, one in found if one and one.status in _HOLDING]
 
     def _judge(self, source: Transaction, rows: Sequence[FactRow]) -> None:
         if not rows:
@@ -202,7 +202,7 @@ class FactGate:
         resolver = StatusResolver(self._transaction, [(source, row) for row in rows], self._at)
         for row in rows:
             fact = resolver.fact(source, row)
-            is_shown = fact.status in ("current", "upcoming")
+            is_shown = fact.status in _HOLDING
             if fact.status in ("expired", "replaced"):
                 is_shown = self._question.looks_back or any(
                     resolver.held_during(source, row, start, end)

@@ -1,6 +1,6 @@
 """Reads the memories behind the best passages."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import tzinfo
 from itertools import islice
 from typing import NamedTuple
@@ -94,29 +94,23 @@ def load(scored: Iterable[Scored], limit: int, messages: Messages) -> list[Ranke
     """The first `limit` distinct memories, each with the place of its best passage."""
     found: list[Ranked] = []
     seen: set[tuple[object, ...]] = set()
-    remaining = iter(scored)
+    remaining, labels, zone = iter(scored), messages.labels, messages.zone
     while page := list(islice(remaining, limit - len(found))):
-        for one, hit in zip(page, _read(page, messages), strict=True):
+        said = messages.read(one.serial for one in page if one.fact is None)
+        for one in page:
+            if one.fact is None:
+                hit = of_message(said[one.serial], labels, zone, one.score, one.explanation)
+            else:
+                hit = of_fact(one.fact, one.score, one.explanation)
             # A fact may stand in several scopes, a system prompt in every thread, and a message
             # with a LangGraph id in each copy of its thread.
             is_shared = hit.kind == "fact" or hit.role == "system"
             id = None if is_shared else hit.id if len(hit.id) >= _UNIQUE_ID_LENGTH else one.serial
-            if (identity := (id, hit.text, hit.status, hit.valid_from, hit.valid_until)) in seen:
-                continue
-            seen.add(identity)
-            found.append(Ranked(hit, one.best, one.serial))
+            identity = id, hit.text, hit.status, hit.valid_from, hit.valid_until
+            if identity not in seen:
+                seen.add(identity)
+                found.append(Ranked(hit, one.best, one.serial))
     return found
-
-
-def _read(page: Sequence[Scored], messages: Messages) -> Iterator[Hit]:
-    spoken = messages.read(one.serial for one in page if one.fact is None)
-    for one in page:
-        if one.fact is not None:
-            yield of_fact(one.fact, one.score, one.explanation)
-        else:
-            yield of_message(
-                spoken[one.serial], messages.labels, messages.zone, one.score, one.explanation
-            )
 
 
 def of_message(

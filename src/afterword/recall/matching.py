@@ -52,9 +52,8 @@ def match(query: Query, candidates: Candidates) -> Matches:
             meaning, trust = _late_interaction(query, query.encoded, tokens)
             pieces[:, with_tokens] += trust[:, None] * (meaning - pieces[:, with_tokens])
         elif encoded.any():
-            pieces[:, encoded] += _SENTENCE_SHARE * (
-                _rescaled(cosine[encoded]) - pieces[:, encoded]
-            )
+            meaning = _rescaled(cosine[encoded])
+            pieces[:, encoded] += _SENTENCE_SHARE * (meaning - pieces[:, encoded])
     pieces = np.maximum(pieces, _LEAST_IF_EXACT * exact - (exact == 0))
     # People do not say their own name, so speaking counts as holding it.
     for row, piece in enumerate(query.question.searched if query.speakers else ()):
@@ -75,7 +74,7 @@ def _held(
 
 
 def _rescaled(cosines: Floats) -> Floats:
-    """Models differ in the cosine that they give unrelated texts, so only differences count."""
+    """Put cosines on the scale of matches by their spread, since models differ in their level."""
     spread = max(float(cosines.std()), 0.03)
     rescaled: Floats = UNRELATED + 0.1 + 0.08 * (cosines - cosines.mean()) / spread
     return rescaled

@@ -19,7 +19,7 @@ _ENTRY = re.compile(
 
 
 def day(moment: datetime) -> str:
-    """Not `strftime`, which follows the process's locale."""
+    """Spell a day as "Mon 1 Mar 2027", whatever the locale, which `strftime` would follow."""
     return f"{_WEEKDAYS[moment.weekday()]} {moment.day} {_MONTHS[moment.month - 1]} {moment.year}"
 
 
@@ -93,9 +93,8 @@ def pack(
     def is_pinned(hit: Hit) -> bool:
         return hit.kind == "fact" and hit.id in always
 
-    entries = [(hit, slice(None)) for hit in pinned] + [
-        one for one in ranked if not is_pinned(one[0])
-    ]
+    entries = [(hit, slice(None)) for hit in pinned]
+    entries += [(hit, best) for hit, best in ranked if not is_pinned(hit)]
     shown = [hit for hit, _ in entries]
     if budget is not None:
         shown = _within(entries, budget, count)
@@ -108,9 +107,8 @@ def pack(
         for hit, _ in ranked
         if (hit.thread, hit.id) in fitted
     ]
-    return Recalled(
-        tuple(hits), "\n".join(map(line, shown)), pinned=tuple(filter(is_pinned, shown))
-    )
+    text = "\n".join(map(line, shown))
+    return Recalled(tuple(hits), text, pinned=tuple(filter(is_pinned, shown)))
 
 
 def reordered(packed: Recalled, order: Sequence[Hit]) -> Recalled:

@@ -49,9 +49,7 @@ class EncodedQuery:
     def reused_for(self, parsed: ParsedQuery) -> "EncodedQuery | None":
         """Return this for another reading of the question, unless that must be encoded anew."""
         is_same = (parsed.pieces, parsed.speakers) == (self.parsed.pieces, self.parsed.speakers)
-        return (
-            replace(self, parsed=replace(self.parsed, aliases=parsed.aliases)) if is_same else None
-        )
+        return replace(self, parsed=parsed) if is_same else None
 
 
 def parse_query(
@@ -69,16 +67,14 @@ def parse_query(
             counts.update({term ^ own_salt: uses for term, uses in found.items()})
         return counts
 
-    spelling = respell(split_question(request.question), count)
-    speakers = _speakers(vocabularies, own, spelling.pieces, request)
-    breadth = _breadth(request.question, reading, spelling.pieces)
+    pieces, aliases = respell(split_question(request.question), count)
+    speakers = _speakers(vocabularies, key_of(own), pieces) if "message" in request.kinds else ()
+    breadth = _breadth(request.question, reading, pieces)
     recap = None if speakers else recap_asked(request.question, reading)
     if breadth and not breadth.subject:
         # "Summarise my progress" is about all that was said.
         breadth, recap = None, recap or Recap("several", is_sure=False)
-    return ParsedQuery(
-        spelling.pieces, spelling.aliases, speakers, None if recap else breadth, recap
-    )
+    return ParsedQuery(pieces, aliases, speakers, None if recap else breadth, recap)
 
 
 def _breadth(question: str, reading: Reading, pieces: list[str]) -> Breadth | None:
@@ -90,13 +86,9 @@ def _breadth(question: str, reading: Reading, pieces: list[str]) -> Breadth | No
     return Breadth(sort, named if content(" ".join(named)) else [])
 
 
-def _speakers(
-    vocabularies: Vocabularies, own: Labels, pieces: list[str], request: Request
-) -> tuple[int, ...]:
-    if (key := key_of(own)) not in vocabularies or "message" not in request.kinds:
-        return ()
-    own_salt = salt(key)
-    if not (names := list(map(words.speaker_term, possible_speakers(pieces)))):
+def _speakers(vocabularies: Vocabularies, key: ScopeKey, pieces: list[str]) -> tuple[int, ...]:
+    names, own_salt = list(map(words.speaker_term, possible_speakers(pieces))), salt(key)
+    if key not in vocabularies or not names:
         return ()
     with vocabularies[key]() as vocabulary:
         used = vocabulary.holding([name ^ own_salt for name in names], ())

@@ -10,14 +10,10 @@ from numpy.typing import NDArray
 from afterword.base.language import words
 from afterword.models.encoder import Floats
 from afterword.recall import updates
-from afterword.recall.candidates import PREVIOUS, TOLD_WITHIN, Candidates, context_of
+from afterword.recall.candidates import PREVIOUS, TOLD_WITHIN, Candidates, Rows, context_of
 from afterword.recall.matching import UNRELATED, Matches, match
 from afterword.recall.question import Query
-from afterword.storage.addresses import (
-    KIND_CODES,
-    VOICE_CODES,
-    is_message,
-)
+from afterword.storage.addresses import KIND_CODES, VOICE_CODES, is_message
 from afterword.storage.columns import microseconds
 
 # `python -m benchmarks.recall.fit_weights` fits these; docs/how-to/recall.md explains each signal.
@@ -64,13 +60,15 @@ class Ranking(NamedTuple):
     scores: Floats
     relevant: NDArray[np.bool_]
     # For each row, the first row of the same memory.
-    memory: NDArray[np.intp]
+    memory: Rows
 
 
 def rank(
     query: Query, candidates: Candidates, timely: Collection[int], facts: Mapping[int, str]
 ) -> Ranking:
-    """`facts` are the texts of the facts that may be shown, by serial, and `timely` those that hold
+    """Score each candidate, and say whether it passes the relevance floor.
+
+    `facts` are the texts of the facts that may be shown, by serial, and `timely` those that hold
     during a period that the question names.
     """
     matches = match(query, candidates)
@@ -95,7 +93,7 @@ def rank(
     return Ranking(
         floats,
         scores + WEIGHTS["newer"] * floats["newer"],
-        passes_floor(query, matches, floats, context),
+        _passes_floor(query, matches, floats, context),
         serials.searchsorted(serials),
     )
 
@@ -104,7 +102,7 @@ def _text_signals(
     query: Query,
     candidates: Candidates,
     matches: Matches,
-    context: NDArray[np.intp],
+    context: Rows,
     generated: NDArray[np.bool_],
 ) -> dict[str, Floats]:
     """How much of the question a passage covers: alone, and with what was said around it."""
@@ -163,7 +161,7 @@ def _standing(query: Query, candidates: Candidates, matches: Matches) -> Floats:
     if not query.question.is_request or query.speakers:
         return np.zeros(len(candidates), np.float32)
     columns = candidates.columns
-    taste, own, order = (candidates.holding_any(terms) for terms in _STANDING_TERMS)
+    taste, own, order = (candidates.holding(terms).any(axis=0) for terms in _STANDING_TERMS)
     states = (taste & own) | (order & (columns["length"] <= 2 * _SHORT_QUESTION_WORDS))
     nearness = np.where(matches.encoded, matches.cosine / _ON_SUBJECT, matches.exact.any(axis=0))
     standing: Floats = np.clip(nearness, 0, 1) * states * (columns["voice"] == VOICE_CODES["user"])
@@ -198,8 +196,8 @@ def _date_match(query: Query, candidates: Candidates) -> Floats:
     return best
 
 
-def passes_floor(
-    query: Query, matches: Matches, signals: dict[str, Floats], context: NDArray[np.intp]
+def _passes_floor(
+    query: Query, matches: Matches, signals: dict[str, Floats], context: Rows
 ) -> NDArray[np.bool_]:
     exact = query.piece_weights @ matches.exact
     # The best of many unrelated passages is closer, by chance, than the best of a few.

@@ -54,10 +54,8 @@ def recap_asked(question: str, reading: Reading) -> Recap | None:
     span, count = max(chances, key=chances.__getitem__), 1
     dates = [one.span for one in find_phrases(question, datetime.now(UTC), future=False)]
     for match in _COUNT.finditer(question):
-        if (
-            not is_within(match.start(), dates)
-            and (number := vocabulary.number(match[0].lower())) > 1
-        ):
+        number = vocabulary.number(match[0])
+        if number > 1 and not is_within(match.start(), dates):
             span, count = "last" if span == "several" else span, number
     # A period, or a wish for what was saved, leaves little for a search to find.
     is_sure = chance >= (_LIKELY_RECAP if dates else _SURELY_RECAP) or reading.kind == "saved"
@@ -65,11 +63,7 @@ def recap_asked(question: str, reading: Reading) -> Recap | None:
 
 
 def scored(
-    source: Transaction,
-    recap: Recap,
-    question: Question,
-    within: Within,
-    request: Request,
+    source: Transaction, recap: Recap, question: Question, within: Within, request: Request
 ) -> list[Scored]:
     """The messages of the conversations asked for, in an order of which any start covers them."""
     chosen = _conversations(source, recap, question.periods, within, request.limit)
@@ -146,7 +140,7 @@ def _is_under_way(source: Transaction, conversation: Conversation, within: Withi
 
 
 def _has_subject(source: Transaction, conversation: Conversation) -> bool:
-    """A greeting has none, and neither has an earlier "What did we talk about?"."""
+    """Whether a conversation is more than a greeting or a "What did we talk about?"."""
     read = statements.wholes(source, conversation.serials[:_OPENING_MESSAGES]).values()
     return any(one.topic not in ("chat", *get_args(Span)) for one in read)
 

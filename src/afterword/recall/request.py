@@ -18,10 +18,10 @@ class Request:
     question: str
     limit: int
     budget: int | None = None
-    kinds: tuple[Kind, ...]
+    kinds: tuple[Kind, ...] = KINDS
     threads: tuple[str, ...] | None = None
     metadata: MetadataFilter | None = None
-    floor: bool
+    floor: bool = True
     explain: bool = False
     # Stretches of messages, by first and last serial, that must neither be found nor sway it.
     skip: tuple[tuple[int, int], ...] = ()
@@ -32,7 +32,7 @@ class Request:
     # What the reader made of the question, if it has been read within its conversation.
     reading: Reading | None = None
     # Times are read later, since a naive one is in the scope's zone.
-    at: object
+    at: object = None
     since: object = None
     until: object = None
 

@@ -20,13 +20,13 @@ class Messages:
     """Reads each message once for a search. They are never inherited, so all are of one scope."""
 
     def __init__(self, source: Transaction) -> None:
-        self.source, self.labels, self.zone = source, source.key.labels, source.zone
+        self._source, self.labels, self.zone = source, source.key.labels, source.zone
         self._known: dict[int, Said] = {}
 
     def read(self, serials: Iterable[int]) -> Mapping[int, Said]:
         """Return those that were read so far by serial, with as many of these as exist."""
         if missing := set(serials).difference(self._known):
-            for row in threads.said(self.source, missing):
+            for row in threads.said(self._source, missing):
                 view = message_formats.view(fields := json.loads(row.body))
                 self._known[row.serial] = Said(row, message_formats.without_own_calls(fields, view))
         return self._known

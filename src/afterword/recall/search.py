@@ -19,10 +19,7 @@ from afterword.recall.ranker import rank
 from afterword.recall.request import Request
 from afterword.recall.retrieval import Results, Retrieval, weighed
 from afterword.records import Recalled
-from afterword.storage.addresses import (
-    is_within,
-    serial_of,
-)
+from afterword.storage.addresses import is_within, serial_of
 from afterword.storage.database import Database
 from afterword.storage.finder import Selection
 from afterword.storage.tables import passages
@@ -60,13 +57,10 @@ class Searcher:
         reading = request.reading or self.encoding.reader().read(request.question)
         # An encoder that is remote, or has yet to load, must not keep a transaction open.
         is_slow = self.encoding.encoder is not None and not self.encoding.quick
-        held = self.database.indexes.vocabularies(keys_read_by(labels, also))
-        is_warm = key_of(labels) in held
-        prepared = (
-            encode_query(self.encoding, parse_query(held, labels, request, reading))
-            if is_slow and is_warm
-            else None
-        )
+        held = self.database.indexes.vocabularies(keys_read_by(labels, also)) if is_slow else {}
+        prepared = None
+        if key_of(labels) in held:
+            prepared = encode_query(self.encoding, parse_query(held, labels, request, reading))
         with self.database.reading(labels, also) as transaction:
             sources = [one for one in transaction.visible() if one.state.passages]
             current = {one.key: partial(self.database.finder, one) for one in sources}
@@ -74,9 +68,8 @@ class Searcher:
             prepared = prepared and prepared.reused_for(parsed)
             is_behind = bool(self.encoding.encoder) and _is_behind(transaction, request)
             if not is_behind and (prepared or not is_slow):
-                return self._answer(
-                    transaction, request, prepared or encode_query(self.encoding, parsed)
-                )
+                ready = prepared or encode_query(self.encoding, parsed)
+                return self._answer(transaction, request, ready)
         ready = prepared or encode_query(self.encoding, parsed)
         if is_behind and ready.encoded is not None:
             self.catch_up(labels, also)
@@ -86,10 +79,10 @@ class Searcher:
     def _answer(
         self, transaction: Transaction, request: Request, prepared: EncodedQuery
     ) -> Results:
-        retrieval = Retrieval(self.database, transaction, request, prepared.parsed)
+        retrieval = Retrieval(self.database, transaction, request, prepared)
         for source, _ in retrieval.sources if prepared.encoded is not None else ():
             self.encoding.check(source)
-        return retrieval.results(prepared)
+        return retrieval.results()
 
     def prepare(self, labels: Labels, question: str) -> EncodedQuery:
         """The slow part of `rank_items`, to be done before its transaction."""
@@ -111,18 +104,15 @@ class Searcher:
             return []
         if prepared.encoded is not None:
             self.encoding.check(source)
-        question = read_question(
-            prepared.parsed.pieces, validation.moment_or_now(None, source.zone)
-        )
-        query = weighed(self.database, question, prepared.parsed, [(source, selection)])
-        search = candidates.Search(query, selection, source, limit, admitted)
+        now, own_salt = validation.moment_or_now(None, source.zone), salt(source.key)
+        question = read_question(prepared.parsed.pieces, now)
+        query = weighed(self.database, question, prepared, [(source, selection)])
         with self.database.finder(source) as finder:
-            search.by_words(finder)
-            rows = search.finish(finder, prepared.encoded)
+            rows = candidates.find(finder, query, selection, own_salt, limit, admitted)
         if not rows:
             return []
-        found = candidates.Candidates.from_rows(rows, salt(source.key))
-        scores = rank(replace(query, encoded=prepared.encoded), found, (), {}).scores
+        found = candidates.Candidates.from_rows(rows, own_salt)
+        scores = rank(query, found, (), {}).scores
         best: dict[int, float] = {}
         for row in np.argsort(-scores, kind="stable").tolist():
             best.setdefault(int(found.serials[row]), float(scores[row]))

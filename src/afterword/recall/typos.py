@@ -5,7 +5,6 @@ The index keeps only hashes, so a word's likely variants are made here and looke
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -39,13 +38,12 @@ _CHAT_SPELLINGS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Spelling:
+class Spelling(NamedTuple):
     """A question's pieces as they were meant, and the scope's other terms for their words."""
 
     pieces: list[str]
     # Each misspelt term, with the question's term that it stands for.
-    aliases: dict[int, int] = field(default_factory=dict)
+    aliases: dict[int, int]
 
 
 class _Variant(NamedTuple):

@@ -5,23 +5,22 @@ Nothing is hidden on these grounds, so a wrong guess costs only a place in the r
 
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 from itertools import product
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from afterword.base.language import claims
 from afterword.base.language.claims import Comparer
+from afterword.base.language.tokens import remembering
 from afterword.base.language.values import CHANGE_TERMS, Value, values
 from afterword.models.encoder import Floats
-from afterword.recall.candidates import Candidates
+from afterword.recall.candidates import Candidates, Rows
 from afterword.recall.matching import Matches
 from afterword.recall.question import Query
 from afterword.recall.said import Said
 from afterword.storage.addresses import VOICE_CODES
 
-Rows = NDArray[np.intp]
 # An earlier row, a later one worth reading, and whether that is its speaker's next turn.
 Pair = tuple[int, int, bool]
 
@@ -34,28 +33,24 @@ _MOST_PAIRS, _MOST_PAIRS_EACH = 16, 4
 # A passage of up to this many words is likely to be about one matter.
 _BRIEF_WORDS = 25
 _REMEMBERED_PAIRS = 8_192
-# By a hash of the two passages, so that no forgotten text lingers here.
-_compared: dict[int, bool] = {}
 # By their vectors, two facts are on one matter if their cosine reaches the first figure and the
 # newer is at least the second as close to the question as the older.
 _SAME_MATTER, _NEARLY_AS_CLOSE = 0.4, 0.85
 # By their words, if one could replace the other. That is slower, so only the best are compared.
 _CONTENDERS, _COMPARED_BY_WORDS = 24, 3
 _LONGEST_COMPARED = 300
-_MARGIN = 0.01
-
-
-class Update(NamedTuple):
-    earlier: int
-    later: int
-    # It plainly takes the earlier one's place, so it is the one to send if only one fits.
-    goes_first: bool
+# How far from another a memory is put, to stand just before or after it.
+MARGIN = 0.01
 
 
 def confirmed(
     query: Query, candidates: Candidates, pairs: Sequence[Pair], said: Mapping[int, Said]
-) -> list[Update]:
-    """The pairs whose texts show an update, oldest first. `said` has their messages by serial."""
+) -> list[tuple[int, int, bool]]:
+    """The pairs whose texts show an update, oldest first. `said` has their messages by serial.
+
+    With the two rows comes whether the later plainly takes the earlier one's place, and so is the
+    one to send if only one fits.
+    """
     serials = candidates.serials.tolist()
     at, length = (candidates.columns[name].tolist() for name in ("at", "length"))
     views = {row: said[serials[row]].view for pair in pairs for row in pair[:2]}
@@ -73,7 +68,7 @@ def confirmed(
         if verdicts := set(_verdicts(before, after, query, follows=follows, is_brief=is_brief)):
             found.append((earlier, later, True in verdicts))
             wants_latest = wants_latest and not _names_the_earlier(before, after, query)
-    return [Update(earlier, later, is_plain and wants_latest) for earlier, later, is_plain in found]
+    return [(earlier, later, is_plain and wants_latest) for earlier, later, is_plain in found]
 
 
 def _names_the_earlier(before: str, after: str, query: Query) -> bool:
@@ -139,16 +134,14 @@ def _verdicts(
         elif shared and _is_same_matter(old, new, query, is_brief=is_brief):
             is_asked = bool(asked & shared) and (is_brief or asked <= shared)
             yield new.is_changed and old.sort != "name" and is_asked
-    if is_brief and _may_replace(before, after):
+    if is_brief and _may_replace((before, after)):
         yield True
 
 
-def _may_replace(before: str, after: str) -> bool:
-    if (found := _compared.get(key := hash((before, after)))) is None:
-        if len(_compared) >= _REMEMBERED_PAIRS:
-            _compared.clear()
-        found = _compared[key] = claims.Comparer().may_replace(before, after, after)
-    return found
+@partial(remembering, most=_REMEMBERED_PAIRS)
+def _may_replace(pair: tuple[str, str]) -> bool:
+    before, after = pair
+    return Comparer().may_replace(before, after, after)
 
 
 def _is_same_matter(old: Value, new: Value, query: Query, *, is_brief: bool) -> bool:
@@ -182,13 +175,12 @@ def lift_newer_facts(
     lifted = scores.copy()
     for place in np.argsort(at):
         if outranks[place].any():
-            lifted[rows[place]] = max(
-                lifted[rows[place]], lifted[rows[outranks[place]]].max() + _MARGIN
-            )
+            above = lifted[rows[outranks[place]]].max() + MARGIN
+            lifted[rows[place]] = max(lifted[rows[place]], above)
     return lifted - scores
 
 
-def _alike(candidates: Candidates, matches: Matches, rows: NDArray[np.intp]) -> NDArray[np.bool_]:
+def _alike(candidates: Candidates, matches: Matches, rows: Rows) -> NDArray[np.bool_]:
     if not len(rows) or not matches.encoded[rows].all():
         return np.zeros((len(rows), len(rows)), bool)
     vectors = candidates.vectors[rows]

@@ -6,5 +6,5 @@
 4. `render` lays the chosen `lines` out as text.
 
 `conversation` takes these steps for a thread, and fits its history around the result. `briefing`
-takes them where there is no history to send: for the profile, a coding agent or a draft of mail.
+takes them where there is no history to send: for the profile and for a coding agent.
 """

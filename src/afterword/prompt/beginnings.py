@@ -196,12 +196,8 @@ class Slot:
 
     def _refuse_if_lost_anything(self, transaction: Transaction) -> None:
         """Raise if a scope that was read has had a removal since, or was erased."""
-        removed = {subject for _, subject in removals.since(transaction.connection, self._stamp)}
-        if removed and any(
-            removals.anything_in(labels) in removed
-            or not removed.isdisjoint(map(removals.whole_scope, paths.lineage(labels)))
-            for labels in self._scopes
-        ):
+        wanted = ((labels, removals.anything_in(labels)) for labels in self._scopes)
+        if _is_any_removed(transaction, self._stamp, wanted):
             raise SupersededError
 
 
@@ -222,17 +218,24 @@ class Sent:
         if worded is None or _quoted(worded) != self.quoted:
             return True
         sources = [one.source for one in self.lines if one.source.kind in ("fact", "episode")]
-        removed = {subject for _, subject in removals.since(transaction.connection, self.stamp)}
-        return bool(removed) and any(
-            removals.memory(one.scope, one.id) in removed
-            or not removed.isdisjoint(map(removals.whole_scope, paths.lineage(one.scope)))
-            for one in sources
-        )
+        wanted = ((one.scope, removals.memory(one.scope, one.id)) for one in sources)
+        return _is_any_removed(transaction, self.stamp, wanted)
+
+
+def _is_any_removed(
+    transaction: Transaction, stamp: int, wanted: Iterable[tuple[paths.Labels, bytes]]
+) -> bool:
+    """Whether any of these subjects, each given with its scope, was removed or erased since."""
+    removed = {subject for _, subject in removals.since(transaction.connection, stamp)}
+    return bool(removed) and any(
+        not removed.isdisjoint([subject, *map(removals.whole_scope, paths.lineage(labels))])
+        for labels, subject in wanted
+    )
 
 
 def last_sent(transaction: Transaction, name: str) -> Sent | None:
-    rows = [row for row in beginnings.of_thread(transaction, name) if row.body]
-    kept = [(row.exchange, json.loads(row.body or "{}")) for row in rows]
+    rows = beginnings.of_thread(transaction, name)
+    kept = [(row.exchange, json.loads(row.body)) for row in rows if row.body]
     if not kept:
         return None
     _, fields = max(kept, key=lambda one: (one[1]["stamp"], one[0]))
@@ -266,44 +269,33 @@ def _with_words(
     """Read each line's words from its source, unless that is gone or is withheld."""
     lines, owners = list(lines), {one.key.labels: one for one in transaction.visible()}
     hidden = withheld.stretches(transaction, but_for=[thread])
-    said = Messages(transaction).read(
-        one.source.serial for one in lines if one.source.kind == "message"
-    )
+    quoted = (one.source.serial for one in lines if one.source.kind == "message")
+    said = Messages(transaction).read(quoted)
     found = []
     for line in lines:
-        source, words = line.source, None
+        source, owner, words = line.source, owners.get(line.source.scope), None
         if source.kind == "instructions":
             default = scope.core.instructions.get(source.id, "")
             part = Part(transaction, source.id, default, versions=dict(source.versions))
             words = "\n".join(rule.text for rule in part.merged())
-        elif (owner := owners.get(source.scope)) is None or addresses.is_within(
-            source.serial, hidden
-        ):
+        elif owner is None or addresses.is_within(source.serial, hidden):
             return None
         elif source.kind == "message" and (message := said.get(source.serial)):
-            words, source = (
-                message.view.text,
-                replace(source, id=message.row.id, thread=message.row.thread_name),
-            )
-            line = replace(line, speaker=message.view.name)
+            words, line = message.view.text, replace(line, speaker=message.view.name)
+            source = replace(source, id=message.row.id, thread=message.row.thread_name)
         elif source.kind == "fact" and (fact := facts.by_id(owner, source.id)):
             words = fact.text if fact.state == "active" else None
-            metadata, is_cut = (
-                validation.loaded_metadata(fact.metadata),
-                source.span and source.span[0],
-            )
-            line = replace(line, speaker=packing.citation(metadata, with_heading=bool(is_cut)))
+            metadata = validation.loaded_metadata(fact.metadata)
+            is_cut = bool(source.span and source.span[0])
+            line = replace(line, speaker=packing.citation(metadata, with_heading=is_cut))
         elif source.kind == "episode" and (case := episodes.by_id(owner, source.id)):
-            words = (
-                None if case.retired else str(Examples([to_episode(owner, case, transaction.zone)]))
-            )
-        elif source.kind == "summary" and (
-            summary := threads.summaries_covering(owner, source.serial)
-        ):
-            is_open = all(
-                addresses.thread_of(one) != addresses.thread_of(source.serial) for one, _ in hidden
-            )
-            words = summary.text if is_open else None
+            if not case.retired:
+                words = str(Examples([to_episode(owner, case, transaction.zone)]))
+        elif source.kind == "summary":
+            summary = threads.summaries_covering(owner, source.serial)
+            with_withheld = {addresses.thread_of(first) for first, _ in hidden}
+            if summary and addresses.thread_of(source.serial) not in with_withheld:
+                words = summary.text
         if words is None:
             return None
         words = words[slice(*source.span)] if source.span else words

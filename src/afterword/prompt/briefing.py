@@ -15,6 +15,7 @@ from afterword.prompt.lines import Candidate, Gathered, Line, Section, Situation
 from afterword.prompt.pack import Packed, pack
 from afterword.prompt.understand import ABOUT_THE_USER, understand
 from afterword.prompt.vetting import Vetting
+from afterword.recall import hits
 from afterword.recall.question import split_question
 from afterword.records import Hit, Profile, ProfileEntry
 from afterword.storage import addresses
@@ -37,21 +38,18 @@ def profile(scope: ScopeHandle, request: str | None, budget: int | None, at: obj
         message = replace(message, kind="task") if message.kind != "about the user" else message
     near = gather.nearness(scope, known, _ANYWHERE, asked)
     near = {one: value for one, value in near.items() if not one.is_shared}
-    gathered = gather.of_profile(
-        message, near, Vetting(scope, known, message, _ANYWHERE, near, is_listing=True)
-    )
+    vetting = Vetting(scope, known, message, _ANYWHERE, near, is_listing=True)
+    gathered = gather.of_profile(message, near, vetting)
 
     def text(lines: Iterable[Line]) -> str:
         return "".join(render.memories(lines, known.moment))
 
     room, count = math.inf if budget is None else budget, core.count_tokens
-    lines = pack(
-        gathered, limits.TABLE["profile"], room, count, lambda some: count(text(some))
-    ).lines
+    packed = pack(gathered, limits.TABLE["profile"], room, count, lambda some: count(text(some)))
     by_id = {one.id: one for one in known.entries.all}
-    found = profiles.described(scope, known, [by_id[one.source.id] for one in lines])
+    found = profiles.described(scope, known, [by_id[one.source.id] for one in packed.lines])
     result, ids = Profile(found), {one.id for one in found}
-    result._prompt = text(one for one in lines if one.source.id in ids)
+    result._prompt = text(one for one in packed.lines if one.source.id in ids)
     return result
 
 
@@ -64,19 +62,12 @@ class Supply:
 
     @classmethod
     def of(cls, text: str, lines: Iterable[Line]) -> "Supply":
-        named = (one for one in lines if one.source.kind != "instructions")
-        return cls(
-            text,
-            [
-                {
-                    "id": one.source.id,
-                    "scope": one.source.scope,
-                    "thread": one.source.thread,
-                    "why": one.why,
-                }
-                for one in named
-            ],
-        )
+        named = [(one.source, one.why) for one in lines if one.source.kind != "instructions"]
+        references = [
+            {"id": source.id, "scope": source.scope, "thread": source.thread, "why": why}
+            for source, why in named
+        ]
+        return cls(text, references)
 
 
 @dataclass(frozen=True, slots=True)
@@ -111,16 +102,14 @@ class Workplace:
                 for part in gather.instructions(self.scope, transaction, None)
                 for rule in filter(str.strip, part.words.split("\n"))
             ]
-            pinned = (one.hit for one in gather.pinned(transaction, None) if one.hit)
+            ending = project.recent(transaction, thread, reader, unasked) if with_last else ()
             gathered: dict[Origin, Iterable[Candidate]] = {
                 "instructions": rules,
-                "pinned": project.candidates("pinned", pinned, "Pinned"),
-                "ending": list(project.recent(transaction, thread, reader, unasked))
-                if with_last
-                else [],
+                "pinned": project.candidates("pinned", hits.pinned(transaction, None), "Pinned"),
+                "ending": list(ending),
                 "notes": [],
             }
-        gathered |= self._known() if self.person else {}
+        gathered |= self._notes_and_decisions(known) if self.person else {}
         # No request is known yet, so nothing that is sensitive can bear on it.
         told = self.profile(None, budget)
         entries = (
@@ -146,7 +135,7 @@ class Workplace:
         # In a project, "What do you remember?" asks for its notes.
         if kinds["overview"] + (kinds["me"] + kinds["saved"]) * bool(self.person) < _OVERVIEW:
             return []
-        gathered = self._known()
+        gathered = self._notes_and_decisions(profiles.known(self.scope, None))
         if kinds["overview"] >= _OVERVIEW and any(gathered.values()):
             gathered["recall"] = project.candidates("notes", searched[: limit // 2], "Found")
         packed = self._pack(
@@ -174,11 +163,12 @@ class Workplace:
         if own:
             first = addresses.message_serial(own.number, hidden_after + 1)
             skip = ((first, addresses.thread_serials(own.number)[1]),)
-        gathered = self._known() if message.subjects[request].kinds["overview"] >= _OVERVIEW else {}
+        known = profiles.known(self.scope, None)
+        is_overview = message.subjects[request].kinds["overview"] >= _OVERVIEW
+        gathered = self._notes_and_decisions(known) if is_overview else {}
         if not any(gathered.values()):
-            gathered["recall"] = project.bearing_on(
-                self.scope, message, replace(_ANYWHERE, skip=skip), profiles.known(self.scope, None)
-            )
+            where = replace(_ANYWHERE, skip=skip)
+            gathered["recall"] = project.bearing_on(self.scope, message, where, known)
         gathered = {
             origin: [one for one in found if one.line.source.id not in given]
             for origin, found in gathered.items()
@@ -188,19 +178,14 @@ class Workplace:
         ).lines
         return Supply.of(render.listing(lines, now), lines)
 
-    def _known(self) -> dict[Origin, list[Candidate]]:
-        known = profiles.known(self.scope, None)
+    def _notes_and_decisions(self, known: profiles.Known) -> dict[Origin, list[Candidate]]:
         vetting = Vetting(self.scope, known, ABOUT_THE_USER, _ANYWHERE, {}, is_listing=True)
         decisions = project.decided(known, vetting)
         with self.scope.reading() as transaction:
             return {"notes": project.notes(transaction), "decisions": decisions}
 
     def _pack(
-        self,
-        gathered: Gathered,
-        use: Use,
-        budget: int,
-        text: Callable[[Sequence[Line]], str],
+        self, gathered: Gathered, use: Use, budget: int, text: Callable[[Sequence[Line]], str]
     ) -> Packed:
         def count(words: str) -> int:
             """Clients limit characters too, so four of those cost a token."""
@@ -210,6 +195,7 @@ class Workplace:
         return pack(untold, limits.TABLE[use], budget, count, lambda some: count(text(some)))
 
     def _untold(self, found: Iterable[Candidate]) -> list[Candidate]:
+        """Leave out what the client tells its model by itself."""
         told = _words(self.told)
 
         def is_told(line: Line) -> bool:

@@ -21,8 +21,8 @@ from afterword.operations.context.blocks import text_block
 from afterword.operations.context.formats import OPENING
 from afterword.operations.context.reading import Ends, Enough
 from afterword.operations.context.turns import FRAMING_TOKENS, Turn, said, total_cost
-from afterword.prompt import beginnings, gather, history, limits, record, render
-from afterword.prompt.beginnings import Beginning, Slot
+from afterword.prompt import gather, history, limits, record, render
+from afterword.prompt.beginnings import Beginning, Slot, digest
 from afterword.prompt.history import Cut, History
 from afterword.prompt.lines import Candidate, Gathered, Line, Situation, Source
 from afterword.prompt.loop import Loop
@@ -63,14 +63,8 @@ class Prompt:
 
     @property
     def beginning(self) -> list[Turn]:
-        return [
-            *self.system,
-            *self.summary,
-            *self.history,
-            *self.memories,
-            *self.request,
-            *self.record,
-        ]
+        earlier = [*self.system, *self.summary, *self.history]
+        return [*earlier, *self.memories, *self.request, *self.record]
 
     @property
     def conversation(self) -> list[Turn]:
@@ -152,12 +146,12 @@ class Builder:
                     kept = slot.kept(transaction, talk.number) if talk.steps else None
             if slot and kept and (continued := self._continued(talk, kept, slot)):
                 return continued
-            is_stale = slot is None or slot.is_filled or slot.had_another(talk.loop.length)
-            beginning, following = self._begin(talk, slot, is_stale and bool(talk.steps))
+            is_stale = bool(talk.steps) and (
+                slot is None or slot.is_filled or slot.had_another(talk.loop.length)
+            )
+            beginning, following = self._begin(talk, slot, is_stale)
             prompt = self._shown(talk, beginning)
-            if slot is None or slot.keep(
-                replace(beginning, digest=beginnings.digest(prompt.beginning))
-            ):
+            if slot is None or slot.keep(replace(beginning, digest=digest(prompt.beginning))):
                 break
         if slot and not slot.can_keep and beginning.lines:
             # Nothing tells whether the earlier steps were shown the same.
@@ -179,11 +173,10 @@ class Builder:
         *earlier, latest = fitting.exchanges(ends.turns) or [[]]
         current = [turn for turn in latest[:1] if turn.role == "user"]
         aside = threads.set_aside(thread) if read else ()
-        has_summary = bool(thread) and self.options.strategy in ("auto", "summary")
+        has_summary = bool(thread) and options.strategy in ("auto", "summary")
         following = latest[len(current) :]
-        loop = Loop(
-            self.scope, current, following, skipped, key if options.strategy == "auto" else None
-        )
+        remembered = key if options.strategy == "auto" else None
+        loop = Loop(self.scope, current, following, skipped, remembered)
         return _Talk(
             ends, number, bool(read), aside, earlier, current, following, has_summary, loop
         )
@@ -194,22 +187,23 @@ class Builder:
         return bool(has_begun) and steps.is_unfinished(talk.steps)
 
     def _is_for_next(self, talk: _Talk) -> bool:
-        """A query about a finished exchange is for a message that the caller will add after it."""
+        """Whether the query is for a message that the caller will add after a finished exchange."""
         return bool(self.options.query) and not steps.is_unfinished(talk.steps)
 
+    def _history(self, talk: _Talk, cut: Cut) -> list[Turn]:
+        shown = cut.of(talk.earlier, talk.loop.skipped, self.scope.core.count_tokens)
+        return [turn for exchange in shown for turn in exchange]
+
     def _shown(self, talk: _Talk, beginning: Beginning) -> Prompt:
-        tail = beginning.cut.of(talk.earlier, talk.loop.skipped, self.scope.core.count_tokens)
-        added = render.system(beginning.lines)
+        lines, added = beginning.lines, render.system(beginning.lines)
         return Prompt(
             budget=beginning.budget,
-            lines=beginning.lines,
+            lines=lines,
             added_system=added,
             system=self._system(talk.ends, added),
-            summary=[said("user", text) for text in render.summary(beginning.lines)],
-            history=[turn for exchange in tail for turn in exchange],
-            memories=[
-                said("user", text) for text in render.memories(beginning.lines, beginning.now)
-            ],
+            summary=_as_turns(render.summary(lines)),
+            history=self._history(talk, beginning.cut),
+            memories=_as_turns(render.memories(lines, beginning.now)),
             request=talk.current,
             record=talk.loop.record(beginning),
         )
@@ -227,7 +221,7 @@ class Builder:
         if not talk.loop.goes_on_from(beginning):
             return None
         prompt = self._shown(talk, beginning)
-        if beginnings.digest(prompt.beginning) != beginning.digest:
+        if digest(prompt.beginning) != beginning.digest:
             return None
         room = beginning.budget - self._cost([*prompt.beginning, *talk.opening])
         if (found := talk.loop.continued(beginning, room)) is None:
@@ -279,53 +273,42 @@ class Builder:
         room -= self._cost([*shown, *talk.loop.record(begun)])
         reserve = min(self._reserve(talk, spare), room // 2)
         reserve = int(room * limits.FOR_STEPS) if begun.passed and self._is_open(talk) else reserve
-        with self.scope.reading() as transaction:
-            # A question about the past keeps its room, even if that costs one turn's cache.
-            grows = slot is not None and not (message and message.surely_looks_back)
-            past = History(
-                earlier=talk.earlier,
-                skipped=talk.loop.skipped,
-                whole=talk.ends.whole,
-                covered=latest.serial if latest else None,
-                last_cut=slot.last_cut(budget) if slot and grows else None,
-                spare=spare,
-                room=room,
-                reserve=reserve,
-                options=options,
-                count=count,
-            )
-            cut = past.cut()
-            tail = [
-                turn
-                for exchange in cut.of(talk.earlier, talk.loop.skipped, count)
-                for turn in exchange
-            ]
-            room -= self._cost(tail) + past.reserve
-            first = _first_serial([*tail, *talk.current, *shown])
-            is_whole = talk.ends.whole and cut.exchanges >= len(talk.earlier)
-            if latest and first and not (is_whole or is_noted):
+        # A question about the past keeps its room, even if that costs one turn's cache.
+        grows = not (message and message.surely_looks_back)
+        past = History(
+            earlier=talk.earlier,
+            skipped=talk.loop.skipped,
+            whole=talk.ends.whole,
+            covered=latest.serial if latest else None,
+            last_cut=slot.last_cut(budget) if slot and grows else None,
+            spare=spare,
+            room=room,
+            reserve=reserve,
+            options=options,
+            count=count,
+        )
+        cut = past.cut()
+        tail = self._history(talk, cut)
+        room -= self._cost(tail) + reserve
+        serials = (turn.serial for turn in (*tail, *talk.current, *shown))
+        first = next(filter(is_message, serials), None)
+        is_whole = talk.ends.whole and cut.exchanges >= len(talk.earlier)
+        if latest and first and not (is_whole or is_noted):
+            with self.scope.reading() as transaction:
                 row = threads.summaries_covering(transaction, neighbour(first, -1)) or latest
-                source = Source("summary", self.scope.labels, "", row.serial)
-                summary = past.summary(
-                    Line("summary", source, "The history was cut", row.text), room
-                )
-                room -= self._cost([said("user", text) for text in render.summary(summary)])
-                lines += summary
-        beginning = replace(begun, lines=lines, cut=cut)
-        if (
-            message is None
-            or known is None
-            or (room := min(room, options.most_recalled)) < _LEAST_ROOM
-        ):
+            source = Source("summary", self.scope.labels, "", row.serial)
+            summary = past.summary(Line("summary", source, "The history was cut", row.text), room)
+            room -= self._cost(_as_turns(render.summary(summary)))
+            lines += summary
+        beginning, room = replace(begun, lines=lines, cut=cut), min(room, options.most_recalled)
+        if message is None or known is None or room < _LEAST_ROOM:
             return beginning, shown
         exchanges = cut.exchanges + self._is_for_next(talk) * bool(talk.current or talk.steps)
+        in_view = [(first, addresses.thread_serials(talk.number)[1])] if first else []
         where = Situation(
             thread=talk.number,
             is_new=is_whole and exchanges < _NEW_THREAD_EXCHANGES,
-            skip=(
-                *talk.aside,
-                *([(first, addresses.thread_serials(talk.number)[1])] if first else []),
-            ),
+            skip=(*talk.aside, *in_view),
             at=options.at,
             speakers=[turn.name for turn in talk.current if turn.name],
             with_profile=options.profile,
@@ -338,17 +321,16 @@ class Builder:
         return self._with_memories(beginning, gathered, message, known, room), shown
 
     def _understood(self, talk: _Talk, query: str, known: profile.Known) -> Understanding:
-        earlier = (
-            [*talk.earlier, [*talk.current, *talk.steps]]
-            if self._is_for_next(talk)
-            else talk.earlier
-        )
+        earlier = talk.earlier
+        if self._is_for_next(talk):
+            earlier = [*earlier, [*talk.current, *talk.steps]]
         said = [one[0].text for one in earlier if one and one[0].role == "user"]
         message = understand(query, said, self.scope.core.encoding.reader())
         # Only memory can know of someone who has spoken here, whatever is asked about them.
         names = content(" ".join({one.speaker for one in known.holding if one.speaker}))
-        is_of_speaker = message.kind in ("impersonal", "task") and names & content(query[:2_000])
-        return replace(message, kind="about the past") if is_of_speaker else message
+        if names and message.kind in ("impersonal", "task") and names & content(query[:2_000]):
+            return replace(message, kind="about the past")
+        return message
 
     def _with_memories(
         self,
@@ -358,16 +340,15 @@ class Builder:
         known: profile.Known,
         room: int,
     ) -> Beginning:
+        count = self.scope.core.count_tokens
+
         def cost_of(lines: Sequence[Line]) -> int:
-            count = self.scope.core.count_tokens
-            return sum(
-                count(text) + FRAMING_TOKENS for text in render.memories(lines, beginning.now)
-            )
+            texts = render.memories(lines, beginning.now)
+            return sum(count(text) + FRAMING_TOKENS for text in texts)
 
         entries = {one.id: one for one in known.holding if one.fact}
         shown = [Candidate(one, entry=entries.get(one.source.id)) for one in beginning.lines]
-        row, count = limits.TABLE[message.kind], self.scope.core.count_tokens
-        packed = pack(gathered, row, room, count, cost_of, shown)
+        packed = pack(gathered, limits.TABLE[message.kind], room, count, cost_of, shown)
         return replace(beginning, lines=[*beginning.lines, *packed.lines])
 
     def _budget(self, needed: int) -> int:
@@ -394,5 +375,5 @@ class Builder:
         return min(share, max(spare - limits.NEVER_FOR_TOOLS, 0) // 2)
 
 
-def _first_serial(turns: Sequence[Turn]) -> int | None:
-    return next((turn.serial for turn in turns if is_message(turn.serial)), None)
+def _as_turns(texts: Sequence[str]) -> list[Turn]:
+    return [said("user", text) for text in texts]

@@ -11,6 +11,7 @@ from afterword.kinds.profile import topics
 from afterword.operations.context import parsing
 from afterword.operations.removal.replies import is_answer
 from afterword.operations.runs import lessons
+from afterword.reader.labels import Flag
 from afterword.records import Hit
 from afterword.storage import addresses
 from afterword.storage.rows import MessageRow, StatementRow
@@ -35,9 +36,9 @@ class Exchange:
     answer: Said | None
     rows: Sequence[MessageRow]
 
-    def chance(self, *names: str) -> float:
+    def chance(self, *names: Flag) -> float:
         chances = topics.unpacked(self.read.chances)
-        return max(chances.get(name, 0) for name in names)  # type: ignore[call-overload,no-any-return]
+        return max(chances.get(name, 0) for name in names)
 
     @property
     def news(self) -> int:
@@ -51,12 +52,9 @@ class Exchange:
         turns = parsing.turns([(row.serial, json.loads(row.body)) for row in self.rows])
         mended = (one for one in lessons.retries(turns) if not one.last.failed)
         made = {one.serial: one for retry in mended for one in (*retry.between, retry.last)}
-        rows = (
-            row
-            for row in self.rows
-            if row.serial in made and '"command"' in made[row.serial].arguments
-        )
-        found = [_said(transaction, row) for row in rows][-_MOST_COMMANDS:]
+        serials = {serial for serial, one in made.items() if '"command"' in one.arguments}
+        rows = [row for row in self.rows if row.serial in serials][-_MOST_COMMANDS:]
+        found = (_said(transaction, row) for row in rows)
         return [replace(one, hit=replace(one.hit, text=_command(one.hit.text))) for one in found]
 
 
@@ -87,15 +85,10 @@ def _from(transaction: Transaction, asked: MessageRow) -> Exchange | None:
         return None
     later = threads.earliest(transaction, asked.thread, _LONGEST_TURN, asked.serial)
     steps = list(takewhile(lambda row: _voice(row) not in ("user", "system"), later))
-    last = [
-        row
-        for row in threads.not_withheld(transaction, steps[-1:])
-        if is_answer(json.loads(row.body))
-    ]
-    answer = _said(transaction, last[0]) if last else None
-    return Exchange(
-        read, _said(transaction, asked), answer, [asked, *threads.not_withheld(transaction, steps)]
-    )
+    shown, answer = threads.not_withheld(transaction, steps), None
+    if steps and steps[-1] in shown and is_answer(json.loads(steps[-1].body)):
+        answer = _said(transaction, steps[-1])
+    return Exchange(read, _said(transaction, asked), answer, [asked, *shown])
 
 
 def _voice(row: MessageRow) -> str:

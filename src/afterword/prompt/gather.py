@@ -26,7 +26,7 @@ from afterword.prompt.vetting import Vetting
 from afterword.recall import conversations, hits
 from afterword.recall.hits import Ranked
 from afterword.recall.packing import day, is_from_document
-from afterword.recall.request import KINDS, Request
+from afterword.recall.request import Request
 from afterword.recall.said import Messages, Said
 from afterword.records import Episode, Examples
 from afterword.storage import addresses
@@ -52,8 +52,6 @@ def for_message(
     request = Request(
         question="",
         limit=min(room // _SMALLEST_LINE_TOKENS + 1, _MOST_RECALLED if is_past else _FOR_A_TASK),
-        kinds=KINDS,
-        floor=True,
         explain=True,
         at=where.at,
         skip=where.skip,
@@ -112,17 +110,15 @@ def nearness(
 def of_profile(
     message: Understanding, near: Mapping[Entry, float], vetting: Vetting
 ) -> dict[Origin, Iterable[Candidate]]:
-    """Each source is vetted only if the table gives it a turn."""
+    """Gather the profile's entries. Each source is vetted only if the table gives it a turn."""
     least = BARS[message.kind].entry if message.kind in BARS else 1
     listed = choosing.in_general(near) if message.kind == "about the user" else ()
+    limits = choosing.limits(near, message.sides)
+    bearing = choosing.bearing(near, message.sides, least)
     return {
         "always": vetting.entries(choosing.always(near), "Always sent"),
-        "limits": vetting.entries(
-            choosing.limits(near, message.sides), "A limit that the request bears on", do_bear=True
-        ),
-        "bearing": vetting.entries(
-            choosing.bearing(near, message.sides, least), "It bears on the request"
-        ),
+        "limits": vetting.entries(limits, "A limit that the request bears on", do_bear=True),
+        "bearing": vetting.entries(bearing, "It bears on the request"),
         "listed": vetting.entries(listed, "The request asks about the user"),
     }
 
@@ -135,9 +131,8 @@ def instructions(
     for name in part_names(transaction, defaults) if names is None else names:
         part = Part(transaction, name, defaults.get(name, ""))
         if rules := part.merged():
-            source = Source(
-                "instructions", scope.labels, name, versions=tuple(part.versions.items())
-            )
+            versions = tuple(part.versions.items())
+            source = Source("instructions", scope.labels, name, versions=versions)
             yield Line("instructions", source, "Always sent", "\n".join(one.text for one in rules))
 
 
@@ -177,9 +172,8 @@ def _similar_runs(
     def size(run: Episode, name: str = "calls") -> int:
         return int(run.metadata.get(name, 0))
 
-    failed = sorted(
-        (one for one in runs if one.outcome == FAILED), key=lambda one: one.at, reverse=True
-    )
+    failed = [one for one in runs if one.outcome == FAILED]
+    failed.sort(key=lambda one: one.at, reverse=True)
     # Of a run that nobody reported on, it is known only that no error was left standing.
     good = [
         one
@@ -195,25 +189,19 @@ def _similar_runs(
 
 def _case(scope: ScopeHandle, episode: Episode, why: str, most: int) -> Candidate:
     words = fitting.shortened(str(Examples([episode])), most, scope.core.count_tokens)
-    return Candidate(
-        Line("examples", Source("episode", episode.scope, episode.id, tokens=most), why, words)
-    )
+    source = Source("episode", episode.scope, episode.id, tokens=most)
+    return Candidate(Line("examples", source, why, words))
 
 
 def _other_halves(
     scope: ScopeHandle, ranked: Sequence[Ranked], where: Situation
 ) -> dict[int, list[Ranked]]:
     """Find the short answer to each question, and what each bare answer was said to."""
-    wanted = [
-        (one, step)
-        for one in ranked
-        if one.hit.role in ("user", "assistant")
-        for step, is_half in (
-            (-1, len(one.hit.text) <= _BARE_REPLY),
-            (1, one.hit.text.rstrip().endswith("?")),
-        )
-        if is_half
-    ]
+    wanted = []
+    for one in ranked:
+        if one.hit.role in ("user", "assistant"):
+            wanted += [(one, -1)] if len(one.hit.text) <= _BARE_REPLY else []
+            wanted += [(one, 1)] if one.hit.text.rstrip().endswith("?") else []
     if not wanted:
         return {}
     with scope.reading() as transaction:
@@ -252,14 +240,13 @@ def _last_conversation(
     with scope.reading() as transaction:
         until = None if where.at is None else validation.moment_or_now(where.at, transaction.zone)
         within = Within(until=until, skip=(addresses.thread_serials(where.thread),))
-        if not (found := conversations.latest(transaction, 1, within)):
+        if not (last := next(conversations.walk(transaction, within, newest_first=True), None)):
             return
-        last, number = found[0], addresses.thread_of(found[0].last_serial)
+        number = addresses.thread_of(last.last_serial)
         summary = threads.latest_summary(transaction, number)
         # A summary is for its own thread, so it tells of what is withheld there too.
-        has_withheld = any(
-            addresses.thread_of(one) == number for one, _ in withheld.stretches(transaction)
-        )
+        hidden = withheld.stretches(transaction)
+        has_withheld = any(addresses.thread_of(one) == number for one, _ in hidden)
         (row,) = threads.by_serials(transaction, [last.opening_serial or last.first_serial])
         said = threads.to_message(row, transaction.zone)
     source = Source("message", scope.labels, said.id, row.serial, said.thread)
@@ -269,16 +256,9 @@ def _last_conversation(
         source = Source("summary", scope.labels, said.thread, summary.serial)
         lead, words = "Its summary", summary.text
     words = words if vetting.is_open(last.serials) else ""
-    stop = (
-        len(words)
-        if len(words) <= _LAST_CONVERSATION_CHARACTERS
-        else (
-            max(
-                words.rfind(" ", 0, _LAST_CONVERSATION_CHARACTERS),
-                _LAST_CONVERSATION_CHARACTERS // 2,
-            )
-        )
-    )
+    stop, most = len(words), _LAST_CONVERSATION_CHARACTERS
+    if stop > most:
+        stop = max(words.rfind(" ", 0, most), most // 2)
     label = f"The last conversation was on {day(last.last_at)}. {lead}"
     label += ": " if stop == len(words) else " (excerpt): "
     source, why = replace(source, span=(0, stop)), "The thread has just begun"

@@ -111,11 +111,10 @@ class History:
         if self.options.strategy != "auto" or last is None or last.first not in starts:
             return None
         cut = replace(last, exchanges=len(starts) - starts.index(last.first))
-        is_fit = last.word_tokens is None and self._cost(self._of(cut)) <= self._most
-        is_fit &= last.record_tokens is not None or self.skipped.keys().isdisjoint(
-            starts[-cut.exchanges :]
-        )
-        return cut if is_fit else None
+        has_skipped = not self.skipped.keys().isdisjoint(starts[-cut.exchanges :])
+        if last.word_tokens is not None or (has_skipped and last.record_tokens is None):
+            return None
+        return cut if self._cost(self._of(cut)) <= self._most else None
 
     def _anew(self) -> Cut:
         is_auto, everything = self.options.strategy == "auto", len(self.earlier)
@@ -126,9 +125,8 @@ class History:
             cut = replace(cut, result_tokens=int(self.spare * limits.EACH_OLD_RESULT))
             shown = self._of(cut)
         if not is_auto:
-            return replace(
-                cut, exchanges=self._latest(shown, room if fits else room - self.reserve)
-            )
+            room -= 0 if fits else self.reserve
+            return replace(cut, exchanges=self._latest(shown, room))
         has_skipped = any(one[0].serial in self.skipped for one in self.earlier)
         if self.whole and not has_skipped and self._cost(shown) <= room:
             return cut

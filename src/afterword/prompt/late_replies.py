@@ -20,7 +20,7 @@ from afterword.storage.transaction import Transaction
 
 
 def may_repeat(scope: ScopeHandle, transaction: Transaction, name: str, is_models: bool) -> bool:
-    """Judge the thread's next message. A tool's result has read no prompt, and a model's has."""
+    """Whether a thread's next reply may repeat such words. Only a model's has read the prompt."""
     if (thread := threads.find(transaction, name)) is None or not thread.last_place:
         return False
     last = addresses.message_serial(thread.number, thread.last_place)

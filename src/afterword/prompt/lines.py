@@ -75,16 +75,13 @@ def quoting(
     setting: str = "",
 ) -> Line:
     """Make the line for a message or a fact. With a `span`, it shows that excerpt of the text."""
+    part = None
     if span is not None and len(hit.text[span]) < len(hit.text.strip()):
-        hit = replace(hit, text=hit.text[span], excerpt=True)
-    else:
-        span = None
-    source = Source(
-        hit.kind, hit.scope, hit.id, serial, hit.thread, span and (span.start, span.stop)
-    )
+        hit, part = replace(hit, text=hit.text[span], excerpt=True), (span.start, span.stop)
+    source = Source(hit.kind, hit.scope, hit.id, serial, hit.thread, part)
     name = hit.name
-    if hit.kind == "fact" and (section == "shared" or span or packing.is_from_document(hit)):
-        name = packing.citation(hit.metadata, with_heading=bool(span and span.start))
+    if hit.kind == "fact" and (section == "shared" or part or packing.is_from_document(hit)):
+        name = packing.citation(hit.metadata, with_heading=bool(part and part[0]))
     named = replace(hit, name=_SPEAKER if (name or "").strip() else None)
     label = packing.label(named, setting)
     return Line(section, source, why, hit.text, label, name, hit.at, hit)

@@ -29,7 +29,7 @@ class Hinted:
 
 
 def _with_hints(scope: ScopeHandle, steps: Sequence[Turn], built_at: float) -> Hinted:
-    """Only lessons from before the prompt's beginning count, so that no later one changes it."""
+    """Add to each failed call what mended such a failure before the prompt was `built_at`."""
     made = {id(call): calls.made(step, call) for step in steps for call in step.calls}
     failures = {one.signature: one for one in made.values() if one.failed}
     if not failures:
@@ -45,9 +45,8 @@ def _with_hints(scope: ScopeHandle, steps: Sequence[Turn], built_at: float) -> H
         if not (one.failed and is_function(call) and (remedy := found[one.signature])):
             return call
         checks.append([place, zlib.crc32(remedy[0].encode(errors="replace"))])
-        return replace(
-            call, result=(*(call.result or ()), text_block(_HINT.format(remedy[0]))), is_cut=True
-        )
+        hint = text_block(_HINT.format(remedy[0]))
+        return replace(call, result=(*(call.result or ()), hint), is_cut=True)
 
     turns = []
     for place, step in enumerate(steps):
@@ -128,10 +127,8 @@ class Loop:
 
     def continued(self, beginning: Beginning, room: int) -> Hinted | None:
         """Return the steps as they were last shown with the new ones, if that can be done."""
-        visible, count = (
-            self.steps[beginning.passed - self._unread.steps :],
-            self.scope.core.count_tokens,
-        )
+        count = self.scope.core.count_tokens
+        visible = self.steps[beginning.passed - self._unread.steps :]
         hinted = _with_hints(self.scope, visible, beginning.built_at)
         # A result that has lost words or a hint changes what all later thinking was bound to.
         earlier = [one for one in hinted.checks if one[0] < len(visible) - 1]
@@ -140,10 +137,7 @@ class Loop:
         if beginnings.missing(visible) != list(beginning.missing):
             return None
         known = hinted.steps[: beginning.steps - beginning.passed]
-        shown = steps.latest_within(
-            steps.unsigned(known) if beginning.is_thinking_stale else known,
-            beginning.step_tokens,
-            count,
-        )
+        as_sent = steps.unsigned(known) if beginning.is_thinking_stale else known
+        shown = steps.latest_within(as_sent, beginning.step_tokens, count)
         every = steps.extended(shown, hinted.steps[len(known) :], room, count)
         return None if every is None or len(shown) < len(known) else Hinted(every, hinted.checks)

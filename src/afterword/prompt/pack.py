@@ -22,8 +22,8 @@ _SAID_ONCE = ("pinned", "profile", "shared", "notes", "decisions", "owner")
 
 @dataclass(frozen=True, slots=True)
 class Packed:
-    # In the order in which they were chosen, each with the profile's entry that it shows.
-    lines: dict[Line, Entry | None]
+    # In the order in which they were chosen.
+    lines: list[Line]
     # The sections that had to leave something out for want of room.
     incomplete: frozenset[Section]
 
@@ -48,10 +48,9 @@ def pack(
         packer.fill(gathered.get(limit.origin, ()), limit)
     chosen = packer.without_echoes()
     # A caller's counter need not give the sum of the lines for the whole.
-    while chosen and room < math.inf and cost_of(list(chosen)) > room:
-        last, _ = chosen.popitem()
-        for needed in packer.brought.get(last, ()):
-            chosen.pop(needed, None)
+    while chosen and room < math.inf and cost_of(chosen) > room:
+        brought = packer.brought.get(chosen.pop(), ())
+        chosen = [one for one in chosen if one not in brought]
     return Packed(chosen, frozenset(packer.incomplete))
 
 
@@ -60,6 +59,7 @@ class _Packer:
     room: float
     count: TokenCounter
     cost_of: Callable[[Sequence[Line]], int]
+    # Each line with the profile's entry that it shows.
     chosen: dict[Line, Entry | None] = field(default_factory=dict)
     # The lines that came only because another needs them.
     brought: dict[Line, list[Line]] = field(default_factory=dict)
@@ -97,14 +97,14 @@ class _Packer:
         if entry:
             self._repeats.add(entry)
 
-    def without_echoes(self) -> dict[Line, Entry | None]:
+    def without_echoes(self) -> list[Line]:
         """Return the lines, less the last conversation's words if another line has them."""
-        chosen: dict[Line, Entry | None] = {}
         serials = Counter(one.source.serial for one in self.chosen if one.source.kind == "message")
-        for line, entry in self.chosen.items():
+        lines = []
+        for line in self.chosen:
             is_echo = line.section == "last conversation" and line.source.kind == "message"
-            chosen[line.bare if is_echo and serials[line.source.serial] > 1 else line] = entry
-        return chosen
+            lines.append(line.bare if is_echo and serials[line.source.serial] > 1 else line)
+        return lines
 
     def _cost(self, line: Line) -> int:
         return self.count(line.text) + 1
@@ -148,9 +148,8 @@ class _Packer:
         """Add a candidate with what it needs, if that fits. A message takes over its statements."""
         needs: list[Line] = []
         for one in candidate.needs:
-            if not self._has(one) and not any(
-                _holds(other, one) for other in (candidate.line, *needs)
-            ):
+            is_held = any(_holds(other, one) for other in (candidate.line, *needs))
+            if not (is_held or self._has(one)):
                 needs.append(one)
         line, shorter = candidate.line, candidate.shorter
         inside = self._statements_in(line)
@@ -184,14 +183,8 @@ def _memory(line: Line) -> object:
     """Name what a line shows. A statement has an id of its own, apart from its message's."""
     source = line.source
     is_apart = line.section in ("last conversation", "ending", "instructions", "decisions")
-    return (
-        source.span,
-        source.kind,
-        source.scope,
-        source.thread,
-        source.id,
-        is_apart and (line.section, line.words),
-    )
+    wording = is_apart and (line.section, line.words)
+    return source.span, source.kind, source.scope, source.thread, source.id, wording
 
 
 def _plain(text: str) -> str:

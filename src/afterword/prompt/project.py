@@ -20,7 +20,7 @@ from afterword.reader.labels import ANSWER
 from afterword.reader.reading import Reader
 from afterword.recall import conversations, hits
 from afterword.recall.hits import Ranked
-from afterword.recall.request import KINDS, Request
+from afterword.recall.request import Request
 from afterword.records import Hit
 from afterword.storage import addresses
 from afterword.storage.tables import facts, threads
@@ -55,23 +55,20 @@ def notes(transaction: Transaction) -> list[Candidate]:
 
 def decided(known: Known, vetting: Vetting) -> list[Candidate]:
     """Return the decisions and conventions that stand, word for word and the newest first."""
-    found = [
-        one
-        for one in known.holding
-        if one.topic == indexing.DECISION and one.confidence >= _SURE_DECISION and not one.fact
-    ]
+    found = [one for one in known.holding if _is_decision(one) and not one.fact]
     found.sort(key=lambda one: (one.at, one.message, one.start), reverse=True)
     standing = [one for one in found if not _is_reversed(known, one)][:_MOST_DECISIONS]
     return list(vetting.entries(standing, "The user settled it", "decisions"))
 
 
+def _is_decision(entry: Entry) -> bool:
+    return entry.topic == indexing.DECISION and entry.confidence >= _SURE_DECISION
+
+
 def _is_reversed(known: Known, decision: Entry) -> bool:
     """Whether a later decision on the same thing says that it ends one. That one is told alone."""
-    return any(
-        one.topic == indexing.DECISION
-        and min(one.confidence, one.chances.get("ends", 0)) >= _SURE_DECISION
-        for one in known.changes.after(decision, only_news=True)[:1]
-    )
+    later = known.changes.after(decision, only_news=True)[:1]
+    return any(_is_decision(one) and one.chances.get("ends", 0) >= _SURE_DECISION for one in later)
 
 
 def recent(
@@ -104,11 +101,9 @@ def recent(
             asked, why = work[-1].request, "It began a recent conversation"
             span = slice(0, min(f"{asked.hit.text}\n".index("\n"), 160))
             lines.append((work[-1], quoting("ending", asked.hit, why, asked.serial, span)))
-        yield from (
-            Candidate(line)
-            for one, line in lines
-            if vetting.may_quote([one.read.serial], line.words)
-        )
+        for one, line in lines:
+            if vetting.may_quote([one.read.serial], line.words):
+                yield Candidate(line)
 
 
 def _unfinished(said: Said, reader: Reader, earlier: Iterable[str]) -> Iterator[Line]:
@@ -117,9 +112,8 @@ def _unfinished(said: Said, reader: Reader, earlier: Iterable[str]) -> Iterator[
         if one.flags["pending"] >= _PENDING:
             start, stop = one.span
             span = slice(start, following.span[1] if said.hit.text[stop - 1] == ":" else stop)
-            yield quoting(
-                "ending", said.hit, "It was left unfinished", said.serial, span, setting="left open"
-            )
+            why = "It was left unfinished"
+            yield quoting("ending", said.hit, why, said.serial, span, setting="left open")
 
 
 def bearing_on(
@@ -128,36 +122,22 @@ def bearing_on(
     """Return the best notes, and of the best exchanges what still helps."""
     ((text, reading),) = message.subjects.items()
     results = scope.search(
-        Request(
-            question=text,
-            reading=reading,
-            limit=_MOST_RANKED,
-            kinds=KINDS,
-            floor=True,
-            explain=True,
-            at=None,
-            skip=where.skip,
-        )
+        Request(question=text, reading=reading, limit=_MOST_RANKED, explain=True, skip=where.skip)
     )
     vetting = Vetting(scope, known, replace(message, kind="coding request"), where, {})
     # A question about a time, or about earlier conversations, is answered whatever their words.
     is_dated = any("date" in (one.hit.explanation or ()) for one in results.ranked[:1])
     is_past = message.kind == "about the past"
     is_by_time = results.by_time is not None or results.vector is None or (is_dated and is_past)
-    decisions = {
-        one.message
-        for one in known.holding
-        if one.topic == indexing.DECISION and one.confidence >= _SURE_DECISION
-    }
+    decisions = {one.message for one in known.holding if _is_decision(one)}
     ranked = vetting.worth_sending(results.ranked, is_by_time=is_by_time, settled=decisions)
     least = 0 if is_by_time else _SHARE_OF_BEST * max(map(hits.match, ranked), default=0)
     ranked = [one for one in ranked if hits.match(one) >= least][:_MOST_FOUND]
     found = list(vetting.recalled([one for one in ranked if one.hit.kind == "fact"], {}))
     told = {one.message for one in known.holding if one.confidence >= _SURE_DECISION}
     with scope.reading() as transaction:
-        each = (
-            exchanges.around(transaction, one.serial) for one in ranked if one.hit.kind == "message"
-        )
+        serials = (one.serial for one in ranked if one.hit.kind == "message")
+        each = (exchanges.around(transaction, serial) for serial in serials)
         distinct = {one.read.serial: one for one in each if one}
         parts = (
             _lasting(transaction, one, text, is_past or one.read.serial in told)
@@ -185,17 +165,14 @@ def _lasting(
     is_corrected = bool(after and after.chance("retract", "ends") >= _MAY_RETRACT)
     least = _EXPLANATION if is_same and not is_corrected else _NEWS
     if answer and (exchange.news >= least or (is_wanted and exchange.news)):
-        lines.append(
-            _line("recalled", answer, "It answered such a request", _LONGEST_LINE * 2 // 3)
-        )
+        why = "It answered such a request"
+        lines.append(_line("recalled", answer, why, _LONGEST_LINE * 2 // 3))
     if not (lines or is_wanted or (not is_same and not answer)):
         return []
     if lines and after and is_corrected:
         lines += _correction(after)
-    return [
-        _line("recalled", exchange.request, "It is like this request", _LONGEST_REQUEST),
-        *lines,
-    ]
+    request = _line("recalled", exchange.request, "It is like this request", _LONGEST_REQUEST)
+    return [request, *lines]
 
 
 def _correction(exchange: Exchange) -> list[Line]:
@@ -209,18 +186,13 @@ def _with_later_words(scope: ScopeHandle, vetting: Vetting, lines: list[Line]) -
     needs = vetting.needed_by(ranked)
     if needs is None:
         return []
-    later = {one.source.serial for one in needs if one.source.serial} - {
-        one.source.serial for one in lines
-    }
+    later = {one.source.serial for one in needs if one.source.serial}
+    later -= {one.source.serial for one in lines}
     with scope.reading() as transaction:
         # A retraction says that a fix failed, and the answer to it says what was done instead.
         each = filter(None, (exchanges.around(transaction, one) for one in sorted(later)))
-        answers = [
-            line
-            for one in each
-            if one.chance("retract") >= _MAY_RETRACT
-            for line in _correction(one)[1:]
-        ]
+        retractions = (one for one in each if one.chance("retract") >= _MAY_RETRACT)
+        answers = [line for one in retractions for line in _correction(one)[1:]]
     first, *others = dict.fromkeys([*lines, *needs])
     return [
         Candidate(first, needs=tuple(others)),
@@ -232,7 +204,6 @@ def _line(section: Section, said: Said, why: str, most: int, setting: str = "") 
     """Quote a message, by its two ends if it is long."""
     hit = said.hit
     if len(hit.text) > most:
-        hit = replace(
-            hit, text=f"{hit.text[: most * 2 // 3]} … {hit.text[-most // 3 :]}", excerpt=True
-        )
+        ends = f"{hit.text[: most * 2 // 3]} … {hit.text[-most // 3 :]}"
+        hit = replace(hit, text=ends, excerpt=True)
     return quoting(section, hit, why, said.serial, setting=setting)

@@ -64,16 +64,12 @@ def read_past(
     ends = read([one.stretch for one in skipped.values() if one.stretch])
     following = {one.serial: later for one, later in pairwise(ends.turns)}
     first = 0 if ends.whole else min(filter(is_message, following), default=0)
-    if all(
-        asked < first
-        or (
-            asked in following
-            and following[asked].role != "user"
-            and following[asked].serial > one.stretch[1]
-        )
-        for asked, one in skipped.items()
-        if one.stretch
-    ):
+
+    def is_in_place(asked: int, stretch: Stretch) -> bool:
+        step = following.get(asked)
+        return asked < first or bool(step and step.role != "user" and step.serial > stretch[1])
+
+    if all(is_in_place(asked, one.stretch) for asked, one in skipped.items() if one.stretch):
         return ends, skipped
     # A framework has changed its history.
     scope.core.passed_steps.pop((scope.labels, key), None)
@@ -88,7 +84,7 @@ def remember(scope: ScopeHandle, key: object, asked: int, passed: Passed) -> Non
 
 
 def _listed(calls: Sequence[Made], tokens: int, count: TokenCounter) -> str:
-    """Failures come first for the room, then results unlike the others, then plain calls."""
+    """List calls within `tokens`, which go to failures, then unusual results, then the rest."""
     failures = [place for place, one in enumerate(calls) if one.failed]
     totals = _totals(calls, len(failures))
     left = tokens - count(tagged("steps", _HEADING, totals))

@@ -39,14 +39,15 @@ def understand(message: str, earlier: Sequence[str], reader: Reader) -> Understa
     """Read a message, after the user's `earlier` ones in its thread."""
     said, chain = [*earlier, message], dict[str, Reading]()
     for place in range(len(said))[::-1][:_MOST_FOLLOWED]:
-        reading = chain.setdefault(said[place], reader.read(said[place], said[:place]))
-        if max(reading.traits["follows"], reading.traits["agrees"]) < (
-            _FOLLOWS_IF_SHORT if len(said[place]) <= _SHORT else _FOLLOWS
-        ):
+        text = said[place]
+        reading = chain[text] = chain.get(text) or reader.read(text, said[:place])
+        least = _FOLLOWS_IF_SHORT if len(text) <= _SHORT else _FOLLOWS
+        if max(reading.traits["follows"], reading.traits["agrees"]) < least:
             break
     telling = [(text, one) for text, one in chain.items() if _kind(one) != "small talk"]
     kind = max(map(_kind, chain.values()), key=_BY_ROOM.index)
-    sides = {name: max((_bearing(one, name) for _, one in telling), default=0) for name in SIDES}
+    bearings = [_bearing(one) for _, one in telling]
+    sides = {name: max((one[name] for one in bearings), default=0) for name in SIDES}
     # A greeting is answered by name.
     sides |= {"name": 1} if kind == "small talk" and not earlier else {}
     # The first one's search is made again too, so that what it found stays in the prompt.
@@ -67,9 +68,11 @@ def _kind(reading: Reading) -> Use:
     return "impersonal" if chance["impersonal"] >= _IMPERSONAL else "task"
 
 
-def _bearing(reading: Reading, side: Side) -> float:
+def _bearing(reading: Reading) -> dict[Side, float]:
     # A word such as "religion" suggests a side even where nothing personal is asked for.
-    is_personal = 1 - reading.kinds["impersonal"] if _kind(reading) == "impersonal" else 1
-    return max(
-        reading.sides[side] * is_personal, reading.kinds["foreign"] * _IF_FOREIGN.get(side, 0)
-    )
+    personal = 1 - reading.kinds["impersonal"] if _kind(reading) == "impersonal" else 1
+    foreign = reading.kinds["foreign"]
+    return {
+        side: max(chance * personal, foreign * _IF_FOREIGN.get(side, 0))
+        for side, chance in reading.sides.items()
+    }

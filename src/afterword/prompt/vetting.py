@@ -62,7 +62,7 @@ def is_speech(hit: Hit) -> bool:
 
 
 class Vetting:
-    """Serves one request. If it `is_listing`, each statement is shown as its bare sentence."""
+    """Vets memories for one request. If it `is_listing`, a statement is its bare sentence."""
 
     def __init__(
         self,
@@ -112,9 +112,8 @@ class Vetting:
             }
             self._load(one.message for entry, after in later.items() for one in (entry, *after))
             for entry, after in later.items():
-                needs = self._corrections(
-                    after, section, is_warned=entry.is_limit or entry.is_marked
-                )
+                is_warned = entry.is_limit or entry.is_marked
+                needs = self._corrections(after, section, is_warned=is_warned)
                 if needs is not None and (lines := self._lines_of(entry, why, section)):
                     yield Candidate(lines[0], needs=(*lines[1:], *needs), entry=entry)
 
@@ -125,31 +124,29 @@ class Vetting:
 
         A message that is `settled`, such as a decision, need match no better than a fact.
         """
-        self._is_by_time = is_by_time and self._message.kind in ("about the past", "coding request")
+        kind = self._message.kind
+        # For a coding agent, an earlier error leads to the exchange that mended it.
+        takes_any = kind in ("about the past", "coding request")
+        self._is_by_time = is_by_time and takes_any
         kept: list[Ranked] = []
         best = max((one.hit.score for one in ranked), default=0)
         pieces = [one for one in ranked if is_from_document(one.hit)]
         # A manual has something for every word, so whether it is asked about depends on meaning.
-        is_on_topic = any(
-            hits.match(one, meaning=2) >= BARS[self._message.kind].document for one in pieces
-        )
+        is_on_topic = any(hits.match(one, meaning=2) >= BARS[kind].document for one in pieces)
         least = max(map(hits.match, pieces), default=0) - _BEHIND_BEST
         for place, one in enumerate(ranked):
-            is_partner = (
-                one.hit.explanation is None and bool(kept) and kept[-1] is ranked[place - 1]
-            )
+            follows_kept = bool(kept) and kept[-1] is ranked[place - 1]
+            is_partner = follows_kept and one.hit.explanation is None
             # The other half of an exchange has no score, and stands or falls with the first.
             judged = ranked[place - 1] if is_partner else one
             is_worth = self._is_by_time or hits.match(judged) >= self._bar(judged.hit) + is_partner
-            is_worth |= one.serial in settled and hits.match(one) >= BARS[self._message.kind].fact
+            is_worth |= one.serial in settled and hits.match(one) >= BARS[kind].fact
             if self._is_past:
                 # An answer may have few of the question's words, and score by what is around it.
                 is_worth |= is_partner or not place or one.hit.score >= _SHARE_OF_BEST * best
             is_worth |= self._is_own(one.serial) and (is_partner or place < _OF_OWN_THREAD)
             if is_from_document(one.hit):
                 is_worth = is_on_topic and hits.match(one) >= least
-            # For a coding agent, an earlier error leads to the exchange that mended it.
-            takes_any = self._is_past or self._message.kind == "coding request"
             if is_worth and one.hit.role != "system" and (takes_any or is_speech(one.hit)):
                 kept.append(one)
         return kept
@@ -168,9 +165,8 @@ class Vetting:
                 yield from self._fact(one, why, is_named=is_named)
             elif (needs := self._with_message(one, is_named=is_named)) is not None:
                 for half in filterfalse(self._may_echo, other_halves.get(one.serial, ())):
-                    needs.append(
-                        self._line(half, "The other half of a question and its answer", half.best)
-                    )
+                    reason = "The other half of a question and its answer"
+                    needs.append(self._line(half, reason, half.best))
                 whole, shorter = self._line(one, why), self._line(one, why, one.best)
                 if len(whole.words) > _WHOLE and not (self._is_past and place <= _SENT_WHOLE):
                     whole = shorter
@@ -211,7 +207,7 @@ class Vetting:
         return serial > 0 and addresses.thread_of(serial) == self._where.thread
 
     def _may_echo(self, one: Ranked) -> bool:
-        """A thread's model still sees what was withheld there, and may have repeated it since."""
+        """Whether a reply may repeat what was withheld in its thread, where its model saw that."""
         start = addresses.thread_serials(addresses.thread_of(one.serial))[0]
         is_after = any(start <= first < one.serial for first, _ in self._withheld)
         return is_after and one.hit.role != "user" and not self._is_own(one.serial)
@@ -298,11 +294,8 @@ class Vetting:
             return None
         if (asked := self._asked.get(one.serial)) is None or asked.serial not in self._said:
             return [] if is_user or self._is_past or len(text) > _BARE else None
-        is_bare = (
-            asked.topic == "chat" and not any(asked.chances[: len(SIDES)])
-            if is_user
-            else len(text) <= _BARE
-        )
+        is_small_talk = asked.topic == "chat" and not any(asked.chances[: len(SIDES)])
+        is_bare = is_small_talk if is_user else len(text) <= _BARE
         chances = topics.unpacked(asked.chances)
         if asked.setting == indexing.DISMISSED or (is_bare and not (self._is_past or is_chosen)):
             return None
@@ -319,9 +312,8 @@ class Vetting:
         return needs
 
     def _line(self, one: Ranked, why: str, span: slice | None = None) -> Line:
-        return quoting(
-            "recalled", one.hit, why, one.serial, span, setting=self._setting(one.serial)
-        )
+        setting = self._setting(one.serial)
+        return quoting("recalled", one.hit, why, one.serial, span, setting=setting)
 
     def _setting(self, serial: int) -> str:
         asked = self._asked.get(serial)
@@ -349,16 +341,10 @@ class Vetting:
             is_open = entry.is_private or not self._is_private(whole)
             is_open &= whole.setting != indexing.DISMISSED
             # Its neighbours often hold what it means: "Can I take it with X? Been on it a year."
-            is_terse = len(entry.text) <= _TERSE
-            has_more = not entry.is_always_sent and (
-                is_doubtful or (is_terse and not whole.setting)
-            )
-            if (
-                is_open
-                and has_more
-                and len(said.view.text) <= _SHORT
-                and not self._has_outdated(entry)
-            ):
+            is_terse = len(entry.text) <= _TERSE and not whole.setting
+            has_more = (is_doubtful or is_terse) and not entry.is_always_sent
+            is_short = len(said.view.text) <= _SHORT
+            if is_open and has_more and is_short and not self._has_outdated(entry):
                 span, hit = (0, len(said.view.text)), replace(hit, text=said.view.text)
             elif is_open and is_doubtful and whole.setting and entry.start:
                 framing = self._opening(serial, section)
@@ -379,44 +365,39 @@ class Vetting:
         is_hidden = whole.setting == indexing.DISMISSED
         if is_stale or is_hidden or addresses.is_within(serial, self._where.skip):
             return []
-        hit = hits.of_message(said, self._scope.labels, self._known.zone)
-        span, why = slice(start, start + len(quote)), "A model worded another line from it"
-        return [quoting(section, hit, why, serial, span, setting=self._setting(serial))]
+        span = slice(start, start + len(quote))
+        return [self._quoted(serial, span, section, "A model worded another line from it")]
 
     def _has_outdated(self, entry: Entry) -> bool:
         """Whether another statement of an entry's message has a later change."""
-        others = (
-            one for one in self._known.holding if one.message == entry.message and one is not entry
-        )
-        return any(
-            later.is_change
-            for one in others
-            for later in self._known.changes.after(one, only_news=True)
-        )
+        siblings = (one for one in self._known.holding if one.message == entry.message)
+        after = self._known.changes.after
+        each = (after(one, only_news=True) for one in siblings if one is not entry)
+        return any(one.is_change for later in each for one in later)
 
     def _opening(self, serial: int, section: Section) -> list[Line]:
         if addresses.is_within(serial, self._where.skip):
             return []
-        said = self._said[serial]
-        _, stop = next(sentences.split(said.view.text[:_OPENING], at_colons=True), (0, 0))
-        span = slice(0, len(said.view.text) if len(said.view.text) <= _SHORT else stop)
-        hit = hits.of_message(said, self._scope.labels, self._known.zone)
-        why = "It gives the setting of another line"
-        return [quoting(section, hit, why, serial, span, setting=self._setting(serial))]
+        text = self._said[serial].view.text
+        _, stop = next(sentences.split(text[:_OPENING], at_colons=True), (0, 0))
+        span = slice(0, len(text) if len(text) <= _SHORT else stop)
+        return [self._quoted(serial, span, section, "It gives the setting of another line")]
+
+    def _quoted(self, serial: int, span: slice, section: Section, why: str) -> Line:
+        hit = hits.of_message(self._said[serial], self._scope.labels, self._known.zone)
+        return quoting(section, hit, why, serial, span, setting=self._setting(serial))
 
     def _load(self, serials: Iterable[int | None]) -> None:
         """Read how the exchange of each of these messages began."""
-        if self._is_listing or not (
-            new := {one for one in serials if one and one not in self._asked}
-        ):
+        new = {one for one in serials if one and one not in self._asked}
+        if self._is_listing or not new:
             return
         with self._scope.reading() as transaction:
             self._withheld = withheld.marked(transaction)
             rows = statements.wholes(transaction, {one - back for one in new for back in (0, 1)})
             for one in new:
-                first = max(
-                    addresses.thread_serials(addresses.thread_of(one))[0], one - _LONGEST_EXCHANGE
-                )
+                start = addresses.thread_serials(addresses.thread_of(one))[0]
+                first = max(start, one - _LONGEST_EXCHANGE)
                 near = [rows[at] for at in (one, one - 1) if at in rows]
                 for row in (near or statements.latest_wholes(transaction, first, one, 1))[:1]:
                     self._asked[one] = self._asked[row.serial] = row

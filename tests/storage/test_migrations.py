@@ -328,9 +328,9 @@ def test_a_killed_rebuild_resumes_and_the_scope_is_usable_in_between(memory, out
     code = """
         import os, signal
         from afterword.operations import rebuilding
-        from afterword.storage.tables import rebuilds
+        from afterword.storage.tables import jobs
 
-        move, moves = rebuilds.move, []
+        move, moves = jobs.move_rebuild, []
 
         def dying(transaction, name, cursor):
             move(transaction, name, cursor)
@@ -339,7 +339,7 @@ def test_a_killed_rebuild_resumes_and_the_scope_is_usable_in_between(memory, out
                 print(moves[1], flush=True)
                 os.kill(os.getpid(), signal.SIGKILL)
 
-        rebuilds.move, rebuilding._BATCH_MEMORIES = dying, 4
+        jobs.move_rebuild, rebuilding._BATCH_MEMORIES = dying, 4
         Memory(sys.argv[1], encoder=FakeEncoder()).reindex(pending=True)
     """
     for round in range(2):

@@ -150,9 +150,9 @@ class Kind(ABC):
     record_types: ClassVar[tuple[str, ...]]
     parsed_types: ClassVar[tuple[type, ...]]
 
-    @abstractmethod
     def find(self, transaction: Transaction, target: Target) -> object | None:
         """Return the scope's own row that a target of forget names, if it is of this kind."""
+        return None
 
     def refuse_inherited(self, transaction: Transaction, target: Target) -> None:  # noqa: B027
         """Raise if a target of forget is of this kind, and only an ancestor can remove it."""
@@ -179,13 +179,13 @@ class Kind(ABC):
         """Tell the doctor whether a row whose JSON is well formed also makes sense."""
         return True
 
-    @abstractmethod
     def problems(self, transaction: Transaction) -> Iterator[str]:
         """Yield a sentence for the doctor about each memory that is not as it was stored."""
+        return iter(())
 
-    @abstractmethod
     def documents(self, transaction: Transaction, after: int) -> Iterator[Document]:
         """Yield the searchable texts beyond `after`, in order of `addresses.distance`."""
+        return iter(())
 
     def is_sound(self, transaction: Transaction) -> bool:
         """Tell the doctor whether what it derives, besides its documents' passages, is right."""
@@ -206,11 +206,15 @@ def instant(record: Record, key: str) -> datetime:
     return validation.in_zone(validation.moment(record.get(key), f"'{key}'"), UTC)
 
 
-def source_of(record: Record) -> Source:
-    return Source(
-        thread=validation.name(record.get("thread"), "A source's thread"),
-        id=validation.name(record.get("id"), "A source's id"),
-        quote=None if record.get("quote") is None else validation.text(record["quote"], "A quote"),
+def sources_in(record: Record) -> tuple[Source, ...]:
+    """Check and return the messages that an export's record cites."""
+    return tuple(
+        Source(
+            thread=validation.name(one.get("thread"), "A source's thread"),
+            id=validation.name(one.get("id"), "A source's id"),
+            quote=None if one.get("quote") is None else validation.text(one["quote"], "A quote"),
+        )
+        for one in objects(record, "sources")
     )
 
 

@@ -10,6 +10,7 @@ from afterword.storage import schema
 from afterword.storage.addresses import place_of
 from afterword.storage.schema import passages, unencoded, vectors
 from afterword.storage.tables.scopes import in_scope
+from afterword.storage.tables.threads import IN_THREAD
 from afterword.storage.transaction import Transaction, own
 
 
@@ -33,17 +34,12 @@ def ownerless(connection: Connection) -> dict[str, int]:
 def dangling(transaction: Transaction) -> dict[str, int]:
     """Count the rows whose parent is missing, such as messages with no thread, by problem."""
     messages, facts, changes = schema.messages, schema.facts, schema.fact_changes
-    found = {
-        "messages have no thread": _count(
-            transaction, messages, ~_has(schema.threads, "number", messages.c.thread)
-        ),
-        "facts have no history": _count(
-            transaction, facts, ~_has(changes, "serial", facts.c.serial)
-        ),
-        "versions have no fact": _count(
-            transaction, changes, ~_has(facts, "serial", changes.c.serial)
-        ),
+    orphans = {
+        "messages have no thread": (messages, ~_has(schema.threads, "number", messages.c.thread)),
+        "facts have no history": (facts, ~_has(changes, "serial", facts.c.serial)),
+        "versions have no fact": (changes, ~_has(facts, "serial", changes.c.serial)),
     }
+    found = {name: _count(transaction, *rows) for name, rows in orphans.items()}
     return {name: count for name, count in found.items() if count}
 
 
@@ -52,10 +48,8 @@ def index_is_sound(transaction: Transaction) -> bool:
     is_encoded, waits = (_has(one, "address", passages.c.address) for one in (vectors, unencoded))
     encoded = _count(transaction, passages, is_encoded, ~waits, passages.c.signs.is_not(None))
     waiting = _count(transaction, passages, waits, ~is_encoded)
-    state, sizes = (
-        transaction.state,
-        [_count(transaction, one) for one in (passages, vectors, unencoded)],
-    )
+    state = transaction.state
+    sizes = [_count(transaction, one) for one in (passages, vectors, unencoded)]
     expected = [encoded + waiting, encoded, waiting]
     is_counted = (state.passages, state.unencoded) == (sizes[0], waiting)
     return sizes == expected and is_counted and _vectors_fit(transaction)
@@ -85,9 +79,8 @@ def least_counters(transaction: Transaction) -> dict[str, int]:
     """Return how far the scope's counters must have gone for new rows to get unused numbers."""
 
     def end(function: Any, table: Table, column: str) -> int:
-        return int(
-            transaction.run(select(function(table.c[column])).where(own(table))).scalar() or 0
-        )
+        found = select(function(table.c[column])).where(own(table))
+        return int(transaction.run(found).scalar() or 0)
 
     numbered = (schema.facts, schema.episodes, schema.items, schema.feedback)
     return {
@@ -101,11 +94,7 @@ def threads_behind(transaction: Transaction) -> dict[int, int]:
     """Find the threads whose `last_place` is too low, and return the right place for each."""
     messages, threads = schema.messages, schema.threads
     last = select(messages.c.thread, func.max(messages.c.serial), threads.c.last_place)
-    last = last.join_from(
-        messages, threads, and_(own(threads), threads.c.number == messages.c.thread)
-    )
-    rows: Any = transaction.run(
-        last.where(own(messages)).group_by(messages.c.thread, threads.c.last_place)
-    )
+    last = last.join_from(messages, threads, IN_THREAD).where(own(messages))
+    rows: Any = transaction.run(last.group_by(messages.c.thread, threads.c.last_place))
     places = ((number, place_of(serial), counted) for number, serial, counted in rows)
     return {number: place for number, place, counted in places if place > counted}

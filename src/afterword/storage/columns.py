@@ -2,25 +2,19 @@
 
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
-from typing import Any
+from itertools import islice
+from typing import Any, TypeVar
 
 import numpy as np
-from sqlalchemy import (
-    BigInteger,
-    Boolean,
-    ColumnElement,
-    Dialect,
-    LargeBinary,
-    Text,
-    TypeDecorator,
-    bindparam,
-)
+from sqlalchemy import BigInteger, Boolean, ColumnElement, Dialect, LargeBinary, Text, bindparam
 from sqlalchemy.ext.compiler import compiles
 from sqlalchemy.sql.compiler import SQLCompiler
 from sqlalchemy.sql.functions import FunctionElement
-from sqlalchemy.types import TypeEngine, UserDefinedType
+from sqlalchemy.types import TypeDecorator, TypeEngine, UserDefinedType
+
+Value = TypeVar("Value")
 
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -192,3 +186,10 @@ def among(column: ColumnElement[int], numbers: str | Iterable[int]) -> ColumnEle
     if isinstance(numbers, str):
         return _Among(column, bindparam(numbers, type_=_Numbers())).as_comparison(1, 2)
     return _Among(column, bindparam(None, list(numbers), type_=_Numbers())).as_comparison(1, 2)
+
+
+def in_pages(values: Iterable[Value]) -> Iterator[list[Value]]:
+    """Split values into lists that are short enough to be the parameters of one statement."""
+    remaining = iter(values)
+    while page := list(islice(remaining, 500)):
+        yield page

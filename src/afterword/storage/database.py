@@ -33,14 +33,19 @@ class Database(ABC):
     name: str
     # Whether deleted rows leave traces in its files that `scrub` can clear.
     keeps_traces = False
-    # False until the database has been brought to the current format.
-    _is_prepared = False
 
     def __init__(self, engine: Engine) -> None:
+        """Bring the database to the current format. A subclass sets its own attributes first."""
         self._engine = engine
-        self._closed = False
+        self._closed = self._is_prepared = False
         self.indexes, self._epochs = IndexCache(), epochs.Epochs()
         _open.add(self)
+        try:
+            self._prepare()
+        except BaseException:
+            self.close()
+            raise
+        self._is_prepared = True
 
     @contextmanager
     def transaction(self, *, write: bool) -> Iterator[Connection]:
@@ -141,6 +146,10 @@ class Database(ABC):
         # The fork may have copied a held lock or a half-made index, and two processes must not
         # sign with one epoch.
         self.indexes, self._epochs = IndexCache(), epochs.Epochs()
+
+    @abstractmethod
+    def _prepare(self) -> None:
+        """Check the database, and create or upgrade its tables if need be."""
 
     @abstractmethod
     def _begin(self, write: bool) -> AbstractContextManager[Connection]:

@@ -60,10 +60,7 @@ def _index(table: Table, *columns: str, unique: bool = False) -> None:
 
 
 settings = Table(
-    "settings",
-    tables,
-    Column("name", Text, primary_key=True),
-    _required("value", Text),
+    "settings", tables, Column("name", Text, primary_key=True), _required("value", Text)
 )
 
 scopes = _scoped(
@@ -514,7 +511,7 @@ passages = _scoped(
     clustered=True,
 )
 _index(passages, "version")
-# PostgreSQL's migration adds a word index and a vector index, which `postgres_finder` explains.
+# PostgreSQL's migration adds a word index and a vector index, which `postgres.finder` explains.
 
 vectors = _scoped(
     "vectors",

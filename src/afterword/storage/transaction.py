@@ -7,17 +7,8 @@ from datetime import UTC, tzinfo
 from functools import cache, lru_cache
 from typing import Any, overload
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    CursorResult,
-    Executable,
-    Table,
-    and_,
-    bindparam,
-    select,
-    update,
-)
+from sqlalchemy import ColumnElement, Executable, Table, and_, bindparam, select
+from sqlalchemy.engine import Connection, CursorResult
 
 from afterword.base import paths, validation
 from afterword.base.paths import Labels
@@ -27,7 +18,10 @@ from afterword.storage import epochs
 from afterword.storage.columns import among
 from afterword.storage.prepared import Prepared, Rows
 from afterword.storage.resident.facts import KnownFacts
+from afterword.storage.rows import AnyRow, every, first
 from afterword.storage.schema import scopes
+
+Statement = Prepared | Executable
 
 
 @dataclass(frozen=True, slots=True)
@@ -105,7 +99,7 @@ _STATES = Prepared(
     _SCOPES.where(among(scopes.c.tenant, "tenants"), among(scopes.c.scope, "numbers"))
 )
 _LOCK = Prepared(_SCOPES.where(own(scopes)).with_for_update())
-_SAVE = Prepared(update(scopes).where(own(scopes)))
+_SAVE = Prepared(scopes.update().where(own(scopes)))
 
 
 @cache
@@ -151,16 +145,33 @@ class Transaction:
     def run(self, statement: Prepared, **values: Any) -> Rows: ...
     @overload
     def run(self, statement: Executable, **values: Any) -> CursorResult[Any]: ...
-    def run(self, statement: Prepared | Executable, **values: Any) -> Rows | CursorResult[Any]:
+    def run(self, statement: Statement, **values: Any) -> Rows | CursorResult[Any]:
         if isinstance(statement, Prepared):
             return statement.run(self.connection, self._bound(values))
         return self.connection.execute(statement, self._bound(values))
 
-    def run_each(self, statement: Prepared | Executable, rows: Sequence[Mapping[str, Any]]) -> None:
-        if rows and isinstance(statement, Prepared):
+    def run_each(self, statement: Statement, rows: Sequence[Mapping[str, Any]]) -> None:
+        if not rows:
+            return
+        if isinstance(statement, Prepared):
             statement.run(self.connection, *map(self._bound, rows))
-        elif rows and not isinstance(statement, Prepared):
+        else:
             self.connection.execute(statement, [self._bound(row) for row in rows])
+
+    def rows(self, kind: type[AnyRow], statement: Statement, **values: Any) -> list[AnyRow]:
+        """Run a statement that `select_for` began, and return its rows as that type."""
+        return every(kind, self.run(statement, **values))
+
+    def row(self, kind: type[AnyRow], statement: Statement, **values: Any) -> AnyRow | None:
+        return first(kind, self.run(statement, **values))
+
+    def update(self, table: Table, values: Mapping[str, Any], *where: ColumnElement[bool]) -> int:
+        """Change the scope's rows that meet the conditions, and return how many there were."""
+        return self.run(table.update().where(own(table), *where).values(values)).rowcount
+
+    def delete(self, table: Table, *where: ColumnElement[bool]) -> int:
+        """Delete the scope's rows that meet the conditions, and return how many there were."""
+        return self.run(table.delete().where(own(table), *where)).rowcount
 
     def insert(self, table: Table, rows: Sequence[Mapping[str, Any]]) -> None:
         if rows:

@@ -2,40 +2,31 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Collection
 
 from afterword.base.covering import Words, distinctive
 from afterword.base.serialization import fingerprint
 from afterword.kinds.checkpoints import layouts, serialised
+from afterword.kinds.kind import Removal
 from afterword.storage.rows import CheckpointRow, PartRow, WriteRow
 from afterword.storage.tables import graphs, markers
-from afterword.storage.tables.graphs import BLANK, Graph
+from afterword.storage.tables.graphs import Graph
 from afterword.storage.transaction import Transaction
 
 _SHORTEST_IN_OWN_THREAD = 6
 
 
-@dataclass(frozen=True, slots=True)
-class Removed:
-    # By thread and id, each text that a message has had.
-    messages: Mapping[tuple[str, str], Collection[str]]
-    # Texts to cover in any state's other values, and by thread those to cover in that one.
-    texts: Collection[str] = ()
-    texts_by_thread: Mapping[str, Collection[str]] = field(default_factory=dict)
-
-
-def blank(transaction: Transaction, removed: Removed) -> tuple[list[str], list[str]]:
+def blank(transaction: Transaction, removal: Removal) -> tuple[list[str], list[str]]:
     """Blank the scope's states. Returns the threads that changed, and those that quote the words.
 
-    Unless there are `texts` to look for everywhere, only the messages' own threads and their copies
-    are read.
+    Unless the removal covers words everywhere, only the messages' own threads and their copies are
+    read.
     """
     # By the name of a thread with a state: the ids to blank there, and the threads they are from.
     ids, origins = defaultdict(set), defaultdict(set)
     said_in = defaultdict(set)
     copies = defaultdict(set)
-    for (name, id), texts in removed.messages.items():
+    for (name, id), texts in removal.message_texts.items():
         ids[name].add(id)
         origins[name].add(name)
         for said in map(fingerprint, texts):
@@ -46,13 +37,15 @@ def blank(transaction: Transaction, removed: Removed) -> tuple[list[str], list[s
         if sources := copies.get((id, said)):
             ids[name].add(id)
             origins[name] |= sources
-    everywhere, changed, quoting = Words(removed.texts), [], []
+    to_cover = removal.words_to_cover()
+    everywhere, changed, quoting = Words(to_cover), [], []
     for graph in graphs.of_scope(transaction, lock=True, names=None if everywhere else ids):
-        nearby = [t for one in origins[graph.name] for t in removed.texts_by_thread.get(one, ())]
+        nearby = [t for one in origins[graph.name] for t in removal.thread_texts.get(one, ())]
         own = distinctive(nearby, _SHORTEST_IN_OWN_THREAD)
-        words = Words([*own, *removed.texts]) if own else everywhere
+        words = Words([*own, *to_cover]) if own else everywhere
         has_changed, messages = _blank_in(graph, ids[graph.name], said_in[graph.name], words)
-        changed += [graph.name] if has_changed else []
+        if has_changed:
+            changed.append(graph.name)
         if everywhere and any(_holds(row, everywhere) for row in messages):
             quoting.append(graph.name)
     return changed, quoting
@@ -64,9 +57,9 @@ def _holds(row: PartRow, words: Words) -> bool:
 
 def blank_forgotten(graph: Graph) -> None:
     """Blank the messages of an imported thread that the scope had already forgotten."""
-    rows = list(graph.rows(PartRow))
+    rows = graph.rows(PartRow)
     # Only formats 1 and 2 have this mark, on results of the memory tools that hold their words.
-    graph.change_parts([row.number for row in rows if row.repeats == "recall"], BLANK)
+    graph.blank_parts([row.number for row in rows if row.repeats == "recall"])
     ids = {row.message_id for row in rows if row.message_id}
     _blank_in(graph, forgotten(graph, ids), set(), Words(()))
 
@@ -98,7 +91,7 @@ def _blank_in(
             if data != row.data:
                 graph.change(PartRow, {"data": data, "digest": None}, number=row.number)
                 has_changed = True
-    graph.change_parts(blanked, BLANK)
+    graph.blank_parts(blanked)
     has_changed |= bool(words) and _cover_the_rest(graph, words)
     return has_changed or bool(blanked), staying
 
@@ -110,9 +103,8 @@ def _cover_the_rest(graph: Graph, words: Words) -> bool:
         data = serialised.covered_metadata(row.type, row.data, words)
         layout = _covered_layout(row.layout, words, of_channels=True)
         if (data, layout) != (row.data, row.layout):
-            graph.change(
-                CheckpointRow, {"data": data, "layout": layout}, space=row.space, id=row.id
-            )
+            values = {"data": data, "layout": layout}
+            graph.change(CheckpointRow, values, space=row.space, id=row.id)
             has_changed = True
     for write in graph.rows(WriteRow):
         if (layout := _covered_layout(write.layout, words)) != write.layout:

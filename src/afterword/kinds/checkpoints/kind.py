@@ -2,9 +2,8 @@
 
 import base64
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
 from operator import attrgetter
 from typing import Any, ClassVar
 
@@ -14,8 +13,7 @@ from afterword.base import validation
 from afterword.errors import InvalidInputError, StorageError, UnavailableError
 from afterword.kinds.checkpoints import blanking, layouts, owners
 from afterword.kinds.checkpoints.layouts import Parts
-from afterword.kinds.kind import UNREADABLE, Kind, Parsed, Record, Removal, Tally, Target
-from afterword.recall.indexing import Document
+from afterword.kinds.kind import UNREADABLE, Kind, Parsed, Record, Removal, Tally
 from afterword.records import Reference
 from afterword.storage import schema
 from afterword.storage.database import Database
@@ -43,34 +41,25 @@ def _columns(table: Table) -> list[Column[Any]]:
     return [one for one in table.c if one.name not in ("tenant", "scope", "thread")]
 
 
-def _records(transaction: Transaction) -> Iterator[Record]:
-    for graph in graphs.of_scope(transaction, lock=False):
-        for kind, table in graphs.TABLE_OF.items():
-            key = [one.name for one in _columns(table) if one.primary_key]
-            for row in sorted(graph.rows(kind), key=attrgetter(*key)):
-                yield {
-                    "type": "graph_row",
-                    "table": table.name,
-                    "row": _written(table, row._asdict()),
-                }
-        yield {"type": "graph", "thread": graph.name}
+def _key(table: Table) -> list[str]:
+    return [one.name for one in _columns(table) if one.primary_key]
 
 
-def _written(table: Table, row: Mapping[Any, Any]) -> Record:
+def _written(row: Record) -> Record:
     return {
-        column.name: base64.b64encode(value).decode() if isinstance(value, bytes) else value
-        for column in _columns(table)
-        if (value := row[column.name]) is not None
+        name: base64.b64encode(value).decode() if isinstance(value, bytes) else value
+        for name, value in row.items()
+        if value is not None
     }
 
 
 def _read_graph(record: Record, rows: Sequence[tuple[str, Record]]) -> ParsedGraph:
     """Check and assemble a LangGraph thread from its record and the rows that came before it."""
     tables = {name: [row for table, row in rows if table == name] for name in _TABLES}
-    for table in schema.GRAPH_TABLES:
-        key = [one.name for one in _columns(table) if one.primary_key]
-        if len({tuple(map(row.get, key)) for row in tables[table.name]}) < len(tables[table.name]):
-            raise InvalidInputError(f"'{table.name}' has a row twice.")
+    for name, listed in tables.items():
+        key = _key(_TABLES[name])
+        if len({tuple(map(row.get, key)) for row in listed}) < len(listed):
+            raise InvalidInputError(f"'{name}' has a row twice.")
     try:
         layouts.check(tables)
     except (StorageError, ValueError, TypeError, AttributeError, KeyError, RecursionError) as error:
@@ -99,17 +88,6 @@ def _read_row(given: Record) -> tuple[str, Record]:
     return table.name, row
 
 
-def _restore_graph(database: Database, transaction: Transaction, parsed: ParsedGraph) -> bool:
-    """Store an imported thread. Return False, and change nothing, if any scope uses its id."""
-    if not owners.create(database, transaction, parsed.name, bound=bool(transaction.key.labels)):
-        return False
-    graph = Graph(transaction, parsed.name)
-    for kind, table in graphs.TABLE_OF.items():
-        graph.add(kind, parsed.tables[table.name])
-    blanking.blank_forgotten(graph)
-    return True
-
-
 class CheckpointKind(Kind):
     name = "checkpoints"
     tables: ClassVar = {
@@ -122,26 +100,24 @@ class CheckpointKind(Kind):
     record_types = ("graph_row", "graph")
     parsed_types = (ParsedGraph,)
 
-    def find(self, transaction: Transaction, target: Target) -> None:
-        """Find nothing, since a checkpoint is removed with its thread and never by its id."""
-
     def remove(self, transaction: Transaction, removal: Removal) -> int:
         labels = transaction.key.labels
-        names = [removal.thread] if removal.thread else []
-        doomed = graphs.of_scope(transaction, lock=True, names=names) if names else []
+        name = removal.thread
+        doomed = graphs.of_scope(transaction, lock=True, names=[name]) if name else []
         removed = sum(graph.delete() for graph in doomed)
         removal.subjects.update(removals.graph_thread(graph.name) for graph in doomed if labels)
-        words = blanking.Removed(
-            removal.message_texts, removal.words_to_cover(), removal.thread_texts
-        )
-        changed, quoting = blanking.blank(transaction, words)
+        changed, quoting = blanking.blank(transaction, removal)
         removal.subjects.update(removals.thread(labels, name) for name in changed)
         removal.covered += [Reference(kind="state", id=name) for name in sorted(changed)]
         removal.remaining += [Reference(kind="state", id=name) for name in sorted(quoting)]
         return removed
 
     def export(self, transaction: Transaction) -> Iterator[Record]:
-        return _records(transaction)
+        for graph in graphs.of_scope(transaction, lock=False):
+            for kind, table in graphs.TABLE_OF.items():
+                for row in sorted(graph.rows(kind), key=attrgetter(*_key(table))):
+                    yield {"type": "graph_row", "table": table.name, "row": _written(row._asdict())}
+            yield {"type": "graph", "thread": graph.name}
 
     def parse(self, record: Record, held: list[Any]) -> Parsed | None:
         if record["type"] == "graph_row":
@@ -154,24 +130,23 @@ class CheckpointKind(Kind):
     def restore(
         self, database: Database, transaction: Transaction, batch: Sequence[Any], tally: Tally
     ) -> None:
+        is_bound = bool(transaction.key.labels)
         for parsed in batch:
-            if _restore_graph(database, transaction, parsed):
-                tally.added[self.name] += len(parsed.tables["checkpoints"])
-            else:
+            if not owners.create(database, transaction, parsed.name, bound=is_bound):
                 tally.skipped["graph threads whose id is in use"] += 1
+                continue
+            graph = Graph(transaction, parsed.name)
+            for kind, table in graphs.TABLE_OF.items():
+                graph.add(kind, parsed.tables[table.name])
+            blanking.blank_forgotten(graph)
+            tally.added[self.name] += len(parsed.tables["checkpoints"])
 
     def problems(self, transaction: Transaction) -> Iterator[str]:
         for graph in graphs.of_scope(transaction, lock=False):
-            rows: Iterable[CheckpointRow | WriteRow | TranscriptRow] = chain(
-                graph.rows(CheckpointRow), graph.rows(WriteRow), graph.rows(TranscriptRow)
-            )
+            rows = graph.rows(CheckpointRow) + graph.rows(WriteRow) + graph.rows(TranscriptRow)
             try:
                 Parts(graph, [json.loads(row.layout) for row in rows])
             except UnavailableError:
                 raise
             except (StorageError, *UNREADABLE):
                 yield f"The checkpoints of the thread {graph.name!r} are not whole."
-
-    def documents(self, transaction: Transaction, after: int) -> Iterator[Document]:
-        """Yield nothing, since a state's messages are searched in the thread's log."""
-        return iter(())

@@ -155,10 +155,7 @@ def known_owner(database: Database, name: str) -> Labels | None:
 
 
 def owner_of(
-    database: Database,
-    name: str,
-    caller: Caller,
-    has_state_from: Callable[[datetime], bool],
+    database: Database, name: str, caller: Caller, has_state_from: Callable[[datetime], bool]
 ) -> Labels | None:
     """Return the thread's scope. A thread with no owner gets the one that the caller claims.
 
@@ -167,12 +164,13 @@ def owner_of(
     """
     with database.transaction(write=False) as connection:
         row = find(connection, name, caller)
+        owner = paths.from_path(row.path) if row and row.bound else None
         if own := fence.current(database):
-            if row is not None and row.bound:
-                own.belongs_to(paths.from_path(row.path), name)
+            if owner is not None:
+                own.belongs_to(owner, name)
             own.check(connection)
-        if row is not None and row.bound:
-            return paths.from_path(row.path)
+        if owner is not None:
+            return owner
         earlier = removals.history(connection, removals.graph_thread(name))
     claim = caller.claim
     is_anothers = earlier and (claim is None or removals.whole_scope(claim) != earlier.owner)
@@ -208,9 +206,8 @@ def changing(base: ScopeHandle, names: Iterable[str]) -> Iterator[list[Graph]]:
 def changing_runs(base: ScopeHandle, runs: Iterable[int]) -> Iterator[list[Graph]]:
     """Lock the threads inside `base` that have checkpoints of these runs."""
     with base.core.database.transaction(write=True) as connection:
-        yield _locked(
-            connection, graphs.names_with_runs(connection, base.labels, runs), base.labels
-        )
+        names = graphs.names_with_runs(connection, base.labels, runs)
+        yield _locked(connection, names, base.labels)
 
 
 def copy(base: ScopeHandle, source: str, target: str, then: Callable[[Transaction], None]) -> None:

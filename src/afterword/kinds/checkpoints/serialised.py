@@ -73,9 +73,7 @@ class _Walk:
             value[2][1] = self.value(value[2][1])
         elif value[1] in _HOLD_TEXT:
             value[2] = self.value(value[2])
-        if not self.has_changed:
-            return data
-        return _packed(value)
+        return _packed(value) if self.has_changed else data
 
     def value(self, value: Any) -> Any:
         if isinstance(value, list):
@@ -117,10 +115,10 @@ def _covered_pickle(data: bytes, words: Words) -> bytes:
     for at, (step, value, _) in enumerate(steps):
         piece = data[starts[at] : starts[at + 1]]
         following = [name for name in names[at + 1 : at + 5] if name != "MEMOIZE"][:2]
-        if step.name in _PICKLED_TEXT and following != ["TUPLE1", "REDUCE"]:
+        is_free_text = step.name in _PICKLED_TEXT and following != ["TUPLE1", "REDUCE"]
+        if is_free_text and words.are_in(str(value)):
             text = words.cover(str(value)).encode(errors="surrogatepass")
-            if words.are_in(str(value)):
-                piece, has_changed = b"X" + len(text).to_bytes(4, "little") + text, True
+            piece, has_changed = b"X" + len(text).to_bytes(4, "little") + text, True
         # Frames are optional, and their lengths would no longer be right.
         pieces.append(b"" if step.name == "FRAME" else piece)
     return b"".join(pieces) if has_changed else data

@@ -72,9 +72,8 @@ class Classifier:
         margins, right = _margins(held_out), held_out.argmax(axis=1) == targets.argmax(axis=1)
         self._curve, self._least_margin = _fit_curve(margins, right), float(margins.min())
         record = right[self._confidence(margins) >= _SURE]
-        self._may_be_sure = len(record) >= _LEAST_RECORD and bool(
-            record.mean() >= _LEAST_RECORD_RIGHT
-        )
+        is_long = len(record) >= _LEAST_RECORD
+        self._may_be_sure = is_long and bool(record.mean() >= _LEAST_RECORD_RIGHT)
 
     @classmethod
     def fit(cls, known: Sequence[Features], labels: Sequence[str]) -> "Classifier":
@@ -112,8 +111,5 @@ class Classifier:
     def predict(self, new: Features) -> tuple[str, float, bool]:
         scores = (_kernel(*self._space.against(new)) @ self._weights)[None]
         confidence = float(self._confidence(_margins(scores))[0])
-        return (
-            self.labels[int(scores.argmax())],
-            confidence,
-            self._may_be_sure and confidence >= _SURE,
-        )
+        is_sure = self._may_be_sure and confidence >= _SURE
+        return self.labels[int(scores.argmax())], confidence, is_sure

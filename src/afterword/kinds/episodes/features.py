@@ -4,6 +4,7 @@ import copy
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -31,29 +32,26 @@ class Features:
 def _pooled(vectors: Sequence[bytes | None]) -> Floats | None:
     if not vectors or not all(vectors):
         return None
-    return unit_length(
-        np.sum([unit_length(np.frombuffer(one or b"", np.int8)) for one in vectors], axis=0)
-    )
+    each = [unit_length(np.frombuffer(one or b"", np.int8)) for one in vectors]
+    return unit_length(np.sum(each, axis=0))
 
 
 def of_text(text: str, encoding: Encoding) -> Features:
-    parts = [
-        text[start:stop]
-        for (start, stop), _ in zip(passages.split(text), range(_PASSAGES), strict=False)
-    ]
+    parts = [text[start:stop] for start, stop in islice(passages.split(text), _PASSAGES)]
     terms = {words.term(word.text) for part in parts for word in words.words(part)}
     vectors = [quantised(one.vector) for one in encoding.texts(parts)]
     return Features(np.array(sorted(terms), np.int32), _pooled(vectors))
 
 
-def of_episodes(found: Sequence[Found], group_term: int) -> list[Features]:
+def of_episodes(found: Sequence[Found], name: str) -> list[Features]:
+    """Return the features of some episodes of the set `name`, from their stored passages."""
     parts = defaultdict(list)
     for source in {source for source, _ in found}:
         serials = [row.serial for owner, row in found if owner is source]
         wanted = [address_of(serial, part) for serial in serials for part in range(_PASSAGES)]
         for passage in stored.candidates(source, wanted):
             parts[source, serial_of(passage.address)].append(passage)
-    features = []
+    features, group_term = [], words.group_term(name)
     for source, row in found:
         own = parts[source, row.serial]
         terms = np.unique(np.concatenate([one.terms for one in own]) ^ salt(source.key))

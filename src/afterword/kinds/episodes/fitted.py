@@ -8,7 +8,6 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
-from afterword.base.language import words
 from afterword.core import ScopeHandle
 from afterword.kinds.episodes import features, recording
 from afterword.kinds.episodes.classifier import Classifier
@@ -86,7 +85,7 @@ def classifier(
 
 
 def _features(found: Sequence[Found], name: str, with_vectors: bool) -> list[Features]:
-    known = features.of_episodes(found, words.group_term(name))
+    known = features.of_episodes(found, name)
     return known if with_vectors else [replace(one, vector=None) for one in known]
 
 
@@ -129,6 +128,5 @@ def _caught_up(
     corrected = [at for at, digest in enumerate(fitted.digests) if digest in digests]
     taught = fitted.classifier.changed(corrected, new, [label_of(row.body) for _, row in found])
     kept = [one for one in fitted.digests if one not in digests]
-    return _Fitted(
-        taught, kept + [row.digest for _, row in found], seen, fitted.changes_left - len(digests)
-    )
+    kept += [row.digest for _, row in found]
+    return _Fitted(taught, kept, seen, fitted.changes_left - len(digests))

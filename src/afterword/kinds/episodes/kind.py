@@ -20,13 +20,13 @@ from afterword.kinds.kind import (
     Target,
     dated,
     instant,
-    objects,
-    source_of,
+    sources_in,
     sources_of,
 )
 from afterword.recall.indexing import Document
 from afterword.records import Reference
 from afterword.storage import schema
+from afterword.storage.addresses import nth_arrival
 from afterword.storage.database import Database
 from afterword.storage.rows import EpisodeRow
 from afterword.storage.tables import episodes, markers, passages
@@ -78,15 +78,14 @@ class EpisodeKind(Kind):
             recording.checked(name, fields, instant(record, "at"), record.get("metadata"), id),
             stored_at=instant(record, "stored_at"),
             retired=bool(record.get("retired")),
-            sources=tuple(map(source_of, objects(record, "sources"))),
+            sources=sources_in(record),
         )
 
     def restore(
         self, database: Database, transaction: Transaction, batch: Sequence[Any], tally: Tally
     ) -> None:
         for new in batch:
-            origins = [markers.marker(one.id, one.thread) for one in new.sources]
-            if markers.present(transaction, [markers.marker(new.id), *origins]):
+            if markers.was_forgotten(transaction, new.id, new.sources):
                 tally.count_forgotten()
                 continue
             if is_new := episodes.by_id(transaction, new.id) is None:
@@ -96,9 +95,6 @@ class EpisodeKind(Kind):
     def is_readable(self, table: Table, row: Mapping[str, Any]) -> bool:
         return {"input", "output"} <= set(json.loads(row["body"]))
 
-    def problems(self, transaction: Transaction) -> Iterator[str]:
-        """Yield nothing: an episode is a single row, so it is whole if it can be read."""
-        return iter(())
-
     def documents(self, transaction: Transaction, after: int) -> Iterator[Document]:
-        return recording.documents(transaction, after)
+        for row in episodes.in_order(transaction, nth_arrival(after)):
+            yield recording.document(row.serial, row.name, row.body, row.at)

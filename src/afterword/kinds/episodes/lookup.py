@@ -15,6 +15,7 @@ from afterword.recall.indexing import salt
 from afterword.records import Episode, Examples, Prediction
 from afterword.storage.addresses import KIND_CODES, serial_of
 from afterword.storage.finder import Selection
+from afterword.storage.rows import EpisodeRow
 from afterword.storage.tables import episodes
 from afterword.storage.transaction import Transaction
 
@@ -36,11 +37,9 @@ def _prepare(scope: ScopeHandle, value: object) -> Features:
 
 
 def _blend(by_words: Floats, by_vector: Floats | None) -> Floats:
-    return (
-        by_words
-        if by_vector is None
-        else _VECTOR_SHARE * by_vector + (1 - _VECTOR_SHARE) * by_words
-    )
+    if by_vector is None:
+        return by_words
+    return _VECTOR_SHARE * by_vector + (1 - _VECTOR_SHARE) * by_words
 
 
 def alike(scope: ScopeHandle, name: str, value: object) -> dict[Episode, list[int]]:
@@ -50,16 +49,12 @@ def alike(scope: ScopeHandle, name: str, value: object) -> dict[Episode, list[in
         found = [
             (source, row)
             for source in recording.holders(transaction, name)
-            for row in episodes.by_serials(
-                source, _near_serials(scope.core, source, name, asked, _DEPTH)
-            )
+            for row in _near(scope.core, source, name, asked, _DEPTH)
             if not row.retired
         ]
         if not found:
             return {}
-        by_words, by_vector = Space(features.of_episodes(found, words.group_term(name))).against(
-            asked
-        )
+        by_words, by_vector = Space(features.of_episodes(found, name)).against(asked)
     is_alike = by_words >= _ALIKE_WORDS
     if by_vector is not None:
         is_alike = scope.core.encoding.scale().sentences(by_vector) >= _ALIKE
@@ -75,14 +70,12 @@ def similar(scope: ScopeHandle, name: str, value: object, limit: int) -> Example
         sources = recording.holders(transaction, name)
         digests = {recording.digest(value)}
         for source in sources:
-            near = episodes.by_serials(
-                source, _near_serials(scope.core, source, name, asked, max(_DEPTH, 4 * limit))
-            )
+            near = _near(scope.core, source, name, asked, max(_DEPTH, 4 * limit))
             digests.update(row.digest for row in near)
         found = list(fitted.with_inputs(sources, name, digests).values())
         if not found:
             return Examples(())
-        space = Space(features.of_episodes(found, words.group_term(name)))
+        space = Space(features.of_episodes(found, name))
         by_words, by_vector = space.against(asked)
         relevant = by_words >= _LEAST_WORD_COSINE if by_vector is not None else by_words > 0
         relevant |= by_vector is not None and by_vector >= _LEAST_COSINE
@@ -98,33 +91,30 @@ def similar(scope: ScopeHandle, name: str, value: object, limit: int) -> Example
     return examples
 
 
-def _near_serials(
+def _near(
     core: Core, source: Transaction, name: str, asked: Features, depth: int
-) -> set[int]:
+) -> list[EpisodeRow]:
+    """Return the newest episode of a set, and those nearest to an input by words and vector."""
     scope_salt = salt(source.key)
     selection = Selection((KIND_CODES["episode"],), speakers=(words.group_term(name) ^ scope_salt,))
     terms = (asked.terms ^ scope_salt).tolist()
     with core.database.finder(source) as finder:
         lists = [finder.newest(selection, 1)]
-        counted = sorted(
-            pair for pair in zip(finder.frequencies(terms), terms, strict=True) if pair[0]
-        )
-        if rarest := {
-            term: float(np.log(1 + source.state.passages / count)) for count, term in counted[:32]
-        }:
-            lists.append(finder.by_words(rarest, selection, depth))
+        counted = zip(finder.frequencies(terms), terms, strict=True)
+        rarest = sorted((count, term) for count, term in counted if count)[:32]
+        weights = {term: float(np.log(1 + source.state.passages / count)) for count, term in rarest}
+        if weights:
+            lists.append(finder.by_words(weights, selection, depth))
         if asked.vector is not None:
             core.encoding.check(source)
             lists.append(finder.by_vector(sign_bits(asked.vector), selection, depth))
-    return set(serial_of(np.concatenate(lists)).tolist())
+    return episodes.by_serials(source, set(serial_of(np.concatenate(lists)).tolist()))
 
 
 def _varied(found: list[Found], scores: Floats, space: Space, limit: int) -> list[int]:
     by_words, by_vector = space.among_known()
-    alike, labels = (
-        _blend(by_words, by_vector),
-        np.array([fitted.label_of(row.body) for _, row in found]),
-    )
+    alike = _blend(by_words, by_vector)
+    labels = np.array([fitted.label_of(row.body) for _, row in found])
     closest = by_words if by_vector is None else by_vector
     chosen: list[int] = []
     scores = scores.copy()

@@ -12,7 +12,7 @@ from afterword.base import masking, paths, validation
 from afterword.errors import InvalidInputError, NotFoundError
 from afterword.recall.indexing import Document, index
 from afterword.records import Episode, Source, as_text
-from afterword.storage.addresses import arrival, nth_arrival
+from afterword.storage.addresses import arrival
 from afterword.storage.rows import EpisodeRow
 from afterword.storage.tables import episodes, threads
 from afterword.storage.transaction import Transaction
@@ -97,35 +97,26 @@ def add(transaction: Transaction, new: NewEpisode) -> None:
         "team": new.team,
     }
     episodes.add(transaction, row)
-    index(transaction, [_document(serial, new.name, new.body, at)])
+    index(transaction, [document(serial, new.name, new.body, at)])
 
 
-def _document(serial: int, name: str, body: str, at: datetime) -> Document:
+def document(serial: int, name: str, body: str, at: datetime) -> Document:
     return Document(serial, "episode", as_text(json.loads(body)["input"]), at, groups=(name,))
-
-
-def documents(transaction: Transaction, after: int) -> Iterator[Document]:
-    return (
-        _document(row.serial, row.name, row.body, row.at)
-        for row in episodes.in_order(transaction, nth_arrival(after))
-    )
 
 
 def holders(transaction: Transaction, name: str) -> list[Transaction]:
     """Return the scopes whose episodes of a set this one reads, nearest first."""
-    return [
-        one
-        for one in transaction.visible()
-        if one.state.episode_changes
-        and (one.key == transaction.key or name not in (RUNS, REMEDIES))
-    ]
+    sources = (one for one in transaction.visible() if one.state.episode_changes)
+    return [one for one in sources if _is_shown(transaction, one, name)]
 
 
 def names(transaction: Transaction) -> list[str]:
     found = ((one, name) for one in transaction.visible() for name in episodes.names(one))
-    return sorted(
-        {name for one, name in found if one.key == transaction.key or name not in (RUNS, REMEDIES)}
-    )
+    return sorted({name for one, name in found if _is_shown(transaction, one, name)})
+
+
+def _is_shown(reader: Transaction, owner: Transaction, name: str) -> bool:
+    return owner.key == reader.key or name not in (RUNS, REMEDIES)
 
 
 def find_own(transaction: Transaction, id: str) -> EpisodeRow:

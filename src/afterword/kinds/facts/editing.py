@@ -10,10 +10,12 @@ from afterword.kinds.facts import remembering, versions
 from afterword.kinds.facts.validity import validity
 from afterword.kinds.facts.versions import Cause, Step
 from afterword.recall.fact_status import Link, StatusResolver
-from afterword.records import Fact, FactAction
+from afterword.records import Fact
 from afterword.storage.rows import FactRow
 from afterword.storage.tables import facts
 from afterword.storage.transaction import Transaction
+
+_RETIRE = Step("retire", {"state": "retired"})
 
 
 def checked_edits(**given: Any) -> dict[str, Any]:
@@ -53,20 +55,21 @@ def edit(transaction: Transaction, id: str, edits: dict[str, Any], cause: Cause)
     if "text" in wanted and (row.valid_from, row.valid_until) == validity(row.text, said):
         start, end = validity(edits["text"], said)
         wanted = {"valid_from": start, "valid_until": end, **wanted}
-    return _set(transaction, row, "edit", wanted, cause)
+    if fields := versions.changed(row, wanted):
+        versions.apply(transaction, row, Step("edit", fields), cause)
+    return remembering.read(transaction, row.serial)
 
 
 def retire(transaction: Transaction, id: str, cause: Cause) -> Fact:
-    row = remembering.find_own(transaction, id, "retire")
-    return _set(transaction, row, "retire", {"state": "retired"}, cause)
+    return retire_all(transaction, [id], cause)[0]
 
 
 def retire_all(transaction: Transaction, ids: Sequence[str], cause: Cause) -> list[Fact]:
     serials = []
     for id in ids:
         row = remembering.find_own(transaction, id, "retire")
-        if fields := versions.changed(row, {"state": "retired"}):
-            versions.apply(transaction, row, Step("retire", fields), cause)
+        if row.state != "retired":
+            versions.apply(transaction, row, _RETIRE, cause)
         serials.append(row.serial)
     return remembering.read_all(transaction, serials)
 
@@ -75,18 +78,7 @@ def approve(transaction: Transaction, id: str, cause: Cause) -> Fact:
     row = remembering.find_own(transaction, id, "approve")
     if row.state != "proposed":
         raise InvalidInputError(f"The fact {id!r} is not waiting for approval.")
-    return _set(transaction, row, "approve", {"state": "active"}, cause)
-
-
-def _set(
-    transaction: Transaction,
-    row: FactRow,
-    action: FactAction,
-    wanted: dict[str, Any],
-    cause: Cause,
-) -> Fact:
-    if fields := versions.changed(row, wanted):
-        versions.apply(transaction, row, Step(action, fields), cause)
+    versions.apply(transaction, row, Step("approve", {"state": "active"}), cause)
     return remembering.read(transaction, row.serial)
 
 
@@ -94,9 +86,10 @@ def undo(transaction: Transaction, id: str, version: int | None, cause: Cause) -
     """Make the fact what it would be had this version never been made."""
     row = remembering.find_own(transaction, id, "change")
     changes = {change.version: change for change in facts.changes(transaction, [row.serial])}
-    undone = _undone({number: change.undoes for number, change in changes.items()})
+    undoes = {number: change.undoes for number, change in changes.items()}
+    undone = _undone(undoes)
     if version is None:
-        standing = [one for one in changes if one not in undone and not changes[one].undoes]
+        standing = [one for one in changes if one not in undone and not undoes[one]]
         if not standing:
             raise InvalidInputError(
                 f"Every change to the fact {id!r} is undone. To redo one, undo its undoing."
@@ -106,9 +99,7 @@ def undo(transaction: Transaction, id: str, version: int | None, cause: Cause) -
         raise NotFoundError(f"The fact {id!r} has the versions 1 to {len(changes)}, not {version}.")
     if version in undone:
         raise InvalidInputError(f"Version {version} of the fact {id!r} is undone already.")
-    undone = _undone(
-        {**{number: change.undoes for number, change in changes.items()}, len(changes) + 1: version}
-    )
+    undone = _undone({**undoes, len(changes) + 1: version})
     state: dict[str, Any] = dict(versions.OPTIONAL_FIELDS)
     for number, change in changes.items():
         if number == 1 or not (change.undoes or number in undone):
@@ -116,12 +107,8 @@ def undo(transaction: Transaction, id: str, version: int | None, cause: Cause) -
     state |= {"state": "retired"} if 1 in undone else {}
     target = changes[version]
     said_at, unsaid_at = (target.unsaid_at, target.said_at) if version > 1 else (None, None)
-    versions.apply(
-        transaction,
-        row,
-        Step("undo", versions.changed(row, state), said_at, unsaid_at, version),
-        cause,
-    )
+    step = Step("undo", versions.changed(row, state), said_at, unsaid_at, version)
+    versions.apply(transaction, row, step, cause)
     return remembering.read(transaction, row.serial)
 
 
@@ -152,14 +139,13 @@ def _settle(transaction: Transaction, link: Link, replace: bool, cause: Cause) -
     owner, other = remembering.find(transaction, str(row.perhaps_replaces))
     wanted: dict[str, Any] = {"perhaps_replaces": None, "state": "active"}
     if replace:
-        followers = [
-            one for one in facts.in_groups(transaction, "line", [row.line]) if one.id != row.id
-        ]
+        line = facts.in_groups(transaction, "line", [row.line])
+        followers = [one for one in line if one.id != row.id]
         # If the newer fact has replacements of its own, each would need a new version to join the
         # older fact's line. Retiring the older has the same effect, and one undo takes it back.
         may_retire = other.id == link.older and owner.key == transaction.key
         if followers and row.state == "active" and may_retire:
-            versions.apply(transaction, other, Step("retire", {"state": "retired"}), cause)
+            versions.apply(transaction, other, _RETIRE, cause)
             return other
         for one in followers:
             versions.apply(transaction, one, Step("settle", {"line": other.line}), cause)

@@ -25,11 +25,12 @@ from afterword.kinds.kind import (
     Target,
     instant,
     objects,
-    source_of,
+    sources_in,
 )
 from afterword.recall.indexing import Document
 from afterword.records import FactAction, Reference, Source
 from afterword.storage import schema
+from afterword.storage.addresses import nth_arrival
 from afterword.storage.database import Database
 from afterword.storage.rows import FactRow
 from afterword.storage.tables import facts, markers, passages, threads
@@ -70,10 +71,10 @@ def _records(transaction: Transaction, rows: Sequence[FactRow]) -> Iterator[Reco
         record = {
             "action": change.action,
             "by": change.actor,
-            **{
-                name: getattr(change, name)
-                for name in ("stored_at", "said_at", "unsaid_at", "undoes")
-            },
+            "stored_at": change.stored_at,
+            "said_at": change.said_at,
+            "unsaid_at": change.unsaid_at,
+            "undoes": change.undoes,
             "set": fields,
             "sources": cited.get((change.serial, change.version)),
         }
@@ -83,14 +84,10 @@ def _records(transaction: Transaction, rows: Sequence[FactRow]) -> Iterator[Reco
 
 
 def _read(record: Record) -> ParsedFact:
-    changes = tuple(
-        _change(one, version) for version, one in enumerate(objects(record, "changes"), 1)
-    )
-    if (
-        not changes
-        or not set(changes[0].step.fields) >= set(versions.FIELDS)
-        or not changes[0].step.said_at
-    ):
+    numbered = enumerate(objects(record, "changes"), 1)
+    changes = tuple(_change(one, version) for version, one in numbered)
+    first = changes[0].step if changes else None
+    if not (first and first.said_at and set(first.fields) >= set(versions.FIELDS)):
         raise InvalidInputError("A fact's first change must set every field, and have 'said_at'.")
     state: Record = {}
     for change in changes:
@@ -112,13 +109,10 @@ def _change(record: Record, version: int) -> ParsedChange:
     said_at, unsaid_at = (
         instant(record, name) if record.get(name) else None for name in ("said_at", "unsaid_at")
     )
-    step = Step(
-        record["action"], {name: _field(given, name) for name in given}, said_at, unsaid_at, undoes
-    )
-    sources = tuple(map(source_of, objects(record, "sources")))
-    return ParsedChange(
-        step, validation.name(record.get("by"), "'by'"), instant(record, "stored_at"), sources
-    )
+    fields = {name: _field(given, name) for name in given}
+    step = Step(record["action"], fields, said_at, unsaid_at, undoes)
+    sources, by = sources_in(record), validation.name(record.get("by"), "'by'")
+    return ParsedChange(step, by, instant(record, "stored_at"), sources)
 
 
 def _field(given: Record, name: str) -> Any:
@@ -138,12 +132,6 @@ def _field(given: Record, name: str) -> Any:
             f"A fact cannot have {validation.shown(value)} as its {validation.shown(name)}."
         )
     return value
-
-
-def _was_forgotten(transaction: Transaction, fact: ParsedFact) -> bool:
-    """Whether this scope has forgotten the fact, or a message that it was learned from."""
-    origins = [markers.marker(source.id, source.thread) for source in fact.changes[0].sources]
-    return bool(markers.present(transaction, [markers.marker(fact.id), *origins]))
 
 
 def _restore(transaction: Transaction, fact: ParsedFact) -> bool:
@@ -182,10 +170,8 @@ class FactKind(Kind):
         for first, last in removal.stretches:
             serials |= only_derived(transaction, first, last) if removal.takes_derived else set()
             facts.remove_sources(transaction, first, last)
-        staying = {
-            one.message: Source(thread=one.thread, id=one.id)
-            for one in facts.sources(transaction, serials)
-        }
+        cited = facts.sources(transaction, serials)
+        staying = {one.message: Source(thread=one.thread, id=one.id) for one in cited}
         removal.remaining_sources += staying.values()
         changes = facts.changes(transaction, serials)
         removal.texts.update(json.loads(change.fields).get("text", "") for change in changes)
@@ -194,10 +180,9 @@ class FactKind(Kind):
             markers.add_facts(transaction, {row.id: row.serial for row in rows})
             markers.add(transaction, notes.markers_of(changes))
         texts = {row.serial: row.text for row in rows}
-        for one in facts.sources(transaction, serials):
-            removal.cited_by_facts.setdefault(one.message, []).append(
-                (texts[one.serial], one.quote)
-            )
+        for one in cited:
+            citing = removal.cited_by_facts.setdefault(one.message, [])
+            citing.append((texts[one.serial], one.quote))
         for row in rows:
             removal.note(transaction, Reference(kind="fact", id=row.id))
         for serial in serials:
@@ -221,11 +206,11 @@ class FactKind(Kind):
             if isinstance(one, ParsedRefusal):
                 refusals.restore(transaction, one)
             elif isinstance(one, ParsedFact):
-                if _was_forgotten(transaction, one):
+                if markers.was_forgotten(transaction, one.id, one.changes[0].sources):
                     tally.count_forgotten()
                 else:
                     tally.count(self.name, _restore(transaction, one))
-            elif markers.present(transaction, [markers.marker(one.id)]):
+            elif markers.was_forgotten(transaction, one.id):
                 tally.count_forgotten()
             elif remembering.add_if_returning(transaction, one, Cause("import")):
                 tally.count(self.name, is_new=True)
@@ -246,7 +231,8 @@ class FactKind(Kind):
                 yield f"The fact {row.id!r} is not as its last version has it. " + MEND
 
     def documents(self, transaction: Transaction, after: int) -> Iterator[Document]:
-        return remembering.documents(transaction, after)
+        for page in facts.in_order(transaction, nth_arrival(after)):
+            yield from (Document(row.serial, "fact", row.text, row.at) for row in page)
 
 
 def only_derived(transaction: Transaction, first: int, last: int) -> set[int]:

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 
 from afterword.base import validation
 from afterword.errors import InvalidInputError
-from afterword.kinds.kind import Record, Removal, instant, objects, source_of, sources_of
+from afterword.kinds.kind import Record, Removal, instant, sources_in, sources_of
 from afterword.records import RefusedFact, Source
 from afterword.storage.tables import facts, markers, threads
 from afterword.storage.transaction import Transaction
@@ -120,7 +120,7 @@ def read(record: Record) -> ParsedRefusal:
         by=validation.name(record.get("by"), "'by'"),
         stored_at=instant(record, "stored_at"),
     )
-    sources = tuple(map(source_of, objects(record, "sources")))
+    sources = sources_in(record)
     if any(one.thread != refused.thread for one in sources):
         raise InvalidInputError("A refusal's sources must all be in its own thread.")
     return ParsedRefusal(refused, sources)
@@ -129,9 +129,7 @@ def read(record: Record) -> ParsedRefusal:
 def restore(transaction: Transaction, parsed: ParsedRefusal) -> None:
     """Store an exported refusal, unless it is here already, or it or a source was forgotten."""
     one = parsed.refused
-    if facts.has_refusal(transaction, one.id) or markers.present(
-        transaction, [markers.marker(one.id)]
-    ):
+    if facts.has_refusal(transaction, one.id) or markers.was_forgotten(transaction, one.id):
         return
     about = threads.cited(transaction, [Source(thread=one.thread, id=one.message)])
     sources = threads.cited(transaction, parsed.read)

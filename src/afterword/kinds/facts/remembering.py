@@ -14,9 +14,7 @@ from afterword.kinds.facts import versions
 from afterword.kinds.facts.validity import validity
 from afterword.kinds.facts.versions import Cause, Step
 from afterword.recall.fact_status import Found, StatusResolver
-from afterword.recall.indexing import Document
 from afterword.records import Fact
-from afterword.storage.addresses import nth_arrival
 from afterword.storage.rows import FactRow
 from afterword.storage.tables import facts, markers
 from afterword.storage.transaction import Transaction
@@ -80,13 +78,12 @@ def read(transaction: Transaction, serial: int, at: datetime | None = None) -> F
 def read_all(transaction: Transaction, serials: Sequence[int]) -> list[Fact]:
     """Read facts as they stand now, in the order given."""
     rows = {row.serial: row for row in facts.by_serials(transaction, serials)}
-    now = validation.moment_or_now(None, transaction.zone)
-    return _as_facts(transaction, [(transaction, rows[one]) for one in serials], now)
+    return _as_facts(transaction, [(transaction, rows[one]) for one in serials])
 
 
-def _as_facts(reader: Transaction, found: Sequence[Found], at: datetime) -> list[Fact]:
+def _as_facts(reader: Transaction, found: list[Found], at: datetime | None = None) -> list[Fact]:
     """Give each row its status, version and quote. An inherited fact does not reveal its quote."""
-    resolver = StatusResolver(reader, found, at)
+    resolver = StatusResolver(reader, found, at or validation.moment_or_now(None, reader.zone))
     quotes = facts.quotes(reader, [row.serial for owner, row in found if owner.key == reader.key])
     latest = {
         key: facts.last_versions(owner, [row.serial for one, row in found if one.key == key])
@@ -182,6 +179,14 @@ def _fields(transaction: Transaction, new: NewFact, at: datetime) -> dict[str, A
     if new.replaces is not None:
         _, replaced = find(transaction, new.replaces)
         key, line = key or replaced.key, replaced.line
+    elif key:
+        rivals = facts.in_groups(transaction, "key", [key])
+        active = (row for row in rivals if row.state == "active")
+        replaced = max(active, key=lambda row: row.at, default=None)
+    metadata = new.metadata
+    # A fact takes over the place in the profile's core of the one that it replaces.
+    if replaced and CORE.items() <= validation.loaded_metadata(replaced.metadata).items():
+        metadata = validation.metadata(CORE | validation.loaded_metadata(metadata))
     link = {"perhaps_replaces": new.perhaps_replaces} if new.perhaps_replaces else {}
     return {
         "text": new.text,
@@ -191,22 +196,10 @@ def _fields(transaction: Transaction, new: NewFact, at: datetime) -> dict[str, A
         "valid_from": start,
         "valid_until": end,
         "pinned": new.pinned,
-        "metadata": _with_inherited(new.metadata, replaced or _last_with_key(transaction, key)),
+        "metadata": metadata,
         "state": "proposed" if new.proposed else "active",
         **link,
     }
-
-
-def _last_with_key(transaction: Transaction, key: str | None) -> FactRow | None:
-    rows = facts.in_groups(transaction, "key", [key] if key else [])
-    return max((row for row in rows if row.state == "active"), key=lambda row: row.at, default=None)
-
-
-def _with_inherited(metadata: str | None, replaced: FactRow | None) -> str | None:
-    """Add the mark of the profile's core to a fact's metadata if the fact it replaces has it."""
-    if replaced and CORE.items() <= validation.loaded_metadata(replaced.metadata).items():
-        return validation.metadata(CORE | validation.loaded_metadata(metadata))
-    return metadata
 
 
 def _as_repeat(
@@ -274,15 +267,9 @@ def _place_of(transaction: Transaction, id: str) -> tuple[int, int]:
 
 
 def by_id(transaction: Transaction, id: str) -> Fact:
-    now = validation.moment_or_now(None, transaction.zone)
-    return _as_facts(transaction, [find(transaction, id)], now)[0]
+    return _as_facts(transaction, [find(transaction, id)])[0]
 
 
 def _is_shown(reader: Transaction, owner: Transaction, row: FactRow) -> bool:
     """Whether a reader may see a fact. Only its own scope sees a retired or proposed one."""
     return row.state == "active" or owner.key == reader.key
-
-
-def documents(transaction: Transaction, after: int) -> Iterator[Document]:
-    for page in facts.in_order(transaction, nth_arrival(after)):
-        yield from (Document(row.serial, "fact", row.text, row.at) for row in page)

@@ -14,21 +14,11 @@ from afterword.storage.rows import FactRow
 from afterword.storage.tables import facts, passages
 from afterword.storage.transaction import Transaction
 
+_TIMES = ("valid_from", "valid_until")
 # The columns that a first version sets.
-FIELDS = (
-    "text",
-    "key",
-    "line",
-    "replaces",
-    "valid_from",
-    "valid_until",
-    "pinned",
-    "metadata",
-    "state",
-)
+FIELDS = ("text", "key", "line", "replaces", *_TIMES, "pinned", "metadata", "state")
 # The columns that a version may also set, with the value that they have until one does.
 OPTIONAL_FIELDS = {"perhaps_replaces": None}
-_TIMES = ("valid_from", "valid_until")
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,10 +52,8 @@ def digest(text: str) -> bytes:
     return hashlib.sha256(words.encode(errors="surrogatepass")).digest()[:16]
 
 
-def dump_fields(fields: Mapping[str, Any]) -> str:
-    return json.dumps(
-        dict(fields), ensure_ascii=False, default=lambda moment: moment.astimezone(UTC).isoformat()
-    )
+def _in_utc(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat()
 
 
 def load_fields(stored: str) -> dict[str, Any]:
@@ -131,6 +119,6 @@ def _record(transaction: Transaction, serial: int, step: Step, cause: Cause, now
         "said_at": step.said_at,
         "unsaid_at": step.unsaid_at,
         "undoes": step.undoes,
-        "fields": dump_fields(step.fields),
+        "fields": json.dumps(dict(step.fields), ensure_ascii=False, default=_in_utc),
     }
     facts.add_change(transaction, row, cause.sources)

@@ -53,9 +53,8 @@ def propose(
         text={"type": "string"},
     )
     schema = object_schema("edits", edits={"type": "array", "items": edit})
-    return model.ask([("system", _EDIT), *_EDIT_EXAMPLE, ("user", asked)], schema, meter).get(
-        "edits"
-    )
+    answer = model.ask([("system", _EDIT), *_EDIT_EXAMPLE, ("user", asked)], schema, meter)
+    return answer.get("edits")
 
 
 def route(model: ChatModel, parts: dict[str, str], feedback: str, meter: Meter) -> list[str]:
@@ -63,9 +62,8 @@ def route(model: ChatModel, parts: dict[str, str], feedback: str, meter: Meter) 
     schema = object_schema(
         "parts", parts={"type": "array", "items": {"type": "string", "enum": list(parts)}}
     )
-    named = model.ask(
-        [("system", _ROUTE), ("user", "\n".join([*listed, f"Feedback: {feedback}"]))], schema, meter
-    ).get("parts")
+    asked = "\n".join([*listed, f"Feedback: {feedback}"])
+    named = model.ask([("system", _ROUTE), ("user", asked)], schema, meter).get("parts")
     return [name for name in parts if isinstance(named, list) and name in named]
 
 

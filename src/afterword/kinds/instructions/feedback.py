@@ -25,6 +25,7 @@ from afterword.storage.transaction import Transaction
 JOB, MODEL_JOB = "feedback", "revise"
 GENERAL = "general"
 _CONVERSATION_MESSAGES, _MESSAGE_CHARACTERS = 8, 600
+_AT_ONCE = Schedule(timedelta(), timedelta())
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -46,9 +47,8 @@ class Feedback:
 
 
 def give(scope: ScopeHandle, feedback: Feedback, *, background: bool) -> list[InstructionVersion]:
-    validation.within_limit(
-        validation.text(feedback.text, "Feedback"), edits.MAX_RULE_CHARACTERS, "The feedback"
-    )
+    text = validation.text(feedback.text, "Feedback")
+    validation.within_limit(text, edits.MAX_RULE_CHARACTERS, "The feedback")
     feedback = replace(feedback, text=scope.core.storable(feedback.text))
     with scope.reading() as transaction:
         if feedback.thread is not None and threads.find(transaction, feedback.thread) is None:
@@ -64,16 +64,10 @@ def give(scope: ScopeHandle, feedback: Feedback, *, background: bool) -> list[In
 
 
 def enqueue(core: Core, transaction: Transaction, feedback: Feedback) -> None:
-    feedback = replace(
-        feedback, text=core.storable(feedback.text), needs_model=core.model is not None
-    )
-    body = json.dumps(asdict(feedback), ensure_ascii=False)
-    instructions.add_feedback(
-        transaction, {"serial": transaction.state.next_serial(), "body": body}
-    )
-    queue.enqueue(
-        transaction, MODEL_JOB if core.model else JOB, 0, Schedule(timedelta(), timedelta())
-    )
+    text = core.storable(feedback.text)
+    feedback = replace(feedback, text=text, needs_model=core.model is not None)
+    instructions.add_feedback(transaction, json.dumps(asdict(feedback), ensure_ascii=False))
+    queue.enqueue(transaction, MODEL_JOB if core.model else JOB, 0, _AT_ONCE)
 
 
 def withdraw(transaction: Transaction, first_serial: int, last_serial: int) -> None:
@@ -99,7 +93,7 @@ def run_job(core: Core, lease: Lease) -> None:
         if not instructions.remove_feedback(transaction, waiting[0][0]):
             raise SupersededError
         if len(waiting) > 1:
-            queue.enqueue(transaction, lease.job.kind, 0, Schedule(timedelta(), timedelta()))
+            queue.enqueue(transaction, lease.job.kind, 0, _AT_ONCE)
 
     if waiting:
         also = tuple(map(tuple, waiting[0][1].also))
@@ -110,17 +104,14 @@ def _learn(
     scope: ScopeHandle, feedback: Feedback, guard: Callable[[Transaction], None]
 ) -> list[InstructionVersion]:
     core, text, model = scope.core, feedback.text, scope.core.model
+
+    def part(transaction: Transaction, name: str) -> Part:
+        return Part(transaction, name, feedback.defaults.get(name, ""))
+
     while True:
         with scope.reading() as transaction:
-            names = (
-                [feedback.part]
-                if feedback.part
-                else part_names(transaction, feedback.defaults) or [GENERAL]
-            )
-            rules = {
-                name: Part(transaction, name, feedback.defaults.get(name, "")).merged()
-                for name in names
-            }
+            names = [feedback.part] if feedback.part else part_names(transaction, feedback.defaults)
+            rules = {name: part(transaction, name).merged() for name in names or [GENERAL]}
             rows = _conversation(transaction, feedback.thread if model else None)
             meter = core.meter(transaction)
         views = (message_formats.view(json.loads(row.body)) for row in rows)
@@ -139,9 +130,7 @@ def _learn(
             # If a message that the model read has been forgotten meanwhile, it is asked again.
             now = threads.by_serials(transaction, [row.serial for row in rows])
             now = threads.not_withheld(transaction, now)
-            if {(row.serial, row.digest) for row in now} != {
-                (row.serial, row.digest) for row in rows
-            }:
+            if {row.serial: row.digest for row in now} != {row.serial: row.digest for row in rows}:
                 continue
             guard(transaction)
             made = []
@@ -151,10 +140,8 @@ def _learn(
                     continue
                 drawn = [row.serial for row in rows] if edits.draws_on(shown, text, added) else []
                 read = (min(span), max(span)) if (span := [*drawn, *feedback.about]) else None
-                part = Part(transaction, name, feedback.defaults.get(name, ""))
-                made.append(
-                    part.learn(removed, added, Why("learn", by, text, read), feedback.review)
-                )
+                why = Why("learn", by, text, read)
+                made.append(part(transaction, name).learn(removed, added, why, feedback.review))
             return made
 
 

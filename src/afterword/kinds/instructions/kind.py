@@ -17,10 +17,9 @@ from afterword.kinds.kind import (
     Target,
     instant,
     objects,
-    source_of,
+    sources_in,
     sources_of,
 )
-from afterword.recall.indexing import Document
 from afterword.records import InstructionVersion, Reference, Source
 from afterword.storage import schema
 from afterword.storage.database import Database
@@ -44,26 +43,14 @@ class ParsedPart:
         return 0
 
 
-def _records(transaction: Transaction) -> Iterator[Record]:
-    for name in sorted(instructions.names(transaction)):
-        listed = []
-        for row in instructions.versions(transaction, name):
-            first, last = row.first_read, row.last_read
-            _read = range(first, last + 1) if first and last else ()
-            listed.append(
-                {
-                    **{key: getattr(row, key) for key in _COPIED},
-                    **{key: json.loads(getattr(row, key)) for key in ("layer", "removed", "added")},
-                    "by": row.actor,
-                    "sources": sources_of(transaction, _read),
-                }
-            )
-        yield {"type": "instructions", "name": name, "versions": listed}
-
-
-def _read(record: Record) -> ParsedPart:
-    name = validation.name(record.get("name"), "The name of instructions")
-    return ParsedPart(name, tuple(map(_version, objects(record, "versions"))))
+def _record(transaction: Transaction, row: InstructionRow) -> Record:
+    first, last = row.first_read, row.last_read
+    return {
+        **{key: getattr(row, key) for key in _COPIED},
+        **{key: json.loads(getattr(row, key)) for key in ("layer", "removed", "added")},
+        "by": row.actor,
+        "sources": sources_of(transaction, range(first, last + 1) if first and last else ()),
+    }
 
 
 def _texts(holder: Any, key: str) -> list[str]:
@@ -78,21 +65,19 @@ def _version(record: Record) -> tuple[Record, tuple[Source, ...]]:
         validation.one_of(record.get(key), get_args(get_type_hints(InstructionVersion)[key]), key)
     layer: Record = {key: _texts(record.get("layer"), key) for key in _LAYER_LISTS}
     layer["replaces_default"] = bool(record["layer"].get("replaces_default"))
+    cause = record.get("cause")
     row = {
         "id": validation.name(record.get("id"), "An id"),
         "status": record["status"],
         "action": record["action"],
         "actor": validation.name(record.get("by"), "'by'"),
-        "cause": None
-        if record.get("cause") is None
-        else validation.text(record["cause"], "A cause"),
+        "cause": None if cause is None else validation.text(cause, "A cause"),
         "stored_at": instant(record, "stored_at"),
         "layer": json.dumps(layer, ensure_ascii=False),
-        **{
-            key: json.dumps(_texts(record, key), ensure_ascii=False) for key in ("removed", "added")
-        },
+        "removed": json.dumps(_texts(record, "removed"), ensure_ascii=False),
+        "added": json.dumps(_texts(record, "added"), ensure_ascii=False),
     }
-    return row, tuple(map(source_of, objects(record, "sources")))
+    return row, sources_in(record)
 
 
 def _restore(transaction: Transaction, part: ParsedPart) -> bool:
@@ -104,8 +89,8 @@ def _restore(transaction: Transaction, part: ParsedPart) -> bool:
         serials = threads.cited(transaction, sources)
         span = {"first_read": min(serials, default=None), "last_read": max(serials, default=None)}
         instructions.add(transaction, {**row, **span, "name": part.name, "version": number})
-        own = [markers.marker(row["id"]), *(markers.marker(one.id, one.thread) for one in sources)]
-        forgotten += [number] if markers.present(transaction, own) else []
+        if markers.was_forgotten(transaction, row["id"], sources):
+            forgotten.append(number)
     for row_stored in instructions.versions(transaction, part.name):
         if row_stored.version in forgotten:
             versions.purge(transaction, row_stored)
@@ -136,21 +121,16 @@ class InstructionKind(Kind):
         return len(rows)
 
     def export(self, transaction: Transaction) -> Iterator[Record]:
-        return _records(transaction)
+        for name in sorted(instructions.names(transaction)):
+            listed = [_record(transaction, row) for row in instructions.versions(transaction, name)]
+            yield {"type": "instructions", "name": name, "versions": listed}
 
     def parse(self, record: Record, held: list[Any]) -> Parsed:
-        return _read(record)
+        name = validation.name(record.get("name"), "The name of instructions")
+        return ParsedPart(name, tuple(map(_version, objects(record, "versions"))))
 
     def restore(
         self, database: Database, transaction: Transaction, batch: Sequence[Any], tally: Tally
     ) -> None:
         for part in batch:
             tally.count(self.name, _restore(transaction, part))
-
-    def problems(self, transaction: Transaction) -> Iterator[str]:
-        """Yield nothing: a version holds all of its rules, so it is whole if it can be read."""
-        return iter(())
-
-    def documents(self, transaction: Transaction, after: int) -> Iterator[Document]:
-        """Yield nothing, since instructions are always sent and never searched."""
-        return iter(())

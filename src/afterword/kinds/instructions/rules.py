@@ -86,9 +86,8 @@ def merge(default: str, layers: Sequence[tuple[Labels, Layer]]) -> list[Rule]:
     A layer can hide an earlier rule, unless that rule is locked.
     """
     replaced = any(layer.replaces_default for _, layer in layers)
-    merged = [
-        Rule(text=text, scope=None, locked=False) for text in ([] if replaced else split(default))
-    ]
+    defaults = [] if replaced else split(default)
+    merged = [Rule(text=text, scope=None, locked=False) for text in defaults]
     for labels, layer in layers:
         merged = [rule for rule in merged if rule.locked or same(rule.text) not in layer.hidden]
         places = {same(rule.text): place for place, rule in enumerate(merged)}

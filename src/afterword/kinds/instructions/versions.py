@@ -61,9 +61,8 @@ class Part:
             )
 
     def merged(self, layer: Layer | None = None) -> list[Rule]:
-        return rules.merge(
-            self._default, [*self._above, (self._transaction.key.labels, layer or self.layer)]
-        )
+        own = (self._transaction.key.labels, layer or self.layer)
+        return rules.merge(self._default, [*self._above, own])
 
     def _inherited(self, layer: Layer) -> set[str]:
         default = "" if layer.replaces_default else self._default
@@ -73,17 +72,14 @@ class Part:
         self, removed: Sequence[str], added: Sequence[str], why: Why, review: bool = False
     ) -> InstructionVersion:
         current = self.merged()
-        inherited = self._inherited(Layer())
         # A learned rule that is given again moves to the end; any other stays where it is.
         again = [text for text in added if same(text) in self.layer.learned]
         present = {same(rule.text) for rule in current} - set(map(same, [*removed, *again]))
-        layer = self.layer.edited(
-            [*removed, *again], [text for text in added if same(text) not in present], inherited
-        )
-        is_refused = any(edits.contradicts_a_lock(text, current) for text in added)
-        return self.record(
-            layer, why, "refused" if is_refused else "proposed" if review else "applied"
-        )
+        new = [text for text in added if same(text) not in present]
+        layer = self.layer.edited([*removed, *again], new, self._inherited(Layer()))
+        if any(edits.contradicts_a_lock(text, current) for text in added):
+            return self.record(layer, why, "refused")
+        return self.record(layer, why, "proposed" if review else "applied")
 
     def record(self, layer: Layer, why: Why, status: str = "applied") -> InstructionVersion:
         before, after = ([rule.text.strip() for rule in self.merged(one)] for one in (None, layer))
@@ -127,9 +123,8 @@ class Part:
         given, current = rules.split(text), self.merged()
         layer = Layer(tuple(given), hidden=self.layer.hidden, replaces_default=True)
         present = {same(rule.text) for rule in current}
-        is_refused = any(
-            edits.contradicts_a_lock(one, current) for one in given if same(one) not in present
-        )
+        new = (one for one in given if same(one) not in present)
+        is_refused = any(edits.contradicts_a_lock(one, current) for one in new)
         status = "refused" if is_refused else "applied"
         return self.record(layer.keeping_locks_of(self.layer), Why("set", by), status)
 
@@ -140,9 +135,8 @@ class Part:
             if row.status != "applied":
                 raise InvalidInputError(f"Version {number} was never applied; it is {row.status}.")
             layer = Layer.loads(row.layer)
-        return self.record(
-            layer.keeping_locks_of(self.layer), Why("rollback", by, f"to version {number}")
-        )
+        why = Why("rollback", by, f"to version {number}")
+        return self.record(layer.keeping_locks_of(self.layer), why)
 
     def set_locked(self, text: str, locked: bool, by: str) -> InstructionVersion:
         key, layer = same(text), self.layer
@@ -177,15 +171,13 @@ class Part:
             raise InvalidInputError(
                 f"Version {number} is not waiting for approval; it is {row.status}."
             )
-        instructions.change(
-            self._transaction, row.id, status="approved" if approved else "rejected"
-        )
+        status = "approved" if approved else "rejected"
+        instructions.change(self._transaction, row.id, status=status)
         if not approved:
             return to_version(self._transaction, self._version(number))
         read = (row.first_read, row.last_read) if row.first_read and row.last_read else None
-        return self.learn(
-            json.loads(row.removed), json.loads(row.added), Why("approve", by, row.cause, read)
-        )
+        why = Why("approve", by, row.cause, read)
+        return self.learn(json.loads(row.removed), json.loads(row.added), why)
 
 
 def _dumps(texts: list[str]) -> str:
@@ -225,18 +217,11 @@ def purge(transaction: Transaction, version: InstructionRow) -> None:
             name: _dumps([one for one in json.loads(getattr(row, name)) if same(one) not in gone])
             for name in ("removed", "added")
         }
-        is_its_cause = row.cause is not None and (
-            row.cause == version.cause or same(row.cause) in gone
-        )
+        cause = row.cause
+        if cause is not None and (cause == version.cause or same(cause) in gone):
+            cause = None
         read = {"first_read": None, "last_read": None} if row.id == version.id else {}
         layer = Layer.loads(row.layer).without(gone)
         layer = replace(layer, hidden=tuple(one for one in layer.hidden if one not in displaced))
-        instructions.change(
-            transaction,
-            row.id,
-            layer=layer.dumps(),
-            cause=None if is_its_cause else row.cause,
-            **lists,
-            **read,
-        )
+        instructions.change(transaction, row.id, layer=layer.dumps(), cause=cause, **lists, **read)
     markers.add(transaction, [markers.marker(version.id)])

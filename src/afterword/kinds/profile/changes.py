@@ -14,7 +14,7 @@ import numpy as np
 from afterword.kinds.profile import indexing
 from afterword.kinds.profile.entry import CHANGE, LISTED, Entry, repeats
 from afterword.kinds.profile.topics import FEW_VALUED, LIMITS, ONE_VALUED
-from afterword.models.encoder import Floats, unit_length
+from afterword.models.encoder import unit_length
 from afterword.reader.labels import Side
 
 # A word that more entries than this share, or this part of all, names no one thing.
@@ -158,9 +158,8 @@ class Changes:
             for thing, closeness in self._ties(said, one):
                 latest[thing, one.is_change] = closeness + one.is_change / 4, one
         ranked = sorted(latest.values(), key=lambda one: (one[0], _order(one[1])), reverse=True)
-        found = self._found[said, only_news] = list(dict.fromkeys(one for _, one in ranked))[
-            :_MOST_LATER
-        ]
+        found = list(dict.fromkeys(one for _, one in ranked))[:_MOST_LATER]
+        self._found[said, only_news] = found
         return found
 
     def _ties(self, said: Remark, later: Entry) -> Iterator[tuple[object, float]]:
@@ -168,11 +167,8 @@ class Changes:
         sides, terms = said.sides & later.sides, self._shared(said, later)
         is_retraction, is_own = later in self._retractions, later.topic != indexing.OTHER
         # "Answer in Spanish" has nothing to do with a Spanish girlfriend.
-        if (
-            said.topic == "order"
-            and later.topic not in (*_RULES, indexing.NEWS)
-            and not (sides or is_retraction)
-        ):
+        bears_on_orders = sides or is_retraction or later.topic in (*_RULES, indexing.NEWS)
+        if said.topic == "order" and not bears_on_orders:
             return
         # Nor has an allergy that began in Lisbon with a divorce there.
         if sides or not (later.sides and said.sides and said.sides <= {*LIMITS}):
@@ -186,10 +182,7 @@ class Changes:
         closeness = 1 + cosine + min(len(terms), 3) / 4
         if cosine >= (_SAME_THING if later.is_change else _SAME_WORDS):
             yield "thing", closeness
-        if terms and (
-            cosine >= _RELATED
-            or (later.is_change and not is_apart and bool(sides or is_retraction))
-        ):
+        if cosine >= _RELATED or (later.is_change and not is_apart and (sides or is_retraction)):
             yield from ((one, closeness) for one in terms)
         # That a fix failed says nothing of which laptop or job a person has.
         if later.is_change and is_own and not (is_retraction and later.topic == indexing.NEWS):
@@ -216,9 +209,5 @@ def _order(entry: Entry) -> tuple[datetime, int]:
 def _cosine(said: Remark, later: Entry) -> float:
     if not (said.vector and later.vector) or len(said.vector) != len(later.vector):
         return 0
-    first, second = map(_floats, (said.vector, later.vector))
-    return float(first @ second)
-
-
-def _floats(vector: bytes) -> Floats:
-    return unit_length(np.frombuffer(vector, np.int8))
+    first, second = np.frombuffer(said.vector, np.int8), np.frombuffer(later.vector, np.int8)
+    return float(unit_length(first) @ unit_length(second))

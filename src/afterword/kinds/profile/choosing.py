@@ -75,11 +75,8 @@ def limits(near: Mapping[Entry, float], sides: Mapping[Side, float]) -> list[Ent
     wanted: dict[Side, float] = {one: sides[one] for one in LIMITS if sides[one] >= _MAY_BEAR}
     # Coeliac disease is a condition first, and a diet second.
     fits = {one: topics.fit(wanted, one.chances) for one in near if wanted and one.is_limit}
-    found = [
-        one
-        for one in fits
-        if fits[one] >= _LEAST_FIT and one.confidence >= indexing.WORTH_A_WARNING
-    ]
+    likely = (one for one in fits if one.confidence >= indexing.WORTH_A_WARNING)
+    found = [one for one in likely if fits[one] >= _LEAST_FIT]
     return sorted(found, key=lambda one: -fits[one] * one.confidence - near[one])
 
 
@@ -106,17 +103,14 @@ def bearing(near: Mapping[Entry, float], sides: Mapping[Side, float], least: flo
 
     lists = []
     for side in sorted((one for one in sides if sides[one] >= _BEARS), key=lambda one: -sides[one]):
-        on_side = [
-            one
-            for one in sure
-            if side in one.sides and (side == "people" or one.topic != indexing.OTHER)
-        ]
+        on_side = [one for one in sure if side in one.sides]
+        if side != "people":
+            on_side = [one for one in on_side if one.topic != indexing.OTHER]
         if side in FEW_VALUED:
             on_side = [one for one in on_side if one.confidence * one.chances[side] >= _BEARS]
             newest = sorted(on_side, key=lambda one: (one.is_listed, one.at), reverse=True)[:2]
-            lists.append(
-                list(dict.fromkeys([*newest, *sorted(on_side, key=worth, reverse=True)]))[:_OF_FEW]
-            )
+            best = sorted(on_side, key=worth, reverse=True)
+            lists.append(list(dict.fromkeys([*newest, *best]))[:_OF_FEW])
         else:
             is_asked = side in TASTES and sides[side] >= _LEADING
             best = sorted(on_side, key=worth, reverse=True)[: _OF_TASTE if is_asked else _OF_MANY]
@@ -125,19 +119,10 @@ def bearing(near: Mapping[Entry, float], sides: Mapping[Side, float], least: flo
                 for one in best[:_OF_MANY]
                 if near[one] >= _ON_SUBJECT or (one is best[0] and one.is_listed)
             ]
-            more = (
-                one
-                for one in best[_OF_MANY:]
-                if near[one] >= _SHARE_OF_BEST * max(near[best[0]], _NEAR)
-            )
-            lists.append([*few, *more])
-    lists.append(
-        sorted(
-            (one for one in sure if worth(one) >= least + _BY_SIDE_INSTEAD * is_basic(one)),
-            key=worth,
-            reverse=True,
-        )[:_NEAREST]
-    )
+            bar = _SHARE_OF_BEST * max(near[best[0]], _NEAR) if best else 0
+            lists.append([*few, *(one for one in best[_OF_MANY:] if near[one] >= bar)])
+    nearest = (one for one in sure if worth(one) >= least + _BY_SIDE_INSTEAD * is_basic(one))
+    lists.append(sorted(nearest, key=worth, reverse=True)[:_NEAREST])
     # After each side's best few, the nearest come first, whatever their side.
     first = (one for turn in zip_longest(*(some[:2] for some in lists)) for one in turn if one)
     rest = sorted((one for some in lists for one in some[2:]), key=worth, reverse=True)
@@ -157,17 +142,6 @@ def in_general(entries: Iterable[Entry]) -> Iterator[Entry]:
     yield from sorted(rest, key=lambda one: (not one.fact, -round(one.confidence, 1)))
 
 
-def _is_repeat(entry: Entry, others: Iterable[Entry]) -> bool:
-    return any(
-        (one.speaker == entry.speaker or one.fact or entry.fact)
-        and (one.valid_from, one.valid_until) == (entry.valid_from, entry.valid_until)
-        and (
-            one.text == entry.text or (one.terms & entry.terms and repeats(entry.claim, one.claim))
-        )
-        for one in others
-    )
-
-
 class Repeats:
     """Knows the entries that a prompt has, so that nothing is said again."""
 
@@ -179,7 +153,15 @@ class Repeats:
             self._by_term[term].append(entry)
 
     def has(self, entry: Entry) -> bool:
-        return _is_repeat(entry, self._with_all_of(entry.claim.terms or entry.terms or {0}))
+        return any(
+            (one.speaker == entry.speaker or one.fact or entry.fact)
+            and (one.valid_from, one.valid_until) == (entry.valid_from, entry.valid_until)
+            and (
+                one.text == entry.text
+                or (one.terms & entry.terms and repeats(entry.claim, one.claim))
+            )
+            for one in self._with_all_of(entry.claim.terms or entry.terms or {0})
+        )
 
     def says(self, text: str, speaker: str | None) -> bool:
         """Whether a short text has no word to add to one lasting entry."""

@@ -196,7 +196,7 @@ def read(scope: ScopeHandle, transaction: Transaction, moment: datetime, reader:
     kept_in, state = cache_of(scope.core.database), transaction.state
     known: Entries | None = kept_in.get((scope.labels, scope.also))
     sources = [one for one in transaction.visible() if one.state.last_serial]
-    stamp = transaction.zone, [(one.key, one.state.epoch, one.state.fact_writes) for one in sources]
+    stamp = transaction.zone, [(one.key, one.state.facts_stamp) for one in sources]
     told = known.facts if known else None
     if not (told and told.stamp == stamp and told.steady[0] <= moment.timestamp() < told.steady[1]):
         told = _read_facts(kept_in, transaction, sources, moment, stamp, reader)
@@ -205,10 +205,10 @@ def read(scope: ScopeHandle, transaction: Transaction, moment: datetime, reader:
         if known.facts is told:
             return known
         rows = known.statements
+    elif statements_stamp:
+        rows = statements.surest(transaction, CORE_TOPICS, MOST_STATEMENTS)
     else:
-        rows = (
-            statements.surest(transaction, CORE_TOPICS, MOST_STATEMENTS) if statements_stamp else []
-        )
+        rows = []
     # An entry remembers the analysis of its words, so those that have not changed are kept.
     kept = known.of_statements if known else {}
     spoken = {
@@ -243,7 +243,7 @@ def _has_stand_in(row: StatementRow, told: _Facts) -> bool:
 
 
 def _stored(kept_in: Cache, source: Transaction) -> _Stored:
-    stamp: object = source.state.epoch, source.state.fact_writes
+    stamp: object = source.state.facts_stamp
     known: _Stored | None = kept_in.get(source.key)
     if known and known.stamp == stamp:
         return known
@@ -274,9 +274,8 @@ def _stored(kept_in: Cache, source: Transaction) -> _Stored:
     packed = [vectors.get(row.serial) for row in rows]
     found = _Stored(stamp, rows, packed, origins, quotes, _stacked(packed), dict(citing))
     serials = {row.serial for row in rows}
-    found.entries.update(
-        one for one in (known.entries.items() if known else ()) if one[0][0] in serials
-    )
+    if known:
+        found.entries.update((key, one) for key, one in known.entries.items() if key[0] in serials)
     kept_in.put(source.key, found, _size([row.text for row in by_serial.values()], found.vectors))
     return found
 
@@ -303,11 +302,8 @@ def _read_facts(
                 continue
             entry = stored.entries.get((row.serial, is_own))
             vector = stored.packed[place]
-            if not entry or (entry.fact, entry.at.tzinfo, entry.vector) != (
-                fact,
-                fact.at.tzinfo,
-                vector,
-            ):
+            made_from = entry and (entry.fact, entry.at.tzinfo, entry.vector)
+            if not entry or made_from != (fact, fact.at.tzinfo, vector):
                 origin = stored.origins.get(row.serial) if is_own else None
                 read_now += 1
                 by = reader if read_now <= _MOST_READ_AT_ONCE else reading.by_words()
@@ -318,8 +314,6 @@ def _read_facts(
             places.append(place)
         blocks.append(_Block(stored.vectors, np.array(places, np.intp)))
     now = moment.timestamp()
-    steady = (
-        max(one for one in turning_points if one <= now),
-        min(one for one in turning_points if one > now),
-    )
-    return _Facts(stamp, entries, blocks, citing, steady)
+    since = max(one for one in turning_points if one <= now)
+    until = min(one for one in turning_points if one > now)
+    return _Facts(stamp, entries, blocks, citing, (since, until))

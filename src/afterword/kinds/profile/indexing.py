@@ -117,18 +117,14 @@ def rows_of(
 
 def accepted(message: MessageRow, text: str, reading: Reading, far: int) -> list[StatementRow]:
     """Return the lasting choices in an assistant's message. The user agreed `far` later."""
-    # That the user was asked, and said yes, doubles the chance that it is meant to last.
-    each = (
-        (one, min(2 * (one.stances["decision"] + one.stances["order"]), 1))
-        for one in reading.sentences
-    )
-    return [
-        _decision(message, text, one.span, chance, chances_of(one))._replace(
-            setting=f"{statements.ACCEPTED}{far}"
-        )
-        for one, chance in each
-        if chance >= _WORTH_KEEPING and text[one.span[1] - 1] != ":"
-    ]
+    rows = []
+    for one in reading.sentences:
+        # That the user was asked, and said yes, doubles the chance that it is meant to last.
+        chance = min(2 * (one.stances["decision"] + one.stances["order"]), 1)
+        if chance >= _WORTH_KEEPING and text[one.span[1] - 1] != ":":
+            row = _decision(message, text, one.span, chance, chances_of(one))
+            rows.append(row._replace(setting=f"{statements.ACCEPTED}{far}"))
+    return rows
 
 
 def picked(message: MessageRow, text: str) -> StatementRow:

@@ -2,14 +2,13 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from itertools import islice
 from typing import Any, ClassVar
 
 from afterword.base import message_formats
-from afterword.kinds.kind import Kind, Record, Removal, Tally, Target
+from afterword.kinds.kind import Kind, Record, Removal, Tally
 from afterword.kinds.profile import entry, indexing
-from afterword.recall.indexing import Document
 from afterword.storage import addresses, schema
+from afterword.storage.columns import in_pages
 from afterword.storage.database import Database
 from afterword.storage.tables import jobs, statements, threads
 from afterword.storage.transaction import Transaction
@@ -21,9 +20,6 @@ class StatementKind(Kind):
     is_derived = True
     record_types = ()
     parsed_types = ()
-
-    def find(self, transaction: Transaction, target: Target) -> None:
-        """A statement is dismissed, or else forgotten with its message."""
 
     def remove(self, transaction: Transaction, removal: Removal) -> int:
         for first, last in removal.stretches:
@@ -48,14 +44,8 @@ class StatementKind(Kind):
     ) -> None:
         """An export has no records of statements."""
 
-    def problems(self, transaction: Transaction) -> Iterator[str]:
-        """Whatever is wrong with them is mended by `rebuild`, and `is_sound` finds it."""
-        return iter(())
-
     def is_sound(self, transaction: Transaction) -> bool:
-        rows = statements.surest(transaction, (), 2**31 - 1)
-        for start in range(0, len(rows), 500):
-            page = rows[start : start + 500]
+        for page in in_pages(statements.surest(transaction, (), 2**31 - 1)):
             messages = threads.by_serials(transaction, {row.serial for row in page})
             texts = {
                 one.serial: message_formats.view(json.loads(one.body)).text for one in messages
@@ -66,13 +56,7 @@ class StatementKind(Kind):
 
     def rebuild(self, transaction: Transaction) -> None:
         statements.remove_between(transaction, *addresses.all_messages())
-        rows = threads.in_order(transaction)
-        while page := list(islice(rows, 500)):
-            indexing.queue(
-                transaction, ((row, message_formats.view(json.loads(row.body))) for row in page)
-            )
+        for page in in_pages(threads.in_order(transaction)):
+            views = ((row, message_formats.view(json.loads(row.body))) for row in page)
+            indexing.queue(transaction, views)
         jobs.unmark_rebuild(transaction, jobs.STATEMENTS)
-
-    def documents(self, transaction: Transaction, after: int) -> Iterator[Document]:
-        """Their words are searched as part of their messages."""
-        return iter(())

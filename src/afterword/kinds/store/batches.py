@@ -19,6 +19,7 @@ from afterword.recall.parsing import EncodedQuery
 from afterword.recall.search import Searcher
 from afterword.storage import fence
 from afterword.storage.addresses import KIND_CODES
+from afterword.storage.columns import in_pages
 from afterword.storage.finder import Selection
 from afterword.storage.rows import ItemRow
 from afterword.storage.tables import items, removals
@@ -41,24 +42,14 @@ class Search:
 
 def _matching(transaction: Transaction, search: Search, most: int | None) -> Iterator[ItemRow]:
     most = None if search.matches else most
-    numbers = items.listed(transaction, search.prefix, search.now, most)
-    for start in range(0, len(numbers), 500):
-        for row in _rows(transaction, numbers[start : start + 500]):
+    for page in in_pages(items.listed(transaction, search.prefix, search.now, most)):
+        rows = {row.serial: row for row in items.by_serials(transaction, page)}
+        for row in filter(None, map(rows.get, page)):
             if search.matches is None or search.matches(json.loads(row.value)):
                 yield row
 
 
-def _rows(transaction: Transaction, numbers: Sequence[int]) -> list[ItemRow]:
-    rows = {row.serial: row for row in items.by_serials(transaction, numbers)}
-    return [rows[number] for number in numbers if number in rows]
-
-
-def listed(transaction: Transaction, search: Search) -> list[ItemRow]:
-    end = search.offset + search.limit
-    return list(islice(_matching(transaction, search, end), search.offset, end))
-
-
-def ranked(
+def _ranked(
     searcher: Searcher, transaction: Transaction, search: Search, prepared: EncodedQuery
 ) -> list[tuple[ItemRow, float | None]]:
     """Return one page of items with their scores, best first. Unindexed ones follow, with None."""
@@ -100,13 +91,11 @@ class Batch:
     """Reads the store as it was before the batch's writes."""
 
     def __init__(self, scope: ScopeHandle, transaction: Transaction, now: datetime) -> None:
-        self._searcher, self._transaction, self._now = scope.core.searcher, transaction, now
-        self._scope = scope
+        self._scope, self._transaction, self._now = scope, transaction, now
         # The serials of the items whose lifetime begins again, because they were read.
         self.refreshed: set[int] = set()
 
-    def _note(self, rows: Iterable[ItemRow], refresh: bool) -> None:
-        rows = list(rows)
+    def _note(self, rows: Sequence[ItemRow], refresh: bool) -> None:
         saw(self._scope, rows)
         self.refreshed.update(row.serial for row in rows if refresh and row.lifetime is not None)
 
@@ -120,13 +109,15 @@ class Batch:
     def search(
         self, search: Search, prepared: EncodedQuery | None, *, refresh: bool
     ) -> list[tuple[ItemRow, float | None]]:
-        """Return the matching items with their scores, which are None if nothing is `asked`."""
+        """Return the matching items with their scores, which are None if there is no query."""
         found: list[tuple[ItemRow, float | None]]
         if prepared is None:
-            found = [(row, None) for row in listed(self._transaction, search)]
+            end = search.offset + search.limit
+            rows = _matching(self._transaction, search, end)
+            found = [(row, None) for row in islice(rows, search.offset, end)]
         else:
-            found = ranked(self._searcher, self._transaction, search, prepared)
-        self._note((row for row, _ in found), refresh)
+            found = _ranked(self._scope.core.searcher, self._transaction, search, prepared)
+        self._note([row for row, _ in found], refresh)
         return found
 
     def namespaces(self) -> list[tuple[str, ...]]:
@@ -155,9 +146,8 @@ def batch(
             writing.sweep(transaction, _SWEPT_PER_WRITE)
         for (namespace, key), entry in puts.items():
             if entry is not None:
-                writing.put(
-                    transaction, replace(entry, writer=(writer and paths.to_path(writer)) or None)
-                )
+                path = paths.to_path(writer) if writer else None
+                writing.put(transaction, replace(entry, writer=path))
             elif row := items.find(transaction, namespace, key):
                 writing.remove(transaction, row)
     if not puts and reads.refreshed:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any, ClassVar
 
@@ -14,6 +14,7 @@ from afterword.kinds.store import writing
 from afterword.recall.indexing import Document
 from afterword.records import Reference
 from afterword.storage import schema
+from afterword.storage.addresses import nth_arrival
 from afterword.storage.database import Database
 from afterword.storage.rows import ItemRow
 from afterword.storage.tables import items, removals
@@ -33,47 +34,6 @@ class ParsedStoreItem:
     @property
     def characters(self) -> int:
         return len(self.entry.value)
-
-
-def _records(transaction: Transaction) -> Iterator[Record]:
-    for row in items.in_order(transaction):
-        where: Record = {"type": "value", "name": row.namespace[1:]}
-        if is_in_store(row.namespace):
-            where = {"type": "item", "namespace": list(labels_of(row.namespace))}
-        others = {name: getattr(row, name) for name in ("text", "lifetime", "writer", *_TIMES)}
-        # The value is wrapped in a list, since an export leaves out empty fields.
-        yield {**where, "key": row.key, "value": [json.loads(row.value)], **others}
-
-
-def _read(record: Record) -> ParsedStoreItem:
-    labels, value = record.get("namespace", []), record.get("value")
-    if record["type"] == "value":
-        path = values_path(validation.name(record.get("name"), "Its name"))
-    elif isinstance(labels, list) and not any(
-        "." in validation.name(one, "A label") for one in labels
-    ):
-        path = store_path(labels)
-    else:
-        raise InvalidInputError("'namespace' must be a list of labels without dots.")
-    kind = dict if is_in_store(path) else object
-    if not isinstance(value, list) or len(value) != 1 or not isinstance(value[0], kind):
-        raise InvalidInputError("'value' must be a list that holds the one value.")
-    key, text, lifetime = record.get("key"), record.get("text"), record.get("lifetime")
-    if lifetime is not None and not (type(lifetime) is int and 0 <= lifetime <= 10**17):
-        raise InvalidInputError("'lifetime' must be a number of microseconds.")
-    writer = record.get("writer")
-    entry = writing.Entry(
-        path,
-        "" if key == "" else validation.name(key, "A key"),
-        validation.to_json(value[0], "The value", validation.MAX_MESSAGE_CHARACTERS),
-        None if text is None else validation.text(text, "'text'"),
-        lifetime,
-        None
-        if writer is None
-        else paths.to_path(paths.from_path(validation.text(writer, "'writer'"))),
-    )
-    wanted = _TIMES if lifetime is not None else _TIMES[:2]
-    return ParsedStoreItem(entry, {name: instant(record, name) for name in wanted})
 
 
 class StoreKind(Kind):
@@ -116,10 +76,42 @@ class StoreKind(Kind):
         return len(rows)
 
     def export(self, transaction: Transaction) -> Iterator[Record]:
-        return _records(transaction)
+        for row in items.in_order(transaction):
+            where: Record = {"type": "value", "name": row.namespace[1:]}
+            if is_in_store(row.namespace):
+                where = {"type": "item", "namespace": list(labels_of(row.namespace))}
+            others = {name: getattr(row, name) for name in ("text", "lifetime", "writer", *_TIMES)}
+            # The value is wrapped in a list, since an export leaves out empty fields.
+            yield {**where, "key": row.key, "value": [json.loads(row.value)], **others}
 
     def parse(self, record: Record, held: list[Any]) -> Parsed:
-        return _read(record)
+        labels, value = record.get("namespace", []), record.get("value")
+        if record["type"] == "value":
+            path = values_path(validation.name(record.get("name"), "Its name"))
+        elif isinstance(labels, list) and not any(
+            "." in validation.name(one, "A label") for one in labels
+        ):
+            path = store_path(labels)
+        else:
+            raise InvalidInputError("'namespace' must be a list of labels without dots.")
+        kind = dict if is_in_store(path) else object
+        if not isinstance(value, list) or len(value) != 1 or not isinstance(value[0], kind):
+            raise InvalidInputError("'value' must be a list that holds the one value.")
+        key, text, lifetime = record.get("key"), record.get("text"), record.get("lifetime")
+        if lifetime is not None and not (type(lifetime) is int and 0 <= lifetime <= 10**17):
+            raise InvalidInputError("'lifetime' must be a number of microseconds.")
+        entry = writing.Entry(
+            path,
+            "" if key == "" else validation.name(key, "A key"),
+            validation.to_json(value[0], "The value", validation.MAX_MESSAGE_CHARACTERS),
+            None if text is None else validation.text(text, "'text'"),
+            lifetime,
+        )
+        if (writer := record.get("writer")) is not None:
+            scope = paths.from_path(validation.text(writer, "'writer'"))
+            entry = replace(entry, writer=paths.to_path(scope))
+        wanted = _TIMES if lifetime is not None else _TIMES[:2]
+        return ParsedStoreItem(entry, {name: instant(record, name) for name in wanted})
 
     def restore(
         self, database: Database, transaction: Transaction, batch: Sequence[Any], tally: Tally
@@ -130,9 +122,7 @@ class StoreKind(Kind):
                 writing.put(transaction, one.entry, **one.times)
             tally.count(self.name, is_new)
 
-    def problems(self, transaction: Transaction) -> Iterator[str]:
-        """Yield nothing: an item is a single row, so it is whole if it can be read."""
-        return iter(())
-
     def documents(self, transaction: Transaction, after: int) -> Iterator[Document]:
-        return writing.documents(transaction, after)
+        for row in items.in_order(transaction, nth_arrival(after)):
+            if row.text:
+                yield writing.document(row.serial, row.namespace, row.text, row.updated_at)

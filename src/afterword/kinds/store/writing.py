@@ -1,13 +1,12 @@
 """Writes and removes items, and keeps their passages in step."""
 
 import json
-from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from afterword.base.covering import Words
 from afterword.recall.indexing import Document, index
-from afterword.storage.addresses import arrival, nth_arrival
+from afterword.storage.addresses import arrival
 from afterword.storage.rows import ItemRow
 from afterword.storage.tables import items, passages
 from afterword.storage.tables.items import labels_of, store_path
@@ -49,13 +48,8 @@ def put(transaction: Transaction, entry: Entry, **times: datetime | None) -> Non
     if row is None:
         serial = transaction.state.next_serial()
         place = items.place_of(transaction, entry.namespace) or serial
-        identity = {
-            "serial": serial,
-            "namespace": entry.namespace,
-            "key": entry.key,
-            "place": place,
-        }
-        items.add(transaction, {"created_at": now, **identity, **values})
+        identity = {"serial": serial, "namespace": entry.namespace, "key": entry.key}
+        items.add(transaction, {"created_at": now, "place": place, **identity, **values})
     else:
         serial = row.serial
         items.change(transaction, serial, values)
@@ -65,7 +59,7 @@ def put(transaction: Transaction, entry: Entry, **times: datetime | None) -> Non
         if row.text:
             passages.remove(transaction, serial, serial)
     if entry.text:
-        index(transaction, [_document(serial, entry.namespace, entry.text, updated_at)])
+        index(transaction, [document(serial, entry.namespace, entry.text, updated_at)])
 
 
 def remove(transaction: Transaction, row: ItemRow) -> None:
@@ -104,13 +98,7 @@ def cover(transaction: Transaction, words: Words) -> list[tuple[ItemRow, str]]:
     return changed
 
 
-def _document(serial: int, path: str, text: str, at: datetime) -> Document:
+def document(serial: int, path: str, text: str, at: datetime) -> Document:
     labels = labels_of(path)
     prefixes = tuple(store_path(labels[:depth]) for depth in range(len(labels) + 1))
     return Document(serial, "item", text, at, groups=prefixes)
-
-
-def documents(transaction: Transaction, after: int) -> Iterator[Document]:
-    for row in items.in_order(transaction, nth_arrival(after)):
-        if row.text:
-            yield _document(row.serial, row.namespace, row.text, row.updated_at)

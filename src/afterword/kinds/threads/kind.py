@@ -57,6 +57,11 @@ class ParsedMessage:
     def characters(self) -> int:
         return len(self.message.body)
 
+    def entry(self, is_open: bool) -> Entry:
+        """Return the entry to append. A private message is withheld if its thread `is_open`."""
+        hidden = self.withheld or (self.private and is_open)
+        return Entry(str(self.id), self.message, self.stored_at, self.earlier, self.learned, hidden)
+
 
 @dataclass(frozen=True, slots=True)
 class ParsedThread:
@@ -71,43 +76,8 @@ class ParsedThread:
         return 0
 
 
-def _records(transaction: Transaction) -> Iterator[Record]:
-    hidden, marked = withheld.stretches(transaction), withheld.marked(transaction)
-    for thread in threads.with_sizes(transaction):
-        private = addresses.thread_serials(thread.number) in hidden or None
-        yield {"type": "thread", "name": thread.name, "title": thread.title, "private": private}
-        earlier = defaultdict(list)
-        for revision in threads.revisions_of(transaction, *addresses.thread_serials(thread.number)):
-            earlier[revision.serial].append(_message(revision))
-        for row in threads.in_order(transaction, thread.number):
-            identity = {"type": "message", "thread": thread.name, "id": row.id}
-            yield {
-                **identity,
-                **_message(row),
-                "learned": row.learned or None,
-                "withheld": addresses.is_within(row.serial, marked) or None,
-                "private": private,
-                "earlier": earlier.get(row.serial),
-            }
-
-
 def _message(row: MessageRow | RevisionRow) -> Record:
     return {"message": json.loads(row.body), "shape": row.shape, **dated(row)}
-
-
-def _read_thread(record: Record) -> ParsedThread:
-    title = validation.text(record["title"], "The title") if record.get("title") else None
-    name = validation.name(record.get("name"), "A thread's name")
-    return ParsedThread(name, title, create=True, private=bool(record.get("private")))
-
-
-def _read_message(record: Record) -> ParsedMessage:
-    id = validation.name(record.get("id"), "A message's id")
-    latest = _entry(id, record)
-    earlier = tuple(_entry(id, one) for one in objects(record, "earlier"))
-    thread = validation.name(record.get("thread"), "A thread's name")
-    marks = {name: bool(record.get(name)) for name in ("learned", "withheld", "private")}
-    return ParsedMessage(thread, latest.message, id, latest.stored_at, earlier, **marks)
 
 
 def _entry(id: str, record: Record) -> Entry:
@@ -159,11 +129,37 @@ class MessageKind(Kind):
         return removed
 
     def export(self, transaction: Transaction) -> Iterator[Record]:
-        return _records(transaction)
+        hidden, marked = withheld.stretches(transaction), withheld.marked(transaction)
+        for thread in threads.with_sizes(transaction):
+            serials = addresses.thread_serials(thread.number)
+            private = serials in hidden or None
+            yield {"type": "thread", "name": thread.name, "title": thread.title, "private": private}
+            earlier = defaultdict(list)
+            for revision in threads.revisions_of(transaction, *serials):
+                earlier[revision.serial].append(_message(revision))
+            for row in threads.in_order(transaction, thread.number):
+                yield {
+                    "type": "message",
+                    "thread": thread.name,
+                    "id": row.id,
+                    **_message(row),
+                    "learned": row.learned or None,
+                    "withheld": addresses.is_within(row.serial, marked) or None,
+                    "private": private,
+                    "earlier": earlier.get(row.serial),
+                }
 
     def parse(self, record: Record, held: list[Any]) -> Parsed:
-        is_thread = record["type"] == "thread"
-        return _read_thread(record) if is_thread else _read_message(record)
+        if record["type"] == "thread":
+            title = validation.text(record["title"], "The title") if record.get("title") else None
+            name = validation.name(record.get("name"), "A thread's name")
+            return ParsedThread(name, title, create=True, private=bool(record.get("private")))
+        id = validation.name(record.get("id"), "A message's id")
+        latest = _entry(id, record)
+        earlier = tuple(_entry(id, one) for one in objects(record, "earlier"))
+        thread = validation.name(record.get("thread"), "A thread's name")
+        marks = {name: bool(record.get(name)) for name in ("learned", "withheld", "private")}
+        return ParsedMessage(thread, latest.message, id, latest.stored_at, earlier, **marks)
 
     def restore(
         self, database: Database, transaction: Transaction, batch: Sequence[Any], tally: Tally
@@ -178,18 +174,7 @@ class MessageKind(Kind):
             copies = threads.ids_in_other_threads(transaction, name, unique)
             here = threads.find(transaction, name)
             is_open = not (here and withheld.is_private(transaction, here.number))
-            entries = [
-                log.Entry(
-                    str(one.id),
-                    one.message,
-                    one.stored_at,
-                    one.earlier,
-                    one.learned,
-                    one.withheld or (one.private and is_open),
-                )
-                for one in messages
-                if one.id not in copies
-            ]
+            entries = [one.entry(is_open) for one in messages if one.id not in copies]
             tally.present += len(messages) - len(entries)
             done = log.append(transaction, name, entries, replay=True)
             tally.added[self.name] += done.new
@@ -205,10 +190,8 @@ class MessageKind(Kind):
     def problems(self, transaction: Transaction) -> Iterator[str]:
         for row in threads.in_order(transaction):
             if message_formats.digest(json.loads(row.body)) != row.digest:
-                yield (
-                    f"The message {row.id!r} of {row.thread_name!r} is not as it was stored. "
-                    + MEND
-                )
+                which = f"{row.id!r} of {row.thread_name!r}"
+                yield f"The message {which} is not as it was stored. {MEND}"
 
     def documents(self, transaction: Transaction, after: int) -> Iterator[Document]:
         return log.documents(transaction, after)

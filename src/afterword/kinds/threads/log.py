@@ -99,10 +99,9 @@ def append(
             if entry.withheld:
                 withheld.add(transaction, [(row.serial, row.serial)])
             if entry.earlier:
-                earlier = [
-                    _row(transaction, thread, _with_references(one)) for one in entry.earlier
-                ]
-                threads.add_revisions(transaction, row.serial, earlier)
+                earlier = map(_with_references, entry.earlier)
+                rows = [_row(transaction, thread, one) for one in earlier]
+                threads.add_revisions(transaction, row.serial, rows)
             result.new += 1
         elif _says_nothing_new(transaction, row, current, replay) or _is_as_read(row, current):
             row = current
@@ -206,9 +205,8 @@ def _documents(
 
 def documents(transaction: Transaction, after: int) -> Iterator[Document]:
     rows = threads.between(transaction, *addresses.at_distances(after + 1, None)[0])
-    return _documents(
-        transaction, ((row, message_formats.view(json.loads(row.body))) for row in rows)
-    )
+    views = ((row, message_formats.view(json.loads(row.body))) for row in rows)
+    return _documents(transaction, views)
 
 
 def as_messages(transaction: Transaction, rows: Iterable[MessageRow]) -> list[Message]:
@@ -228,11 +226,8 @@ def serial_of(transaction: Transaction, name: str, id: str) -> int:
 def read(transaction: Transaction, name: str, after: str | None, most: int | None) -> list[Message]:
     start = 0 if after is None else serial_of(transaction, name, after)
     thread = threads.find(transaction, name)
-    rows = (
-        threads.earliest(transaction, thread.number, 2**40 if most is None else most, start)
-        if thread
-        else ()
-    )
+    count = 2**40 if most is None else most
+    rows = threads.earliest(transaction, thread.number, count, start) if thread else ()
     return as_messages(transaction, rows)
 
 

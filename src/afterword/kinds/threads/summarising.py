@@ -96,11 +96,8 @@ def run_job(core: Core, model: ChatModel, lease: Lease) -> None:
             if is_same and _identity(rows_now[: len(rows)]) == _identity(rows):
                 threads.add_summary(transaction, rows[-1].serial, text)
                 # An agent that is still at work would keep this job going, a step at a time.
-                if (
-                    is_step(rows_now[-1])
-                    and len(rows_now) - len(rows) < _DUE_STEPS
-                    and len(rows) < _BATCH_STEPS
-                ):
+                has_caught_up = len(rows_now) - len(rows) < _DUE_STEPS and len(rows) < _BATCH_STEPS
+                if has_caught_up and is_step(rows_now[-1]):
                     return
 
 

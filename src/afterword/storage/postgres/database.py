@@ -122,13 +122,6 @@ def _engine(parameters: Mapping[str, Any]) -> Engine:
     )
 
 
-class _Queue:
-    """The writers that one process has for one scope. It goes with the last of them."""
-
-    def __init__(self) -> None:
-        self.turn = threading.Lock()
-
-
 class PostgresDatabase(Database):
     def __init__(self, after_scheme: str) -> None:
         address = parse_url(after_scheme)
@@ -136,15 +129,10 @@ class PostgresDatabase(Database):
         self._search_path = "DEFAULT"
         # Writers wait for locks while they hold a connection, so readers have a pool of their own.
         self._writers_engine = _engine(address.parameters)
-        super().__init__(_engine(address.parameters))
-        self._queues: WeakValueDictionary[Labels, _Queue] = WeakValueDictionary()
+        # A lock for each scope that this process is writing to. It goes with its last writer.
+        self._queues: WeakValueDictionary[Labels, threading.Lock] = WeakValueDictionary()
         self._queues_lock = threading.Lock()
-        try:
-            self._prepare()
-        except BaseException:
-            self.close()
-            raise
-        self._is_prepared = True
+        super().__init__(_engine(address.parameters))
 
     def _prepare(self) -> None:
         # A database that is up to date needs no lock, and no right to create anything.
@@ -235,9 +223,8 @@ class PostgresDatabase(Database):
         )
         if connection.scalar(usable, {"schema": self._schema}) is False:
             raise self._lacks_privilege(f"permission denied for schema {self._schema}")
-        tables = set(
-            connection.scalars(text(f"SELECT relname {_FROM_TABLES}"), {"schema": self._schema})
-        )
+        names = text(f"SELECT relname {_FROM_TABLES}")
+        tables = set(connection.scalars(names, {"schema": self._schema}))
         if {"settings", "scopes"} <= tables:
             return migrations.stored_format(connection, self.name)
         if tables:
@@ -282,8 +269,8 @@ class PostgresDatabase(Database):
     @contextmanager
     def _queued(self, labels: Labels) -> Iterator[None]:
         with self._queues_lock:
-            queue = self._queues.setdefault(labels, _Queue())
-        if not queue.turn.acquire(timeout=patience.get()):
+            turn = self._queues.setdefault(labels, threading.Lock())
+        if not turn.acquire(timeout=patience.get()):
             raise UnavailableError(
                 f"Other writers held a scope of {self.name} for more than {WAIT_SECONDS} seconds. "
                 "Try again."
@@ -291,7 +278,7 @@ class PostgresDatabase(Database):
         try:
             yield
         finally:
-            queue.turn.release()
+            turn.release()
 
     def close(self) -> None:
         super().close()

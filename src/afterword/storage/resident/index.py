@@ -153,10 +153,6 @@ class RamIndex:
         return self._signs[:, : self.size]
 
     @property
-    def stamp(self) -> tuple[int, int, int]:
-        return self.epoch, self._version, self._removals
-
-    @property
     def nbytes(self) -> int:
         return self._column_bytes + 8 * self.size + self.postings.nbytes + self._passages.nbytes
 
@@ -173,14 +169,16 @@ class RamIndex:
     def catch_up(self, transaction: Transaction) -> None:
         """Read only what changed since the last call, by whichever process."""
         state = transaction.state
-        if state.passages_stamp == self.stamp or self._is_ahead_of(transaction):
+        is_current = state.passages_stamp == (self.epoch, self._version, self._removals)
+        if is_current or self._is_ahead_of(transaction):
             return
         if self.size and (missed := state.removals - self._removals):
             addresses, recent = self.columns["address"], json.loads(state.last_removed)
             if missed > len(recent):
                 self._bury(~np.isin(addresses, passages.every_address(transaction)))
-            for low, high in recent[-missed:] if missed <= len(recent) else ():
-                self._bury((addresses >= low) & (addresses <= high))
+            else:
+                for low, high in recent[-missed:]:
+                    self._bury((addresses >= low) & (addresses <= high))
         earlier = self.size
         pages = (
             passages.changed(transaction, self._version) if state.version > self._version else ()

@@ -120,12 +120,6 @@ class SqliteDatabase(Database):
         super().__init__(
             create_engine("sqlite://", creator=self._connect, poolclass=QueuePool, max_overflow=-1)
         )
-        try:
-            self._prepare()
-        except BaseException:
-            self.close()
-            raise
-        self._is_prepared = True
 
     def _connect(self) -> sqlite3.Connection:
         connection = sqlite3.connect(
@@ -193,12 +187,11 @@ class SqliteDatabase(Database):
         while True:
             try:
                 self._outside_transaction("PRAGMA journal_mode = WAL")
+                return
             except UnavailableError:
                 if time.monotonic() > deadline:
                     raise
                 time.sleep(0.01)
-            else:
-                return
 
     @contextmanager
     def _connection(self, *, in_turn: bool = False) -> Iterator[Connection]:
@@ -254,12 +247,11 @@ class SqliteDatabase(Database):
             while True:
                 try:
                     _BEGIN_WRITING.run(connection, {})
+                    return
                 except DBAPIError as error:
                     if _code(error.orig) not in _BUSY or time.monotonic() > deadline:
                         raise
                     time.sleep(0.001)
-                else:
-                    return
         finally:
             driver.execute(f"PRAGMA busy_timeout = {WAIT_SECONDS * 1000}")
 

@@ -19,9 +19,7 @@ IsReadable = Callable[[Table, Mapping[str, Any]], bool]
 RECOVERED = "recovered"
 # Past a bad page, row numbers are tried one by one. This many take a second or two.
 _MOST_TRIES = 200_000
-_LEFT_BEHIND = [
-    table.name for table in (*schema.DERIVED_TABLES, schema.statements, schema.rebuilds)
-]
+_LEFT_BEHIND = (*schema.DERIVED_TABLES, schema.statements, schema.rebuilds)
 
 
 class _Reader:
@@ -92,7 +90,7 @@ def salvage(file: Path, target: Database, is_readable: IsReadable) -> dict[str, 
     incomplete: dict[str, int] = {}
     with closing(_opened(file)) as source, target.transaction(write=True) as writer:
         stored_format = _copy_settings(source, writer, file)
-        left_out = {*migrations.tables_after(stored_format), *_LEFT_BEHIND}
+        left_out = {*migrations.tables_after(stored_format), *(one.name for one in _LEFT_BEHIND)}
         for table in (one for one in schema.SCOPED_TABLES if one.name not in left_out):
             reader, insert, saved = _Reader(source, table), target.insert_if_absent(table), 0
             for stored in reader.rows():

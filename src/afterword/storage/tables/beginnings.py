@@ -6,7 +6,7 @@ from sqlalchemy import and_, bindparam, delete, or_, select
 
 from afterword.base.serialization import fingerprint
 from afterword.storage.prepared import Prepared
-from afterword.storage.rows import BeginningRow, every, select_for
+from afterword.storage.rows import BeginningRow, select_for
 from afterword.storage.schema import beginnings
 from afterword.storage.transaction import Transaction, own
 
@@ -38,7 +38,7 @@ _EXPIRE = delete(beginnings).where(
 
 
 def of_thread(transaction: Transaction, thread: str) -> list[BeginningRow]:
-    return every(BeginningRow, transaction.run(_OF_THREAD, wanted=fingerprint(thread)))
+    return transaction.rows(BeginningRow, _OF_THREAD, wanted=fingerprint(thread))
 
 
 def put(transaction: Transaction, thread: str, row: BeginningRow) -> None:

@@ -5,11 +5,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
-from sqlalchemy import Connection, delete, select, update
+from sqlalchemy import Connection, select
 
 from afterword.base.paths import Labels
+from afterword.storage.addresses import is_within
 from afterword.storage.columns import among
-from afterword.storage.rows import EpisodeRow, every, first, select_for
+from afterword.storage.rows import EpisodeRow, select_for
 from afterword.storage.schema import episodes, scopes
 from afterword.storage.tables.scopes import in_scope, within
 from afterword.storage.transaction import Transaction, own
@@ -38,7 +39,7 @@ def attempts(
     found = found.where(own(episodes) if team is None else episodes.c.team == team)
     found = found.where(episodes.c.name == name, ~episodes.c.retired, ~scopes.c.erasing)
     found = found if digest is None else found.where(episodes.c.digest == digest)
-    return every(Attempt, transaction.run(found.order_by(episodes.c.stored_at.desc()).limit(most)))
+    return transaction.rows(Attempt, found.order_by(episodes.c.stored_at.desc()).limit(most))
 
 
 def teams_within(connection: Connection, labels: Labels) -> Sequence[str]:
@@ -49,30 +50,26 @@ def teams_within(connection: Connection, labels: Labels) -> Sequence[str]:
 
 
 def by_id(transaction: Transaction, id: str) -> EpisodeRow | None:
-    return first(EpisodeRow, transaction.run(_EPISODES.where(episodes.c.id == id)))
+    return transaction.row(EpisodeRow, _EPISODES.where(episodes.c.id == id))
 
 
 def by_serials(transaction: Transaction, serials: Iterable[int]) -> list[EpisodeRow]:
-    return every(EpisodeRow, transaction.run(_EPISODES.where(among(episodes.c.serial, serials))))
+    return transaction.rows(EpisodeRow, _EPISODES.where(among(episodes.c.serial, serials)))
 
 
 def with_inputs(transaction: Transaction, name: str, digests: Iterable[bytes]) -> list[EpisodeRow]:
     same = _EPISODES.where(episodes.c.digest.in_(list(digests)), episodes.c.name == name)
-    return every(EpisodeRow, transaction.run(same.where(~episodes.c.retired)))
+    return transaction.rows(EpisodeRow, same.where(~episodes.c.retired))
 
 
 def newest(transaction: Transaction, name: str, most: int | None) -> list[EpisodeRow]:
     named = _EPISODES.where(episodes.c.name == name)
-    return every(EpisodeRow, transaction.run(named.order_by(episodes.c.serial).limit(most)))
+    return transaction.rows(EpisodeRow, named.order_by(episodes.c.serial).limit(most))
 
 
 def in_order(transaction: Transaction, after: int = 0) -> Iterator[EpisodeRow]:
-    while page := every(
-        EpisodeRow,
-        transaction.run(
-            _EPISODES.where(episodes.c.serial < after).order_by(episodes.c.serial.desc()).limit(500)
-        ),
-    ):
+    oldest = _EPISODES.order_by(episodes.c.serial.desc()).limit(500)
+    while page := transaction.rows(EpisodeRow, oldest.where(episodes.c.serial < after)):
         yield from page
         after = page[-1].serial
 
@@ -82,12 +79,9 @@ def names(transaction: Transaction) -> Sequence[str]:
 
 
 def made_from(transaction: Transaction, stretches: Sequence[Sequence[int]]) -> list[EpisodeRow]:
-    rows = every(EpisodeRow, transaction.run(_EPISODES.where(episodes.c.sources.is_not(None))))
-    return [
-        row
-        for row in rows
-        if any(a <= serial <= b for serial in json.loads(row.sources or "[]") for a, b in stretches)
-    ]
+    rows = transaction.rows(EpisodeRow, _EPISODES.where(episodes.c.sources.is_not(None)))
+    cited = ((row, json.loads(row.sources or "[]")) for row in rows)
+    return [row for row, serials in cited if any(is_within(one, stretches) for one in serials)]
 
 
 def add(transaction: Transaction, row: Mapping[str, Any]) -> None:
@@ -100,12 +94,10 @@ def set_retired(transaction: Transaction, serial: int, retired: bool) -> None:
 
 
 def change(transaction: Transaction, serial: int, **values: Any) -> None:
-    transaction.run(
-        update(episodes).where(own(episodes), episodes.c.serial == serial).values(values)
-    )
+    transaction.update(episodes, values, episodes.c.serial == serial)
     transaction.state.episode_changes += 1
 
 
 def remove(transaction: Transaction, serial: int) -> None:
-    transaction.run(delete(episodes).where(own(episodes), episodes.c.serial == serial))
+    transaction.delete(episodes, episodes.c.serial == serial)
     transaction.state.episode_changes += 1

@@ -37,15 +37,13 @@ def held_elsewhere(connection: Connection, labels: Labels) -> Iterator[HeldHisto
         checkpoints.c.scope == graph_threads.c.scope,
         checkpoints.c.thread == graph_threads.c.thread,
     )
-    logs = select(scopes.c.path, threads.c.name, threads.c.held_up_to).join_from(
-        scopes, threads, in_scope(threads)
-    )
+    logs = select(scopes.c.path, threads.c.name, threads.c.held_up_to)
+    logs = logs.join_from(scopes, threads, in_scope(threads))
     held = logs.where(within(labels), threads.c.held_up_to.is_not(None))
     for path, name, up_to in connection.execute(held).all():
         yield HeldHistory(paths.from_path(path), name, up_to)
-    graphs = select(scopes.c.path, graph_threads.c.name).join_from(
-        scopes, graph_threads, in_scope(graph_threads)
-    )
+    graphs = select(scopes.c.path, graph_threads.c.name)
+    graphs = graphs.join_from(scopes, graph_threads, in_scope(graph_threads))
     for path, name in connection.execute(graphs.where(within(labels), ~saved_here)).all():
         yield HeldHistory(paths.from_path(path), name, is_graph=True)
 
@@ -54,13 +52,11 @@ def last_messages(
     connection: Connection, labels: Labels, since: datetime, name: str | None
 ) -> Iterator[tuple[Labels, str, str]]:
     """Yield the scope, name and last body of each thread that was added to since a moment."""
-    is_last = messages.c.serial == addresses.sql_message_serial(
-        threads.c.number, threads.c.last_place
-    )
+    last = addresses.sql_message_serial(threads.c.number, threads.c.last_place)
     found = (
         select(scopes.c.path, threads.c.name, messages.c.body)
         .join_from(scopes, threads, in_scope(threads))
-        .join(messages, and_(in_scope(messages), is_last))
+        .join(messages, and_(in_scope(messages), messages.c.serial == last))
         .where(within(labels), messages.c.stored_at >= since)
     )
     if name is not None:
@@ -84,13 +80,15 @@ def delete_batch(connection: Connection, labels: Labels, *, descendants: bool = 
         hidden = hidden.where(scopes.c.path == paths.to_path(labels))
     hidden = hidden.order_by(scopes.c.tenant, scopes.c.scope).limit(_BATCH_SCOPES)
     keys = [(tenant, number) for tenant, number in connection.execute(hidden.with_for_update())]
+    if not keys:
+        return False
     room = _BATCH_ROWS
-    for table in schema.SCOPED_TABLES[1:] if keys else ():
-        if (room := room - _delete_some(connection, table, keys, room)) <= 0:
+    for table in schema.SCOPED_TABLES[1:]:
+        room -= _delete_some(connection, table, keys, room)
+        if room <= 0:
             return True
-    if keys:
-        connection.execute(scopes.delete().where(_of(scopes, keys)))
-    return bool(keys)
+    connection.execute(scopes.delete().where(_of(scopes, keys)))
+    return True
 
 
 def _of(table: Table, keys: Sequence[tuple[int, int]]) -> ColumnElement[bool]:

@@ -2,12 +2,11 @@
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
-from itertools import islice
 from typing import Any
 
-from sqlalchemy import ColumnElement, and_, bindparam, delete, func, select, update
+from sqlalchemy import and_, bindparam, func, select
 
-from afterword.storage.columns import among
+from afterword.storage.columns import among, in_pages
 from afterword.storage.prepared import Prepared
 from afterword.storage.rows import (
     CitationRow,
@@ -15,15 +14,14 @@ from afterword.storage.rows import (
     FactRow,
     RefusalRow,
     SourceRow,
-    every,
-    first,
     select_for,
 )
 from afterword.storage.schema import fact_changes, fact_sources, facts, messages, refusals, threads
+from afterword.storage.tables.threads import IN_THREAD
 from afterword.storage.transaction import Transaction, own
 
 _FACTS = select_for(FactRow, facts).where(own(facts))
-_BY_ITEMS = Prepared(_FACTS.where(among(facts.c.serial, "serials")))
+_BY_SERIALS = Prepared(_FACTS.where(among(facts.c.serial, "serials")))
 _BY_ID = _FACTS.where(facts.c.id == bindparam("fact_id"))
 _BY_DIGEST = _FACTS.where(facts.c.digest == bindparam("text_digest")).order_by(facts.c.serial)
 _BY_NAMES = {
@@ -47,7 +45,7 @@ _SOURCES = (
     .join_from(
         fact_sources, messages, and_(own(messages), messages.c.serial == fact_sources.c.message)
     )
-    .join(threads, and_(own(threads), threads.c.number == messages.c.thread))
+    .join(threads, IN_THREAD)
     .where(own(fact_sources), among(fact_sources.c.serial, "serials"))
     .order_by(fact_sources.c.message)
 )
@@ -60,7 +58,7 @@ _QUOTES = (
 _NEWEST_FIRST = (
     select_for(RefusalRow, refusals, message_id=messages.c.id, thread=threads.c.name)
     .join_from(refusals, messages, and_(own(messages), messages.c.serial == refusals.c.message))
-    .join(threads, and_(own(threads), threads.c.number == messages.c.thread))
+    .join(threads, IN_THREAD)
     .where(own(refusals))
     .order_by(refusals.c.stored_at.desc(), refusals.c.number.desc())
 )
@@ -82,51 +80,47 @@ def _having(
 
 def by_serials(transaction: Transaction, serials: Iterable[int]) -> list[FactRow]:
     def read(wanted: set[int]) -> list[FactRow]:
-        return every(FactRow, transaction.run(_BY_ITEMS, serials=wanted))
+        return transaction.rows(FactRow, _BY_SERIALS, serials=wanted)
 
     return _having(transaction, "serial", serials, read)
 
 
 def by_id(transaction: Transaction, id: str) -> FactRow | None:
-    return first(FactRow, transaction.run(_BY_ID, fact_id=id))
+    return transaction.row(FactRow, _BY_ID, fact_id=id)
 
 
 def by_digest(transaction: Transaction, digest: bytes) -> list[FactRow]:
-    return every(FactRow, transaction.run(_BY_DIGEST, text_digest=digest))
+    return transaction.rows(FactRow, _BY_DIGEST, text_digest=digest)
 
 
 def in_groups(transaction: Transaction, column: str, names: Iterable[str]) -> list[FactRow]:
     """Return the facts that have one of these names in a column, such as "key" or "line"."""
 
     def read(wanted: set[str]) -> list[FactRow]:
-        rows, remaining = [], iter(wanted)
-        while page := list(islice(remaining, 500)):
-            rows += every(FactRow, transaction.run(_BY_NAMES[column], names=page))
-        return rows
+        each = (transaction.rows(FactRow, _BY_NAMES[column], names=one) for one in in_pages(wanted))
+        return [row for rows in each for row in rows]
 
     return _having(transaction, column, names, read)
 
 
 def with_key_prefix(transaction: Transaction, prefix: str) -> list[FactRow]:
     found = _FACTS.where(facts.c.key.startswith(prefix, autoescape=True))
-    return every(FactRow, transaction.run(found.order_by(facts.c.serial.desc())))
+    return transaction.rows(FactRow, found.order_by(facts.c.serial.desc()))
 
 
 def pinned(transaction: Transaction) -> list[FactRow]:
-    return _having(
-        transaction, "pinned", [True], lambda _: every(FactRow, transaction.run(_PINNED))
-    )
+    return _having(transaction, "pinned", [True], lambda _: transaction.rows(FactRow, _PINNED))
 
 
 def proposed(transaction: Transaction) -> list[FactRow]:
     found = _FACTS.where(facts.c.state == "proposed").order_by(facts.c.serial)
-    return every(FactRow, transaction.run(found))
+    return transaction.rows(FactRow, found)
 
 
 def linked(transaction: Transaction) -> list[FactRow]:
     """Return the facts in use that store a link to one that they perhaps replace."""
     found = _FACTS.where(facts.c.state == "active", facts.c.perhaps_replaces.is_not(None))
-    return every(FactRow, transaction.run(found))
+    return transaction.rows(FactRow, found)
 
 
 def newest(
@@ -135,16 +129,15 @@ def newest(
     """The newest facts, less those whose metadata, as JSON, holds the text in `without`."""
     order, found = [facts.c.state != "active"] * active_first, _FACTS
     if without:
-        found = found.where(
-            facts.c.metadata.is_(None) | ~facts.c.metadata.contains(without, autoescape=True)
-        )
-    return every(FactRow, transaction.run(found.order_by(*order, facts.c.serial).limit(most)))
+        has_it = facts.c.metadata.contains(without, autoescape=True)
+        found = found.where(facts.c.metadata.is_(None) | ~has_it)
+    return transaction.rows(FactRow, found.order_by(*order, facts.c.serial).limit(most))
 
 
 def with_metadata(transaction: Transaction, fragment: str, most: int) -> list[FactRow]:
     """The newest facts whose metadata, as JSON, holds this text."""
     found = _FACTS.where(facts.c.metadata.contains(fragment, autoescape=True))
-    return every(FactRow, transaction.run(found.order_by(facts.c.serial).limit(most)))
+    return transaction.rows(FactRow, found.order_by(facts.c.serial).limit(most))
 
 
 def bounded_within(
@@ -153,7 +146,7 @@ def bounded_within(
     """Return the facts that have an end date and whose time overlaps a period."""
     began = func.coalesce(facts.c.valid_from, facts.c.at)
     found = _FACTS.where(facts.c.valid_until > start, began < end).order_by(facts.c.valid_until)
-    return every(FactRow, transaction.run(found.limit(most)))
+    return transaction.rows(FactRow, found.limit(most))
 
 
 def in_order(
@@ -163,7 +156,7 @@ def in_order(
     if key is not None:
         yield [row for row in in_groups(transaction, "key", [key]) if row.serial < after]
         return
-    while page := every(FactRow, transaction.run(_PAGE, after=after)):
+    while page := transaction.rows(FactRow, _PAGE, after=after):
         yield page
         after = page[-1].serial
 
@@ -174,38 +167,33 @@ def add(transaction: Transaction, row: Mapping[str, Any]) -> None:
 
 
 def change(transaction: Transaction, serial: int, values: Mapping[str, Any]) -> None:
-    transaction.run(update(facts).where(own(facts), facts.c.serial == serial).values(values))
+    transaction.update(facts, values, facts.c.serial == serial)
     transaction.state.fact_writes += 1
 
 
 def remove(transaction: Transaction, serial: int) -> None:
     for table in (facts, fact_changes, fact_sources):
-        transaction.run(delete(table).where(own(table), table.c.serial == serial))
+        transaction.delete(table, table.c.serial == serial)
     transaction.state.fact_writes += 1
 
 
 def add_change(
     transaction: Transaction, row: Mapping[str, Any], sources: Mapping[int, str | None]
-) -> int:
+) -> None:
     """Record the fact's next version, with the messages behind it and their cited words."""
     last = (
         0 if row["action"] == "add" else transaction.run(_LAST_VERSION, fact=row["serial"]).scalar()
     )
-    identity = {"serial": row["serial"], "version": (version := (last or 0) + 1)}
+    identity = {"serial": row["serial"], "version": (last or 0) + 1}
     transaction.insert(fact_changes, [{**row, **identity}])
     cited = [{**identity, "message": message, "quote": quote} for message, quote in sources.items()]
     transaction.insert(fact_sources, cited)
-    return version
 
 
 def changes(transaction: Transaction, serials: Iterable[int]) -> list[FactChangeRow]:
-    found = select_for(FactChangeRow, fact_changes).where(
-        own(fact_changes), among(fact_changes.c.serial, serials)
-    )
-    return every(
-        FactChangeRow,
-        transaction.run(found.order_by(fact_changes.c.serial, fact_changes.c.version)),
-    )
+    found = select_for(FactChangeRow, fact_changes).order_by(*fact_changes.c["serial", "version"])
+    wanted = among(fact_changes.c.serial, serials)
+    return transaction.rows(FactChangeRow, found.where(own(fact_changes), wanted))
 
 
 def last_versions(transaction: Transaction, serials: Iterable[int]) -> dict[int, int]:
@@ -214,7 +202,7 @@ def last_versions(transaction: Transaction, serials: Iterable[int]) -> dict[int,
 
 
 def sources(transaction: Transaction, serials: Iterable[int]) -> list[SourceRow]:
-    return every(SourceRow, transaction.run(_SOURCES, serials=serials))
+    return transaction.rows(SourceRow, _SOURCES, serials=serials)
 
 
 def quotes(transaction: Transaction, serials: Iterable[int]) -> dict[int, str]:
@@ -222,29 +210,22 @@ def quotes(transaction: Transaction, serials: Iterable[int]) -> dict[int, str]:
     return {row.serial: row.quote for row in transaction.run(_QUOTES, serials=serials)}
 
 
-def _citing(first_message: int, last_message: int) -> ColumnElement[bool]:
-    return and_(own(fact_sources), fact_sources.c.message.between(first_message, last_message))
-
-
-def derived_from(
-    transaction: Transaction, first_message: int, last_message: int
-) -> list[CitationRow]:
-    """Return the citations of the facts that were first learned from these messages.
+def derived_from(transaction: Transaction, first: int, last: int) -> list[CitationRow]:
+    """Return the citations of the facts that were first learned from this stretch of messages.
 
     A message that only confirmed a fact later is not its origin.
     """
-    found = select_for(CitationRow, fact_sources).where(
-        _citing(first_message, last_message), fact_sources.c.version == 1
-    )
-    return every(CitationRow, transaction.run(found))
+    found = select_for(CitationRow, fact_sources).where(own(fact_sources))
+    origins = found.where(fact_sources.c.message.between(first, last), fact_sources.c.version == 1)
+    return transaction.rows(CitationRow, origins)
 
 
 def remove_sources(transaction: Transaction, first_message: int, last_message: int) -> None:
-    transaction.run(delete(fact_sources).where(_citing(first_message, last_message)))
+    transaction.delete(fact_sources, fact_sources.c.message.between(first_message, last_message))
 
 
 def latest_refusals(transaction: Transaction) -> list[RefusalRow]:
-    return every(RefusalRow, transaction.run(_NEWEST_FIRST))
+    return transaction.rows(RefusalRow, _NEWEST_FIRST)
 
 
 def has_refusal(transaction: Transaction, id: str) -> bool:
@@ -260,12 +241,9 @@ def add_refusal(transaction: Transaction, rows: Sequence[Mapping[str, Any]], mos
 
 
 def remove_refusals(transaction: Transaction, numbers: Iterable[int]) -> None:
-    transaction.run(delete(refusals).where(own(refusals), among(refusals.c.number, numbers)))
+    transaction.delete(refusals, among(refusals.c.number, numbers))
 
 
-def remove_refusals_read_from(
-    transaction: Transaction, first_message: int, last_message: int
-) -> None:
-    """Remove the rows for which the model had read any of these messages."""
-    overlaps = and_(refusals.c.first_read <= last_message, refusals.c.last_read >= first_message)
-    transaction.run(delete(refusals).where(own(refusals), overlaps))
+def remove_refusals_read_from(transaction: Transaction, first: int, last: int) -> None:
+    """Remove the refusals for which the model had read any message of this stretch."""
+    transaction.delete(refusals, refusals.c.first_read <= last, refusals.c.last_read >= first)

@@ -24,7 +24,7 @@ from sqlalchemy import (
 from afterword.base.paths import Labels
 from afterword.base.serialization import fingerprint
 from afterword.storage import epochs
-from afterword.storage.columns import among
+from afterword.storage.columns import among, in_pages
 from afterword.storage.fence import Fence
 from afterword.storage.prepared import Prepared
 from afterword.storage.rows import (
@@ -95,10 +95,8 @@ def of_scope(
 
 def is_saved_elsewhere(transaction: Transaction, name: str) -> bool:
     """Whether the scope owns this thread, and another checkpointer has its states."""
-    return any(
-        not graph.page({}, None, None, 1)
-        for graph in of_scope(transaction, lock=False, names=[name])
-    )
+    owned = of_scope(transaction, lock=False, names=[name])
+    return any(not graph.page({}, None, None, 1) for graph in owned)
 
 
 def holding(transaction: Transaction, said: Iterable[int]) -> list[tuple[str, str, int]]:
@@ -116,7 +114,6 @@ def new_stamp() -> int:
 
 # What Python needs to hold a part besides its data.
 _ROW_BYTES = 700
-BLANK = {"data": None, "digest": None, "said": None}
 
 
 def _of(table: Table) -> ColumnElement[bool]:
@@ -142,14 +139,9 @@ _BY_DIGESTS = Prepared(
         _of(graph_parts), among(graph_parts.c.digest, "digests")
     )
 )
-_ENDS = Prepared(
-    select(
-        *(
-            select(end(graph_parts.c.number)).where(_of(graph_parts)).scalar_subquery()
-            for end in (func.min, func.max)
-        )
-    )
-)
+_LOWEST = select(func.min(graph_parts.c.number)).where(_of(graph_parts)).scalar_subquery()
+_HIGHEST = select(func.max(graph_parts.c.number)).where(_of(graph_parts)).scalar_subquery()
+_ENDS = Prepared(select(_LOWEST, _HIGHEST))
 _WRITES = Prepared(
     _matching(WriteRow, ("space",)).where(
         checkpoint_writes.c.id.in_(bindparam("ids", expanding=True))
@@ -234,16 +226,16 @@ class Graph:
         if kind is PartRow:
             self._restamp()
 
-    def change_parts(self, numbers: Sequence[int], values: Mapping[str, Any]) -> None:
+    def blank_parts(self, numbers: Sequence[int]) -> None:
+        """Remove the words of these parts, and the hashes of those words."""
         if numbers:
             chosen = (_of(graph_parts), among(graph_parts.c.number, numbers))
-            self._run(update(graph_parts).where(*chosen).values(values))
+            self._run(update(graph_parts).where(*chosen).values(data=None, digest=None, said=None))
             self._restamp()
 
     def remove(self, kind: type[GraphRow], **key: Any) -> int:
-        return int(
-            self._run(delete(table := TABLE_OF[kind]).where(self._where(table, key))).rowcount
-        )
+        table = TABLE_OF[kind]
+        return int(self._run(delete(table).where(self._where(table, key))).rowcount)
 
     def remove_checkpoints(self, rows: Sequence[CheckpointRow]) -> None:
         """Delete these checkpoints with their pending writes."""
@@ -266,17 +258,11 @@ class Graph:
 
     def copy_to(self, target: "Graph") -> None:
         """Copy the thread's rows to another thread, which must be in the same scope."""
+        key, number = self.transaction.key, literal(target.number, BigInteger)
         for table in GRAPH_TABLES:
-            columns = [
-                literal(target.number, BigInteger) if one.name == "thread" else one
-                for one in table.c
-            ]
-            key = self.transaction.key
-            rows = select(*columns).where(
-                table.c.tenant == key.tenant,
-                table.c.scope == key.number,
-                table.c.thread == self.number,
-            )
+            rows = select(*(number if one.name == "thread" else one for one in table.c))
+            rows = rows.where(table.c.tenant == key.tenant, table.c.scope == key.number)
+            rows = rows.where(table.c.thread == self.number)
             self.transaction.connection.execute(table.insert().from_select(table.c.keys(), rows))
 
     def latest(self, space: int) -> CheckpointRow | None:
@@ -310,10 +296,8 @@ class Graph:
             yield row
 
     def writes(self, space: int, ids: Sequence[str]) -> Iterator[WriteRow]:
-        for start in range(0, len(ids), 500):
-            yield from every(
-                WriteRow, self._run(_WRITES, is_space=space, ids=ids[start : start + 500])
-            )
+        for page in in_pages(ids):
+            yield from every(WriteRow, self._run(_WRITES, is_space=space, ids=page))
 
     def parts(self, numbers: Iterable[int]) -> list[PartRow]:
         known, wanted = self.known or KnownParts(None), set(numbers)

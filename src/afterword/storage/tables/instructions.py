@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from sqlalchemy import bindparam, delete, select, update
+from sqlalchemy import bindparam, select
 
 from afterword.storage.prepared import Prepared
-from afterword.storage.rows import FeedbackRow, InstructionRow, every, first, select_for
+from afterword.storage.rows import FeedbackRow, InstructionRow, select_for
 from afterword.storage.schema import feedback, instructions
 from afterword.storage.transaction import Transaction, own
 
@@ -23,28 +23,20 @@ _NAMES = Prepared(select(instructions.c.name).where(own(instructions)).distinct(
 
 def versions(transaction: Transaction, name: str | None = None) -> list[InstructionRow]:
     wanted = _VERSIONS if name is None else _VERSIONS.where(instructions.c.name == name)
-    return every(InstructionRow, transaction.run(wanted.order_by(instructions.c.version)))
+    return transaction.rows(InstructionRow, wanted.order_by(instructions.c.version))
 
 
 def latest(transaction: Transaction, name: str, *, applied: bool) -> InstructionRow | None:
-    return first(
-        InstructionRow, transaction.run(_LATEST_APPLIED if applied else _LATEST, part=name)
-    )
+    return transaction.row(InstructionRow, _LATEST_APPLIED if applied else _LATEST, part=name)
 
 
 def by_number(transaction: Transaction, name: str, version: int) -> InstructionRow | None:
-    return first(
-        InstructionRow,
-        transaction.run(
-            _VERSIONS.where(
-                instructions.c.name == name, instructions.c.version == min(version, 2**31 - 1)
-            )
-        ),
-    )
+    wanted = (instructions.c.name == name, instructions.c.version == min(version, 2**31 - 1))
+    return transaction.row(InstructionRow, _VERSIONS.where(*wanted))
 
 
 def by_id(transaction: Transaction, id: str) -> InstructionRow | None:
-    return first(InstructionRow, transaction.run(_VERSIONS.where(instructions.c.id == id)))
+    return transaction.row(InstructionRow, _VERSIONS.where(instructions.c.id == id))
 
 
 def names(transaction: Transaction) -> Sequence[str]:
@@ -56,7 +48,7 @@ def that_read(
 ) -> list[InstructionRow]:
     """Return the versions whose rules were drawn from any message in this range of serials."""
     overlap = (instructions.c.first_read <= last_serial, instructions.c.last_read >= first_serial)
-    return every(InstructionRow, transaction.run(_VERSIONS.where(*overlap)))
+    return transaction.rows(InstructionRow, _VERSIONS.where(*overlap))
 
 
 def add(transaction: Transaction, row: Mapping[str, Any]) -> None:
@@ -64,27 +56,17 @@ def add(transaction: Transaction, row: Mapping[str, Any]) -> None:
 
 
 def change(transaction: Transaction, id: str, **values: Any) -> None:
-    transaction.run(
-        update(instructions).where(own(instructions), instructions.c.id == id).values(values)
-    )
+    transaction.update(instructions, values, instructions.c.id == id)
 
 
-def add_feedback(transaction: Transaction, row: Mapping[str, Any]) -> None:
-    transaction.insert(feedback, [row])
+def add_feedback(transaction: Transaction, body: str) -> None:
+    transaction.insert(feedback, [{"serial": transaction.state.next_serial(), "body": body}])
 
 
 def waiting_feedback(transaction: Transaction) -> list[FeedbackRow]:
-    return every(
-        FeedbackRow,
-        transaction.run(
-            select_for(FeedbackRow, feedback)
-            .where(own(feedback))
-            .order_by(feedback.c.serial.desc())
-        ),
-    )
+    waiting = select_for(FeedbackRow, feedback).where(own(feedback))
+    return transaction.rows(FeedbackRow, waiting.order_by(feedback.c.serial.desc()))
 
 
 def remove_feedback(transaction: Transaction, serial: int) -> bool:
-    return bool(
-        transaction.run(delete(feedback).where(own(feedback), feedback.c.serial == serial)).rowcount
-    )
+    return bool(transaction.delete(feedback, feedback.c.serial == serial))

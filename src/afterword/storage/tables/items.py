@@ -4,23 +4,12 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Text,
-    and_,
-    bindparam,
-    delete,
-    func,
-    or_,
-    select,
-    update,
-)
+from sqlalchemy import ColumnElement, Connection, Text, and_, bindparam, func, or_, select, update
 
 from afterword.base import paths, validation
 from afterword.base.paths import Labels
 from afterword.storage.columns import among
-from afterword.storage.rows import ItemRow, every, first, select_for
+from afterword.storage.rows import ItemRow, select_for
 from afterword.storage.schema import items, scopes
 from afterword.storage.tables.scopes import in_scope
 from afterword.storage.transaction import Transaction, own
@@ -45,27 +34,26 @@ def _live_under(prefix: str, now: datetime) -> ColumnElement[bool]:
 
 
 def find(transaction: Transaction, namespace: str, key: str) -> ItemRow | None:
-    return first(ItemRow, transaction.run(_ONE, path=namespace, name=key))
+    return transaction.row(ItemRow, _ONE, path=namespace, name=key)
 
 
 def with_key(transaction: Transaction, key: str) -> list[ItemRow]:
-    return every(ItemRow, transaction.run(_ITEMS.where(items.c.key == key)))
+    return transaction.rows(ItemRow, _ITEMS.where(items.c.key == key))
 
 
 def place_of(transaction: Transaction, namespace: str) -> int | None:
-    row = first(ItemRow, transaction.run(_IN_NAMESPACE.limit(1), path=namespace))
+    row = transaction.row(ItemRow, _IN_NAMESPACE.limit(1), path=namespace)
     return None if row is None else row.place
 
 
 def by_serials(transaction: Transaction, numbers: Iterable[int]) -> list[ItemRow]:
-    return every(ItemRow, transaction.run(_ITEMS.where(among(items.c.serial, numbers))))
+    return transaction.rows(ItemRow, _ITEMS.where(among(items.c.serial, numbers)))
 
 
 def with_key_prefix(transaction: Transaction, namespace: str, prefix: str) -> list[ItemRow]:
     keys = items.c.key.between(prefix, prefix + "\U0010ffff" * 250)
-    return every(
-        ItemRow, transaction.run(_IN_NAMESPACE.where(keys).order_by(items.c.key), path=namespace)
-    )
+    found = _IN_NAMESPACE.where(keys).order_by(items.c.key)
+    return transaction.rows(ItemRow, found, path=namespace)
 
 
 def listed(
@@ -88,12 +76,8 @@ def expired(transaction: Transaction, now: datetime, most: int | None) -> Sequen
 
 
 def in_order(transaction: Transaction, after: int = 0) -> Iterator[ItemRow]:
-    while page := every(
-        ItemRow,
-        transaction.run(
-            _ITEMS.where(items.c.serial < after).order_by(items.c.serial.desc()).limit(500)
-        ),
-    ):
+    oldest = _ITEMS.order_by(items.c.serial.desc()).limit(500)
+    while page := transaction.rows(ItemRow, oldest.where(items.c.serial < after)):
         yield from page
         after = page[-1].serial
 
@@ -103,11 +87,11 @@ def add(transaction: Transaction, row: Mapping[str, Any]) -> None:
 
 
 def change(transaction: Transaction, serial: int, values: Mapping[str, Any]) -> None:
-    transaction.run(update(items).where(own(items), items.c.serial == serial).values(values))
+    transaction.update(items, values, items.c.serial == serial)
 
 
 def remove(transaction: Transaction, serial: int) -> None:
-    transaction.run(delete(items).where(own(items), items.c.serial == serial))
+    transaction.delete(items, items.c.serial == serial)
 
 
 def _written_within(labels: Labels) -> ColumnElement[bool]:
@@ -117,9 +101,8 @@ def _written_within(labels: Labels) -> ColumnElement[bool]:
 
 
 def any_written_by(connection: Connection, labels: Labels) -> bool:
-    return bool(
-        connection.execute(select(items.c.serial).where(_written_within(labels)).limit(1)).first()
-    )
+    found = select(items.c.serial).where(_written_within(labels))
+    return connection.execute(found.limit(1)).first() is not None
 
 
 def disown(connection: Connection, labels: Labels) -> int:
@@ -136,7 +119,7 @@ def holding_disowned(connection: Connection) -> list[Labels]:
 
 
 def disowned(transaction: Transaction) -> list[ItemRow]:
-    return every(ItemRow, transaction.run(_ITEMS.where(items.c.writer == _ERASED)))
+    return transaction.rows(ItemRow, _ITEMS.where(items.c.writer == _ERASED))
 
 
 def store_path(labels: Sequence[str]) -> str:

@@ -4,17 +4,7 @@ from collections.abc import Iterable, Mapping
 from datetime import datetime
 from typing import Any
 
-from sqlalchemy import (
-    ColumnElement,
-    Connection,
-    Select,
-    and_,
-    bindparam,
-    delete,
-    func,
-    select,
-    update,
-)
+from sqlalchemy import Connection, and_, func, select
 
 from afterword.base import paths
 from afterword.base.paths import Labels
@@ -28,24 +18,18 @@ from afterword.storage.transaction import Transaction, key_of, own
 PASSAGES, STATEMENTS = "passages", "statements"
 
 _CURSORS = Prepared(select(rebuilds.c.name, rebuilds.c.cursor).where(own(rebuilds)))
-_IS_NAMED = (own(rebuilds), rebuilds.c.name == bindparam("step"))
-_MOVE = update(rebuilds).where(*_IS_NAMED)
-_UNMARK = delete(rebuilds).where(*_IS_NAMED)
 _EVERY = select(scopes.c.path, rebuilds.c.name).join_from(rebuilds, scopes, in_scope(rebuilds))
-
-
-def _joined() -> Select[Any]:
-    of_thread = and_(
-        threads.c.tenant == jobs.c.tenant,
-        threads.c.scope == jobs.c.scope,
-        threads.c.number == jobs.c.thread,
-    )
-    listed = select_for(JobRow, jobs, path=scopes.c.path, thread_name=threads.c.name)
-    joined = listed.join_from(jobs, scopes, in_scope(jobs)).outerjoin(threads, of_thread)
-    return joined.order_by(jobs.c.run_at, jobs.c.id)
-
-
-_JOBS = _joined()
+_OF_THREAD = and_(
+    threads.c.tenant == jobs.c.tenant,
+    threads.c.scope == jobs.c.scope,
+    threads.c.number == jobs.c.thread,
+)
+_JOBS = (
+    select_for(JobRow, jobs, path=scopes.c.path, thread_name=threads.c.name)
+    .join_from(jobs, scopes, in_scope(jobs))
+    .outerjoin(threads, _OF_THREAD)
+    .order_by(jobs.c.run_at, jobs.c.id)
+)
 
 
 def listed(connection: Connection, labels: Labels) -> list[JobRow]:
@@ -76,17 +60,13 @@ def due(
     return every(JobRow, connection.execute(_JOBS.where(*ready).limit(most)))
 
 
-def _one(id: str) -> ColumnElement[bool]:
-    return and_(own(jobs), jobs.c.id == id)
-
-
 def by_id(transaction: Transaction, id: str) -> JobRow | None:
-    return first(JobRow, transaction.run(_JOBS.where(_one(id))))
+    return transaction.row(JobRow, _JOBS.where(own(jobs), jobs.c.id == id))
 
 
 def for_thread(transaction: Transaction, kind: str, thread: int) -> JobRow | None:
     wanted = _JOBS.where(own(jobs), jobs.c.thread == thread, jobs.c.kind == kind)
-    return first(JobRow, transaction.run(wanted))
+    return transaction.row(JobRow, wanted)
 
 
 def add(transaction: Transaction, row: Mapping[str, Any]) -> None:
@@ -94,27 +74,25 @@ def add(transaction: Transaction, row: Mapping[str, Any]) -> None:
 
 
 def change(transaction: Transaction, id: str, **values: Any) -> None:
-    transaction.run(update(jobs).where(_one(id)).values(values))
+    transaction.update(jobs, values, jobs.c.id == id)
 
 
 def remove(transaction: Transaction, id: str) -> None:
-    transaction.run(delete(jobs).where(_one(id)))
+    transaction.delete(jobs, jobs.c.id == id)
 
 
 def remove_for_thread(transaction: Transaction, thread: int) -> None:
-    transaction.run(delete(jobs).where(own(jobs), jobs.c.thread == thread))
+    transaction.delete(jobs, jobs.c.thread == thread)
 
 
 def with_errors(transaction: Transaction) -> list[JobRow]:
-    return every(JobRow, transaction.run(_JOBS.where(own(jobs), jobs.c.error.is_not(None))))
+    return transaction.rows(JobRow, _JOBS.where(own(jobs), jobs.c.error.is_not(None)))
 
 
 def add_usage(transaction: Transaction, model: str, input_tokens: int, output_tokens: int) -> None:
     added = {"calls": 1, "input_tokens": input_tokens, "output_tokens": output_tokens}
     more = {name: usage.c[name] + count for name, count in added.items()}
-    if not transaction.run(
-        update(usage).where(own(usage), usage.c.model == model).values(more)
-    ).rowcount:
+    if not transaction.update(usage, more, usage.c.model == model):
         transaction.insert(usage, [{"model": model, **added}])
 
 
@@ -138,17 +116,11 @@ def rebuilds_everywhere(connection: Connection) -> list[tuple[Labels, str]]:
     return [(paths.from_path(row.path), row.name) for row in connection.execute(_EVERY)]
 
 
-def mark_rebuild(transaction: Transaction, name: str) -> None:
-    """Have the scope rebuilt from the start."""
-    unmark_rebuild(transaction, name)
-    transaction.insert(rebuilds, [{"name": name, "cursor": 0}])
-
-
 def move_rebuild(transaction: Transaction, name: str, cursor: int) -> None:
     """Record that everything up to `cursor` is rebuilt."""
-    transaction.run(_MOVE, step=name, cursor=cursor)
+    transaction.update(rebuilds, {"cursor": cursor}, rebuilds.c.name == name)
 
 
 def unmark_rebuild(transaction: Transaction, name: str) -> None:
     """Record that nothing is left to rebuild."""
-    transaction.run(_UNMARK, step=name)
+    transaction.delete(rebuilds, rebuilds.c.name == name)

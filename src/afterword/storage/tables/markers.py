@@ -4,12 +4,14 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
-from itertools import islice
 
-from sqlalchemy import and_, bindparam, delete, select
+from sqlalchemy import bindparam, select
 
+from afterword.records import Source
+from afterword.storage.columns import in_pages
 from afterword.storage.prepared import Prepared
 from afterword.storage.schema import episodes, facts, forgotten, instructions, messages, threads
+from afterword.storage.tables.threads import IN_THREAD
 from afterword.storage.transaction import Transaction, own
 
 # A shorter text, such as "Tuesday", may well be said again about something else.
@@ -48,11 +50,14 @@ def _of(kind: str, name: str) -> bytes:
 
 
 def present(transaction: Transaction, markers: Iterable[bytes]) -> set[bytes]:
-    found: set[bytes] = set()
-    remaining = iter(markers)
-    while page := list(islice(remaining, 500)):
-        found.update(transaction.run(_AMONG, markers=page).scalars())
-    return found
+    found = (transaction.run(_AMONG, markers=page).scalars() for page in in_pages(markers))
+    return {one for page in found for one in page}
+
+
+def was_forgotten(transaction: Transaction, id: str, sources: Iterable[Source] = ()) -> bool:
+    """Whether the scope has forgotten a memory, or any of the messages that it was made from."""
+    origins = (marker(one.id, one.thread) for one in sources)
+    return bool(present(transaction, [marker(id), *origins]))
 
 
 def add(transaction: Transaction, markers: Iterable[bytes]) -> None:
@@ -61,8 +66,7 @@ def add(transaction: Transaction, markers: Iterable[bytes]) -> None:
 
 
 def remove(transaction: Transaction, one: bytes) -> bool:
-    wanted = delete(forgotten).where(own(forgotten), forgotten.c.marker == one)
-    return bool(transaction.run(wanted).rowcount)
+    return bool(transaction.delete(forgotten, forgotten.c.marker == one))
 
 
 def add_facts(transaction: Transaction, serials: Mapping[str, int]) -> None:
@@ -87,8 +91,7 @@ def of_living(transaction: Transaction) -> Iterator[bytes]:
     """Yield the marker that each of the scope's memories would leave if it were forgotten."""
     for table in (facts, episodes, instructions):
         yield from map(marker, transaction.run(select(table.c.id).where(own(table))).scalars())
-    in_thread = and_(own(threads), threads.c.number == messages.c.thread)
-    spoken = select(messages.c.id, threads.c.name).join_from(messages, threads, in_thread)
+    spoken = select(messages.c.id, threads.c.name).join_from(messages, threads, IN_THREAD)
     yield from (marker(*row) for row in transaction.run(spoken.where(own(messages))))
 
 

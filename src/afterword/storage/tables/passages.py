@@ -17,7 +17,6 @@ from afterword.storage.rows import (
     PassageRow,
     SearchedRow,
     UnencodedRow,
-    every,
     select_for,
 )
 from afterword.storage.schema import DERIVED_TABLES, passages, unencoded, vectors
@@ -98,7 +97,7 @@ def _vectors_row(row: Mapping[str, Any]) -> dict[str, Any]:
 def set_time(transaction: Transaction, serial: int, at: datetime) -> None:
     of_serial = passages.c.address.between(*address_range(serial, serial))
     change = {"at": microseconds(at), "version": transaction.state.next_version()}
-    transaction.run(update(passages).where(own(passages), of_serial).values(change))
+    transaction.update(passages, change, of_serial)
 
 
 def remove(transaction: Transaction, first_serial: int, last_serial: int) -> None:
@@ -113,7 +112,7 @@ def remove(transaction: Transaction, first_serial: int, last_serial: int) -> Non
 
 def remove_all(transaction: Transaction) -> None:
     for table in DERIVED_TABLES:
-        transaction.run(delete(table).where(own(table)))
+        transaction.delete(table)
     state = transaction.state
     state.start_again()
     state.encoder = None
@@ -122,7 +121,7 @@ def remove_all(transaction: Transaction) -> None:
 
 def waiting(transaction: Transaction, after: int, before: int, count: int) -> list[UnencodedRow]:
     """Unencoded passages between two versions, newest first."""
-    return every(UnencodedRow, transaction.run(_WAITING, after=after, before=before, count=count))
+    return transaction.rows(UnencodedRow, _WAITING, after=after, before=before, count=count)
 
 
 def store_vectors(transaction: Transaction, rows: Sequence[Mapping[str, Any]]) -> None:
@@ -147,7 +146,7 @@ def store_vectors(transaction: Transaction, rows: Sequence[Mapping[str, Any]]) -
 def changed(transaction: Transaction, after: int) -> Iterator[Sequence[SearchedRow]]:
     """Yield pages of the passages that were added or changed after a version."""
     last = {"version": after, "address": 2**63 - 1}
-    while page := every(SearchedRow, transaction.run(_CHANGED, count=_PAGE, **last)):
+    while page := transaction.rows(SearchedRow, _CHANGED, count=_PAGE, **last):
         yield page
         if len(page) < _PAGE:
             return
@@ -160,7 +159,7 @@ def every_address(transaction: Transaction) -> list[int]:
 
 def candidates(transaction: Transaction, addresses: Iterable[int]) -> list[PassageRow]:
     """Load these passages in order, without their tokens. Unknown addresses are left out."""
-    return every(PassageRow, transaction.run(_WITHOUT_TOKENS, addresses=addresses))
+    return transaction.rows(PassageRow, _WITHOUT_TOKENS, addresses=addresses)
 
 
 def packed(transaction: Transaction, addresses: Iterable[int]) -> dict[int, PackedPassage]:

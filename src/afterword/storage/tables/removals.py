@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import Connection, bindparam, delete, func, select, update
 
 from afterword.base.paths import Labels
-from afterword.storage.columns import microseconds
+from afterword.storage.columns import in_pages, microseconds
 from afterword.storage.prepared import Prepared
 from afterword.storage.rows import PendingRemovalRow, RemovedHistoryRow, every, first, select_for
 from afterword.storage.schema import pending_removals, removals, removed_histories, settings
@@ -23,11 +23,8 @@ _SINCE = Prepared(
     select(removals.c.stamp, removals.c.subject).where(removals.c.stamp > bindparam("after"))
 )
 _TURN = select(settings.c.name).where(settings.c.name == "format").with_for_update()
-_HISTORY = Prepared(
-    select_for(RemovedHistoryRow, removed_histories).where(
-        removed_histories.c.subject == bindparam("wanted")
-    )
-)
+_HAS_SUBJECT = removed_histories.c.subject == bindparam("wanted")
+_HISTORY = Prepared(select_for(RemovedHistoryRow, removed_histories).where(_HAS_SUBJECT))
 _PENDING = select_for(PendingRemovalRow, pending_removals).order_by(pending_removals.c.touched_at)
 
 
@@ -123,26 +120,24 @@ def record_histories(connection: Connection, held: Iterable[HeldHistory]) -> Non
         found.setdefault(thread(one.labels, one.name), found[subject])
     rows = [{"subject": subject, **row} for subject, row in found.items()]
     if rows:
-        earlier = delete(removed_histories).where(removed_histories.c.subject == bindparam("old"))
-        connection.execute(earlier, [{"old": row["subject"]} for row in rows])
+        earlier = delete(removed_histories).where(_HAS_SUBJECT)
+        connection.execute(earlier, [{"wanted": subject} for subject in found])
         connection.execute(removed_histories.insert(), rows)
 
 
 def keep(connection: Connection, labels: Labels, markers: Collection[bytes]) -> None:
     """Keep the markers of a transcript's removed messages, even if their scope is erased."""
-    if markers:
-        connection.execute(_TURN)
-        shared = {"owner": whole_scope(labels), "at": datetime.now(UTC)}
-        if new := set(markers) - lasting(connection, markers):
-            connection.execute(
-                removed_histories.insert(), [{"subject": one, **shared} for one in new]
-            )
+    if not markers:
+        return
+    connection.execute(_TURN)
+    shared = {"owner": whole_scope(labels), "at": datetime.now(UTC)}
+    if new := set(markers) - lasting(connection, markers):
+        connection.execute(removed_histories.insert(), [{"subject": one, **shared} for one in new])
 
 
 def lasting(connection: Connection, markers: Collection[bytes]) -> set[bytes]:
     """Return those of the markers that are kept."""
-    wanted, subject = list(markers), removed_histories.c.subject
-    pages = (wanted[start : start + 500] for start in range(0, len(wanted), 500))
+    subject, pages = removed_histories.c.subject, in_pages(markers)
     found = (connection.scalars(select(subject).where(subject.in_(page))) for page in pages)
     return {bytes(one) for page in found for one in page}
 

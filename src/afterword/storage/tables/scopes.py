@@ -34,9 +34,8 @@ def at_or_below(labels: Labels) -> ColumnElement[bool]:
 
 def subtree(connection: Connection, labels: Labels) -> list[Labels]:
     """Return the scope and its descendants, as far as they exist, parents first."""
-    return sorted(
-        map(paths.from_path, connection.scalars(select(scopes.c.path).where(within(labels))))
-    )
+    found = select(scopes.c.path).where(within(labels))
+    return sorted(map(paths.from_path, connection.scalars(found)))
 
 
 def encoded_with(connection: Connection, fingerprint: str) -> list[Labels]:
@@ -71,12 +70,17 @@ def counts(connection: Connection, labels: Labels) -> dict[str, int]:
     return {name: count(schema.tables.tables[name]) for name in names}
 
 
+def count_in_each(
+    connection: Connection, labels: Labels, table: Table, *wanted: ColumnElement[bool]
+) -> dict[Labels, int]:
+    """Count the wanted rows in a scope and in each descendant that has any, parents first."""
+    counted = select(scopes.c.path, func.count()).join_from(scopes, table, in_scope(table))
+    rows = connection.execute(counted.where(within(labels), *wanted).group_by(scopes.c.path))
+    return dict(sorted((paths.from_path(path), count) for path, count in rows))
+
+
 def messages_before(connection: Connection, labels: Labels, moment: datetime) -> dict[Labels, int]:
-    """Count the older messages of a scope and of each descendant that has any."""
-    messages = schema.messages
-    counted = select(scopes.c.path, func.count()).join_from(scopes, messages, in_scope(messages))
-    counted = counted.where(within(labels), messages.c.at < moment).group_by(scopes.c.path)
-    return {paths.from_path(path): count for path, count in sorted(connection.execute(counted))}
+    return count_in_each(connection, labels, schema.messages, schema.messages.c.at < moment)
 
 
 def serials_matching(transaction: Transaction, kind: Kind, wanted: MetadataFilter) -> Iterator[int]:
@@ -84,8 +88,5 @@ def serials_matching(transaction: Transaction, kind: Kind, wanted: MetadataFilte
     narrowed = [
         table.c.metadata.contains(text[:200], autoescape=True) for text in wanted.fragments()
     ]
-    for row in transaction.run(
-        select(table.c.serial, table.c.metadata).where(own(table), *narrowed)
-    ):
-        if wanted.matches(row.metadata):
-            yield row.serial
+    found = select(table.c.serial, table.c.metadata).where(own(table), *narrowed)
+    yield from (row.serial for row in transaction.run(found) if wanted.matches(row.metadata))

@@ -2,11 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 
-from sqlalchemy import BigInteger, and_, bindparam, case, delete, or_, update
+from sqlalchemy import BigInteger, and_, bindparam, case, delete, or_
 
 from afterword.storage.columns import among
 from afterword.storage.prepared import Prepared
-from afterword.storage.rows import StatementRow, every, first, select_for
+from afterword.storage.rows import StatementRow, select_for
 from afterword.storage.schema import statements
 from afterword.storage.transaction import Transaction, own
 
@@ -16,9 +16,8 @@ WHOLE, UNREAD = -1, 0
 ACCEPTED, FARTHEST_YES = "accepted ", 2
 
 _ALL = select_for(StatementRow, statements).where(own(statements))
-_SENTENCES, _WHOLES = (
-    _ALL.where(one) for one in (statements.c.start > WHOLE, statements.c.start == WHOLE)
-)
+_SENTENCES = _ALL.where(statements.c.start > WHOLE)
+_WHOLES = _ALL.where(statements.c.start == WHOLE)
 _NEWEST_FIRST = (statements.c.serial.desc(), statements.c.start.desc())
 _WAITING = Prepared(
     _ALL.where(statements.c.grade < bindparam("grade"))
@@ -70,44 +69,44 @@ def replace(
 def set_aside(transaction: Transaction, rows: Sequence[StatementRow], setting: str) -> None:
     """Delete these statements, and give their messages a setting."""
     for row in rows:
-        of_message = own(statements), statements.c.serial == row.serial
-        transaction.run(delete(statements).where(*of_message, statements.c.start == row.start))
-        transaction.run(update(statements).where(*of_message).values(setting=setting))
+        of_message = statements.c.serial == row.serial
+        transaction.delete(statements, of_message, statements.c.start == row.start)
+        transaction.update(statements, {"setting": setting}, of_message)
     transaction.state.statement_writes += len(rows)
 
 
 def mark_learned(transaction: Transaction, serials: Iterable[int]) -> None:
-    marking = update(statements).where(own(statements), among(statements.c.serial, serials))
-    transaction.state.statement_writes += transaction.run(marking.values(learned=True)).rowcount
+    marked = transaction.update(statements, {"learned": True}, among(statements.c.serial, serials))
+    transaction.state.statement_writes += marked
 
 
 def of_messages(transaction: Transaction, serials: Iterable[int]) -> list[StatementRow]:
     found = _SENTENCES.where(among(statements.c.serial, serials))
-    return every(StatementRow, transaction.run(found))
+    return transaction.rows(StatementRow, found)
 
 
 def wholes(transaction: Transaction, serials: Iterable[int]) -> dict[int, StatementRow]:
     """Return the row of each of these messages that is the user's and is not withheld."""
-    rows = every(StatementRow, transaction.run(_OF_MESSAGES, serials=serials))
+    rows = transaction.rows(StatementRow, _OF_MESSAGES, serials=serials)
     return {row.serial: row for row in rows}
 
 
 def latest_wholes(transaction: Transaction, first: int, last: int, most: int) -> list[StatementRow]:
     """Return the last rows for whole messages between two serials, oldest first."""
-    return every(StatementRow, transaction.run(_LATEST, first=first, last=last, most=most))[::-1]
+    return transaction.rows(StatementRow, _LATEST, first=first, last=last, most=most)[::-1]
 
 
 def by_id(transaction: Transaction, id: str) -> StatementRow | None:
-    return first(StatementRow, transaction.run(_SENTENCES.where(statements.c.id == id)))
+    return transaction.row(StatementRow, _SENTENCES.where(statements.c.id == id))
 
 
 def surest(transaction: Transaction, first_topics: Sequence[str], most: int) -> list[StatementRow]:
     """The surest statements. Those on `first_topics` count as if they were surer by half."""
     bonus = case((statements.c.topic.in_(first_topics), 50), else_=0)
     found = _SENTENCES.order_by((statements.c.confidence + bonus).desc(), *_NEWEST_FIRST)
-    return every(StatementRow, transaction.run(found.limit(most)))
+    return transaction.rows(StatementRow, found.limit(most))
 
 
 def waiting(transaction: Transaction, grade: int, most: int) -> list[StatementRow]:
     """Return the rows of messages that have a lower grade: the lowest, and then the newest."""
-    return every(StatementRow, transaction.run(_WAITING, grade=grade, most=most))
+    return transaction.rows(StatementRow, _WAITING, grade=grade, most=most)

@@ -9,7 +9,7 @@ from afterword.base import paths
 from afterword.base.paths import Labels
 from afterword.storage import schema
 from afterword.storage.schema import fact_changes, facts, instructions, items, jobs, scopes
-from afterword.storage.tables.scopes import in_scope, within
+from afterword.storage.tables.scopes import count_in_each, in_scope, within
 from afterword.storage.transaction import Transaction, own
 
 # What can be counted, each as a table and the conditions on its rows.
@@ -29,22 +29,14 @@ _IS_CORRECTED = exists().where(
 )
 
 
-def _by_scope(
-    connection: Connection, labels: Labels, table: Table, *wanted: ColumnElement[bool]
-) -> dict[Labels, int]:
-    counted = select(scopes.c.path, func.count()).join_from(scopes, table, in_scope(table))
-    rows = connection.execute(counted.where(within(labels), *wanted).group_by(scopes.c.path))
-    return dict(sorted((paths.from_path(path), count) for path, count in rows))
-
-
 def counts(connection: Connection, labels: Labels, what: str) -> dict[Labels, int]:
     """Count something in a scope and in each descendant that has any, parents first."""
     table, wanted = _COUNTED[what]
-    return _by_scope(connection, labels, table, *wanted)
+    return count_in_each(connection, labels, table, *wanted)
 
 
 def with_values(connection: Connection, labels: Labels, namespace: str) -> list[Labels]:
-    return list(_by_scope(connection, labels, items, items.c.namespace == namespace))
+    return list(count_in_each(connection, labels, items, items.c.namespace == namespace))
 
 
 def tended_facts(connection: Connection, labels: Labels) -> list[tuple[Labels, str, bool, bool]]:

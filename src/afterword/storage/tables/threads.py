@@ -3,27 +3,16 @@
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime, tzinfo
-from itertools import islice
 from typing import Any
 
-from sqlalchemy import (
-    BigInteger,
-    and_,
-    bindparam,
-    delete,
-    false,
-    func,
-    literal_column,
-    select,
-    update,
-)
+from sqlalchemy import BigInteger, and_, bindparam, false, func, literal_column, select
 
 from afterword.base import message_formats, validation
 from afterword.errors import InvalidInputError, NotFoundError
 from afterword.records import Message, Source
 from afterword.storage import addresses
 from afterword.storage.addresses import thread_of, thread_serials
-from afterword.storage.columns import among
+from afterword.storage.columns import among, in_pages
 from afterword.storage.prepared import Prepared
 from afterword.storage.rows import (
     MessageRow,
@@ -32,8 +21,6 @@ from afterword.storage.rows import (
     SummaryRow,
     ThreadRow,
     ThreadSizeRow,
-    every,
-    first,
     select_for,
 )
 from afterword.storage.schema import messages, revisions, summaries, threads
@@ -42,21 +29,20 @@ from afterword.storage.transaction import Transaction, own
 
 _PAGE, _SHORT_PAGE = 500, 32
 
-_THREAD = Prepared(
-    select_for(ThreadRow, threads).where(own(threads), threads.c.name == bindparam("thread_name"))
-)
-_SAVE_THREAD = Prepared(
-    update(threads).where(own(threads), threads.c.number == bindparam("target"))
-)
-_HISTORY = Prepared(
-    select(threads.c.history).where(own(threads), threads.c.number == bindparam("target"))
-)
+# The condition that joins each of a scope's messages to its thread.
+IN_THREAD = and_(own(threads), threads.c.number == messages.c.thread)
+
+_THREADS = select_for(ThreadRow, threads).where(own(threads))
+_THREAD = Prepared(_THREADS.where(threads.c.name == bindparam("thread_name")))
+_HAS_NUMBER = and_(own(threads), threads.c.number == bindparam("target"))
+_SAVE_THREAD = Prepared(threads.update().where(_HAS_NUMBER))
+_HISTORY = Prepared(select(threads.c.history).where(_HAS_NUMBER))
 _MESSAGES = (
     select_for(MessageRow, messages, thread_name=threads.c.name)
-    .join_from(messages, threads, and_(own(threads), threads.c.number == messages.c.thread))
+    .join_from(messages, threads, IN_THREAD)
     .where(own(messages))
 )
-_BY_ITEMS = Prepared(_MESSAGES.where(among(messages.c.serial, "serials")))
+_BY_SERIALS = Prepared(_MESSAGES.where(among(messages.c.serial, "serials")))
 # This is no join, since PostgreSQL takes a scope that its statistics lack to have one thread, and
 # would then look for the messages again for each thread.
 _THREAD_NAME = (
@@ -70,22 +56,13 @@ _SAID = Prepared(
         own(messages), among(messages.c.serial, "serials")
     )
 )
-_BY_IDS = Prepared(
-    _MESSAGES.where(
-        messages.c.id.in_(bindparam("ids", expanding=True)),
-        messages.c.thread == bindparam("number"),
-    )
-)
-_IN_RANGE = _MESSAGES.where(messages.c.serial.between(bindparam("first"), bindparam("last")))
+_HAS_ID = messages.c.id.in_(bindparam("ids", expanding=True))
+_BY_IDS = Prepared(_MESSAGES.where(_HAS_ID, messages.c.thread == bindparam("number")))
+_IN_RANGE = messages.c.serial.between(bindparam("first"), bindparam("last"))
 _COUNT = bindparam("count", type_=BigInteger)
-_OLDEST = _IN_RANGE.order_by(messages.c.serial).limit(_COUNT)
-_SERIALS = (
-    select(messages.c.serial)
-    .where(own(messages), messages.c.serial.between(bindparam("first"), bindparam("last")))
-    .order_by(messages.c.serial)
-    .limit(_COUNT)
-)
-_NEWEST = Prepared(_IN_RANGE.order_by(messages.c.serial.desc()).limit(_COUNT))
+_OLDEST = _MESSAGES.where(_IN_RANGE).order_by(messages.c.serial).limit(_COUNT)
+_SERIALS = select(messages.c.serial).where(own(messages), _IN_RANGE).order_by(messages.c.serial)
+_NEWEST = Prepared(_MESSAGES.where(_IN_RANGE).order_by(messages.c.serial.desc()).limit(_COUNT))
 _BETWEEN = and_(own(summaries), summaries.c.serial.between(bindparam("first"), bindparam("last")))
 _ONE = select_for(SummaryRow, summaries).where(_BETWEEN).limit(1)
 _LATEST = Prepared(_ONE.order_by(summaries.c.serial.desc()))
@@ -93,7 +70,7 @@ _EARLIEST = Prepared(_ONE.order_by(summaries.c.serial))
 
 
 def find(transaction: Transaction, name: str) -> ThreadRow | None:
-    return first(ThreadRow, transaction.run(_THREAD, thread_name=name))
+    return transaction.row(ThreadRow, _THREAD, thread_name=name)
 
 
 def find_or_create(transaction: Transaction, name: str) -> ThreadRow:
@@ -119,7 +96,7 @@ def with_sizes(
     page = transaction.run(later.order_by(threads.c.number).limit(most)).scalars().all()
     if not page:
         return []
-    serials = addresses.thread_serials(page[0])[0], addresses.thread_serials(page[-1])[1]
+    serials = thread_serials(page[0])[0], thread_serials(page[-1])[1]
     counts = (
         select(
             messages.c.thread,
@@ -136,21 +113,20 @@ def with_sizes(
         threads, counts, counts.c.thread == threads.c.number
     )
     listed = listed.where(own(threads), threads.c.number.between(page[0], page[-1]))
-    return every(ThreadSizeRow, transaction.run(listed.order_by(threads.c.number)))
+    return transaction.rows(ThreadSizeRow, listed.order_by(threads.c.number))
 
 
 def by_serials(transaction: Transaction, serials: Iterable[int]) -> list[MessageRow]:
-    return every(MessageRow, transaction.run(_BY_ITEMS, serials=serials))
+    return transaction.rows(MessageRow, _BY_SERIALS, serials=serials)
 
 
 def said(transaction: Transaction, serials: Iterable[int]) -> list[SaidRow]:
-    return every(SaidRow, transaction.run(_SAID, serials=serials))
+    return transaction.rows(SaidRow, _SAID, serials=serials)
 
 
 def by_ids(transaction: Transaction, thread: int, ids: Iterable[str]) -> Iterator[MessageRow]:
-    remaining = iter(ids)
-    while page := list(islice(remaining, _PAGE)):
-        yield from every(MessageRow, transaction.run(_BY_IDS, ids=page, number=thread))
+    for page in in_pages(ids):
+        yield from transaction.rows(MessageRow, _BY_IDS, ids=page, number=thread)
 
 
 def cited(
@@ -183,21 +159,14 @@ def with_history(transaction: Transaction) -> list[int]:
 
 
 def by_number(transaction: Transaction, number: int) -> ThreadRow | None:
-    return first(
-        ThreadRow,
-        transaction.run(
-            select_for(ThreadRow, threads).where(own(threads), threads.c.number == number)
-        ),
-    )
+    return transaction.row(ThreadRow, _THREADS.where(threads.c.number == number))
 
 
 def mark_imported(transaction: Transaction, names: Iterable[str]) -> None:
     """Give these threads the origin 0, which stands for any file, unless they have one."""
     for name in set(names):
-        unmarked = threads.update().where(
-            own(threads), threads.c.name == name, threads.c.origin.is_(None)
-        )
-        transaction.run(unmarked.values(origin=0))
+        unmarked = (threads.c.name == name, threads.c.origin.is_(None))
+        transaction.update(threads, {"origin": 0}, *unmarked)
 
 
 def imported(transaction: Transaction) -> dict[str, int]:
@@ -207,80 +176,68 @@ def imported(transaction: Transaction) -> dict[str, int]:
 
 
 def in_any_thread(transaction: Transaction, id: str) -> list[MessageRow]:
-    return every(
-        MessageRow,
-        transaction.run(_MESSAGES.where(messages.c.id == id).order_by(messages.c.thread)),
-    )
+    found = _MESSAGES.where(messages.c.id == id).order_by(messages.c.thread)
+    return transaction.rows(MessageRow, found)
 
 
 def ids_in_other_threads(transaction: Transaction, name: str, ids: Sequence[str]) -> set[str]:
     """Return those of the ids that a message has in any thread but the named one."""
-    found = _MESSAGES.with_only_columns(messages.c.id, threads.c.name).where(
-        messages.c.id.in_(bindparam("ids", expanding=True))
-    )
-    pages = (ids[start : start + _PAGE] for start in range(0, len(ids), _PAGE))
-    rows = (row for page in pages for row in transaction.run(found, ids=page))
+    found = _MESSAGES.with_only_columns(messages.c.id, threads.c.name).where(_HAS_ID)
+    rows = (row for page in in_pages(ids) for row in transaction.run(found, ids=page))
     return {row.id for row in rows if row.name != name}
 
 
 def in_order(transaction: Transaction, thread: int | None = None) -> Iterator[MessageRow]:
     """Yield a thread's messages, or all of the scope's, reading a page at a time."""
-    stretch = addresses.all_messages() if thread is None else addresses.thread_serials(thread)
+    stretch = addresses.all_messages() if thread is None else thread_serials(thread)
     return between(transaction, *stretch)
 
 
 def between(transaction: Transaction, start: int, last: int) -> Iterator[MessageRow]:
     """Yield the messages from one serial to another, both included, reading a page at a time."""
-    while page := every(MessageRow, transaction.run(_OLDEST, first=start, last=last, count=_PAGE)):
+    while page := transaction.rows(MessageRow, _OLDEST, first=start, last=last, count=_PAGE):
         yield from page
         start = page[-1].serial + 1
 
 
 def backwards_from(transaction: Transaction, serial: int) -> Iterator[MessageRow]:
     """Yield the messages before this one in its thread, latest first, reading a page at a time."""
-    start = addresses.thread_serials(addresses.thread_of(serial))[0]
-    while page := every(
-        MessageRow, transaction.run(_NEWEST, first=start, last=serial - 1, count=_SHORT_PAGE)
-    ):
-        yield from page
-        serial = page[-1].serial
+    while page := before(transaction, serial, _SHORT_PAGE):
+        yield from reversed(page)
+        serial = page[0].serial
+
+
+def _after(thread: int, serial: int) -> dict[str, int]:
+    """Return the parameters for the range of a thread's serials that come after this one."""
+    start, last = thread_serials(thread)
+    return {"first": max(start, serial + 1), "last": last}
 
 
 def earliest(transaction: Transaction, thread: int, count: int, after: int = 0) -> list[MessageRow]:
-    start, last = addresses.thread_serials(thread)
-    return every(
-        MessageRow, transaction.run(_OLDEST, first=max(start, after + 1), last=last, count=count)
-    )
+    return transaction.rows(MessageRow, _OLDEST, count=count, **_after(thread, after))
 
 
 def latest(transaction: Transaction, thread: int, count: int) -> list[MessageRow]:
-    return latest_between(transaction, *addresses.thread_serials(thread), count)
+    return latest_between(transaction, *thread_serials(thread), count)
 
 
 def latest_between(transaction: Transaction, start: int, last: int, count: int) -> list[MessageRow]:
-    return every(MessageRow, transaction.run(_NEWEST, first=start, last=last, count=count))[::-1]
+    return transaction.rows(MessageRow, _NEWEST, first=start, last=last, count=count)[::-1]
 
 
 def before(transaction: Transaction, serial: int, count: int) -> list[MessageRow]:
     """Return the messages that come just before one in its thread, in order."""
-    start = addresses.thread_serials(addresses.thread_of(serial))[0]
+    start = thread_serials(thread_of(serial))[0]
     return latest_between(transaction, start, serial - 1, count)
 
 
 def unlearned(transaction: Transaction, thread: int, most: int, after: int) -> list[MessageRow]:
-    start, last = addresses.thread_serials(thread)
     waiting = _OLDEST.where(messages.c.learned == false(), ~withheld.covers(messages.c.serial))
-    return every(
-        MessageRow, transaction.run(waiting, first=max(start, after + 1), last=last, count=most)
-    )
+    return transaction.rows(MessageRow, waiting, count=most, **_after(thread, after))
 
 
 def mark_learned(transaction: Transaction, serials: Iterable[int]) -> None:
-    transaction.run(
-        update(messages)
-        .where(own(messages), among(messages.c.serial, serials))
-        .values(learned=True)
-    )
+    transaction.update(messages, {"learned": True}, among(messages.c.serial, serials))
 
 
 def serials_before(transaction: Transaction, moment: datetime, after: int, most: int) -> list[int]:
@@ -292,7 +249,8 @@ def serials_before(transaction: Transaction, moment: datetime, after: int, most:
 
 
 def serials_between(transaction: Transaction, start: int, last: int, most: int) -> list[int]:
-    return list(transaction.run(_SERIALS, first=start, last=last, count=most).scalars())
+    found = transaction.run(_SERIALS.limit(_COUNT), first=start, last=last, count=most)
+    return list(found.scalars())
 
 
 def held_elsewhere(transaction: Transaction, numbers: Iterable[int]) -> dict[str, int | None]:
@@ -308,8 +266,8 @@ def add(transaction: Transaction, rows: Sequence[MessageRow]) -> None:
 
 def revise(transaction: Transaction, earlier: MessageRow, later: MessageRow) -> None:
     add_revisions(transaction, earlier.serial, [earlier])
-    change = update(messages).where(own(messages), messages.c.serial == earlier.serial)
-    transaction.run(change.values({**_revised_columns(later), "learned": later.learned}))
+    values = {**_revised_columns(later), "learned": later.learned}
+    transaction.update(messages, values, messages.c.serial == earlier.serial)
 
 
 def _revised_columns(row: MessageRow) -> dict[str, Any]:
@@ -317,43 +275,27 @@ def _revised_columns(row: MessageRow) -> dict[str, Any]:
 
 
 def add_revisions(transaction: Transaction, serial: int, rows: Sequence[MessageRow]) -> None:
-    known = transaction.run(
-        select(func.count()).where(own(revisions), revisions.c.serial == serial)
-    ).scalar_one()
-    transaction.insert(
-        revisions,
-        [
-            {**_revised_columns(row), "serial": serial, "revision": number}
-            for number, row in enumerate(rows, known + 1)
-        ],
-    )
+    known = select(func.count()).where(own(revisions), revisions.c.serial == serial)
+    numbered = enumerate(rows, transaction.run(known).scalar_one() + 1)
+    new = [{**_revised_columns(row), "serial": serial, "revision": at} for at, row in numbered]
+    transaction.insert(revisions, new)
 
 
-def revisions_of(
-    transaction: Transaction, first_serial: int, last_serial: int
-) -> list[RevisionRow]:
-    wanted = select_for(RevisionRow, revisions).where(
-        own(revisions), revisions.c.serial.between(first_serial, last_serial)
-    )
-    return every(
-        RevisionRow, transaction.run(wanted.order_by(revisions.c.serial, revisions.c.revision))
-    )
+def revisions_of(transaction: Transaction, first: int, last: int) -> list[RevisionRow]:
+    found = select_for(RevisionRow, revisions).order_by(revisions.c.serial, revisions.c.revision)
+    wanted = revisions.c.serial.between(first, last)
+    return transaction.rows(RevisionRow, found.where(own(revisions), wanted))
 
 
-def remove_messages(transaction: Transaction, first_serial: int, last_serial: int) -> int:
-    counts = [
-        transaction.run(
-            delete(table).where(own(table), table.c.serial.between(first_serial, last_serial))
-        ).rowcount
-        for table in (messages, revisions)
-    ]
-    return counts[0]
+def remove_messages(transaction: Transaction, first: int, last: int) -> int:
+    transaction.delete(revisions, revisions.c.serial.between(first, last))
+    return transaction.delete(messages, messages.c.serial.between(first, last))
 
 
 def remove(transaction: Transaction, number: int) -> None:
-    transaction.run(delete(threads).where(own(threads), threads.c.number == number))
+    transaction.delete(threads, threads.c.number == number)
     for _ in range(1 + withheld.is_private(transaction, number)):  # Its privacy, then its marks.
-        withheld.remove(transaction, [addresses.thread_serials(number)])
+        withheld.remove(transaction, [thread_serials(number)])
 
 
 def not_withheld(transaction: Transaction, rows: Iterable[MessageRow]) -> list[MessageRow]:
@@ -379,17 +321,13 @@ def to_message(row: MessageRow, zone: tzinfo, is_withheld: bool = False) -> Mess
     )
 
 
-def _onwards_from(serial: int) -> dict[str, int]:
-    return {"first": serial, "last": thread_serials(thread_of(serial))[1]}
-
-
 def latest_summary(transaction: Transaction, thread: int) -> SummaryRow | None:
-    return first(SummaryRow, transaction.run(_LATEST, **_onwards_from(thread_serials(thread)[0])))
+    return transaction.row(SummaryRow, _LATEST, **_after(thread, 0))
 
 
 def summaries_covering(transaction: Transaction, serial: int) -> SummaryRow | None:
     """Return the earliest summary that covers this message."""
-    return first(SummaryRow, transaction.run(_EARLIEST, **_onwards_from(serial)))
+    return transaction.row(SummaryRow, _EARLIEST, **_after(thread_of(serial), serial - 1))
 
 
 def add_summary(transaction: Transaction, serial: int, text: str) -> None:
@@ -398,6 +336,5 @@ def add_summary(transaction: Transaction, serial: int, text: str) -> None:
 
 
 def remove_summaries_covering(transaction: Transaction, serial: int) -> bool:
-    return bool(
-        transaction.run(delete(summaries).where(_BETWEEN), **_onwards_from(serial)).rowcount
-    )
+    last = thread_serials(thread_of(serial))[1]
+    return bool(transaction.delete(summaries, summaries.c.serial.between(serial, last)))

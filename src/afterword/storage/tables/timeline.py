@@ -11,7 +11,6 @@ from sqlalchemy import ColumnElement, Select, select, tuple_
 from afterword.storage import addresses
 from afterword.storage.addresses import Stretch
 from afterword.storage.columns import among
-from afterword.storage.rows import every
 from afterword.storage.schema import messages
 from afterword.storage.tables import withheld
 from afterword.storage.transaction import Transaction, own
@@ -86,7 +85,7 @@ def _pages(
     wanted = wanted.order_by(*(column.desc() if backwards else column for column in columns))
     remaining, size = wanted, _FIRST_PAGE
     while True:
-        page = every(Said, transaction.run(remaining.limit(size)))
+        page = transaction.rows(Said, remaining.limit(size))
         yield from page
         if len(page) < size:
             return

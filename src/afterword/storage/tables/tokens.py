@@ -27,9 +27,8 @@ def by_digest(connection: Connection, digest: bytes) -> TokenRow | None:
 
 
 def listed(connection: Connection, labels: Labels) -> list[TokenRow]:
-    return every(
-        TokenRow, connection.execute(_WITH_PATH.where(within(labels)).order_by(tokens.c.created_at))
-    )
+    found = _WITH_PATH.where(within(labels)).order_by(tokens.c.created_at)
+    return every(TokenRow, connection.execute(found))
 
 
 def remove(connection: Connection, digest: bytes) -> bool:

@@ -26,8 +26,7 @@ _IN_THREAD = and_(
 
 def mark(transaction: Transaction, names: Iterable[str]) -> None:
     for name in set(names):
-        thread = threads.update().where(own(threads), threads.c.name == name)
-        transaction.run(thread.values(origin=_ORIGIN))
+        transaction.update(threads, {"origin": _ORIGIN}, threads.c.name == name)
 
 
 def are_in(transaction: Transaction) -> bool:

@@ -6,7 +6,7 @@ on single messages are kept beside that, so they still hold once the thread is n
 
 from collections.abc import Iterable
 
-from sqlalchemy import ColumnElement, delete, exists, func, or_, select
+from sqlalchemy import ColumnElement, exists, func, or_, select
 
 from afterword.storage import addresses
 from afterword.storage.addresses import Stretch
@@ -84,6 +84,6 @@ def _rows(transaction: Transaction) -> list[Stretch]:
 def _save(transaction: Transaction, before: Iterable[Stretch], new: set[Stretch]) -> None:
     old = set(before)
     if gone := [first for first, _ in old - new]:
-        transaction.run(delete(withheld).where(own(withheld), among(withheld.c.first, gone)))
+        transaction.delete(withheld, among(withheld.c.first, gone))
     transaction.insert(withheld, [{"first": first, "last": last} for first, last in new - old])
     transaction.state.withholdings = len(new)

@@ -76,8 +76,5 @@ class Finder(Vocabulary, Protocol):
 
     def newest(self, selection: Selection, count: int) -> Addresses: ...
 
-    def expect(self, addresses: Addresses) -> None:
-        """Read these passages now, if that spares `passages` the work later."""
-
     def passages(self, addresses: Addresses) -> list[PackedPassage]:
         """Return what the ranker needs of these passages, in order, less any that do not exist."""

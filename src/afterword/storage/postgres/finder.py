@@ -135,9 +135,6 @@ class PostgresFinder:
             {**values, "count": count},
         )
 
-    def expect(self, addresses: Addresses) -> None:
-        """Do nothing, since this finder keeps no rows."""
-
     def passages(self, addresses: Addresses) -> list[PackedPassage]:
         return list(passages.packed(self._transaction, set(addresses.tolist())).values())
 

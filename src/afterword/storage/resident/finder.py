@@ -79,9 +79,6 @@ class RamFinder(RamVocabulary):
         rows = self._mask(selection).nonzero()[0]
         return self._best(rows, -self._columns["at"][rows], count)
 
-    def expect(self, addresses: Addresses) -> None:
-        self._index.expect(self._transaction, addresses)
-
     def passages(self, addresses: Addresses) -> list[PackedPassage]:
         return self._index.passages(self._transaction, addresses)
 

@@ -39,9 +39,6 @@ class HeldPassages:
         # How many of the scope's addresses, in order, have been taken along.
         self._swept = 0
 
-    def has_all(self, every: Addresses) -> bool:
-        return len(self._rows) == len(every)
-
     def read(
         self, transaction: Transaction, wanted: Addresses, every: Addresses
     ) -> list[PackedPassage]:
@@ -52,7 +49,8 @@ class HeldPassages:
         is_kept = every.take(every.searchsorted(wanted), mode="clip") == wanted
         is_kept[1:] &= wanted[1:] != wanted[:-1]
         addresses = wanted[is_kept].tolist()
-        missing = set() if self.has_all(every) else {*addresses, *self._to_take_along(every)}
+        has_all = len(self._rows) == len(every)
+        missing = set() if has_all else {*addresses, *self._to_take_along(every)}
         if missing := missing.difference(self._rows):
             new = passages.packed(transaction, missing)
             self._rows |= new
@@ -201,10 +199,6 @@ class RamIndex:
         if self._in_order is None:
             self._in_order = np.sort(self.columns["address"][self.columns["alive"]])
         return self._in_order
-
-    def expect(self, transaction: Transaction, addresses: Addresses) -> None:
-        if not (self._passages.has_all(self._living()) or self._is_ahead_of(transaction)):
-            self._passages.read(transaction, addresses, self._living())
 
     def passages(self, transaction: Transaction, addresses: Addresses) -> list[PackedPassage]:
         """Return these passages as the transaction sees them, and read only those not held."""

@@ -7,6 +7,7 @@ that is started again makes only the calls that are missing.
 import argparse
 import json
 import math
+import os
 import random
 from collections.abc import Iterator
 from datetime import datetime
@@ -15,8 +16,9 @@ from pathlib import Path
 from statistics import mean
 from typing import Any
 
-from afterword import Memory, Scope
+from afterword import AfterwordError, Memory, ModelError, Scope
 from afterword.base.language.tokens import count_tokens
+from afterword.models.answers import without_thoughts
 from afterword.models.chat import ChatModel, object_schema
 from afterword.models.chat_names import open_with_langchain
 from benchmarks import corpus, datasets
@@ -36,10 +38,9 @@ class Results:
 
     def __init__(self, file: Path) -> None:
         self._file = file
-        lines = file.read_text("utf-8").splitlines(keepends=True) if file.exists() else []
-        whole = [line for line in lines if line.endswith("\n")]
-        if whole != lines:  # A kill cut the last line short.
-            file.write_text("".join(whole), "utf-8")
+        *whole, rest = (file.read_bytes() if file.exists() else b"").split(b"\n")
+        if rest:  # A kill cut the last line short.
+            os.truncate(file, file.stat().st_size - len(rest))
         self.known = {tuple(one["key"]): one for one in map(json.loads, whole)}
 
     def add(self, key: tuple[str, ...], **fields: Any) -> None:
@@ -75,35 +76,47 @@ def prompt(case: Case, scope: Scope | None) -> list[dict[str, Any]]:
 
 
 def prompts(cases: list[Case], system: str) -> Iterator[tuple[Case, list[dict[str, Any]]]]:
+    if system == "no memory" or not cases:
+        yield from ((case, prompt(case, None)) for case in cases)
+        return
+    encoder = corpus.StoringEncoder()
     for _, group in groupby(cases, lambda one: one.history):
         same = list(group)
-        with Memory(":memory:", encoder=corpus.StoringEncoder()) as memory:
-            scope = same[0].fill(memory) if system == "afterword" else None
+        with Memory(":memory:", encoder=encoder) as memory:
+            scope = same[0].fill(memory)
             built = [(case, prompt(case, scope)) for case in same]
         yield from built
 
 
 def answer(name: str, system: str, cases: list[Case], results: Results) -> None:
+    if not (missing := [one for one in cases if (name, system, one.id) not in results.known]):
+        return
     model = open_with_langchain(name)
-    missing = [one for one in cases if (name, system, one.id) not in results.known]
     for case, messages in prompts(missing, system):
-        reply = model.invoke(messages)
+        try:
+            reply = model.invoke(messages)
+        except Exception as error:
+            raise ModelError(f"The model {name} failed: {type(error).__name__}: {error}") from error
+        # What a model only thought of must not count as its answer.
+        text = without_thoughts(reply.text)
         estimate = sum(count_tokens(one["content"]) for one in messages)
         tokens = (reply.usage_metadata or {}).get("input_tokens") or estimate
-        results.add((name, system, case.id), answer=reply.text, tokens=tokens)
-        print(f"{case.id}, {system}: {' '.join(reply.text.split())[:100]}", flush=True)
+        results.add((name, system, case.id), answer=text, tokens=tokens)
+        print(f"{case.id}, {system}: {' '.join(text.split())[:100]}", flush=True)
 
 
-def judge(name: str, case: Case, key: tuple[str, ...], results: Results) -> None:
+def judge(model: ChatModel, case: Case, key: tuple[str, ...], results: Results) -> None:
     """Have an answer judged. The judge is not told which system gave it."""
     asked = "\n".join(case.turns)
     text = (
         f"Request: {asked}\n\nReference: {case.reference}\n\nAnswer: {results.known[key]['answer']}"
     )
-    verdict = ChatModel(name).ask([("system", _JUDGE), ("user", text)], _VERDICT, lambda *_: None)
+    verdict = model.ask([("system", _JUDGE), ("user", text)], _VERDICT, lambda *_: None)
     if not isinstance(verdict.get("is_right"), bool):
-        raise SystemExit(f"The judge gave no verdict on {case.id}: {verdict}")
-    results.add((*key, name), is_right=verdict["is_right"], shown=text, gives=verdict.get("gives"))
+        raise ModelError(f"The judge gave no verdict on {case.id}: {verdict}")
+    results.add(
+        (*key, model.name), is_right=verdict["is_right"], shown=text, gives=verdict.get("gives")
+    )
 
 
 def wilson(right: int, count: int) -> tuple[float, float]:
@@ -147,6 +160,13 @@ def arguments() -> argparse.Namespace:
     return options
 
 
+def is_confirmed() -> bool:
+    try:
+        return input("Go on? [y/N] ").strip().lower() in ("y", "yes")
+    except (EOFError, OSError, RuntimeError):  # The input is empty, unreadable or closed.
+        raise SystemExit("\nThere is no terminal to answer in. Add --yes to start.") from None
+
+
 def main() -> None:
     options = arguments()
     sets = {name: chosen(list(SETS[name](options.data)), options.sample) for name in options.sets}
@@ -159,12 +179,21 @@ def main() -> None:
         f"This takes {len(unanswered)} calls to {options.model}, {with_memory} of them with up to"
         f" 4,000 tokens of context, and {len(unjudged)} short calls to {options.judge}."
     )
-    if unjudged and not options.yes and input("Go on? [y/N] ").strip().lower() != "y":
+    if (unanswered or unjudged) and not (options.yes or is_confirmed()):
         return
-    for system in SYSTEMS:
-        answer(options.model, system, cases, results)
-    for key in unjudged:
-        judge(options.judge, keys[key], key, results)
+    try:
+        judging = ChatModel(options.judge)
+        if unjudged:  # A judge that cannot be set up should fail before any answer is paid for.
+            judging.load()
+        for system in SYSTEMS:
+            answer(options.model, system, cases, results)
+        for key in unjudged:
+            judge(judging, keys[key], key, results)
+    except (AfterwordError, KeyboardInterrupt) as error:
+        cause = str(error) or "Interrupted."
+        raise SystemExit(
+            f"{cause}\nRun the same command to resume from {options.results}."
+        ) from None
     report(options, sets, results)
 
 

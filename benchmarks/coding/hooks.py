@@ -16,7 +16,7 @@ from afterword.base import projects
 from afterword.coding import channel, clients
 from benchmarks import corpus, datasets
 
-_MESSAGES, _FACTS, _TURNS = 9_500, 500, 100
+_MESSAGES, _FACTS, _TURNS, _STARTS = 9_500, 500, 100, 20
 
 
 def main() -> None:
@@ -62,7 +62,7 @@ def main() -> None:
                     record = {"type": role, "uuid": f"{role}{place}", "message": {"content": text}}
                     print(json.dumps(record), file=file)
             times.setdefault("Stop", []).append(fire("Stop"))
-        times["SessionStart"] = [fire("SessionStart", source="startup") for _ in range(20)]
+        times["SessionStart"] = [fire("SessionStart", source="startup") for _ in range(_STARTS)]
         channel.stop_helpers()
         time.sleep(3)
     for event, found in times.items():

@@ -18,6 +18,8 @@ from afterword.operations.transfer import pdf
 
 WORDS = [one for one, _ in SpellChecker().word_frequency.dictionary.most_common(4_000)]
 CHANCE = random.Random(0)
+SECTIONS, USERS, TURNS = 5_000, (10, 200), 400
+PAGES = (200, 2_000, pdf.MAX_PAGES + 1)
 # The import's process may map this many bytes.
 CAP = 1_000_000_000
 
@@ -31,14 +33,14 @@ def resident_megabytes() -> float:
 
 
 def readers(folder: Path) -> None:
-    sections = [sentence(25) for _ in range(5_000)]
+    sections = [sentence(25) for _ in range(SECTIONS)]
     page = "".join(f"<h2>{sentence(3)}</h2><p>{one}" for one in sections)
     (folder / "manual.html").write_text(page)
     with Memory(folder / "memory.db", worker=False) as memory:
         memory.scope("acme").import_file(folder / "manual.html")
-        for users in (10, 200):
+        for users in USERS:
             times = []
-            for turn in range(400):
+            for turn in range(TURNS):
                 thread = memory.scope("acme", f"user{turn % users}").thread(f"{users}-{turn}")
                 thread.add(f"What about {' '.join(CHANCE.choice(sections).split()[:7])}?")
                 start = time.perf_counter()
@@ -81,7 +83,7 @@ with Memory(sys.argv[1] + ".db", encoder=False) as memory:
 def main() -> None:
     argparse.ArgumentParser(description=__doc__).parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        for pages in (200, 2_000, pdf.MAX_PAGES + 1):
+        for pages in PAGES:
             one_pdf(Path(folder), pages)
         readers(Path(folder))
 

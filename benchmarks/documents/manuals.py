@@ -16,6 +16,7 @@ from afterword import Memory
 from benchmarks import corpus
 from benchmarks.prompts import lives
 
+FOLDER = Path(__file__).parent
 OTHER_REQUESTS = [
     "Hi",
     "Thanks, that helped!",
@@ -44,7 +45,7 @@ def main() -> None:
     parser.add_argument("--manuals", type=Path, default=Path("/usr/share"))
     parser.add_argument("--tuning", action="store_true")
     options = parser.parse_args()
-    file = Path(__file__).with_name("tuning_" * options.tuning + "questions.json")
+    file = FOLDER / ("tuning_" * options.tuning + "questions.json")
     questions = json.loads(file.read_text())["questions"]
     with (
         tempfile.TemporaryDirectory() as folder,

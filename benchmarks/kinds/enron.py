@@ -11,6 +11,8 @@ from statistics import mean
 from afterword import Memory
 from benchmarks import corpus, datasets
 
+SHUFFLES, EPISODES, TESTED = 5, 300, 500
+
 
 def messages(data: Path) -> list[tuple[bytes, int]]:
     with tarfile.open(data / "mail" / "enron_berkeley.tar.xz") as archive:
@@ -40,12 +42,12 @@ def main() -> None:
     options = parser.parse_args()
     cases, results = labelled(options.data), []
     with Memory(options.db, encoder=corpus.StoringEncoder()) as memory:
-        for seed in range(5):
+        for seed in range(SHUFFLES):
             shuffled = random.Random(seed).sample(cases, len(cases))
             genres = memory.scope("enron", str(seed)).episodes("genre")
-            for text, genre in shuffled[len(genres.all()) : 300]:
+            for text, genre in shuffled[len(genres.all()) : EPISODES]:
                 genres.add(text, genre)
-            tests = shuffled[300:-500] if options.tuning else shuffled[-500:]
+            tests = shuffled[EPISODES:-TESTED] if options.tuning else shuffled[-TESTED:]
             guesses = [(genres.predict(text), genre) for text, genre in tests]
             sure = [guess.output == genre for guess, genre in guesses if guess.sure]
             right = mean(guess.output == genre for guess, genre in guesses)

@@ -7,7 +7,6 @@ from langchain.agents import create_agent
 
 from afterword import Memory
 from afterword.langchain import Checkpointer, MemoryMiddleware
-from afterword.models.encoder import Encoder
 from afterword.testing import ScriptedModel
 from benchmarks import corpus, datasets
 from benchmarks.kinds import profile_data
@@ -29,7 +28,7 @@ def last_prompt(memory: Memory, turns: list[str]) -> str:
     return "\n".join(one.text for one in model.calls[-1])
 
 
-def main(encoder: Encoder) -> None:
+def main() -> None:
     parser = datasets.arguments(__doc__)
     parser.add_argument("--second", action="store_true", help="use this project's own second life")
     parser.add_argument("--misses", action="store_true", help="show the prompts that fall short")
@@ -41,7 +40,7 @@ def main(encoder: Encoder) -> None:
     )
     life = lives.read(file)
     results = defaultdict(list)
-    with Memory(":memory:", encoder=encoder) as memory:
+    with Memory(":memory:", encoder=corpus.StoringEncoder()) as memory:
         profile_data.fill(
             memory.scope("user"), profile_data.chatter(options.data) + lives.threads_of(life)
         )
@@ -59,4 +58,4 @@ def main(encoder: Encoder) -> None:
 
 
 if __name__ == "__main__":
-    main(corpus.StoringEncoder())
+    main()

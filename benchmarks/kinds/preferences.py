@@ -35,12 +35,12 @@ def by_cosine(encoder: Encoder, said: list[str], request: str) -> str:
     return spaced(" ".join(kept))
 
 
-def main(encoder: Encoder) -> None:
+def main() -> None:
     parser = datasets.arguments(__doc__)
     parser.add_argument("--terse", action="store_true", help="use this project's own cases")
     parser.add_argument("--tuning", action="store_true", help="use its cases for tuning")
     parser.add_argument("--misses", action="store_true", help="show those, and compare nothing")
-    options = parser.parse_args()
+    options, encoder = parser.parse_args(), corpus.StoringEncoder()
     file = options.data / "preferences" / "dev.jsonl.xz"
     if options.terse or options.tuning:
         file = profile_data.FOLDER / f"terse_preferences{'_tuning' * options.tuning}.jsonl"
@@ -68,4 +68,4 @@ def main(encoder: Encoder) -> None:
 
 
 if __name__ == "__main__":
-    main(corpus.StoringEncoder())
+    main()

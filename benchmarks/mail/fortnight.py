@@ -63,7 +63,11 @@ class Owner:
         self.assistant.advance(id)
 
     def move(self, one: dict, folder: str) -> None:
-        for name in {"INBOX", *map(folders.name_of, ("ignore", "notify"))} - {folder}:
+        # The assistant makes a folder only when it first has mail for it.
+        if not self.client.folder_exists(folder):
+            self.client.create_folder(folder)
+        others = {"INBOX", *map(folders.name_of, ("ignore", "notify"))} - {folder}
+        for name in filter(self.client.folder_exists, others):
             self.client.select_folder(name)
             if uids := self.client.search(["HEADER", "Message-ID", f"<{one['id']}@story.example>"]):
                 self.client.move(uids, folder)

@@ -4,17 +4,15 @@ import email
 import re
 from statistics import mean
 
-from huggingface_hub import hf_hub_download
 from langchain_core.messages import AIMessage
-from tokenizers import Tokenizer
 
+from afterword.base.language.tokens import count_tokens
 from afterword.mail import parsing
 from afterword.mail.config import Config
 from afterword.mail.triage import Classifier
 from benchmarks import datasets
 from benchmarks.kinds import enron
 
-TOKENIZER = "HuggingFaceTB/SmolLM2-1.7B-Instruct"
 FORWARD = re.compile(r"(?i)\s*fwd?\b")
 BOUNDARY = re.compile(r"(?im)^.*(?:original message|forwarded by|forwarded message)|^[ >]*From:")
 HEADER = re.compile(r"(?im)^[ >\t]*(?:from|sent|to|cc|subject|date):|@|-----")
@@ -48,12 +46,11 @@ def opening(body: str) -> str | None:
 
 def main() -> None:
     options = datasets.arguments(__doc__).parse_args()
-    tokenizer = Tokenizer.from_file(hf_hub_download(TOKENIZER, "tokenizer.json")).compile()
     tokens, forward_tokens, hidden, reached = [], [], [], []
     for raw, _ in enron.messages(options.data):
         message, parsed, model = email.message_from_bytes(raw), parsing.parse(raw), Recorder()
         Classifier(Config(address="owner@example.com"), None, model).classify(parsed)
-        tokens.append(len(tokenizer.encode(model.prompt).ids))
+        tokens.append(count_tokens(model.prompt))
         if FORWARD.match(message["Subject"] or ""):
             body = message.get_payload(decode=True).decode(errors="replace").replace("\r", "")
             forward_tokens.append(tokens[-1])

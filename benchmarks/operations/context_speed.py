@@ -7,13 +7,15 @@ from statistics import median
 from afterword import Memory
 from benchmarks import corpus, datasets
 
+SIZES = (1_000, 10_000)
+
 
 def main() -> None:
     options = datasets.arguments(__doc__).parse_args()
     turns = corpus.turns(options.data)
     questions = [one.text for one in datasets.locomo(options.data)[0].questions]
     with Memory(options.db, encoder=corpus.CachingEncoder()) as memory:
-        threads = {size: memory.scope(f"context-{size}").thread("all") for size in (1_000, 10_000)}
+        threads = {size: memory.scope(f"context-{size}").thread("all") for size in SIZES}
         for size, thread in threads.items():
             thread.add([{**one, "id": str(n)} for n, one in enumerate(islice(cycle(turns), size))])
         seconds: dict[int, list[float]] = {size: [] for size in threads}
@@ -23,7 +25,9 @@ def main() -> None:
                 thread.context(2000, query=question)
                 seconds[size].append(time.perf_counter() - started)
     short, long = (1000 * median(taken) for taken in seconds.values())
-    print(f"p50 at 1,000: {short:.1f} ms; at 10,000: {long:.1f} ms; ratio {long / short:.2f}")
+    print(
+        f"p50 at {SIZES[0]:,}: {short:.1f} ms; at {SIZES[1]:,}: {long:.1f} ms; ratio {long / short:.2f}"
+    )
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from afterword.models.model_files import DEFAULT_MODEL
 from afterword.models.onnx import OnnxEncoder
 from benchmarks import corpus, datasets
 
+SIZES = (10_000, 100_000)
 _PEAK = """
 import sys
 from afterword import Memory
@@ -50,7 +51,7 @@ def main() -> None:
         print(
             f"Encoder {bare:.0f} a second, import {rate:.0f}: {rate / bare:.0%}. {size:,.0f} bytes a message"
         )
-        for count in () if is_postgres else (10_000, 100_000):
+        for count in () if is_postgres else SIZES:
             file = write(Path(folder, f"{count}.jsonl"), turns, count)
             peak = int(subprocess.check_output([sys.executable, "-c", _PEAK, file])) / 1024
             print(f"Peak RAM for {count:,} messages, with a stand-in encoder: {peak:.0f} MB")

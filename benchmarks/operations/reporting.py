@@ -7,15 +7,17 @@ import timeit
 from afterword import Memory
 from afterword.api.handles import handle_of
 
+MESSAGES, REPEATS = 200, 7
+
 
 def microseconds(call, number):
-    return min(timeit.repeat(call, number=number, repeat=7)) / number * 1e6
+    return min(timeit.repeat(call, number=number, repeat=REPEATS)) / number * 1e6
 
 
 def main() -> None:
     with Memory(":memory:") as memory:
         al = memory.scope("al")
-        al.thread("t").add([f"My parcel number {number} is late." for number in range(200)])
+        al.thread("t").add([f"My parcel number {number} is late." for number in range(MESSAGES)])
         scope = handle_of(al)
 
         def report() -> None:

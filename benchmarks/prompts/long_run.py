@@ -20,7 +20,7 @@ FAILURES = {
     120: "Traceback (most recent call last):\nKeyError: 'tenant'",
     163: "the replica went away",
 }
-_TIMED = 48
+_FIRST, _TIMED = 200, 48
 
 
 def step(thread: Thread, number: int) -> list[dict[str, object]]:
@@ -57,7 +57,7 @@ def main() -> None:
         thread = memory.scope("agent").thread("run")
         thread.add(TASK)
         thread.context(BUDGET)
-        prompts = [step(thread, number) for number in range(200)]
+        prompts = [step(thread, number) for number in range(_FIRST)]
         sent = list(map(json.dumps, prompts))
         repeated = sum(len(commonprefix(pair)) for pair in pairwise(sent))  # noqa: RUF071
         print(f"repeated: {repeated / sum(map(len, sent[1:])):.1%}")
@@ -67,8 +67,8 @@ def main() -> None:
         read = Toolbox(thread).run("read_tool_result", {"handle": handle})
         print(f"step 3's value is read back by its handle: {VALUE in read}")
         print(prompts[-1][1]["content"] if options.show else "", end="\n" * options.show)
-        print(f"a step after the 200th: {cost(thread, 200)}")
-        for number in range(200 + 2 * _TIMED, options.steps):
+        print(f"a step after the {_FIRST}th: {cost(thread, _FIRST)}")
+        for number in range(_FIRST + 2 * _TIMED, options.steps):
             step(thread, number)
         print(f"a step after the {options.steps:,}th: {cost(thread, options.steps)}")
 

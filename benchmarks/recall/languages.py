@@ -12,6 +12,7 @@ from statistics import mean
 
 from afterword import Memory, Scope
 
+FILE = Path(__file__).with_suffix(".tsv")
 OTHERS = ("de", "es", "zh")
 # The language of the question, and that of the memories.
 DIRECTIONS = [
@@ -34,7 +35,7 @@ class Rates:
 
 
 def texts(kind: str, language: str) -> list[str]:
-    with Path(__file__).with_suffix(".tsv").open(encoding="utf-8", newline="") as file:
+    with FILE.open(encoding="utf-8", newline="") as file:
         return [
             row[language] for row in csv.DictReader(file, delimiter="\t") if row["kind"] == kind
         ]

@@ -15,6 +15,7 @@ from afterword.storage.addresses import address_of, message_serial
 from benchmarks import corpus, datasets
 from benchmarks.recall import peers, speed
 
+_STARTS, _WRITES = 5, 60
 _NEW_PROCESS = """
 import sys
 from afterword import Memory
@@ -61,7 +62,7 @@ def new_process(location: str) -> None:
             return time.perf_counter() - started, line
 
     print(
-        f"From starting Python to the first result: {median(run('time')[0] for _ in range(5)):.2f} s"
+        f"From starting Python to the first result: {median(run('time')[0] for _ in range(_STARTS)):.2f} s"
     )
     print(f"The open scope adds {float(run('ram')[1]):.0f} MB at its peak")
 
@@ -82,7 +83,7 @@ def after_writes(location: str, questions: list[str]) -> None:
         speed.warm({"Afterword": lambda _, text: scope.recall(text)}, "s0", questions)
         taken: dict[str, list[float]] = {name: [] for name in writes}
         asked = iter(questions)
-        for number in range(60):
+        for number in range(_WRITES):
             for name, write in writes.items():
                 write(number)
                 started = time.perf_counter()

@@ -13,7 +13,8 @@ import random
 import tempfile
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
-from itertools import count
+from itertools import chain, count
+from pathlib import Path
 from typing import NamedTuple
 
 from langchain_core.messages import HumanMessage
@@ -29,6 +30,7 @@ from afterword.testing import FakeEncoder, ScriptedModel
 from benchmarks.storage.cpu import milliseconds
 
 SAME, GROWS = 3, 15
+SIZES, TIMINGS = (1, 10), 3
 CLASSES = ("Memory", "Scope", "Thread", "Episodes", "Instructions", "Values")
 # These make a handle or close one, and read nothing.
 NO_WORK = {"Memory.close", "Scope.thread", "Scope.episodes", "Scope.instructions", "Scope.values"}
@@ -43,7 +45,8 @@ class Operation(NamedTuple):
     run: Callable[..., object]
     # Makes what `run` takes, and is not timed.
     given: Callable[[], object] | None = None
-    times: int = 3
+    # How often it is timed, if not `TIMINGS` times.
+    times: int | None = None
 
 
 class Person(BaseModel):
@@ -225,6 +228,40 @@ def of_other_kinds(scope: Scope, size: int) -> Iterator[Operation]:
     )
 
 
+def of_runs_and_withholding(scope: Scope) -> Iterator[Operation]:
+    thread = scope.thread("long")
+
+    def tool_step(table: str, result: str) -> list[dict]:
+        function = {"name": "copy", "arguments": json.dumps({"table": table})}
+        call = {"id": chance.choice(WORDS), "type": "function", "function": function}
+        return [
+            {"role": "assistant", "content": None, "tool_calls": [call]},
+            {"role": "tool", "tool_call_id": call["id"], "content": result},
+        ]
+
+    def run_with_a_retry():
+        steps = [*tool_step("order", "Error: no such table"), *tool_step("orders", "Copied.")]
+        thread.add([sentence(), *steps, ("assistant", "Done.")])
+
+    yield Operation("Thread.report", SAME, lambda _: thread.report(True), run_with_a_retry)
+    yield Operation("Scope.lessons", SAME, scope.lessons)
+    yield Operation("Thread.withhold", SAME, thread.withhold, lambda: thread.add(sentence()))
+    yield Operation("Scope.withheld", SAME, scope.withheld)
+    yield Operation("Thread.release", SAME, thread.release, lambda: scope.withheld()[0])
+
+
+def of_documents(scope: Scope, size: int, folder: str) -> Iterator[Operation]:
+    file = Path(folder, "manual.html")
+    file.write_text("".join(f"<h2>Part {n}</h2><p>{sentence()}" for n in range(10 * size)))
+
+    def imported():
+        scope.import_file(file)
+        return file
+
+    yield Operation("Scope.documents", GROWS, lambda _: scope.documents(), imported)
+    yield Operation("Scope.delete_document", GROWS, scope.delete_document, imported)
+
+
 def of_the_whole(memory: Memory, scope: Scope, folder: str) -> Iterator[Operation]:
     def fenced() -> None:
         with scope.fenced():
@@ -287,12 +324,16 @@ def measure(location: str | None, size: int) -> dict[str, tuple[int, float]]:
             with memory._core.database.transaction(write=True) as connection:
                 connection.exec_driver_sql("ANALYZE")
         gc.freeze()
-        groups = [group(scope, size) for group in (of_facts, of_threads, of_other_kinds)]
-        for one in (
-            one for group in (*groups, of_the_whole(memory, scope, folder)) for one in group
+        for one in chain(
+            of_facts(scope, size),
+            of_threads(scope, size),
+            of_other_kinds(scope, size),
+            of_runs_and_withholding(scope),
+            of_documents(scope, size, folder),
+            of_the_whole(memory, scope, folder),
         ):
             times = []
-            for _ in range(one.times):
+            for _ in range(one.times or TIMINGS):
                 given = [one.given()] if one.given else []
                 times.append(milliseconds(memory, lambda: one.run(*given)))  # noqa: B023
             costs[one.name] = (one.limit, min(times))
@@ -304,7 +345,7 @@ def main() -> None:
     parser.add_argument("--db", help="a local PostgreSQL URL with ?schema=NAME; by default, files")
     parser.add_argument("--size", type=int, default=1, help="multiplies both sizes")
     options = parser.parse_args()
-    usual, large = (measure(options.db, options.size * size) for size in (1, 10))
+    usual, large = (measure(options.db, options.size * size) for size in SIZES)
     for name, (limit, cost) in usual.items():
         ratio = large[name][1] / cost
         flag = "FLAGGED" if ratio > limit else ""

@@ -98,9 +98,8 @@ def recover(memory: Memory, acknowledged: list[str], counts: Counter) -> tuple[s
             "a removal was undone"
         )
         if held and last == "saved":
-            assert Checkpointer(memory).get({"configurable": {"thread_id": name}}), (
-                "a state is lost"
-            )
+            saver = Checkpointer(memory.scope(name))
+            assert saver.get({"configurable": {"thread_id": name}}), "a state is lost"
         (whole if held else gone).update([name] if held or last != "kept" else [])
     return gone, whole
 

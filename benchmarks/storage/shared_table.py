@@ -9,6 +9,8 @@ from statistics import median
 from afterword import Memory
 from benchmarks import corpus, datasets
 
+SCOPES, MEMORIES = 1_000, 100
+
 
 def main() -> None:
     parser = datasets.arguments(__doc__)
@@ -20,10 +22,10 @@ def main() -> None:
         Memory(options.alone_db, encoder=encoder) as alone,
         Memory(options.db, encoder=encoder) as crowded,
     ):
-        corpus.fill(alone.scope("org", "0"), turns, 100)
+        corpus.fill(alone.scope("org", "0"), turns, MEMORIES)
         # All under one first label, which is the harder case.
-        for number in range(1000):
-            corpus.fill(crowded.scope("org", str(number)), turns, 100, start=100 * number)
+        for number in range(SCOPES):
+            corpus.fill(crowded.scope("org", str(number)), turns, MEMORIES, start=MEMORIES * number)
         stats = crowded.scope().stats()
         print(f"{stats.messages:,} memories, {stats.bytes / stats.messages:,.0f} bytes each")
         seconds: list[list[float]] = [[], []]

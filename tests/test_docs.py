@@ -4,13 +4,10 @@ import runpy
 import shutil
 
 import pytest
-import typer
 from doc_examples import BLOCK, echo, run_blocks
 from helpers import ROOT, texts
 from langchain_core.messages import AIMessage, HumanMessage, message_to_dict
 from servers import redis_server
-
-from afterword.cli import app
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 MANY_COMMANDS = ("cli.md", "mail.md", "coding-agents.md")

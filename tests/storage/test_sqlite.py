@@ -7,6 +7,7 @@ from helpers import exported, texts
 
 from afterword import AfterwordWarning, InvalidInputError, Memory, StorageError
 from afterword.api.administration import salvage
+from afterword.storage.database import unsynced
 from afterword.storage.resident import cache
 from afterword.storage.resident import index as ram_index
 from afterword.storage.sqlite import database as sqlite
@@ -127,3 +128,19 @@ def test_saving_a_sound_file_copies_every_value_exactly(al, location, tmp_path):
     with Memory(tmp_path / "new.db", encoder=FakeEncoder()) as copy:
         assert salvage(location, copy) == []
         assert exported(copy.scope(*al.labels)) == exported(al)
+
+
+def test_only_derived_rows_are_committed_without_a_sync(tmp_path):
+    def level_of_a_write():
+        with memory._core.database.writing(("al",)) as transaction:
+            return transaction.connection.exec_driver_sql("PRAGMA synchronous").scalar()
+
+    with Memory(tmp_path / "memory.db", encoder=False) as memory:
+        thread = memory.scope("al").thread("t")
+        thread.add("I keep bees."), thread.context()
+        with pytest.raises(KeyError), unsynced(), memory._core.database.writing(("al",)):
+            raise KeyError
+        assert level_of_a_write() == 2
+        with unsynced():
+            assert level_of_a_write() == 1
+        assert level_of_a_write() == 2

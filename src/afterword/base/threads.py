@@ -32,6 +32,23 @@ async def to_writer_thread(
     return await asyncio.get_running_loop().run_in_executor(_pool(os.getpid()), call)
 
 
+@cache
+def _helpers(process: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(usable_cores(), thread_name_prefix="afterword-meanwhile")
+
+
+def meanwhile(work: Callable[[], Result]) -> Callable[[], Result]:
+    """Start a model's run on another core, and return the function that waits for its result.
+
+    If no thread has taken the work up by then, that function does it itself.
+    """
+    try:
+        future = _helpers(os.getpid()).submit(work)
+    except RuntimeError:
+        return work  # Python is ending, and starts no more threads.
+    return lambda: work() if future.cancel() else future.result()
+
+
 def usable_cores() -> int:
     if hasattr(os, "sched_getaffinity"):
         return len(os.sched_getaffinity(0))

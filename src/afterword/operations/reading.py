@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass
 from datetime import tzinfo
 from itertools import groupby
@@ -22,6 +22,7 @@ from afterword.reader.labels import ANSWER
 from afterword.reader.reading import LOOKS_BACK, Reader, Reading
 from afterword.recall.conversations import PAUSE
 from afterword.storage import addresses
+from afterword.storage.database import unsynced
 from afterword.storage.rows import MessageRow, PassageRow, StatementRow
 from afterword.storage.tables import markers, passages, statements, threads, transcripts
 from afterword.storage.transaction import ScopeState, Transaction
@@ -130,7 +131,9 @@ def _read(
         rows[1:] = [row._replace(vector=vectors.get(row.part)) for row in rows[1:]]
         if not all(row.vector for row in rows[1:]):
             rows[0] = rows[0]._replace(grade=best & ~_WITH_VECTORS)
-    with suppress(SupersededError), scope.writing() as transaction:
+    # If this write is lost, the messages are read again. An order to forget must not wait for that.
+    syncing = nullcontext() if orders else unsynced()
+    with suppress(SupersededError), syncing, scope.writing() as transaction:
         if transaction.state.epoch != state.epoch:
             raise SupersededError  # The scope was erased or restored while its messages were read.
         current = _unchanged(transaction, batch)

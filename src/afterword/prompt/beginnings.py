@@ -31,7 +31,7 @@ from afterword.recall import packing
 from afterword.recall.said import Messages
 from afterword.records import Examples
 from afterword.storage import addresses
-from afterword.storage.database import waiting_at_most
+from afterword.storage.database import unsynced, waiting_at_most
 from afterword.storage.rows import BeginningRow
 from afterword.storage.tables import beginnings, episodes, facts, removals, threads, withheld
 from afterword.storage.transaction import Transaction
@@ -181,7 +181,7 @@ class Slot:
         """Write a row if that can be done at once. Otherwise this process remembers it."""
         waiting, name = self._scope.core.unstored_beginnings, (self._scope.labels, self._thread)
         try:
-            with waiting_at_most(_PATIENCE), self._scope.writing() as transaction:
+            with unsynced(), waiting_at_most(_PATIENCE), self._scope.writing() as transaction:
                 self._refuse_if_lost_anything(transaction)
                 beginnings.put(transaction, self._thread, row)
         except StorageError:

@@ -47,14 +47,12 @@ class EncodedQuery:
     encoded: EncodedQuestion | None
 
     def reused_for(self, parsed: ParsedQuery) -> "EncodedQuery | None":
-        """Return this for another reading of the question, unless that must be encoded anew."""
-        is_same = (parsed.pieces, parsed.speakers) == (self.parsed.pieces, self.parsed.speakers)
+        """Return this for another parse of the question, unless that must be encoded anew."""
+        is_same = _searched(parsed) == _searched(self.parsed)
         return replace(self, parsed=parsed) if is_same else None
 
 
-def parse_query(
-    vocabularies: Vocabularies, own: Labels, request: Request, reading: Reading
-) -> ParsedQuery:
+def parse_query(vocabularies: Vocabularies, own: Labels, request: Request) -> ParsedQuery:
     """Correct the question's spelling, and find the speakers that it names in its own scope."""
     skip = [address_range(*stretch) for stretch in request.skip]
 
@@ -69,12 +67,17 @@ def parse_query(
 
     pieces, aliases = respell(split_question(request.question), count)
     speakers = _speakers(vocabularies, key_of(own), pieces) if "message" in request.kinds else ()
-    breadth = _breadth(request.question, reading, pieces)
-    recap = None if speakers else recap_asked(request.question, reading)
+    return ParsedQuery(pieces, aliases, speakers)
+
+
+def with_intent(parsed: ParsedQuery, question: str, reading: Reading) -> ParsedQuery:
+    """Add whether the question is a broad one, or asks for whole conversations."""
+    breadth = _breadth(question, reading, parsed.pieces)
+    recap = None if parsed.speakers else recap_asked(question, reading)
     if breadth and not breadth.subject:
         # "Summarise my progress" is about all that was said.
         breadth, recap = None, recap or Recap("several", is_sure=False)
-    return ParsedQuery(pieces, aliases, speakers, None if recap else breadth, recap)
+    return replace(parsed, breadth=None if recap else breadth, recap=recap)
 
 
 def _breadth(question: str, reading: Reading, pieces: list[str]) -> Breadth | None:
@@ -96,9 +99,13 @@ def _speakers(vocabularies: Vocabularies, key: ScopeKey, pieces: list[str]) -> t
 
 
 def encode_query(encoding: Encoding, parsed: ParsedQuery) -> EncodedQuery:
-    """Encode the question, or the subject of a broad one."""
-    searched = parsed.breadth.subject if parsed.breadth else parsed.pieces
-    return EncodedQuery(parsed, encoding.question(_in_first_person(searched, parsed.speakers)))
+    return EncodedQuery(parsed, encoding.question(_searched(parsed)))
+
+
+def _searched(parsed: ParsedQuery) -> list[str]:
+    """Return the words to encode: the question's, or only the subject of a broad question."""
+    pieces = parsed.breadth.subject if parsed.breadth else parsed.pieces
+    return _in_first_person(pieces, parsed.speakers)
 
 
 def _in_first_person(pieces: Sequence[str], speakers: Sequence[int]) -> list[str]:

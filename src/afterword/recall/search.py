@@ -1,6 +1,6 @@
 """Runs one recall from the question to the packed result."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
@@ -8,12 +8,20 @@ import numpy as np
 
 from afterword.base import validation
 from afterword.base.paths import Labels
+from afterword.base.threads import meanwhile
 from afterword.errors import EncoderError, EncoderMismatchError, StorageError, warn
+from afterword.reader.reading import Reading
 from afterword.recall import candidates
 from afterword.recall.encoding import Encoding
 from afterword.recall.indexing import salt
 from afterword.recall.packing import TokenCounter, pack, reordered
-from afterword.recall.parsing import EncodedQuery, ParsedQuery, encode_query, parse_query
+from afterword.recall.parsing import (
+    EncodedQuery,
+    ParsedQuery,
+    encode_query,
+    parse_query,
+    with_intent,
+)
 from afterword.recall.question import read_question, split_question
 from afterword.recall.ranker import rank
 from afterword.recall.request import Request
@@ -54,17 +62,22 @@ class Searcher:
 
     def search(self, labels: Labels, also: Sequence[Labels], request: Request) -> Results:
         """The hits with the most needed first, so that any start of the list is a good answer."""
-        reading = request.reading or self.encoding.reader().read(request.question)
+        question, reading = request.question, self._start_reading(request)
         # An encoder that is remote, or has yet to load, must not keep a transaction open.
         is_slow = self.encoding.encoder is not None and not self.encoding.quick
         held = self.database.indexes.vocabularies(keys_read_by(labels, also)) if is_slow else {}
         prepared = None
         if key_of(labels) in held:
-            prepared = encode_query(self.encoding, parse_query(held, labels, request, reading))
+            parsed = with_intent(parse_query(held, labels, request), question, reading())
+            prepared = encode_query(self.encoding, parsed)
         with self.database.reading(labels, also) as transaction:
             sources = [one for one in transaction.visible() if one.state.passages]
             current = {one.key: partial(self.database.finder, one) for one in sources}
-            parsed = parse_query(current, labels, request, reading)
+            parsed = parse_query(current, labels, request)
+            if self.encoding.quick and not request.reading:
+                # The reader is still at work, and seldom changes what is to be encoded.
+                prepared = encode_query(self.encoding, parsed)
+            parsed = with_intent(parsed, question, reading())
             prepared = prepared and prepared.reused_for(parsed)
             is_behind = bool(self.encoding.encoder) and _is_behind(transaction, request)
             if not is_behind and (prepared or not is_slow):
@@ -75,6 +88,13 @@ class Searcher:
             self.catch_up(labels, also)
         with self.database.reading(labels, also) as transaction:
             return self._answer(transaction, request, ready)
+
+    def _start_reading(self, request: Request) -> Callable[[], Reading]:
+        if known := request.reading:
+            return lambda: known
+        reader = self.encoding.reader()
+        read = partial(reader.read, request.question)
+        return meanwhile(read) if reader.is_network else read
 
     def _answer(
         self, transaction: Transaction, request: Request, prepared: EncodedQuery

@@ -24,6 +24,8 @@ WAIT_SECONDS = 60
 
 # How long a write waits for its lock, in this thread or task.
 patience: ContextVar[float] = ContextVar("afterword_patience", default=WAIT_SECONDS)
+# Whether a commit waits until it is on disk.
+is_synced: ContextVar[bool] = ContextVar("afterword_is_synced", default=True)
 
 _open: "weakref.WeakSet[Database]" = weakref.WeakSet()
 
@@ -182,6 +184,19 @@ def waiting_at_most(seconds: float) -> Iterator[None]:
         yield
     finally:
         patience.reset(token)
+
+
+@contextmanager
+def unsynced() -> Iterator[None]:
+    """Have commits return before they are on disk. Use it only for what can be made again.
+
+    A power cut loses such a commit whole, and only if no other commit has followed it.
+    """
+    token = is_synced.set(False)
+    try:
+        yield
+    finally:
+        is_synced.reset(token)
 
 
 def _start_new_pools() -> None:

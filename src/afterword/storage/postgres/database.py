@@ -20,7 +20,7 @@ from sqlalchemy.exc import DBAPIError
 from afterword.base.paths import Labels
 from afterword.errors import InvalidInputError, StorageError, UnavailableError
 from afterword.storage import migrations
-from afterword.storage.database import WAIT_SECONDS, Database, patience
+from afterword.storage.database import WAIT_SECONDS, Database, is_synced, patience
 from afterword.storage.finder import Finder
 from afterword.storage.postgres.finder import PostgresFinder
 from afterword.storage.transaction import Transaction
@@ -241,6 +241,8 @@ class PostgresDatabase(Database):
             f"BEGIN ISOLATION LEVEL {mode}; SET LOCAL search_path TO {self._search_path}; "
             f"SET LOCAL lock_timeout = '{round(1000 * patience.get())}ms'; SET LOCAL jit = off"
         )
+        if not is_synced.get():
+            opening += "; SET LOCAL synchronous_commit = off"
         checks_format = write and self._is_prepared
         if checks_format:
             # This costs no round trip, and an upgrade that locks the table waits for the write.

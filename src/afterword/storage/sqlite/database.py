@@ -19,7 +19,7 @@ from sqlalchemy.exc import DBAPIError
 from afterword.base.files import whole_file
 from afterword.errors import InvalidInputError, StorageError, UnavailableError
 from afterword.storage import migrations
-from afterword.storage.database import WAIT_SECONDS, Database, patience
+from afterword.storage.database import WAIT_SECONDS, Database, is_synced, patience
 from afterword.storage.prepared import Prepared
 from afterword.storage.sqlite import forking
 from afterword.storage.tables import settings
@@ -225,7 +225,11 @@ class SqliteDatabase(Database):
 
     @contextmanager
     def _begin(self, write: bool) -> Iterator[Connection]:
-        with self._connection(in_turn=write) as connection, connection.begin():
+        with (
+            self._connection(in_turn=write) as connection,
+            _without_sync(connection) if write and not is_synced.get() else nullcontext(),
+            connection.begin(),
+        ):
             if write:
                 self._take_the_lock(connection)
                 if self._is_prepared:
@@ -346,3 +350,14 @@ class SqliteDatabase(Database):
         super().close()
         if self._remove_temporary:
             self._remove_temporary()
+
+
+@contextmanager
+def _without_sync(connection: Connection) -> Iterator[None]:
+    driver: Any = connection.connection.driver_connection
+    driver.execute("PRAGMA synchronous = NORMAL")
+    try:
+        yield
+    finally:
+        if not connection.invalidated:
+            driver.execute("PRAGMA synchronous = FULL")

@@ -27,7 +27,7 @@ class ForbiddenError(AfterwordError):
     """The token does not reach that far."""
 
 
-@dataclass(frozen=True, slots=True, kw_only=True)
+@dataclass(frozen=True, slots=True)
 class Token:
     id: str
     name: str
@@ -64,9 +64,9 @@ class Access:
             raise ForbiddenError(
                 f"This token reaches only {paths.describe(self.labels)} and below."
             )
-        if not self.allows(
-            level := level if timezone is None else max(level, "write", key=LEVELS.index)
-        ):
+        if timezone is not None and level == "read":
+            level = "write"  # The zone is stored.
+        if not self.allows(level):
             raise ForbiddenError(
                 f"This needs the right to {level}, and the token may {self.level}."
             )
@@ -87,14 +87,8 @@ def _digest(secret: str) -> bytes:
 
 
 def _token(row: TokenRow) -> Token:
-    return Token(
-        id=row.id,
-        name=row.name,
-        scope=paths.from_path(row.path),
-        access=row.access,
-        created_at=row.created_at,
-        expires_at=row.expires_at,
-    )
+    scope = paths.from_path(row.path)
+    return Token(row.id, row.name, scope, row.access, row.created_at, row.expires_at)
 
 
 def _is_live(row: TokenRow) -> bool:

@@ -3,7 +3,7 @@
 import asyncio
 import functools
 import threading
-from collections.abc import AsyncIterator, Callable, Coroutine, Iterable, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterable, Sequence
 from contextlib import asynccontextmanager, suppress
 from datetime import tzinfo
 from typing import Any, Concatenate, Generic, ParamSpec, Self, TypeVar
@@ -24,10 +24,11 @@ from afterword.storage.database import waiting_at_most
 P = ParamSpec("P")
 Result = TypeVar("Result")
 Sync = TypeVar("Sync")
+Named = TypeVar("Named", bound=Thread | Episodes | Instructions | Values)
 
 
 class _Zone:
-    """A time zone that `scope` had no thread to store."""
+    """A time zone that is yet to be stored, since `AsyncMemory.scope` may not block."""
 
     def __init__(self, labels: tuple[str, ...], store: Callable[[], object]) -> None:
         self.labels, self.store, self.lock = labels, store, threading.Lock()
@@ -69,7 +70,7 @@ class _Runner:
                     self.zones.remove(zone)
 
     def _store_at_once(self, zones: list[_Zone]) -> bool:
-        """Store zones if that needs no waiting, and return whether it did not."""
+        """Store zones unless that means waiting for a lock. Returns whether they were stored."""
         if any(zone.lock.locked() for zone in zones):
             return False
         with suppress(UnavailableError), waiting_at_most(0.01):
@@ -88,6 +89,31 @@ class _Mirror(Generic[Sync]):
 
     async def _read(self, operation: Callable[[], Result]) -> Result:
         return await self._runner.read(operation, self._sync._scope)  # type: ignore[attr-defined]
+
+
+class _NamedMirror(_Mirror[Named]):
+    @property
+    def name(self) -> str:
+        """The name by which its scope knows it."""
+        return self._sync.name
+
+
+def twin(
+    method: Callable[Concatenate[Any, P], Result],
+    run: Callable[..., Awaitable[Any]] = to_writer_thread,
+) -> Callable[Concatenate[Any, P], Coroutine[Any, Any, Result]]:
+    """Make the asyncio twin of a method, for a class that has both, such as `put` and `aput`."""
+    name = method.__name__
+
+    @functools.wraps(method)
+    async def awaited(self: object, /, *args: P.args, **kwargs: P.kwargs) -> Result:
+        # The method is looked up by name, since a subclass may override it.
+        result: Result = await run(getattr(self, name), *args, **kwargs)
+        return result
+
+    awaited.__name__ = f"a{name}"
+    awaited.__doc__ = f"The asyncio twin of `{name}`, with the same arguments."
+    return awaited
 
 
 def _in_thread(
@@ -114,9 +140,7 @@ def _reading(
     return mirrored
 
 
-def _opens_like(
-    memory: Callable[P, Memory],
-) -> Callable[Concatenate[_Mirror[Memory], P], None]:
+def _opens_like(memory: Callable[P, Memory]) -> Callable[Concatenate[_Mirror[Memory], P], None]:
     @functools.wraps(Memory.__init__)
     def initialise(self: _Mirror[Memory], /, *args: P.args, **kwargs: P.kwargs) -> None:
         _Mirror.__init__(self, memory(*args, **kwargs), _Runner())
@@ -124,13 +148,8 @@ def _opens_like(
     return initialise
 
 
-class AsyncThread(_Mirror[Thread]):
+class AsyncThread(_NamedMirror[Thread]):
     """The asyncio twin of `Thread`, from `AsyncScope.thread`."""
-
-    @property
-    def name(self) -> str:
-        """The thread's name, which is unique in its scope."""
-        return self._sync.name
 
     add = _in_thread(Thread.add)
     message = _reading(Thread.message)
@@ -143,13 +162,8 @@ class AsyncThread(_Mirror[Thread]):
     delete = _in_thread(Thread.delete)
 
 
-class AsyncEpisodes(_Mirror[Episodes]):
+class AsyncEpisodes(_NamedMirror[Episodes]):
     """The asyncio twin of `Episodes`, from `AsyncScope.episodes`."""
-
-    @property
-    def name(self) -> str:
-        """The set's name."""
-        return self._sync.name
 
     add = _in_thread(Episodes.add)
     similar = _reading(Episodes.similar)
@@ -159,13 +173,8 @@ class AsyncEpisodes(_Mirror[Episodes]):
     restore = _in_thread(Episodes.restore)
 
 
-class AsyncInstructions(_Mirror[Instructions]):
+class AsyncInstructions(_NamedMirror[Instructions]):
     """The asyncio twin of `Instructions`, from `AsyncScope.instructions`."""
-
-    @property
-    def name(self) -> str:
-        """The part's name."""
-        return self._sync.name
 
     @property
     async def text(self) -> str:
@@ -188,13 +197,8 @@ class AsyncInstructions(_Mirror[Instructions]):
     reject = _in_thread(Instructions.reject)
 
 
-class AsyncValues(_Mirror[Values]):
+class AsyncValues(_NamedMirror[Values]):
     """The asyncio twin of `Values`, from `AsyncScope.values`."""
-
-    @property
-    def name(self) -> str:
-        """The set's name."""
-        return self._sync.name
 
     get = _reading(Values.get)
     items = _reading(Values.items)

@@ -74,9 +74,8 @@ class Episodes:
         with self._scope.writing_text() as transaction:
             threads.cited(transaction, case.sources, required=True)
             recording.add(transaction, case)
-            return recording.to_episode(
-                transaction, recording.find_own(transaction, case.id), transaction.zone
-            )
+            row = recording.find_own(transaction, case.id)
+            return recording.to_episode(transaction, row, transaction.zone)
 
     def similar(self, input: Any, *, limit: int = 3) -> Examples:
         """Find past cases like a new one, leaving out unrelated ones and near-repeats.
@@ -88,12 +87,7 @@ class Episodes:
         Returns:
             The episodes, best first. As a string, they are ready for a few-shot prompt.
         """
-        return lookup.similar(
-            self._scope,
-            self._name,
-            input,
-            validation.count(limit, "`limit`"),
-        )
+        return lookup.similar(self._scope, self._name, input, validation.count(limit, "`limit`"))
 
     def predict(self, input: Any) -> Prediction:
         """Predict the output for a new case, where outputs are labels. It needs no LLM.

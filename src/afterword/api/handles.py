@@ -31,8 +31,8 @@ def sync_thread(thread: object) -> Thread:
     return thread._sync if isinstance(thread, AsyncThread) else thread
 
 
-def handle_of_thread(thread: Thread) -> ScopeHandle:
-    return thread._scope
+def handle_of_thread(thread: object) -> ScopeHandle:
+    return sync_thread(thread)._scope
 
 
 def workplace(scope: Scope, person: Scope | None) -> Workplace:

@@ -72,9 +72,8 @@ def scopes_with_values(scope: Scope, name: str) -> list[Labels]:
 def latest_facts(scope: Scope, most: int) -> list[Fact]:
     """List the scope's own facts that were stored last, newest first."""
     with handle_of(scope).reading() as transaction:
-        return remembering.read_all(
-            transaction, [row.serial for row in facts.newest(transaction, most)]
-        )
+        serials = [row.serial for row in facts.newest(transaction, most)]
+        return remembering.read_all(transaction, serials)
 
 
 def own_versions(scope: Scope, fact: Fact) -> list[FactVersion]:
@@ -181,9 +180,8 @@ def named_facts(scope: Scope, ids: Iterable[str]) -> list[NamedFact]:
 def tended_facts(scope: Scope) -> list[NamedFact]:
     """List the pinned and the corrected facts of a scope and its descendants."""
     with handle_of(scope).reading() as transaction:
-        return [
-            NamedFact(*one) for one in surveys.tended_facts(transaction.connection, scope.labels)
-        ]
+        found = surveys.tended_facts(transaction.connection, scope.labels)
+        return [NamedFact(*one) for one in found]
 
 
 def thread_deletion(scope: Scope, name: str) -> Forgotten:

@@ -33,7 +33,7 @@ def give_feedback(
         part=part,
         thread=None if thread is None else validation.name(thread, "A thread's name"),
         review=is_held,
-        by=validation.name(by, "`by`"),
+        by=_author(by),
         defaults=scope.core.instructions,
         also=scope.also,
         verbatim=bool(verbatim),
@@ -112,7 +112,7 @@ class Instructions:
             raise InvalidInputError(f"Instructions must be text, not {validation.shown(text)}.")
         validation.within_limit(text, rules.MAX_CHARACTERS, "The text")
         with self._part(write=True, if_version=if_version) as part:
-            return part.replace_text(self._scope.core.storable(text), validation.name(by, "`by`"))
+            return part.replace_text(self._scope.core.storable(text), _author(by))
 
     def learn(
         self,
@@ -187,9 +187,7 @@ class Instructions:
             ConflictError: The part is not at `if_version`.
         """
         with self._part(write=True, if_version=if_version) as part:
-            return part.rollback(
-                validation.count(version, "`version`"), validation.name(by, "`by`")
-            )
+            return part.rollback(validation.count(version, "`version`"), _author(by))
 
     def lock(
         self, rule: str, *, by: str = "user", if_version: int | None = None
@@ -209,9 +207,7 @@ class Instructions:
             ConflictError: The part is not at `if_version`.
         """
         with self._part(write=True, if_version=if_version) as part:
-            return part.set_locked(
-                validation.text(rule, "A rule"), True, validation.name(by, "`by`")
-            )
+            return part.set_locked(validation.text(rule, "A rule"), True, _author(by))
 
     def unlock(
         self, rule: str, *, by: str = "user", if_version: int | None = None
@@ -232,9 +228,7 @@ class Instructions:
             ConflictError: The part is not at `if_version`.
         """
         with self._part(write=True, if_version=if_version) as part:
-            return part.set_locked(
-                validation.text(rule, "A rule"), False, validation.name(by, "`by`")
-            )
+            return part.set_locked(validation.text(rule, "A rule"), False, _author(by))
 
     def approve(
         self, version: int, *, by: str = "user", if_version: int | None = None
@@ -255,9 +249,7 @@ class Instructions:
             ConflictError: The part is not at `if_version`.
         """
         with self._part(write=True, if_version=if_version) as part:
-            return part.decide(
-                validation.count(version, "`version`"), True, validation.name(by, "`by`")
-            )
+            return part.decide(validation.count(version, "`version`"), True, _author(by))
 
     def reject(self, version: int) -> InstructionVersion:
         """Turn down a proposed version. The rules do not change.
@@ -274,3 +266,7 @@ class Instructions:
         """
         with self._part(write=True) as part:
             return part.decide(validation.count(version, "`version`"), False, "user")
+
+
+def _author(by: object) -> str:
+    return validation.name(by, "`by`")

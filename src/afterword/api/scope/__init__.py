@@ -4,7 +4,6 @@ from collections.abc import Iterable, Mapping
 from datetime import tzinfo
 from typing import Any
 
-from afterword.api import fact_batches as fact_batches
 from afterword.api.episodes import Episodes
 from afterword.api.instructions import Instructions, give_feedback
 from afterword.api.scope.facts import FactMethods
@@ -17,58 +16,14 @@ from afterword.base import paths, validation
 from afterword.base.filters import MetadataFilter
 from afterword.base.observing import observed
 from afterword.base.validation import When
-from afterword.core import Progress as Progress
 from afterword.core import ScopeHandle
-from afterword.errors import InvalidInputError as InvalidInputError
-from afterword.jobs import queue as queue
 from afterword.kinds.episodes import recording
-from afterword.kinds.facts import editing as editing
-from afterword.kinds.facts import history as history
-from afterword.kinds.facts import refusals as refusals
-from afterword.kinds.facts import remembering as remembering
-from afterword.kinds.facts.versions import Cause as Cause
 from afterword.kinds.instructions.feedback import part_names
 from afterword.kinds.threads import log
-from afterword.operations import documents as documents
-from afterword.operations import profile as profile
 from afterword.operations import withholding
-from afterword.operations.learning import policy as policy
-from afterword.operations.learning import profile_reading as profile_reading
-from afterword.operations.learning.profile_reading import Model as Model
-from afterword.operations.removal import erasing as erasing
-from afterword.operations.removal import forgetting as forgetting
-from afterword.operations.removal import pruning as pruning
-from afterword.operations.removal.forgetting import StoreItem as StoreItem
 from afterword.operations.runs import lessons
-from afterword.operations.transfer import checking as checking
-from afterword.operations.transfer import exporting as exporting
-from afterword.operations.transfer import importing as importing
-from afterword.prompt import briefing as briefing
 from afterword.recall import request
-from afterword.records import Document as Document
-from afterword.records import Episode as Episode
-from afterword.records import Fact as Fact
-from afterword.records import FactVersion as FactVersion
-from afterword.records import Forgotten as Forgotten
-from afterword.records import Hit as Hit
-from afterword.records import Imported as Imported
-from afterword.records import (
-    InstructionVersion,
-    Kind,
-    Lesson,
-    Message,
-    Recalled,
-    Stats,
-    ThreadInfo,
-)
-from afterword.records import Job as Job
-from afterword.records import Learning as Learning
-from afterword.records import Profile as Profile
-from afterword.records import ProfileEntry as ProfileEntry
-from afterword.records import RefusedFact as RefusedFact
-from afterword.records import Role as Role
-from afterword.records import Source as Source
-from afterword.storage.fence import Fence as Fence
+from afterword.records import InstructionVersion, Kind, Lesson, Message, Recalled, Stats, ThreadInfo
 from afterword.storage.tables import jobs, scopes, settings
 
 
@@ -240,13 +195,7 @@ class Scope(FileMethods, RemovalMethods, LearningMethods, FactMethods):
             ModelError: The model failed.
         """
         return give_feedback(
-            self._scope,
-            text,
-            None,
-            thread=thread,
-            review=review,
-            background=background,
-            by=by,
+            self._scope, text, None, thread=thread, review=review, background=background, by=by
         )
 
     def recall(

@@ -16,12 +16,7 @@ from afterword.errors import InvalidInputError
 from afterword.kinds.facts import editing, history, remembering
 from afterword.kinds.facts.versions import Cause
 from afterword.operations.removal import forgetting
-from afterword.records import (
-    Fact,
-    FactVersion,
-    Message,
-    Source,
-)
+from afterword.records import Fact, FactVersion, Message, Source
 from afterword.storage.transaction import Transaction
 
 

@@ -10,11 +10,7 @@ from afterword.base.observing import observed
 from afterword.core import Progress, ScopeHandle
 from afterword.operations import documents
 from afterword.operations.transfer import checking, exporting, importing
-from afterword.records import (
-    Document,
-    Forgotten,
-    Imported,
-)
+from afterword.records import Document, Forgotten, Imported
 
 File = str | os.PathLike[str] | IO[bytes]
 
@@ -87,9 +83,8 @@ class FileMethods:
             InvalidInputError: Several documents have that name.
         """
         given = document.file if isinstance(document, Document) else document
-        return documents.delete(
-            self._scope, os.fspath(given) if isinstance(given, os.PathLike) else given
-        )
+        file = os.fspath(given) if isinstance(given, os.PathLike) else given
+        return documents.delete(self._scope, file)
 
     def export(
         self,

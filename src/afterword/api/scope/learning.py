@@ -13,15 +13,7 @@ from afterword.operations import profile
 from afterword.operations.learning import policy, profile_reading
 from afterword.operations.learning.profile_reading import Model
 from afterword.prompt import briefing
-from afterword.records import (
-    Fact,
-    Job,
-    Learning,
-    Profile,
-    ProfileEntry,
-    RefusedFact,
-    Role,
-)
+from afterword.records import Fact, Job, Learning, Profile, ProfileEntry, RefusedFact, Role
 from afterword.storage.tables import jobs
 
 
@@ -175,11 +167,8 @@ class LearningMethods:
         Raises:
             NotFoundError: No unfinished job has one of the ids.
         """
-        return queue.retry(
-            self._scope.core.database,
-            self._scope.labels,
-            [validation.name(id, "A job's id") for id in ids],
-        )
+        checked = [validation.name(id, "A job's id") for id in ids]
+        return queue.retry(self._scope.core.database, self._scope.labels, checked)
 
 
 def _entry_id(entry: object) -> str:

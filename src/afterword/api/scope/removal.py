@@ -10,16 +10,10 @@ from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
 from afterword.operations.removal import erasing, forgetting, pruning
 from afterword.operations.removal.forgetting import StoreItem
-from afterword.records import (
-    Episode,
-    Fact,
-    Forgotten,
-    Hit,
-    InstructionVersion,
-    Message,
-    Source,
-)
+from afterword.records import Episode, Fact, Forgotten, Hit, InstructionVersion, Message, Source
 from afterword.storage.fence import Fence
+
+_OLDEST = timedelta(days=300_000)
 
 
 @observed("scope", skip="fenced")
@@ -82,9 +76,7 @@ class RemovalMethods:
         Raises:
             InvalidInputError: `older_than` is not a positive `timedelta`.
         """
-        if not isinstance(older_than, timedelta) or not timedelta() < older_than < timedelta(
-            days=300_000
-        ):
+        if not (isinstance(older_than, timedelta) and timedelta() < older_than < _OLDEST):
             raise InvalidInputError(
                 "`older_than` must be a positive timedelta, such as timedelta(days=90)."
             )

@@ -30,22 +30,10 @@ _PAGE, _AROUND, _MATCHES, _MATCHES_IN_EACH = 3_000, 150, 8, 2
 
 
 @dataclass(frozen=True, slots=True)
-class Listed:
-    """One conversation of a list. `id` is that of its first message."""
-
-    thread: str
-    id: str
-    first_at: datetime
-    last_at: datetime
-    message_count: int
-    opening: str
-
-
-@dataclass(frozen=True, slots=True)
 class Listing:
     """A page of conversations, newest first. `next_page` is None on the last."""
 
-    conversations: list[Listed]
+    conversations: list[dict[str, object]]
     next_page: int | None
     quotes: list[Quote]
 
@@ -60,7 +48,7 @@ class Excerpt:
     quotes: list[Quote]
 
 
-def list_conversations(scope: ScopeHandle, period: object = None, page: object = 1) -> Listing:
+def list_conversations(scope: ScopeHandle, period: object, page: object) -> Listing:
     """List the conversations of a period, such as "last week", or of all time."""
     number = validation.count(page, "`page`", least=1)
     with scope.reading() as transaction:
@@ -69,15 +57,15 @@ def list_conversations(scope: ScopeHandle, period: object = None, page: object =
         found = list(islice(every, (number - 1) * PAGE_SIZE, number * PAGE_SIZE + 1))
         firsts = threads.by_serials(transaction, [one.first_serial for one in found])
     ids = {row.serial: row.id for row in firsts}
-    listed = [
-        Listed(
-            thread=one.thread,
-            id=ids[one.first_serial],
-            first_at=one.first_at,
-            last_at=one.last_at,
-            message_count=len(one.serials),
-            opening=one.opening,
-        )
+    listed: list[dict[str, object]] = [
+        {
+            "thread": one.thread,
+            "id": ids[one.first_serial],
+            "first_at": one.first_at,
+            "last_at": one.last_at,
+            "message_count": len(one.serials),
+            "opening": one.opening,
+        }
         for one in found[:PAGE_SIZE]
     ]
     next_page = number + 1 if len(found) > PAGE_SIZE else None
@@ -87,12 +75,10 @@ def list_conversations(scope: ScopeHandle, period: object = None, page: object =
 def _quote(one: conversations.Conversation) -> Quote:
     size, first = len(one.serials), one.first_serial
     head = f"[{day(one.first_at)} {one.first_at:%H:%M}] {size} message{'s' * (size != 1)} from "
-    opening = (
-        [addresses.place_of(one.opening_serial) - addresses.place_of(first)]
-        if one.opening_serial
-        else []
-    )
-    return Quote(quoting.LISTED, [first, *opening], head)
+    numbers = [first]
+    if one.opening_serial:
+        numbers.append(addresses.place_of(one.opening_serial) - addresses.place_of(first))
+    return Quote(quoting.LISTED, numbers, head)
 
 
 def _within(period: object, now: datetime) -> Within:
@@ -115,13 +101,7 @@ def _within(period: object, now: datetime) -> Within:
 
 
 def read_around(
-    scope: ScopeHandle,
-    thread: object,
-    id: object,
-    before: object,
-    after: object,
-    *,
-    asking_thread: str | None = None,
+    scope: ScopeHandle, asking_thread: str | None, thread: str, id: str, before: int, after: int
 ) -> Excerpt:
     """Read a message with its neighbours. Long ones are shortened to share one budget."""
     name = validation.name(thread, "`thread`")
@@ -148,9 +128,8 @@ def read_around(
     each, count = _READING_BUDGET // max(len(rows), 1), scope.core.count_tokens
     messages, quotes = [], []
     for row in rows:
-        text = message_formats.without_own_calls(
-            fields := json.loads(row.body), message_formats.view(fields)
-        ).text
+        fields = json.loads(row.body)
+        text = message_formats.without_own_calls(fields, message_formats.view(fields)).text
         length = fitting.length_within(text, each, count)
         shown = text if length is None else quotation.ends(text, length)
         messages.append(replace(threads.to_message(row, zone), text=shown))
@@ -216,6 +195,5 @@ def read_results(
 
 
 def _quoted_result(serial: int, start: int, stop: int) -> Quote:
-    return Quote(
-        quoting.RESULT, [serial, start, stop], f"{handle(serial)} page {start // _PAGE + 1}: "
-    )
+    head = f"{handle(serial)} page {start // _PAGE + 1}: "
+    return Quote(quoting.RESULT, [serial, start, stop], head)

@@ -154,7 +154,7 @@ READ = Definition(
             for side, usual in (("before", 3), ("after", 6))
         ),
     ],
-    lambda tools, **given: browsing.read_around(tools.scope, **given, asking_thread=tools.thread),
+    lambda tools, **given: browsing.read_around(tools.scope, tools.thread, **given),
     describe_excerpt,
     not_found="No such message. Take its thread and id from search_memory or list_conversations.",
 )

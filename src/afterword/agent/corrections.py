@@ -32,11 +32,8 @@ class Correction:
     @classmethod
     def checked(cls, call: Any, edited: Any, reason: str | None) -> "Correction":
         for one in (call, edited or call):
-            if not (
-                isinstance(one, Mapping)
-                and one.get("name")
-                and isinstance(one.get("args"), Mapping)
-            ):
+            is_named = isinstance(one, Mapping) and one.get("name")
+            if not (is_named and isinstance(one.get("args"), Mapping)):
                 raise InvalidInputError("A tool call must be a dict with 'name' and 'args'.")
         return cls(call, edited, reason and validation.text(reason, "`reason`"))
 

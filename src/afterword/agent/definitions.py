@@ -51,21 +51,21 @@ class Definition:
         required = [one.name for one in self.arguments if one.required]
         return {"type": "object", "properties": properties, "required": required}
 
-    def run(self, tools: MemoryTools, arguments: object) -> str:
-        """Run the tool. A `ToolFailure` holds what the model should be told instead."""
+    def run(self, tools: MemoryTools, arguments: object, failure: type[Exception]) -> str:
+        """Run the tool. What the model must put right is raised as a framework's `failure`."""
         try:
             with tools.scope.observed(f"tool.{self.name}"):
                 return self.describe(tools, self.act(tools, **self._checked(arguments)))
         except NotFoundError:
-            raise ToolFailure(self.not_found) from None
+            raise failure(self.not_found) from None
         except (InvalidInputError, UnavailableError) as error:
-            raise ToolFailure(str(error)) from None
+            raise failure(str(error)) from None
 
     def answer(self, tools: MemoryTools, arguments: object) -> str:
         """Run the tool, and return its answer or what the model must put right."""
         try:
-            return self.run(tools, arguments)
-        except ToolFailure as failure:
+            return self.run(tools, arguments, InvalidInputError)
+        except InvalidInputError as failure:
             return f"Error: {failure}"
 
     def _checked(self, arguments: object) -> dict[str, Any]:
@@ -97,7 +97,3 @@ class Definition:
                     f"not {validation.shown(value)}."
                 )
         return given
-
-
-class ToolFailure(Exception):
-    """A call failed for a reason that the model can act on."""

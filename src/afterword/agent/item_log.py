@@ -12,7 +12,7 @@ from typing import Any
 
 from afterword.agent import fencing
 from afterword.agent.fencing import Fence
-from afterword.agent.recording import UNRECORDED
+from afterword.agent.recording import UNRECORDED, last_removal
 from afterword.base import masking, message_formats, quotation
 from afterword.core import ScopeHandle
 from afterword.errors import NotFoundError
@@ -25,7 +25,7 @@ from afterword.operations.context.turns import Fields
 from afterword.operations.removal import forgetting
 from afterword.storage.addresses import without
 from afterword.storage.rows import MessageRow
-from afterword.storage.tables import removals, threads
+from afterword.storage.tables import threads
 from afterword.storage.transaction import Transaction
 
 _EVERYTHING = 2**40
@@ -76,20 +76,18 @@ class ItemLog:
 
     def without_removed(self, items: Sequence[Fields]) -> list[Numbered]:
         """Pair a run's items with their serials, less any that a saved run kept past a removal."""
-        serials, gone = self.serials_of(items), set[int]()
+        serials, gone = _serials_among(self.latest(2 * len(items)), items), set[int]()
         if not self._has_input:
-            subject = removals.thread(self.scope.labels, self.thread)
             with self.scope.reading() as transaction:
-                has_lost_any = removals.history(transaction.connection, subject)
+                has_lost_any = last_removal(transaction, self.thread)
             last = max((at for at, serial in enumerate(serials) if serial), default=0)
             gone = {at for at in range(last) if has_lost_any and not serials[at]}
         return [pair for at, pair in enumerate(zip(serials, items, strict=True)) if at not in gone]
 
     def _require_thread(self, transaction: Transaction, fence: Fence) -> None:
         """Stop a run that was saved before its thread was removed, and is resumed after."""
-        subject = removals.thread(self.scope.labels, self.thread)
         is_missing = threads.find(transaction, self.thread) is None
-        if is_missing and removals.history(transaction.connection, subject):
+        if is_missing and last_removal(transaction, self.thread):
             raise fence.end()
 
     def add(self, items: Sequence[Any], *, in_run: bool) -> None:
@@ -147,17 +145,12 @@ class ItemLog:
     ) -> None:
         """Put the made-up items in the history, among those that were logged from `first` on."""
         history = working_history.read(transaction, thread)
-        added = [
-            (
-                first - 1 + sum(is_said[:at]),
-                masking.masked_json(item) if self.scope.core.masks_secrets else item,
-            )
-            for at, item in enumerate(items)
-            if not is_said[at]
-        ]
-        working_history.save(
-            transaction, thread, replace(history, inserted=[*history.inserted, *added])
-        )
+        inserted = list(history.inserted)
+        for at, item in enumerate(items):
+            if not is_said[at]:
+                stored = masking.masked_json(item) if self.scope.core.masks_secrets else item
+                inserted.append((first - 1 + sum(is_said[:at]), stored))
+        working_history.save(transaction, thread, replace(history, inserted=inserted))
 
     def passed(self, exchange: Fence | None) -> None:
         """Note that no guardrail can block the input any more, unless that exchange has ended."""
@@ -220,10 +213,11 @@ class ItemLog:
         """Forget the last message, and return it as an item."""
         while True:
             with self.scope.reading() as transaction:
-                thread = threads.find(transaction, self.thread)
-                rows = threads.latest(transaction, thread.number, 1) if thread else []
-                history = working_history.read(transaction, thread.number) if thread else None
-            if history not in (None, WorkingHistory()):
+                if (thread := threads.find(transaction, self.thread)) is None:
+                    return None
+                rows = threads.latest(transaction, thread.number, 1)
+                history = working_history.read(transaction, thread.number)
+            if history != WorkingHistory():
                 *rest, (serial, item) = self.latest(None) or [(0, {})]
                 if not serial:
                     self.replace([one for _, one in rest])
@@ -245,13 +239,9 @@ class ItemLog:
         text = message_formats.view(json.loads(rows[0].body)).text
         return items[-1] if items else {"role": "assistant", "content": text}
 
-    def serials_of(self, items: Sequence[Fields]) -> list[int]:
-        """Find each item's serial, although a run may have left out, changed or added items."""
-        return _serials_among(self.latest(2 * len(items)), items)
-
 
 def _serials_among(history: Sequence[Numbered], items: Sequence[Fields]) -> list[int]:
-    """Line items up with the history, since the SDK copies them and has no field to name one."""
+    """Find each item's serial by its content, since the SDK has no field that names an item."""
     # Of equally good matches the first wins, so both lists start with their newest item.
     logged = history[::-1]
     wanted = [_likeness(item) for item in reversed(items)]

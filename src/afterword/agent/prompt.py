@@ -1,7 +1,7 @@
 """Assembles what an agent's model is sent: instructions, memories and the turns that fit."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import replace
 from datetime import UTC
 from functools import partial
 
@@ -11,12 +11,13 @@ from afterword.core import ScopeHandle
 from afterword.errors import ModelError, warn
 from afterword.kinds.threads import quoting
 from afterword.kinds.threads.quoting import BLANK, Json, blanked
+from afterword.kinds.threads.working_history import Numbered
 from afterword.operations.context import parsing
 from afterword.operations.context.reading import Ends, Enough
 from afterword.operations.context.turns import Fields
 from afterword.prompt import options
 from afterword.prompt.conversation import Builder, Prompt, Read
-from afterword.prompt.options import names
+from afterword.prompt.options import Options, names
 from afterword.records import Message
 from afterword.storage.addresses import Stretch, is_within
 from afterword.storage.rows import MessageRow
@@ -30,48 +31,25 @@ _FIRST_PAGE = 32
 _SUMMARISED_AT_ONCE = 20
 
 
-@dataclass(frozen=True, slots=True)
-class PromptSettings:
-    """What the user of an adapter chose. `GraphMemory` describes each setting."""
-
-    budget: int | None
-    recall_budget: int
-    episodes: Sequence[str]
-    instructions: Sequence[str] | None
-    profile: bool = True
-
-    @classmethod
-    def checked(
-        cls,
-        budget: object,
-        recall_budget: object,
-        episodes: object,
-        instructions: object,
-        profile: object = True,
-    ) -> "PromptSettings":
-        return cls(
-            None if budget is None else validation.count(budget, "`budget`", least=1),
-            validation.count(recall_budget, "`recall_budget`"),
-            names(episodes, "episodes"),
-            None if instructions is None else names(instructions, "instructions"),
-            bool(profile),
-        )
+def checked_options(
+    budget: object, recall_budget: object, episodes: object, instructions: object, profile: object
+) -> Options:
+    """Check what the user of an adapter chose. `GraphMemory` describes each setting."""
+    return options.for_agent(
+        budget=None if budget is None else validation.count(budget, "`budget`", least=1),
+        recall_budget=validation.count(recall_budget, "`recall_budget`"),
+        episodes=names(episodes, "episodes"),
+        instructions=None if instructions is None else names(instructions, "instructions"),
+        profile=bool(profile),
+    )
 
 
-@dataclass(frozen=True, slots=True)
-class Conversation:
-    """A conversation as its framework holds it, which may differ from the thread's log."""
-
-    thread: str
-    # The texts of the system messages that open it.
-    system: Sequence[str]
-    read: Read
-
-
-def assemble(scope: ScopeHandle, conversation: Conversation, settings: PromptSettings) -> Prompt:
-    system = "\n\n".join(part for part in conversation.system if part.strip())
-    chosen = options.for_agent(system, **asdict(settings))
-    return Builder(scope, chosen).build(conversation.thread, conversation.read)
+def assemble(
+    scope: ScopeHandle, thread: str, system: Sequence[str], read: Read, chosen: Options
+) -> Prompt:
+    """Choose what to send of a framework's conversation, which may differ from the thread's log."""
+    joined = "\n\n".join(part for part in system if part.strip())
+    return Builder(scope, replace(chosen, system=joined)).build(thread, read)
 
 
 def distinct(serials: Sequence[int]) -> list[int]:
@@ -80,32 +58,28 @@ def distinct(serials: Sequence[int]) -> list[int]:
 
 
 def from_history(
-    scope: ScopeHandle,
-    thread: str,
-    system: str,
-    messages: Sequence[tuple[int, Fields]],
-    settings: PromptSettings,
+    scope: ScopeHandle, thread: str, system: str, messages: Sequence[Numbered], chosen: Options
 ) -> Prompt:
     """Choose what to send. Each message comes with its serial, and no two have the same."""
-    read = partial(_read, partial(_rendered, scope, thread), messages)
-    return assemble(scope, Conversation(thread, system=[system], read=read), settings)
+    return assemble(scope, thread, [system], partial(_read, scope, thread, messages), chosen)
 
 
 def _read(
-    render: Callable[[Fields], Fields],
-    given: Sequence[tuple[int, Fields]],
+    scope: ScopeHandle,
+    thread: str,
+    given: Sequence[Numbered],
     enough: Enough,
     skip: Sequence[Stretch],
 ) -> Ends:
-    """Read ever more of the history's end."""
+    """Read back from the history's end, in growing pages, until there are `enough` turns."""
     messages = [one for one in given if not is_within(one[0], skip)] if skip else given
     places = reversed(range(len(messages)))
     asking = next((at for at in places if message_formats.view(messages[at][1]).voice == "user"), 0)
-    current, size = [(serial, render(one)) for serial, one in messages[asking:]], _FIRST_PAGE
+    current = _with_results(messages[asking:], partial(rendered, scope, thread))
+    size = _FIRST_PAGE
     while True:
         start = max(asking - size, 0)
-        earlier = [(serial, _as_logged(fields)) for serial, fields in messages[start:asking]]
-        found = parsing.turns([*earlier, *current])
+        found = parsing.turns([*_with_results(messages[start:asking], blanked), *current])
         if not start:
             return Ends("", found, whole=True)
         found = found[next((at for at, one in enumerate(found) if one.role == "user"), 0) :]
@@ -114,12 +88,11 @@ def _read(
         size *= 3
 
 
-def _as_logged(fields: Fields) -> Fields:
-    return blanked(fields) if quoting.quotes(fields) else fields
-
-
-def _rendered(scope: ScopeHandle, thread: str, fields: Fields) -> Fields:
-    return rendered(scope, thread, fields) if quoting.quotes(fields) else fields
+def _with_results(
+    messages: Sequence[Numbered], change: Callable[[Fields], Fields]
+) -> list[Numbered]:
+    """Change the messages that hold a memory tool's result."""
+    return [(serial, change(one) if quoting.quotes(one) else one) for serial, one in messages]
 
 
 def rendered(scope: ScopeHandle, thread: str, result: Json) -> Json:

@@ -12,7 +12,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from itertools import compress, count
 from operator import itemgetter, ne
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, TypeVar
 
 from cachetools import LRUCache
 
@@ -38,48 +38,27 @@ _CACHED_THREADS = 256
 LEFT_OUT, UNRECORDED = -1, 0
 _NOT_LOGGED = (UNRECORDED, None)
 Live = TypeVar("Live")
-Live_contra = TypeVar("Live_contra", contravariant=True)
+_REQUEST_IS_GONE = (
+    "This run goes on from a message that was erased, deleted or forgotten, so it was "
+    "stopped. It stored nothing. Start it again with a new message."
+)
 
 
-class MessageReader(Protocol[Live_contra]):
+@dataclass(frozen=True, kw_only=True)
+class MessageReader(Generic[Live]):
     """How to read one framework's message objects."""
 
     shape: Shape
-
-    def id(self, message: Live_contra) -> str | None: ...
-
-    def role(self, message: Live_contra) -> str:
-        """The role as the framework spells it."""
-
-    def mark(self, message: Live_contra) -> int:
-        """What `mark` gives for the message as it would be recorded."""
-
-    def fields(self, message: Live_contra) -> dict[str, Any]:
-        """The message as it is to be recorded."""
-
-    def text(self, message: Live_contra) -> str: ...
-
-    def is_forgotten(self, message: Live_contra) -> bool:
-        """Whether it only stands in for a message that was forgotten."""
-
-    def is_summary(self, message: Live_contra) -> bool:
-        """Whether the framework made it from other messages, so that it is not to be recorded."""
-
-
-def exchange_start(reader: MessageReader[Live], messages: Sequence[Live]) -> int:
-    """Return the place of the user's last message."""
-    places = range(len(messages) - 1, -1, -1)
-    return next((at for at in places if role_of(reader, messages[at]) == "user"), 0)
-
-
-def hash_of_request(reader: MessageReader[Live], messages: Sequence[Live]) -> int:
-    """Return a hash of the id of the user's last message."""
-    id = reader.id(messages[exchange_start(reader, messages)]) if messages else None
-    return fingerprint(id or "")
-
-
-def role_of(reader: MessageReader[Live], message: Live) -> str | None:
-    return message_formats.ROLES.get(reader.role(message))
+    id: Callable[[Live], str | None]
+    # The role as the framework spells it.
+    role: Callable[[Live], str]
+    # The message as it is to be recorded, and what `mark` gives for that.
+    fields: Callable[[Live], dict[str, Any]]
+    mark: Callable[[Live], int]
+    # Whether it only stands in for a message that was forgotten.
+    is_forgotten: Callable[[Live], bool]
+    # Whether it must not be written to the log, as a summary that the framework made must not.
+    is_left_unwritten: Callable[[Live], bool]
 
 
 def mark(role: str, content: object, calls: Any) -> int:
@@ -93,7 +72,7 @@ def mark(role: str, content: object, calls: Any) -> int:
 
 @dataclass(slots=True)
 class _Mirror:
-    """What the log holds, as long as `stamp` is the thread's."""
+    """A copy in RAM of what a thread's log holds. It is valid while `stamp` is the thread's."""
 
     stamp: object = None
     # By id, the serial and the mark; in the log's order.
@@ -115,12 +94,8 @@ class _Mirror:
             for row in threads.in_order(transaction, thread.number) if thread else ():
                 fields = message_formats.unwrapped(json.loads(row.body))
                 role = str(fields.get("role") or fields.get("type"))
-                self.note(
-                    row.id,
-                    row.serial,
-                    role,
-                    mark(role, fields.get("content"), fields.get("tool_calls")),
-                )
+                marked = mark(role, fields.get("content"), fields.get("tool_calls"))
+                self.note(row.id, row.serial, role, marked)
             self.stamp = stamp
 
     def note(self, id: str, serial: int, role: str, mark: int) -> None:
@@ -134,7 +109,7 @@ def _stamp(transaction: Transaction, thread: ThreadRow | None) -> object:
     return state.epoch, state.removals, thread and (thread.number, thread.last_place)
 
 
-# Runs in the transaction that records, with each message's id and serial and the places of the new.
+# Runs in the transaction that records, with each message's serial and the places of those written.
 AfterWrite = Callable[[Transaction, Sequence[int], Sequence[int]], None]
 
 
@@ -162,9 +137,6 @@ class Provenance:
     is_blocked: bool = False
 
 
-_CALLERS, _UNSEEN = Custody(), Provenance()
-
-
 class Recorder(Generic[Live]):
     """Records the turns of any number of threads, and remembers what their logs hold."""
 
@@ -173,9 +145,9 @@ class Recorder(Generic[Live]):
         self._mirrors = LRUCache[tuple[Labels, str], _Mirror](_CACHED_THREADS)
         self._lock = threading.Lock()
 
-    def _mirror(self, key: tuple[Labels, str]) -> _Mirror:
+    def _mirror(self, scope: ScopeHandle, name: str) -> _Mirror:
         with self._lock:
-            return self._mirrors.setdefault(key, _Mirror())
+            return self._mirrors.setdefault((scope.labels, name), _Mirror())
 
     def record(
         self,
@@ -186,23 +158,22 @@ class Recorder(Generic[Live]):
         checkpointed: bool,
         after_write: AfterWrite,
         encode: bool,
-        custody: Custody = _CALLERS,
-        provenance: Provenance = _UNSEEN,
+        custody: Custody,
+        provenance: Provenance,
     ) -> list[int]:
-        """Returns each message's serial. With a checkpointer, what left the state is set aside.
+        """Record the new and changed messages, and return each message's serial.
 
-        Unless `encode`, answers wait for the thread's next record or for a recall. Messages
-        that were removed are not recorded again, and get `LEFT_OUT`. If a removal has come into the
-        exchange under way, this raises `RemovedError`.
+        With a checkpointer, what left the state is set aside. Unless `encode`, answers wait for the
+        thread's next record or for a recall. Removed messages are not recorded again, and get
+        `LEFT_OUT`. If a removal has come into the exchange under way, this raises `RemovedError`.
         """
-        mirror = self._mirror((scope.labels, name))
-        fence = fencing.current(scope.core.database) or self._fence(mirror, scope, name, messages)
+        mirror = self._mirror(scope, name)
+        history = _History(self._reader, mirror, scope, name, messages)
+        fence = fencing.current(scope.core.database) or history.fence()
         fence.belongs_to(scope.labels, name)
         with observing.operation("agent.record", scope.labels, lambda: fence):
             with fence.applied():
-                serials = self._write(
-                    mirror, scope, name, messages, checkpointed, after_write, custody, provenance
-                )
+                serials = history.write(checkpointed, after_write, custody, provenance)
             if encode and (after := mirror.unencoded_after) is not None:
                 mirror.unencoded_after = None
                 _encode(scope, after)
@@ -210,7 +181,7 @@ class Recorder(Generic[Live]):
 
     def logged(self, scope: ScopeHandle, name: str) -> set[str]:
         """Return the ids of the messages in a thread's log."""
-        mirror = self._mirror((scope.labels, name))
+        mirror = self._mirror(scope, name)
         with mirror.lock, scope.reading() as transaction:
             mirror.catch_up(transaction, threads.find(transaction, name))
             return set(mirror.logged)
@@ -219,73 +190,137 @@ class Recorder(Generic[Live]):
         self, scope: ScopeHandle, name: str, messages: Sequence[Live], custody: Custody
     ) -> tuple[set[int], list[int]]:
         """Return the places of a checkpointed history's removed messages, and every serial."""
-        mirror, marks = self._mirror((scope.labels, name)), self._marks(scope, messages)
+        mirror = self._mirror(scope, name)
+        history = _History(self._reader, mirror, scope, name, messages)
+        marks = history.marks()
         with mirror.lock:
             with scope.reading() as transaction:
-                if not (removal := _last_removal(transaction, name)):
+                if not (removal := last_removal(transaction, name)):
                     return set(), []
                 mirror.catch_up(transaction, thread := threads.find(transaction, name))
-            serials, _ = _known(self._reader, mirror, messages, marks, checkpointed=True)
-            gone = _removed(self._reader, mirror, thread, messages, serials, removal, custody)
-        return gone, serials
+            serials, _ = history.known(marks, checkpointed=True)
+            return history.removed(thread, serials, removal, custody), serials
 
-    def _marks(self, scope: ScopeHandle, messages: Sequence[Live]) -> list[int]:
+
+@dataclass(slots=True)
+class _History(Generic[Live]):
+    """The messages that a framework holds of one thread, to be compared with the thread's log."""
+
+    reader: MessageReader[Live]
+    mirror: _Mirror
+    scope: ScopeHandle
+    name: str
+    messages: Sequence[Live]
+
+    def _role(self, place: int) -> str | None:
+        return message_formats.ROLES.get(self.reader.role(self.messages[place]))
+
+    def _start(self) -> int:
+        """Return the place of the user's last message, where the exchange under way starts."""
+        places = reversed(range(len(self.messages)))
+        return next((at for at in places if self._role(at) == "user"), 0)
+
+    def _hash_of_request(self) -> int:
+        id = self.reader.id(self.messages[self._start()]) if self.messages else None
+        return fingerprint(id or "")
+
+    def marks(self) -> list[int]:
         """Mark each message as the log will hold it, which is without its secrets if so wanted."""
-        marks = list(map(self._reader.mark, messages))
-        for place, message in enumerate(messages if scope.core.masks_secrets else ()):
-            fields = message_formats.unwrapped(self._reader.fields(message))
+        marks = list(map(self.reader.mark, self.messages))
+        for place, message in enumerate(self.messages if self.scope.core.masks_secrets else ()):
+            fields = message_formats.unwrapped(self.reader.fields(message))
             said = [fields.get("content"), fields.get("tool_calls")]
             if (masked := masking.masked_json(said)) != said:
-                marks[place] = mark(self._reader.role(message), *masked)
+                marks[place] = mark(self.reader.role(message), *masked)
         return marks
 
-    def _fence(
-        self, mirror: _Mirror, scope: ScopeHandle, name: str, messages: Sequence[Live]
-    ) -> Fence:
+    def fence(self) -> Fence:
         """Return the fence of the exchange under way, which goes on for as long as that grows."""
-        start = exchange_start(self._reader, messages)
-        asked = [(self._reader.id(one), self._reader.mark(one)) for one in messages[start:][:1]]
-        earlier, size = mirror.exchange, len(messages) - start
-        if earlier and earlier[0] == asked and size > earlier[1]:
+        exchange, earlier = self.messages[self._start() :], self.mirror.exchange
+        asked = [(self.reader.id(one), self.reader.mark(one)) for one in exchange[:1]]
+        if earlier and earlier[0] == asked and len(exchange) > earlier[1]:
             fence = earlier[2]
         else:
-            fence = fencing.begin(scope, name)
-        mirror.exchange = (asked, size, fence)
+            fence = fencing.begin(self.scope, self.name)
+        self.mirror.exchange = (asked, len(exchange), fence)
         return fence
 
-    def _write(
+    def known(
+        self, marks: list[int], checkpointed: bool, new: Collection[int] = ()
+    ) -> tuple[list[int], list[int]]:
+        """Return each message's serial as far as the log has it, and the places of the rest."""
+        reader, mirror, messages = self.reader, self.mirror, self.messages
+        ids, logged = list(map(reader.id, messages)), mirror.logged
+        known = [logged.get(id or "", _NOT_LOGGED) for id in ids]
+        serials, unwritten, nameless = [serial for serial, _ in known], [], []
+        for place in compress(count(), map(ne, marks, map(itemgetter(1), known))):
+            if reader.is_forgotten(messages[place]) or ids[place] in mirror.forgotten:
+                serials[place] = LEFT_OUT
+            elif not reader.is_left_unwritten(messages[place]):
+                unwritten.append(place)
+                # With no checkpointer, a history that is sent again gets new ids each time.
+                if not serials[place] and not (ids[place] and checkpointed) and place not in new:
+                    nameless.append(place)
+        if nameless:
+            start = len(marks) if self._start() in new else self._start()
+            matched = _by_content(mirror, start, marks, serials, nameless)
+            serials = [matched.get(place, serial) for place, serial in enumerate(serials)]
+            unwritten = [place for place in unwritten if place not in matched]
+        return serials, unwritten
+
+    def removed(
         self,
-        mirror: _Mirror,
-        scope: ScopeHandle,
-        name: str,
-        messages: Sequence[Live],
-        checkpointed: bool,
-        after_write: AfterWrite,
+        thread: ThreadRow | None,
+        serials: Sequence[int],
+        removal: RemovedHistoryRow,
         custody: Custody,
-        provenance: Provenance,
+    ) -> set[int]:
+        """Return the places of the messages that the caller still holds and a removal took.
+
+        No word or hash of a removed message is kept, so one is known by where it stands: the log
+        lacks it, and it is older than something that the log has. The last exchange counts as new.
+        """
+        # A system message is the program's own, and is sent anew with every history.
+        spoken = [at for at in range(len(self.messages)) if self._role(at) != "system"]
+        unknown = [at for at in spoken if not is_message(serials[at])]
+        last_known = max((at for at in spoken if is_message(serials[at])), default=None)
+        start = self._start()
+        earlier = [at for at in unknown if at < start]
+        if last_known is not None:
+            last_logged = max((serial for serial, _ in self.mirror.logged.values()), default=0)
+            removed_from_end = thread.last_place - addresses.place_of(last_logged) if thread else 0
+            later = [at for at in earlier if at > last_known]
+            return set(earlier).difference(later[removed_from_end:])
+        if not unknown:
+            return set()
+        older = set(custody.places_before(removal.at)).intersection(unknown)
+        is_resumed = start < len(serials) - 1 and self._hash_of_request() == removal.held_up_to
+        if start in older or is_resumed:
+            raise RemovedError(_REQUEST_IS_GONE)
+        return older.union(earlier)
+
+    def write(
+        self, checkpointed: bool, after_write: AfterWrite, custody: Custody, provenance: Provenance
     ) -> list[int]:
-        marks = self._marks(scope, messages)
+        mirror, scope, name, marks = self.mirror, self.scope, self.name, self.marks()
         with mirror.lock:
             with scope.reading() as transaction:
                 mirror.catch_up(transaction, thread := threads.find(transaction, name))
-                removal = None if custody.is_stored_here else _last_removal(transaction, name)
+                removal = None if custody.is_stored_here else last_removal(transaction, name)
                 if fence := fencing.current(scope.core.database):
                     fence.check(transaction.connection)
-            serials, unwritten = _known(
-                self._reader, mirror, messages, marks, checkpointed, provenance.new
-            )
+            serials, unwritten = self.known(marks, checkpointed, provenance.new)
             unwritten = [at for at in unwritten if serials[at] or at not in provenance.made_up]
-            start = exchange_start(self._reader, messages)
+            start = self._start()
             if serials[start : start + 2] == [LEFT_OUT] * 2 and not any(map(is_message, serials)):
-                raise _request_is_gone()
+                raise RemovedError(_REQUEST_IS_GONE)
             if removal:
-                gone = _removed(self._reader, mirror, thread, messages, serials, removal, custody)
+                gone = self.removed(thread, serials, removal, custody)
                 serials = [LEFT_OUT if at in gone else one for at, one in enumerate(serials)]
                 unwritten = [place for place in unwritten if place not in gone]
             if not unwritten and not (checkpointed and thread and _moved(mirror, thread, serials)):
                 return serials
-            entries = [scope.core.storable(_entry(self._reader, messages[at])) for at in unwritten]
-            entries = _with_marks(dict(zip(unwritten, entries, strict=True)), serials, provenance)
+            entries = _with_withheld({at: self._entry(at) for at in unwritten}, serials, provenance)
             # The recall that follows needs the user's message encoded, so that costs nothing more.
             early = [one for one in entries if one.message.view.voice == "user"]
             hand_over = scope.core.encoding.ahead(log.searched_texts(early))
@@ -301,18 +336,14 @@ class Recorder(Generic[Live]):
                 for place, entry in zip(unwritten, entries, strict=True):
                     serials[place] = stored.get(entry.id, LEFT_OUT)
                     if entry.id in stored:
-                        mirror.note(
-                            entry.id,
-                            serials[place],
-                            self._reader.role(messages[place]),
-                            marks[place],
-                        )
+                        role = self.reader.role(self.messages[place])
+                        mirror.note(entry.id, serials[place], role, marks[place])
                     else:
                         mirror.forgotten.add(entry.id)
                 thread = threads.find(transaction, name)
                 if checkpointed and thread:
                     _set_aside(transaction, thread, _moved(mirror, thread, serials))
-                asked = hash_of_request(self._reader, messages) if checkpointed else 0
+                asked = self._hash_of_request() if checkpointed else 0
                 if thread and not custody.is_stored_here and mirror.held_up_to != asked:
                     threads.save(transaction, thread.number, held_up_to=asked)
                     mirror.held_up_to = asked
@@ -323,6 +354,12 @@ class Recorder(Generic[Live]):
             if has_queued and mirror.unencoded_after is None:
                 mirror.unencoded_after = version
         return serials
+
+    def _entry(self, place: int) -> log.Entry:
+        message = self.messages[place]
+        accepted = message_formats.accept_oversize(self.reader.fields(message), any_role=True)
+        id = self.reader.id(message) or secrets.token_hex(8)
+        return self.scope.core.storable(log.Entry(id, replace(accepted, shape=self.reader.shape)))
 
 
 def _encode(scope: ScopeHandle, after: int) -> None:
@@ -342,7 +379,7 @@ def _encode(scope: ScopeHandle, after: int) -> None:
         encode()
 
 
-def _with_marks(
+def _with_withheld(
     entries: dict[int, log.Entry], serials: Sequence[int], provenance: Provenance
 ) -> list[log.Entry]:
     """Mark what was rejected as withheld, and a blocked run's input with all that follows it."""
@@ -356,85 +393,15 @@ def _with_marks(
     ]
 
 
-def _known(
-    reader: MessageReader[Live],
-    mirror: _Mirror,
-    messages: Sequence[Live],
-    marks: list[int],
-    checkpointed: bool,
-    new: Collection[int] = (),
-) -> tuple[list[int], list[int]]:
-    """Each message's serial as far as the log has it, and the places of those to be written."""
-    ids, logged = list(map(reader.id, messages)), mirror.logged
-    known = [logged.get(id or "", _NOT_LOGGED) for id in ids]
-    serials, unwritten, nameless = [serial for serial, _ in known], [], []
-    for place in compress(count(), map(ne, marks, map(itemgetter(1), known))):
-        if reader.is_forgotten(messages[place]) or ids[place] in mirror.forgotten:
-            serials[place] = LEFT_OUT
-        elif not reader.is_summary(messages[place]):
-            unwritten.append(place)
-            # With no checkpointer, a history that is sent again gets new ids each time.
-            if not serials[place] and not (ids[place] and checkpointed) and place not in new:
-                nameless.append(place)
-    if nameless:
-        start = exchange_start(reader, messages)
-        matched = _by_content(
-            mirror, len(marks) if start in new else start, marks, serials, nameless
-        )
-        serials = [matched.get(place, serial) for place, serial in enumerate(serials)]
-        unwritten = [place for place in unwritten if place not in matched]
-    return serials, unwritten
-
-
-def _request_is_gone() -> RemovedError:
-    return RemovedError(
-        "This run goes on from a message that was erased, deleted or forgotten, so it was "
-        "stopped. It stored nothing. Start it again with a new message."
-    )
-
-
-def _last_removal(transaction: Transaction, name: str) -> RemovedHistoryRow | None:
+def last_removal(transaction: Transaction, name: str) -> RemovedHistoryRow | None:
     """Return the last removal from a thread whose history a caller holds, if there was one."""
     return removals.history(transaction.connection, removals.thread(transaction.key.labels, name))
 
 
-def _removed(
-    reader: MessageReader[Live],
-    mirror: _Mirror,
-    thread: ThreadRow | None,
-    messages: Sequence[Live],
-    serials: Sequence[int],
-    removal: RemovedHistoryRow,
-    custody: Custody,
-) -> set[int]:
-    """Return the places of the messages that the caller still holds and a removal took."""
-    # A system message is the program's own, and is sent anew with every history.
-    spoken = [at for at, one in enumerate(messages) if role_of(reader, one) != "system"]
-    unknown = [at for at in spoken if not is_message(serials[at])]
-    last_known = max((at for at in spoken if is_message(serials[at])), default=None)
-    last_logged = max((serial for serial, _ in mirror.logged.values()), default=0)
-    from_end = thread.last_place - addresses.place_of(last_logged) if thread else 0
-    start = exchange_start(reader, messages)
-    gone = fencing.removed_places(unknown, last_known, start, from_end)
-    if unknown and last_known is None:
-        older = set(custody.places_before(removal.at)).intersection(unknown)
-        is_resumed = start < len(messages) - 1 and (
-            hash_of_request(reader, messages) == removal.held_up_to
-        )
-        if start in older or is_resumed:
-            raise _request_is_gone()
-        gone |= older
-    return gone
-
-
 def _by_content(
-    mirror: _Mirror,
-    current: int,
-    marks: list[int],
-    serials: list[int],
-    nameless: list[int],
+    mirror: _Mirror, current: int, marks: list[int], serials: list[int], nameless: list[int]
 ) -> dict[int, int]:
-    """The log's serials for messages that no id identifies.
+    """Return, by place, the log's serials for messages that no id identifies.
 
     `current` is the place of the user's last message.
     """
@@ -477,9 +444,3 @@ def _set_aside(transaction: Transaction, thread: ThreadRow, moved: dict[str, Any
         after = {tuple(run) for run in json.loads(moved["aside"] or "[]")}
         changed = after.symmetric_difference(threads.set_aside(thread))
         threads.remove_summaries_covering(transaction, min(first for first, _ in changed))
-
-
-def _entry(reader: MessageReader[Live], message: Live) -> log.Entry:
-    accepted = message_formats.accept_oversize(reader.fields(message), any_role=True)
-    id = reader.id(message) or secrets.token_hex(8)
-    return log.Entry(id, replace(accepted, shape=reader.shape))

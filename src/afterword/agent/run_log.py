@@ -16,9 +16,7 @@ from afterword.operations.runs import learning as runs
 from afterword.storage import addresses
 from afterword.storage.rows import MessageRow
 from afterword.storage.tables import threads, withheld
-from afterword.storage.transaction import Transaction
-
-__all__ = ["RunLog", "Transaction", "WorkingHistory", "copy", "read", "withhold_replies"]
+from afterword.storage.transaction import Transaction as Transaction
 
 
 def read(scope: ScopeHandle, name: str) -> tuple[list[MessageRow], WorkingHistory]:
@@ -44,6 +42,11 @@ def copy(core: Core, source: str, target: str, writing: Transaction) -> None:
         is_hidden = addresses.is_within(row.serial, hidden)
         entries.append(log.Entry(row.id, message, learned=row.learned, withheld=is_hidden))
     appending.after_addition(core, writing, log.append(writing, target, entries))
+
+
+def withhold(scope: ScopeHandle, serials: Iterable[int]) -> None:
+    with scope.writing() as writing:
+        withholding.withhold(scope.core, writing, stretches(serials))
 
 
 def withhold_replies(core: Core, writing: Transaction, request: int, new: Iterable[int]) -> None:
@@ -92,7 +95,3 @@ class RunLog:
         for row in threads.latest(writing, thread.number, 1):
             if summarising.is_step(row):
                 runs.learn(self._scope.core, writing, row.serial, row.serial)
-
-    def withhold(self, serials: Iterable[int]) -> None:
-        with self._scope.writing() as writing:
-            withholding.withhold(self._scope.core, writing, stretches(serials))

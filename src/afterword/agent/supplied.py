@@ -21,12 +21,10 @@ def words(scope: ScopeHandle, reference: dict[str, Any]) -> str | None:
         if statement := statements.by_id(transaction, id):
             return statement.text
         hidden = withheld.stretches(transaction)
-        rows = (
-            one
-            for one in threads.in_any_thread(transaction, id)
-            if not addresses.is_within(one.serial, hidden)
-        )
-        return next((threads.to_message(one, transaction.zone).text for one in rows), None)
+        for row in threads.in_any_thread(transaction, id):
+            if not addresses.is_within(row.serial, hidden):
+                return threads.to_message(row, transaction.zone).text
+    return None
 
 
 def take_out(scope: ScopeHandle, reference: dict[str, Any]) -> str:

@@ -6,12 +6,11 @@ from typing import Any, Literal
 from afterword.agent.catalogue import FOR_ADAPTERS
 from afterword.agent.definitions import Definition
 from afterword.agent.tools import BY_TOOL, MemoryTools
-from afterword.api.aio import AsyncScope, AsyncThread
-from afterword.api.handles import handle_of, handle_of_thread, sync_thread
+from afterword.api.aio import AsyncScope, AsyncThread, twin
+from afterword.api.handles import handle_of, handle_of_thread
 from afterword.api.scope import Scope
 from afterword.api.thread import Thread
 from afterword.base import validation
-from afterword.base.threads import to_writer_thread
 from afterword.errors import InvalidInputError
 
 _BY_NAME = {one.name: one for one in FOR_ADAPTERS}
@@ -44,7 +43,7 @@ class Toolbox:
 
     def __init__(self, home: Thread | AsyncThread | Scope | AsyncScope) -> None:
         if isinstance(home, Thread | AsyncThread):
-            self._tools = MemoryTools(handle_of_thread(sync_thread(home)), BY_TOOL, home.name)
+            self._tools = MemoryTools(handle_of_thread(home), BY_TOOL, home.name)
         elif isinstance(home, Scope | AsyncScope):
             self._tools = MemoryTools(handle_of(home), BY_TOOL)
         else:
@@ -83,6 +82,4 @@ class Toolbox:
             return f"Error: There is no tool {validation.shown(name)}."
         return _BY_NAME[name].answer(self._tools, arguments)
 
-    async def arun(self, name: str, arguments: str | Mapping[str, Any] | None) -> str:
-        """The asyncio twin of `run`, with the same arguments."""
-        return await to_writer_thread(self.run, name, arguments)
+    arun = twin(run)

@@ -35,6 +35,7 @@ from afterword.storage.transaction import Transaction
 BY_TOOL = "model:tool"
 _MOST_FOUND, _SEARCH_BUDGET, _LONGEST_FACT = 8, 1_000, 2_000
 _LOOKED_BACK = 50
+_NEEDS_REVIEW = "Changes need the user's review here. Ask them to retire it."
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,20 +88,15 @@ class MemoryTools:
         with self._owner(id).writing() as transaction:
             self._cited(transaction)
             if policy.effective(transaction).review:
-                raise InvalidInputError(
-                    "Changes need the user's review here. Ask them to retire it."
-                )
+                raise InvalidInputError(_NEEDS_REVIEW)
             return editing.retire(transaction, validation.name(id, "An id"), Cause(self.by))
 
     def withhold(self, id: str, thread: str | None) -> int:
         """Withhold what an id names, and the replies to it. Returns how many messages that is."""
         id = validation.name(id, "An id")
         with self.scope.reading() as transaction:
-            rows = [
-                row
-                for row in threads.in_any_thread(transaction, id)
-                if thread in (None, row.thread_name)
-            ]
+            everywhere = threads.in_any_thread(transaction, id)
+            rows = [row for row in everywhere if thread in (None, row.thread_name)]
             entry = statements.by_id(transaction, id)
         if len(rows) > 1:
             raise InvalidInputError("Several threads have a message with that id. Name its thread.")
@@ -111,9 +107,7 @@ class MemoryTools:
                 fact = remembering.find_own(transaction, id, "withhold")
                 serials = {one.message for one in facts.sources(transaction, [fact.serial])}
                 if not serials and policy.effective(transaction).review:
-                    raise InvalidInputError(
-                        "Changes need the user's review here. Ask them to retire it."
-                    )
+                    raise InvalidInputError(_NEEDS_REVIEW)
                 if fact.state == "active":
                     editing.retire(transaction, id, Cause(withholding.WITHHOLDING))
             said = [
@@ -165,9 +159,8 @@ class MemoryTools:
         if thread is None and self.thread is not None:
             replies.refuse_reply(transaction, self.thread)
         hidden = withheld.stretches(transaction)
-        if (thread and withheld.is_private(transaction, thread.number)) or (
-            serials and addresses.is_within(serials[0], hidden)
-        ):
+        is_private = thread and withheld.is_private(transaction, thread.number)
+        if is_private or (serials and addresses.is_within(serials[0], hidden)):
             raise InvalidInputError(
                 "This conversation is private, so it changes nothing that is remembered."
             )
@@ -213,9 +206,8 @@ def _quote(transaction: Transaction, hit: Hit) -> Iterator[Quote]:
         kind, head, texts = quoting.HIT, "", {at: one.view.text for at, one in said.items()}
     for serial, text in texts.items():
         if (start := text.find(hit.text)) >= 0:
-            yield Quote(
-                kind, [serial, start, start + len(hit.text)] if hit.excerpt else [serial], head
-            )
+            span = [start, start + len(hit.text)] if hit.excerpt else []
+            yield Quote(kind, [serial, *span], head)
 
 
 def describe_listing(tools: MemoryTools, listing: browsing.Listing) -> str:
@@ -224,13 +216,9 @@ def describe_listing(tools: MemoryTools, listing: browsing.Listing) -> str:
 
 
 def describe_excerpt(tools: MemoryTools, excerpt: browsing.Excerpt) -> str:
-    return "\n".join(
-        [
-            *["There are earlier messages."] * excerpt.has_earlier,
-            _result(tools, excerpt.quotes) or "Nothing was said there.",
-            *["There are later messages."] * excerpt.has_later,
-        ]
-    )
+    earlier = "There are earlier messages.\n" if excerpt.has_earlier else ""
+    later = "\nThere are later messages." if excerpt.has_later else ""
+    return earlier + (_result(tools, excerpt.quotes) or "Nothing was said there.") + later
 
 
 def describe_page(tools: MemoryTools, page: browsing.ResultPage) -> str:

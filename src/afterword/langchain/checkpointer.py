@@ -26,11 +26,11 @@ from langgraph.types import Command
 
 from afterword.agent import run_log
 from afterword.agent.fencing import Fence
+from afterword.api.aio import twin
 from afterword.api.handles import Home, handle_of
 from afterword.api.persistence import Caller, Graph, PartCache, owners
 from afterword.base import observing, validation
 from afterword.base.serialization import fingerprint
-from afterword.base.threads import to_writer_thread
 from afterword.errors import InvalidInputError
 from afterword.langchain import fences, scoping, transcripts
 from afterword.langchain.beta_types import Transcript, TranscriptRef
@@ -115,10 +115,6 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
                 if graph is None:
                     raise fence.end(owners.was_removed(name))
 
-    def _note_read(self, name: str, id: str, fence: Fence) -> None:
-        with self._reads_lock:
-            self._reads[name, id] = fence
-
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
         """Load one checkpoint, with its metadata and pending writes.
 
@@ -149,7 +145,8 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
                 if not (id or namespace or (of_run and _is_unfinished(found.checkpoint))):
                     owners.require_owner(graph, caller)
                 if of_run is None:
-                    self._note_read(name, row.id, fence)
+                    with self._reads_lock:
+                        self._reads[name, row.id] = fence
                 return found
         # LangGraph would start a resumed run anew, and its state would have no owner.
         if of_run and caller.claim is None and owners.lately_had_owner(self._database, name):
@@ -184,9 +181,9 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
             with owners.reading(self._database, names[0], caller) as graph:
                 if graph is not None:
                     owners.require_owner(graph, caller)
-        key: dict[str, Any] = (
-            {"id": str(given["checkpoint_id"])} if given.get("checkpoint_id") else {}
-        )
+        key: dict[str, Any] = {}
+        if given.get("checkpoint_id"):
+            key["id"] = str(given["checkpoint_id"])
         if given.get("checkpoint_ns") is not None:
             key["space"] = fingerprint(given["checkpoint_ns"])
         until = scoping.settings(before or {}).get("checkpoint_id") or None
@@ -383,9 +380,8 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
             InvalidInputError: The target exists already.
         """
         source, target = _names([source_thread_id, target_thread_id], "thread")
-        owners.copy(
-            self._base, source, target, partial(run_log.copy, self._base.core, source, target)
-        )
+        copy_log = partial(run_log.copy, self._base.core, source, target)
+        owners.copy(self._base, source, target, copy_log)
 
     def get_next_version(self, current: Any, channel: None) -> Any:
         """Give a channel's next version. LangGraph calls this.
@@ -402,10 +398,6 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
             return f"{int(current.split('.')[0]) + 1:032}"
         return (current or 0) + 1
 
-    async def aget_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        """The asyncio twin of `get_tuple`, with the same arguments."""
-        return await asyncio.to_thread(self.get_tuple, config)
-
     async def alist(
         self,
         config: RunnableConfig | None,
@@ -421,49 +413,12 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
         while (one := await asyncio.to_thread(lambda: next(found, None))) is not None:
             yield one
 
-    async def aput(
-        self,
-        config: RunnableConfig,
-        checkpoint: Checkpoint,
-        metadata: CheckpointMetadata,
-        new_versions: ChannelVersions,
-    ) -> RunnableConfig:
-        """The asyncio twin of `put`, with the same arguments."""
-        return await to_writer_thread(self.put, config, checkpoint, metadata, new_versions)
-
-    async def aput_writes(
-        self,
-        config: RunnableConfig,
-        writes: Sequence[tuple[str, Any]],
-        task_id: str,
-        task_path: str = "",
-    ) -> None:
-        """The asyncio twin of `put_writes`, with the same arguments."""
-        await to_writer_thread(self.put_writes, config, writes, task_id, task_path)
-
-    async def aget_transcript(self, *, config: RunnableConfig, ref: TranscriptRef) -> Transcript:
-        """The asyncio twin of `get_transcript`, with the same arguments."""
-        return await asyncio.to_thread(self.get_transcript, config=config, ref=ref)
-
-    async def aget_delta_channel_history(
-        self, *, config: RunnableConfig, channels: Sequence[str]
-    ) -> Mapping[str, DeltaChannelHistory]:
-        """The asyncio twin of `get_delta_channel_history`, with the same arguments."""
-        read = self.get_delta_channel_history
-        return await asyncio.to_thread(read, config=config, channels=channels)
-
-    async def adelete_thread(self, thread_id: str) -> None:
-        """The asyncio twin of `delete_thread`, with the same arguments."""
-        await to_writer_thread(self.delete_thread, thread_id)
-
-    async def aprune(self, thread_ids: Sequence[str], *, strategy: str = "keep_latest") -> None:
-        """The asyncio twin of `prune`, with the same arguments."""
-        await to_writer_thread(self.prune, thread_ids, strategy=strategy)
-
-    async def adelete_for_runs(self, run_ids: Sequence[str]) -> None:
-        """The asyncio twin of `delete_for_runs`, with the same arguments."""
-        await to_writer_thread(self.delete_for_runs, run_ids)
-
-    async def acopy_thread(self, source_thread_id: str, target_thread_id: str) -> None:
-        """The asyncio twin of `copy_thread`, with the same arguments."""
-        await to_writer_thread(self.copy_thread, source_thread_id, target_thread_id)
+    aget_tuple = twin(get_tuple, asyncio.to_thread)
+    aget_transcript = twin(get_transcript, asyncio.to_thread)
+    aget_delta_channel_history = twin(get_delta_channel_history, asyncio.to_thread)
+    aput = twin(put)
+    aput_writes = twin(put_writes)
+    adelete_thread = twin(delete_thread)
+    aprune = twin(prune)
+    adelete_for_runs = twin(delete_for_runs)
+    acopy_thread = twin(copy_thread)

@@ -10,7 +10,7 @@ from langchain_core.runnables import RunnableConfig
 from langgraph.checkpoint.base import WRITES_IDX_MAP, CheckpointTuple, DeltaChannelHistory
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from afterword.api.persistence import CheckpointRow, Graph, Parts, WriteRow, layouts
+from afterword.api.persistence import CheckpointRow, Graph, WriteRow, layouts
 from afterword.base.serialization import fingerprint
 from afterword.errors import InvalidInputError
 from afterword.langchain import transcripts
@@ -48,9 +48,7 @@ class Checkpoints:
         (checkpoint, metadata), name = self.body(row), self.graph.name
         writes = _in_order(self.graph.writes(row.space, [row.id]))
         wanted = [json.loads(row.layout), *(json.loads(one.layout) for one in writes)]
-        values, *written = map(
-            Joiner(self.serde, self.graph, Parts(self.graph, wanted)).value, wanted
-        )
+        values, *written = map(Joiner(self.serde, self.graph, wanted).value, wanted)
         return CheckpointTuple(
             config_of(name, row.namespace, row.id),
             {**checkpoint, "channel_values": values},  # type: ignore[typeddict-item]
@@ -155,11 +153,7 @@ class Checkpoints:
             writes += [
                 (w, json.loads(w.layout)) for w in by_id[ancestor.id] if w.channel in waiting
             ]
-        joiner = Joiner(
-            self.serde,
-            self.graph,
-            Parts(self.graph, [*seeds.values(), *(one for _, one in writes)]),
-        )
+        joiner = Joiner(self.serde, self.graph, [*seeds.values(), *(one for _, one in writes)])
         found: dict[str, DeltaChannelHistory] = {name: {"writes": []} for name in channels}
         for name, layout in seeds.items():
             found[name]["seed"] = joiner.value(layout)

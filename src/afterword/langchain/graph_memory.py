@@ -7,10 +7,10 @@ from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
 
 from afterword.agent.corrections import Correction
-from afterword.agent.prompt import DEFAULT_EPISODES, PromptSettings
+from afterword.agent.prompt import DEFAULT_EPISODES, checked_options
+from afterword.api.aio import twin
 from afterword.api.handles import Home
 from afterword.api.scope import Scope
-from afterword.base.threads import to_writer_thread
 from afterword.langchain import scoping
 from afterword.langchain.runs import Runs
 
@@ -44,8 +44,8 @@ class GraphMemory:
         record: bool = True,
         profile: bool = True,
     ) -> None:
-        settings = PromptSettings.checked(budget, recall_budget, episodes, instructions, profile)
-        self._runs = Runs(memory, also, settings, records=record)
+        options = checked_options(budget, recall_budget, episodes, instructions, profile)
+        self._runs = Runs(memory, also, options, records=record)
 
     def scope(self, config: RunnableConfig | None = None) -> Scope:
         """Get the run's scope, to use the rest of the API from a node.
@@ -122,36 +122,7 @@ class GraphMemory:
         """
         self._runs.correct(messages, Correction.checked(call, edited, reason), config)
 
-    async def ascope(self, config: RunnableConfig | None = None) -> Scope:
-        """The asyncio twin of `scope`, with the same arguments."""
-        return await to_writer_thread(self.scope, config)
-
-    async def acontext(
-        self,
-        messages: Sequence[Any],
-        *,
-        system: str | SystemMessage | None = None,
-        config: RunnableConfig | None = None,
-    ) -> list[BaseMessage]:
-        """The asyncio twin of `context`, with the same arguments."""
-        return await to_writer_thread(self.context, messages, system=system, config=config)
-
-    async def arecord(
-        self, messages: Sequence[Any], *, config: RunnableConfig | None = None
-    ) -> None:
-        """The asyncio twin of `record`, with the same arguments."""
-        await to_writer_thread(self.record, messages, config=config)
-
-    async def acorrect(
-        self,
-        messages: Sequence[Any],
-        call: Mapping[str, Any],
-        *,
-        edited: Mapping[str, Any] | None = None,
-        reason: str | None = None,
-        config: RunnableConfig | None = None,
-    ) -> None:
-        """The asyncio twin of `correct`, with the same arguments."""
-        await to_writer_thread(
-            self.correct, messages, call, edited=edited, reason=reason, config=config
-        )
+    ascope = twin(scope)
+    acontext = twin(context)
+    arecord = twin(record)
+    acorrect = twin(correct)

@@ -20,16 +20,16 @@ from langchain_core.tracers.context import register_configure_hook
 from langgraph.errors import GraphBubbleUp
 from langgraph.types import Command
 
+from afterword.agent import run_log
 from afterword.agent.corrections import Correction
-from afterword.agent.prompt import DEFAULT_EPISODES, PromptSettings
-from afterword.agent.run_log import RunLog
+from afterword.agent.prompt import DEFAULT_EPISODES, checked_options
 from afterword.api.handles import Home
 from afterword.api.scope import Scope
 from afterword.base.threads import to_writer_thread
 from afterword.errors import RemovedError
 from afterword.langchain import runs, scoping
 from afterword.langchain.runs import Recorded, Runs
-from afterword.langchain.tools import current_log, tools_within
+from afterword.langchain.tools import current_log, memory_tools
 
 ToolResult = ToolMessage | Command[Any]
 _INPUT = "afterword_input"
@@ -46,19 +46,15 @@ class _ModelCalls(BaseCallbackHandler):
 
     run_inline = True
 
-    def __init__(self, request: str | None) -> None:
-        self._request, self._answers = request, set[str | None]()
+    def __init__(self, recorded: Recorded) -> None:
+        # The user's input on its way to the model. After the exchange's first step, there is none.
+        places = recorded.unanswered()
+        self._scope, self._serials = recorded.scope, [recorded.serials[at] for at in places]
+        self._request = recorded.messages[places[0]].id if places else None
+        self._answers = set[str | None]()
         # Whether the latest call was sent the user's message itself, and what it raised.
         self._has_request = False
         self._error: BaseException | None = None
-
-    @contextmanager
-    def watched(self) -> Iterator[None]:
-        token = _watching.set(self)
-        try:
-            yield
-        finally:
-            _watching.reset(token)
 
     def on_chat_model_start(
         self, serialized: dict[str, Any], messages: list[list[BaseMessage]], **kwargs: Any
@@ -72,8 +68,10 @@ class _ModelCalls(BaseCallbackHandler):
     def on_llm_error(self, error: BaseException, **kwargs: Any) -> None:
         self._error = error
 
-    def is_refusal(self, outcome: Sequence[BaseMessage] | Exception) -> bool:
-        """Whether what was returned or raised is neither a model's answer nor its failure."""
+    def is_blocked_by(self, outcome: Sequence[BaseMessage] | Exception) -> bool:
+        """Whether the user's input met with neither a model's answer nor a model's failure."""
+        if not self._serials:
+            return False
         # A middleware may have put an apology, or an error of its own, in the failure's place.
         if self._has_request and isinstance(self._error, Exception):
             return False
@@ -81,36 +79,27 @@ class _ModelCalls(BaseCallbackHandler):
             return outcome is not self._error and not isinstance(outcome, GraphBubbleUp)
         return not any(one.id and one.id in self._answers for one in outcome)
 
+    def withhold_input(self) -> None:
+        with suppress(RemovedError):
+            run_log.withhold(self._scope, self._serials)
+
 
 class _State(AgentState[Any]):
     # The ids of the latest run's input. They are in the state so that they outlast a failed run.
     afterword_input: NotRequired[Annotated[list[str], PrivateStateAttr]]
 
 
-class _Request(_ModelCalls):
-    """The user's input on its way to the model. After the exchange's first step, there is none."""
-
-    def __init__(self, recorded: Recorded) -> None:
-        places = recorded.unanswered()
-        super().__init__(recorded.messages[places[0]].id if places else None)
-        self._log = RunLog(recorded.scope, recorded.thread)
-        self._serials = [recorded.serials[at] for at in places]
-
-    def is_blocked_by(self, outcome: Sequence[BaseMessage] | Exception) -> bool:
-        return bool(self._serials) and self.is_refusal(outcome)
-
-    def withhold(self) -> None:
-        with suppress(RemovedError):
-            self._log.withhold(self._serials)
-
-
 @contextmanager
-def _naming_the_thread(request: ToolCallRequest) -> Iterator[None]:
-    token = current_log.set(scoping.log_name(scoping.settings(None), request.state["messages"]))
+def _setting(variable: ContextVar[Any], value: object) -> Iterator[None]:
+    token = variable.set(value)
     try:
         yield
     finally:
-        current_log.reset(token)
+        variable.reset(token)
+
+
+def _log_name(request: ToolCallRequest) -> str:
+    return scoping.log_name(scoping.settings(None), request.state["messages"])
 
 
 class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
@@ -147,9 +136,9 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         tools: bool = False,
         profile: bool = True,
     ) -> None:
-        settings = PromptSettings.checked(budget, recall_budget, episodes, instructions, profile)
-        self._runs = Runs(memory, also, settings, records=record)
-        self.tools = tools_within(self._runs.base) if tools else []
+        options = checked_options(budget, recall_budget, episodes, instructions, profile)
+        self._runs = Runs(memory, also, options, records=record)
+        self.tools = memory_tools(Scope(self._runs.base)) if tools else []
 
     def before_agent(self, state: Any, runtime: Any) -> dict[str, Any] | None:
         """Check that the run names a scope that may use its thread, and note its input.
@@ -187,16 +176,16 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         Returns:
             The handler's response.
         """
-        request, asked = self._with_memory(request)
+        request, calls = self._with_memory(request)
         try:
-            with asked.watched():
+            with _setting(_watching, calls):
                 response = handler(request)
         except Exception as error:
-            if asked.is_blocked_by(error):
-                asked.withhold()
+            if calls.is_blocked_by(error):
+                calls.withhold_input()
             raise
-        if asked.is_blocked_by(response.result):
-            asked.withhold()
+        if calls.is_blocked_by(response.result):
+            calls.withhold_input()
         return response
 
     def wrap_tool_call(
@@ -212,7 +201,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
             The handler's result.
         """
         self._record_call(request)
-        with _naming_the_thread(request):
+        with _setting(current_log, _log_name(request)):
             result = handler(request)
         self._keep_edit(request)
         return result
@@ -237,16 +226,16 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         handler: Callable[[ModelRequest[Any]], Awaitable[ModelResponse[Any]]],
     ) -> ModelResponse[Any]:
         """The asyncio twin of `wrap_model_call`, with the same arguments."""
-        request, asked = await to_writer_thread(self._with_memory, request)
+        request, calls = await to_writer_thread(self._with_memory, request)
         try:
-            with asked.watched():
+            with _setting(_watching, calls):
                 response = await handler(request)
         except Exception as error:
-            if asked.is_blocked_by(error):
-                await to_writer_thread(asked.withhold)
+            if calls.is_blocked_by(error):
+                await to_writer_thread(calls.withhold_input)
             raise
-        if asked.is_blocked_by(response.result):
-            await to_writer_thread(asked.withhold)
+        if calls.is_blocked_by(response.result):
+            await to_writer_thread(calls.withhold_input)
         return response
 
     async def awrap_tool_call(
@@ -254,7 +243,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
     ) -> ToolResult:
         """The asyncio twin of `wrap_tool_call`, with the same arguments."""
         await to_writer_thread(self._record_call, request)
-        with _naming_the_thread(request):
+        with _setting(current_log, _log_name(request)):
             result = await handler(request)
         await to_writer_thread(self._keep_edit, request)
         return result
@@ -263,7 +252,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         """The asyncio twin of `after_agent`, with the same arguments."""
         await to_writer_thread(self.after_agent, state, runtime)
 
-    def _with_memory(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], _Request]:
+    def _with_memory(self, request: ModelRequest[Any]) -> tuple[ModelRequest[Any], _ModelCalls]:
         """Record the state, and return the request with what is remembered added to it.
 
         Every `before_model` hook has run by now, so what is recorded has already been redacted.
@@ -273,7 +262,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         recorded = self._runs.record(state["messages"], None, encode=False, asked=state.get(_INPUT))
         messages: list[Any] = self._runs.context(recorded, request.messages, request.system_message)
         system = messages.pop(0) if messages and isinstance(messages[0], SystemMessage) else None
-        return request.override(messages=messages, system_message=system), _Request(recorded)
+        return request.override(messages=messages, system_message=system), _ModelCalls(recorded)
 
     def _record_call(self, request: ToolCallRequest) -> None:
         """Record the state up to the message that makes this tool call.
@@ -292,9 +281,7 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
             if isinstance(answer, Mapping) and answer.get("type") == "edit":
                 edited = answer.get("edited_action", edited)
         if edited and (found := runs.call_named(messages, id)):
+            correction = Correction.checked(found[1], edited, None)
             self._runs.correct(
-                messages[: found[0] + 1],
-                Correction.checked(found[1], edited, None),
-                None,
-                request.state.get(_INPUT),
+                messages[: found[0] + 1], correction, None, request.state.get(_INPUT)
             )

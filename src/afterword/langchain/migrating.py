@@ -14,13 +14,7 @@ from langgraph.checkpoint.base import BaseCheckpointSaver, CheckpointTuple
 from langgraph.store.base import BaseStore, Item, PutOp
 
 from afterword.api.handles import Home, handle_of
-from afterword.api.persistence import (
-    NewFact,
-    ParsedMessage,
-    ParsedStoreItem,
-    Tally,
-    store_path,
-)
+from afterword.api.persistence import NewFact, ParsedMessage, ParsedStoreItem, Tally, store_path
 from afterword.api.scope import Scope
 from afterword.base import message_formats, paths, validation
 from afterword.base.paths import Labels
@@ -318,16 +312,10 @@ def _items(
 def _words(value: dict[str, Any]) -> str | None:
     """Return the text of a memory that LangMem wrote, without its wrapping."""
     content = value.get("content")
-    content = (
-        content["content"]
-        if isinstance(content, dict) and list(content) == ["content"]
-        else content
-    )
-    return (
-        content.strip()
-        if isinstance(content, str) and value.keys() <= {"kind", "content"}
-        else None
-    )
+    if isinstance(content, dict) and list(content) == ["content"]:
+        content = content["content"]
+    is_plain = value.keys() <= {"kind", "content"}
+    return content.strip() if is_plain and isinstance(content, str) else None
 
 
 def _match(pattern: list[str] | None, namespace: tuple[str, ...]) -> Labels | None:

@@ -2,7 +2,7 @@
 
 import sqlite3
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 from datetime import datetime
 from importlib import import_module
@@ -71,17 +71,32 @@ def opened(location: str) -> Iterator[Origin]:
         yield origin
 
 
-def _expiries(rows: Any) -> dict[tuple[tuple[str, ...], str], tuple[datetime, float]]:
-    return {
-        (tuple(prefix.split(".")), key): (datetime.fromisoformat(str(end)), minutes or 0)
-        for prefix, key, end, minutes in rows
-    }
+def _origin(
+    classes: tuple[Any, Any], connection: Any, execute: Callable[..., Any], has_column: str
+) -> Origin:
+    """Open what a database has. The query `has_column` takes a table and one of its columns."""
+
+    def has(table: str, column: str) -> bool:
+        return bool(execute(has_column, [table, column]).fetchall())
+
+    saver, store = classes
+    has_threads = has("checkpoints", "checkpoint_id")
+    expiring = execute(_EXPIRIES).fetchall() if has("store", "expires_at") else ()
+    return Origin(
+        saver(connection, serde=_CheckedSerializer()) if has_threads else None,
+        store(connection) if has("store", "prefix") else None,
+        execute(_KEYS).fetchall() if has_threads else (),
+        {
+            (tuple(prefix.split(".")), key): (datetime.fromisoformat(str(end)), minutes or 0)
+            for prefix, key, end, minutes in expiring
+        },
+    )
 
 
 @contextmanager
 def _sqlite(location: str) -> Iterator[Origin]:
     """Work on a copy, because LangGraph's classes write to any file that they open."""
-    saver, store = _classes("sqlite")
+    classes = _classes("sqlite")
     if not (path := Path(location).expanduser().absolute()).is_file():
         raise InvalidInputError(f"There is no file at {location}.")
     try:
@@ -95,24 +110,15 @@ def _sqlite(location: str) -> Iterator[Origin]:
             ) as copy,
         ):
             original.backup(copy)
-
-            def has(table: str, column: str) -> bool:
-                return column in (row[1] for row in copy.execute(f"PRAGMA table_info({table})"))
-
-            has_threads = has("checkpoints", "checkpoint_id")
-            yield Origin(
-                saver(copy, serde=_CheckedSerializer()) if has_threads else None,
-                store(copy) if has("store", "prefix") else None,
-                copy.execute(_KEYS).fetchall() if has_threads else (),
-                _expiries(copy.execute(_EXPIRIES) if has("store", "expires_at") else ()),
-            )
+            has_column = "SELECT 1 FROM pragma_table_info(?) WHERE name = ?"
+            yield _origin(classes, copy, copy.execute, has_column)
     except sqlite3.Error as error:
         raise StorageError(f"{location} cannot be read: {error}.") from error
 
 
 @contextmanager
 def _postgres(url: str) -> Iterator[Origin]:
-    saver, store = _classes("postgres")
+    classes = _classes("postgres")
     import psycopg
     from psycopg.rows import dict_row, tuple_row
 
@@ -120,19 +126,9 @@ def _postgres(url: str) -> Iterator[Origin]:
         with psycopg.connect(url, autocommit=True, row_factory=dict_row) as connection:
             connection.execute("SET default_transaction_read_only = on")
             cursor = connection.cursor(row_factory=tuple_row)
-
-            def has(table: str, column: str) -> bool:
-                asked = (
-                    "SELECT 1 FROM pg_attribute WHERE attrelid = to_regclass(%s) AND attname = %s"
-                )
-                return bool(cursor.execute(asked, [table, column]).fetchall())
-
-            has_threads = has("checkpoints", "checkpoint_id")
-            yield Origin(
-                saver(connection, serde=_CheckedSerializer()) if has_threads else None,
-                store(connection) if has("store", "prefix") else None,
-                cursor.execute(_KEYS).fetchall() if has_threads else (),
-                _expiries(cursor.execute(_EXPIRIES) if has("store", "expires_at") else ()),
+            has_column = (
+                "SELECT 1 FROM pg_attribute WHERE attrelid = to_regclass(%s) AND attname = %s"
             )
+            yield _origin(classes, connection, cursor.execute, has_column)
     except psycopg.Error as error:
         raise StorageError(f"The old database cannot be read: {error}") from error

@@ -7,15 +7,7 @@ from typing import Any
 
 from langchain_core.messages import BaseMessage, SystemMessage
 
-from afterword.agent.prompt import (
-    Conversation,
-    PromptSettings,
-    Stretch,
-    assemble,
-    blanked,
-    is_within,
-    rendered,
-)
+from afterword.agent.prompt import Stretch, assemble, blanked, is_within, rendered
 from afterword.agent.recording import LEFT_OUT
 from afterword.base.message_formats import FORGOTTEN
 from afterword.core import ScopeHandle
@@ -25,6 +17,7 @@ from afterword.operations.context.blocks import text_block
 from afterword.operations.context.parsing import turns
 from afterword.operations.context.reading import Ends, Enough
 from afterword.operations.context.turns import Turn
+from afterword.prompt.options import Options
 from afterword.records import Role
 
 _FIRST_PAGE = 16
@@ -35,7 +28,7 @@ class _StateReader:
     """Turns the state's last messages into turns, and turns back into those messages."""
 
     def __init__(
-        self, held: Sequence[tuple[int, BaseMessage]], render: Callable[[BaseMessage], BaseMessage]
+        self, held: Sequence[tuple[int, BaseMessage]], render: Callable[[Any], Any]
     ) -> None:
         self._held, self._render = held, render
         self._sources: dict[int, tuple[Turn, BaseMessage]] = {}
@@ -43,9 +36,9 @@ class _StateReader:
     def read(self, enough: Enough, skip: Sequence[Stretch]) -> Ends:
         kept = [one for one in self._held if not is_within(one[0], skip)]
         asking = next((at for at in reversed(range(len(kept))) if kept[at][1].type == "human"), 0)
-        self._items, self._sources = [serial for serial, _ in kept], {}
+        self._serials, self._sources = [serial for serial, _ in kept], {}
         self._messages = [
-            self._render(one) if at >= asking else stubs.with_results(one, blanked)
+            stubs.with_results(one, self._render if at >= asking else blanked)
             for at, (_, one) in enumerate(kept)
         ]
         found: list[Turn] = []
@@ -61,7 +54,7 @@ class _StateReader:
         """Read whole exchanges. Most are plain text, which is many times faster to read."""
         messages = self._messages[start:stop]
         # Turns are told apart by serial, so one that was not recorded gets its own.
-        serials = [self._items[at] or -1 - at for at in range(start, stop)]
+        serials = [self._serials[at] or -1 - at for at in range(start, stop)]
         if all(map(_is_plain, messages)):
             found = list(map(_plain_turn, serials, messages))
             self._sources.update(zip(serials, zip(found, messages, strict=True), strict=True))
@@ -107,7 +100,7 @@ def build(
     messages: Sequence[BaseMessage],
     serials: Sequence[int],
     system: SystemMessage | None,
-    settings: PromptSettings,
+    options: Options,
 ) -> list[BaseMessage]:
     """Return the messages to send. The system message comes first, if there is one."""
     opening = next((at for at, one in enumerate(messages) if one.type != "system"), len(messages))
@@ -116,24 +109,17 @@ def build(
         for at in range(opening, len(messages))
         if serials[at] != LEFT_OUT
     ]
-    current = partial(rendered, scope, thread)
-    reader = _StateReader(held, lambda one: stubs.with_results(one, current))
+    reader = _StateReader(held, partial(rendered, scope, thread))
     prompts = [*([system] if system else []), *messages[:opening]]
-    conversation = Conversation(thread, system=[one.text for one in prompts], read=reader.read)
-    built = assemble(scope, conversation, settings)
+    built = assemble(scope, thread, [one.text for one in prompts], reader.read, options)
     head = [_system_message(prompts, built.added_system)] if built.system else []
     shown = [message for turn in built.conversation for message in reader.messages_of(turn)]
     # An empty or forgotten message from the user must still end the context.
-    if (
-        messages
-        and messages[-1].type == "human"
-        and not (serials[-1] != LEFT_OUT and messages[-1].content)
-    ):
-        shown.append(
-            messages[-1].model_copy(
-                update={"content": FORGOTTEN if serials[-1] == LEFT_OUT else ""}
-            )
-        )
+    if messages and messages[-1].type == "human":
+        if serials[-1] == LEFT_OUT:
+            shown.append(messages[-1].model_copy(update={"content": FORGOTTEN}))
+        elif not messages[-1].content:
+            shown.append(messages[-1].model_copy(update={"content": ""}))
     return head + shown
 
 

@@ -19,43 +19,30 @@ from langchain_core.runnables import RunnableConfig
 
 from afterword.agent import corrections, recording, run_log
 from afterword.agent.corrections import Correction
-from afterword.agent.prompt import PromptSettings
-from afterword.agent.recording import UNRECORDED, Custody, Provenance, Recorder
+from afterword.agent.recording import UNRECORDED, Custody, MessageReader, Provenance, Recorder
 from afterword.api.handles import Home, handle_of
 from afterword.api.memory import other_scopes
 from afterword.base import validation
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
 from afterword.langchain import fences, prompt, scoping, stubs
-from afterword.records import Shape
+from afterword.prompt.options import Options
 
 
-class _Reader:
-    """Reads LangChain's messages for the recorder."""
+def _mark(message: BaseMessage) -> int:
+    fields = message.__dict__
+    return recording.mark(fields["type"], fields["content"], fields.get("tool_calls"))
 
-    shape: Shape = "langchain"
 
-    def id(self, message: BaseMessage) -> str | None:
-        return message.id
-
-    def role(self, message: BaseMessage) -> str:
-        return message.type
-
-    def text(self, message: BaseMessage) -> str:
-        return message.text
-
-    def mark(self, message: BaseMessage) -> int:
-        fields = message.__dict__
-        return recording.mark(fields["type"], fields["content"], fields.get("tool_calls"))
-
-    def fields(self, message: BaseMessage) -> dict[str, Any]:
-        return message.model_dump()
-
-    def is_forgotten(self, message: BaseMessage) -> bool:
-        return stubs.is_stand_in(message)
-
-    def is_summary(self, message: BaseMessage) -> bool:
-        return stubs.is_summary(message)
+_READER: MessageReader[BaseMessage] = MessageReader(
+    shape="langchain",
+    id=operator.attrgetter("id"),
+    role=operator.attrgetter("type"),
+    fields=operator.methodcaller("model_dump"),
+    mark=_mark,
+    is_forgotten=stubs.is_stand_in,
+    is_left_unwritten=stubs.is_summary,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -81,7 +68,7 @@ class Recorded:
 
 
 def _as_messages(given: Any) -> Sequence[BaseMessage]:
-    if isinstance(given, Mapping) or not isinstance(given, list | tuple):
+    if not isinstance(given, list | tuple):
         raise InvalidInputError(
             f"Give the state's list of messages, not {validation.shown(given)}."
         )
@@ -103,12 +90,10 @@ def _custody(settings: Mapping[str, Any], messages: Sequence[BaseMessage]) -> Cu
 
 
 class Runs:
-    def __init__(
-        self, memory: Home, also: object, settings: PromptSettings, *, records: bool
-    ) -> None:
+    def __init__(self, memory: Home, also: object, options: Options, *, records: bool) -> None:
         base = handle_of(memory)
         self.base = replace(base, also=(*base.also, *other_scopes(also)))
-        self._settings, self._records, self._recorder = settings, records, Recorder(_Reader())
+        self._options, self._records, self._recorder = options, records, Recorder(_READER)
 
     def record(
         self,
@@ -128,10 +113,8 @@ class Runs:
 
         def after_write(transaction: Any, serials: Sequence[int], new: Sequence[int]) -> None:
             places = reversed(range(len(messages)))
-            start = next(
-                (at for at in places if messages[at].type == "human" and serials[at]), None
-            )
-            if start is not None:
+            requests = (at for at in places if messages[at].type == "human" and serials[at])
+            if (start := next(requests, None)) is not None:
                 replies = [serials[at] for at in new if at > start]
                 run_log.withhold_replies(scope.core, transaction, serials[start], replies)
             for place in new:
@@ -193,9 +176,8 @@ class Runs:
             new -= self._recorder.removed(scope, name, messages, _custody(settings, messages))[0]
         if earlier is None:
             # As a node, an agent keeps no state between runs. Any input but the last may be old.
-            is_node = "|" in settings.get("checkpoint_ns", "") and settings.get(
-                "__pregel_checkpointer"
-            )
+            is_nested = "|" in settings.get("checkpoint_ns", "")
+            is_node = is_nested and settings.get("__pregel_checkpointer")
             last = list(takewhile(lambda one: one.type == "human", reversed(messages)))
             earlier = [str(one.id) for one in last[1:]] if is_node else []
         if end := max((at + 1 for at in new if messages[at].id in earlier), default=0):
@@ -243,7 +225,7 @@ class Runs:
             by_id = {one.id: serial for one, serial in zip(recorded.messages, serials, strict=True)}
             serials = [by_id.pop(one.id, UNRECORDED) if one.id else UNRECORDED for one in shown]
         system = SystemMessage(system) if isinstance(system, str) else system
-        return prompt.build(recorded.scope, recorded.thread, shown, serials, system, self._settings)
+        return prompt.build(recorded.scope, recorded.thread, shown, serials, system, self._options)
 
 
 def call_named(messages: Sequence[BaseMessage], id: object) -> tuple[int, Any] | None:
@@ -262,12 +244,9 @@ def rejection(messages: Sequence[BaseMessage], place: int) -> Correction | None:
     Only the mark counts, so a tool cannot fake a rejection with its own words.
     """
     result, marks = messages[place], messages[place].additional_kwargs
-    is_decision = marks.get("lc_source") == "hitl_interrupt_decision"
-    if not (
-        isinstance(result, ToolMessage)
-        and is_decision
-        and marks["lc_data"].get("decision") == "reject"
-    ):
+    if not isinstance(result, ToolMessage) or marks.get("lc_source") != "hitl_interrupt_decision":
+        return None
+    if marks["lc_data"].get("decision") != "reject":
         return None
     found = call_named(messages[:place], result.tool_call_id)
     reason = result.text.partition("` with reason: ")[2].strip()

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from langchain_core.messages import BaseMessage
@@ -19,7 +20,6 @@ from afterword.base.serialization import fingerprint
 from afterword.core import ScopeHandle
 from afterword.errors import InvalidInputError
 from afterword.langchain import fences
-from afterword.langchain.fences import states_before
 
 
 def settings(config: RunnableConfig | None) -> Mapping[str, Any]:
@@ -92,13 +92,12 @@ def resolve(
             raise missing_scope()
     fence, labels = fences.of_run(base, configurable), who.claim
     if name is not None:
+
+        def has_state_from(moment: datetime) -> bool:
+            return any(True for _ in fences.states_before(configurable, moment))
+
         with fence.applied() if fence else nullcontext():
-            labels = owners.owner_of(
-                database,
-                name,
-                who,
-                has_state_from=lambda at: any(True for _ in states_before(configurable, at)),
-            )
+            labels = owners.owner_of(database, name, who, has_state_from=has_state_from)
     if labels is None:
         raise missing_scope()
     if fence:

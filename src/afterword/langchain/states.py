@@ -17,8 +17,7 @@ from langgraph.types import Overwrite, Send
 from afterword.api.persistence import (
     Graph,
     PartRow,
-    Parts,
-    forgotten_messages,
+    blanking,
     layouts,
     open_scope,
     quoting,
@@ -119,9 +118,8 @@ class Splitter:
             if type(value) is wrapper and (one := self._opened(value.value, name, depth + 1)):
                 return {kind: one}
         if type(value) is Send and (arg := self._opened(value.arg, None, depth + 1)):
-            return {
-                "send": {"each": [self.piece(Send(value.node, None, timeout=value.timeout)), arg]}
-            }
+            bare = self.piece(Send(value.node, None, timeout=value.timeout))
+            return {"send": {"each": [bare, arg]}}
         return None
 
     def _all(self, named: Iterable[tuple[object, Any]], depth: int) -> list[Draft] | None:
@@ -180,7 +178,7 @@ class Writer:
             known = self._graph.numbers_of({one.digest for one in pieces})
         ids = {one.message_id for one in pieces if one.message_id and one.digest not in known}
         # A run that was under way, or a client, may still hold a message that is forgotten.
-        if gone := forgotten_messages(self._graph, ids):
+        if gone := blanking.forgotten(self._graph, ids):
             pieces = [self._blanked(one) if one.message_id in gone else one for one in pieces]
             known = self._graph.numbers_of({one.digest for one in pieces})
         if new := {one.digest: one for one in pieces if one.digest not in known}:
@@ -222,8 +220,10 @@ def _row(piece: Piece, number: int) -> dict[str, Any]:
 
 
 class Joiner:
-    def __init__(self, serde: SerializerProtocol, graph: Graph, parts: Parts) -> None:
-        self.serde, self._graph, self.parts = serde, graph, parts
+    """Loads the parts that some layouts name, and makes values of them again."""
+
+    def __init__(self, serde: SerializerProtocol, graph: Graph, wanted: list[Any]) -> None:
+        self.serde, self._graph, self.parts = serde, graph, layouts.Parts(graph, wanted)
 
     @cached_property
     def _sources(self) -> quoting.Sources:

@@ -24,8 +24,9 @@ from langgraph.store.base import (
     validate_op_namespace,
 )
 
+from afterword.api.aio import twin
 from afterword.api.handles import Home, handle_of
-from afterword.api.persistence import Entry, ItemRow, Search, labels_of, store_batches, store_path
+from afterword.api.persistence import Entry, ItemRow, batches, labels_of, store_path
 from afterword.base import validation
 from afterword.base.threads import to_writer_thread
 from afterword.core import ScopeHandle
@@ -76,9 +77,8 @@ class Store(BaseStore):
         self.ttl_config = ttl
 
     def _scope(self) -> ScopeHandle:
-        return (
-            scoping.resolve(self._base, scoping.settings(None)) if self._per_run else self._base
-        ).alone
+        scope = scoping.resolve(self._base, scoping.settings(None)) if self._per_run else self._base
+        return scope.alone
 
     def batch(self, ops: Iterable[Op]) -> list[Result]:
         """Run several operations, all or nothing. Reads do not see the batch's own writes.
@@ -98,7 +98,7 @@ class Store(BaseStore):
             one[:2]: one[2] for op, one in zip(ops, prepared, strict=True) if isinstance(op, PutOp)
         }
         writer = scoping.writer(scope) if puts else None
-        with scope.observed("store.batch"), store_batches.batch(scope, puts, now, writer) as batch:
+        with scope.observed("store.batch"), batches.batch(scope, puts, now, writer) as batch:
             return [_read(batch, *one) for one in zip(ops, prepared, strict=True)]
 
     async def abatch(self, ops: Iterable[Op]) -> list[Result]:
@@ -114,11 +114,9 @@ class Store(BaseStore):
         Returns:
             How many items were deleted.
         """
-        return store_batches.sweep(self._scope())
+        return batches.sweep(self._scope())
 
-    async def asweep_ttl(self) -> int:
-        """The asyncio twin of `sweep_ttl`."""
-        return await to_writer_thread(self.sweep_ttl)
+    asweep_ttl = twin(sweep_ttl)
 
     def _prepared(self, op: Op, scope: ScopeHandle, now: datetime) -> Any:
         """Check an operation, and do the part of it that needs no transaction."""
@@ -126,28 +124,22 @@ class Store(BaseStore):
             raise InvalidInputError(f"A store has no operation such as {validation.shown(op)}.")
         validate_op_namespace(op)
         if isinstance(op, GetOp | PutOp):
-            path, key = (
-                store_path(op.namespace),
-                op.key and validation.name(op.key, "A key"),
-            )
+            path, key = (store_path(op.namespace), op.key and validation.name(op.key, "A key"))
             if isinstance(op, PutOp) and op.value is not None:
                 return path, key, entry_of(path, op, self._fields)
             return path, key, None
-        offset, limit = (
-            validation.count(op.offset, "`offset`"),
-            validation.count(op.limit, "`limit`"),
-        )
+        offset = validation.count(op.offset, "`offset`")
+        limit = validation.count(op.limit, "`limit`")
         if isinstance(op, ListNamespacesOp):
             for condition in op.match_conditions or ():
                 validation.one_of(condition.match_type, ("prefix", "suffix"), "match type")
             return None
         matches = _compiled_filter(op.filter) if op.filter else None
-        search = Search(store_path(op.namespace_prefix), matches, offset, limit, now)
+        search = batches.Search(store_path(op.namespace_prefix), matches, offset, limit, now)
         if not op.query or not str(op.query).strip():
             return search, None
-        return search, scope.core.searcher.prepare(
-            scope.labels, validation.text(op.query, "`query`")
-        )
+        query = validation.text(op.query, "`query`")
+        return search, scope.core.searcher.prepare(scope.labels, query)
 
 
 def entry_of(path: str, op: PutOp, default_fields: list[str]) -> Entry:
@@ -176,7 +168,7 @@ def entry_of(path: str, op: PutOp, default_fields: list[str]) -> Entry:
     return Entry(path, op.key, dumped, text.strip() or None, lifetime)
 
 
-def _read(batch: store_batches.Batch, op: Op, prepared: Any) -> Result:
+def _read(batch: batches.Batch, op: Op, prepared: Any) -> Result:
     if isinstance(op, GetOp):
         row = batch.get(prepared[0], prepared[1], refresh=op.refresh_ttl)
         return None if row is None else Item(**_parts_of(row))

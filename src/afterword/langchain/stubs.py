@@ -30,11 +30,7 @@ def is_message(value: object) -> bool:
         return "content" in value and isinstance(role, str) and role in message_formats.ROLES
     # A pair comes back from a checkpoint as a list.
     if isinstance(value, tuple | list) and len(value) == 2:
-        return (
-            isinstance(value[0], str)
-            and value[0] in message_formats.ROLES
-            and isinstance(value[1], str)
-        )
+        return all(isinstance(one, str) for one in value) and value[0] in message_formats.ROLES
     return False
 
 
@@ -47,9 +43,8 @@ def text_of(message: Any) -> str:
     if isinstance(message, str | tuple | list):
         return message if isinstance(message, str) else str(message[1])
     try:
-        return message_formats.view(
-            message if isinstance(message, dict) else message.model_dump()
-        ).text
+        fields = message if isinstance(message, dict) else message.model_dump()
+        return message_formats.view(fields).text
     except (InvalidInputError, TypeError):
         # A state may hold what a thread would refuse. Its id still finds it.
         return ""

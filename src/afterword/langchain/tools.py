@@ -8,7 +8,7 @@ from langchain_core.tools import BaseTool, StructuredTool, ToolException
 from pydantic import Field, create_model
 
 from afterword.agent.catalogue import FOR_ADAPTERS
-from afterword.agent.definitions import Definition, ToolFailure
+from afterword.agent.definitions import Definition
 from afterword.agent.tools import BY_TOOL, MemoryTools
 from afterword.api.handles import Home, handle_of
 from afterword.core import ScopeHandle
@@ -30,10 +30,7 @@ def memory_tools(memory: Home) -> list[BaseTool]:
         The tools `remember`, `search_memory`, `update_memory`, `retire_memory`,
         `withhold_memory`, `list_conversations` and `read_conversation`.
     """
-    return tools_within(handle_of(memory))
-
-
-def tools_within(base: ScopeHandle) -> list[BaseTool]:
+    base = handle_of(memory)
     return [_tool(base, definition) for definition in FOR_ADAPTERS]
 
 
@@ -42,10 +39,7 @@ def _tool(base: ScopeHandle, definition: Definition) -> BaseTool:
         settings = scoping.settings(config)
         thread = scoping.thread_id(settings) or current_log.get()
         tools = MemoryTools(scoping.resolve(base, settings), BY_TOOL, thread)
-        try:
-            return definition.run(tools, arguments)
-        except ToolFailure as failure:
-            raise ToolException(str(failure)) from None
+        return definition.run(tools, arguments, ToolException)
 
     fields: dict[str, Any] = {
         one.name: (

@@ -8,7 +8,7 @@ from typing import Any
 from langgraph.checkpoint.base import TranscriptConflictError
 from langgraph.checkpoint.serde.base import SerializerProtocol
 
-from afterword.api.persistence import Graph, PartRow, Parts, TranscriptRow, layouts
+from afterword.api.persistence import Graph, PartRow, TranscriptRow, layouts
 from afterword.errors import InvalidInputError
 from afterword.langchain.beta_types import (
     Transcript,
@@ -44,15 +44,14 @@ class Transcripts:
     def _row(self, id: str | None) -> TranscriptRow | None:
         return self.graph.row(TranscriptRow, space=self.space, id=id)
 
-    def _entries(self, row: TranscriptRow | None) -> tuple[Parts, list[PartRow]]:
+    def _entries(self, row: TranscriptRow | None) -> tuple[Joiner, list[PartRow]]:
         layout = json.loads(row.layout) if row else {"list": []}
-        parts = Parts(self.graph, [layout])
-        return parts, list(parts.unfolded(layout["list"]))
+        joiner = Joiner(self.serde, self.graph, [layout])
+        return joiner, list(joiner.parts.unfolded(layout["list"]))
 
     def read(self, ref: TranscriptRef) -> Transcript:
-        parts, rows = self._entries(row := self._row(ref.transcript_id))
+        joiner, rows = self._entries(row := self._row(ref.transcript_id))
         _require(0 <= ref.head <= len(rows), ref, f"it has no entry {ref.head}")
-        joiner = Joiner(self.serde, self.graph, parts)
         entries = [
             TranscriptEntry(seq, one.message_id or "", joiner.part(one))
             for seq, one in enumerate(rows[: ref.head], 1)
@@ -129,14 +128,10 @@ class Transcripts:
         earlier = layouts.numbers_in(self.graph, json.loads(origin.layout)) if origin else []
         splitter = Splitter(self.serde)
         writer = Writer(self.graph, splitter)
-        added = writer.numbers(
-            [splitter.piece(one.value, id=one.message_id) for one in write.entries]
-        )
-        layout = layouts.dumped(writer.listed(earlier[: write.base] + added))
-        key, values = (
-            {"space": self.space, "id": write.transcript_id},
-            {"head": write.head, "layout": layout},
-        )
+        pieces = [splitter.piece(one.value, id=one.message_id) for one in write.entries]
+        layout = layouts.dumped(writer.listed(earlier[: write.base] + writer.numbers(pieces)))
+        key = {"space": self.space, "id": write.transcript_id}
+        values = {"head": write.head, "layout": layout}
         if row is not None:
             self.graph.change(TranscriptRow, values, **key)
         else:

@@ -9,10 +9,7 @@ from importlib.util import find_spec
 from itertools import takewhile
 from typing import Any, cast
 
-from afterword.agent.prompt import distinct, from_history
-from afterword.base.threads import to_writer_thread
 from afterword.errors import InvalidInputError, MissingExtraError, RemovedError
-from afterword.openai.runs import NotingAdditions, release_once_passed, wait_for_verdict
 
 if not find_spec("agents"):
     raise MissingExtraError.of("openai-agents", "afterword.openai.agents")
@@ -33,14 +30,22 @@ from agents.tool_context import ToolContext
 from afterword.agent.catalogue import FOR_ADAPTERS
 from afterword.agent.definitions import Definition
 from afterword.agent.item_log import ItemLog
-from afterword.agent.prompt import DEFAULT_EPISODES, PromptSettings
+from afterword.agent.prompt import DEFAULT_EPISODES, checked_options, distinct, from_history
 from afterword.agent.tools import BY_TOOL, MemoryTools
 from afterword.api.aio import AsyncThread
 from afterword.api.handles import clear_thread, handle_of_thread, sync_thread
 from afterword.api.thread import Thread
 from afterword.base import message_formats, validation
-from afterword.openai.runs import Runs, is_in_run
+from afterword.base.threads import to_writer_thread
+from afterword.openai.runs import (
+    NotingAdditions,
+    Runs,
+    is_in_run,
+    release_once_passed,
+    wait_for_verdict,
+)
 from afterword.operations.context import formats
+from afterword.prompt.options import Options
 
 __all__ = ["Session", "memory_tools"]
 
@@ -75,9 +80,7 @@ class Session:
     ) -> None:
         self._thread = sync_thread(thread)
         self._runs = Runs(handle_of_thread(self._thread), self._thread.name)
-        self._settings = PromptSettings.checked(
-            budget, recall_budget, episodes, instructions, profile
-        )
+        self._options = checked_options(budget, recall_budget, episodes, instructions, profile)
         self.session_id = self._thread.name
 
     def run_config(self, base: RunConfig | None = None) -> RunConfig:
@@ -96,7 +99,7 @@ class Session:
         own = base.call_model_input_filter
         # Another session's memories must not come along when a configuration is used again.
         own = own.first if isinstance(own, _WithMemory) else own
-        remembering = _WithMemory(self._runs, self._settings, own)
+        remembering = _WithMemory(self._runs, self._options, own)
         if type(base) is RunConfig:
             base = _Config(**{one.name: getattr(base, one.name) for one in fields(base)})
         config = replace(base, call_model_input_filter=remembering)
@@ -192,7 +195,7 @@ class _WithMemory:
     """The filter that the SDK calls before each model call. `first` is the user's own."""
 
     runs: Runs
-    settings: PromptSettings
+    options: Options
     first: Any
     config: RunConfig | None = field(default=None, repr=False, compare=False)
 
@@ -217,23 +220,18 @@ class _WithMemory:
         items: list[Any] = list(given.input)
         opening = list(takewhile(lambda item: item.get("role") in ("system", "developer"), items))
         items = items[len(opening) :]
-        system = [given.instructions or "", *(message_formats.view(one).text for one in opening)]
+        texts = [given.instructions or "", *(message_formats.view(one).text for one in opening)]
+        system = "\n\n".join(texts).strip()
         kept = log.without_removed(items)
         # A handoff may have folded the history into a summary. Memories are chosen as before that.
         has_request = any(message_formats.view(item).voice == "user" for item in items)
         shown = {serial for serial, _ in kept}
-        folded = (
-            {} if has_request else {at: one for at, one in log.up_to_request() if at not in shown}
-        )
+        earlier = [] if has_request else log.up_to_request()
+        folded = {serial: item for serial, item in earlier if serial not in shown}
         numbered = [*folded.items(), *kept]
         serials = distinct([serial for serial, _ in numbered])
-        prompt = from_history(
-            log.scope,
-            log.thread,
-            "\n\n".join(system).strip(),
-            list(zip(serials, (item for _, item in numbered), strict=True)),
-            self.settings,
-        )
+        history = list(zip(serials, (item for _, item in numbered), strict=True))
+        prompt = from_history(log.scope, log.thread, system, history, self.options)
         turns = [one for one in prompt.conversation if one.serial not in folded]
         sent = [*opening, *_as_given(formats.render(turns, "responses"), items)]
         if _answers_the_provider(kept):

@@ -34,8 +34,8 @@ from pydantic_ai.result import FinalResult
 
 from afterword.agent import fencing
 from afterword.agent.catalogue import FOR_ADAPTERS
-from afterword.agent.definitions import Definition, ToolFailure
-from afterword.agent.prompt import DEFAULT_EPISODES, PromptSettings
+from afterword.agent.definitions import Definition
+from afterword.agent.prompt import DEFAULT_EPISODES, checked_options
 from afterword.agent.recording import Recorder
 from afterword.agent.tools import BY_TOOL, MemoryTools
 from afterword.api.handles import Home, handle_of
@@ -45,7 +45,7 @@ from afterword.base import paths, validation
 from afterword.base.threads import to_writer_thread
 from afterword.errors import InvalidInputError, RemovedError
 from afterword.pydantic_ai import prompt
-from afterword.pydantic_ai.pieces import PieceReader, pieces_of
+from afterword.pydantic_ai.pieces import READER, pieces_of
 from afterword.pydantic_ai.run import Run, request_after, request_so_far
 
 # Whether a tool of a remembered run is at work. An agent that it starts is spoken to by a model.
@@ -107,10 +107,8 @@ class MemoryCapability(AbstractCapability[Any]):
     ) -> None:
         base = handle_of(memory)
         self._base = replace(base, also=(*base.also, *other_scopes(also)))
-        self._settings = PromptSettings.checked(
-            budget, recall_budget, episodes, instructions, profile
-        )
-        self._recorder = Recorder(PieceReader()) if record else None
+        self._options = checked_options(budget, recall_budget, episodes, instructions, profile)
+        self._recorder = Recorder(READER) if record else None
         self._has_tools = bool(tools)
 
     @classmethod
@@ -316,16 +314,13 @@ class MemoryCapability(AbstractCapability[Any]):
         pieces = run.origins.named(pieces_of(shown))
         with run.fence.applied():
             return prompt.build(
-                run.scope, run.thread, instructions, pieces, run.serials(pieces), self._settings
+                run.scope, run.thread, instructions, pieces, run.serials(pieces), self._options
             )
 
     def _tool(self, definition: Definition) -> Tool[Any]:
         def run(**arguments: Any) -> str:
             tools = MemoryTools(self._run.scope, BY_TOOL, self._run.thread)
-            try:
-                return definition.run(tools, arguments)
-            except ToolFailure as failure:
-                raise ToolFailed(str(failure)) from None
+            return definition.run(tools, arguments, ToolFailed)
 
         return Tool.from_schema(run, definition.name, definition.description, definition.schema)
 

@@ -27,7 +27,7 @@ from pydantic_ai.messages import (
 
 from afterword.agent import run_log
 from afterword.api.aio import AsyncThread
-from afterword.api.handles import handle_of_thread, sync_thread
+from afterword.api.handles import handle_of_thread
 from afterword.api.thread import Thread
 from afterword.base.message_formats import ORIGINAL_FIELD
 from afterword.core import ScopeHandle
@@ -35,7 +35,7 @@ from afterword.errors import InvalidInputError
 from afterword.operations.context import parsing
 from afterword.operations.context.blocks import Block, text_of
 from afterword.operations.context.turns import Turn
-from afterword.pydantic_ai.pieces import Piece, pieces_of, rewritten_by
+from afterword.pydantic_ai.pieces import Piece, pieces_of, rewritten_by, steps
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,8 +60,7 @@ def read_messages(thread: Thread | AsyncThread) -> list[ModelMessage]:
         The messages that a run would go on from, as `all_messages_json()` would give them back.
         Those that reached the thread another way are converted.
     """
-    opened = sync_thread(thread)
-    return load(handle_of_thread(opened), opened.name, resumes=True).messages
+    return load(handle_of_thread(thread), thread.name, resumes=True).messages
 
 
 def load(scope: ScopeHandle, name: str, *, resumes: bool, only: Collection[str] = ()) -> Loaded:
@@ -175,23 +174,20 @@ def _content(block: Block) -> UserContent:
 
 def _paired(pieces: Sequence[Piece], keeps_pending_calls: bool) -> Iterator[Piece]:
     """Leave out each call or result whose partner was forgotten, or was never recorded."""
-    steps: list[list[Piece]] = [[]]
-    for piece in pieces:
-        if piece.part is None:
-            steps.append([])
-        steps[-1].append(piece)
-    yield from (piece for piece in steps[0] if not piece.answers)
-    for head, *following in steps[1:]:
+    opening = takewhile(lambda piece: piece.part is not None, pieces)
+    yield from (piece for piece in opening if not piece.answers)
+    every = steps(pieces)
+    for head, *following in every:
         response = cast(ModelResponse, head.message)
         called = {call.tool_call_id for call in response.tool_calls}
         unanswered = called - {piece.answers for piece in following}
-        if unanswered and not (keeps_pending_calls and head is steps[-1][0]):
-            head = replace(head, message=without_calls(response, unanswered), is_fixed=True)
+        if unanswered and not (keeps_pending_calls and head is every[-1][0]):
+            head = replace(head, message=_without_calls(response, unanswered), is_fixed=True)
         yield from [head] if head.message.parts or not response.parts else []
         yield from (piece for piece in following if not piece.answers or piece.answers in called)
 
 
-def without_calls(response: ModelResponse, ids: set[str]) -> ModelResponse:
+def _without_calls(response: ModelResponse, ids: set[str]) -> ModelResponse:
     kept = [
         part
         for part in response.parts

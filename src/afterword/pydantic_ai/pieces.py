@@ -9,6 +9,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 from pydantic_ai.messages import (
@@ -31,8 +32,8 @@ from pydantic_ai.messages import (
 )
 
 from afterword.agent import recording
-from afterword.base.message_formats import ORIGINAL_FIELD, text_in
-from afterword.records import Role, Shape
+from afterword.base.message_formats import ORIGINAL_FIELD
+from afterword.records import Role
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,11 +65,9 @@ class Piece:
         if isinstance(self.message, ModelResponse):
             return _readable_response(self.message)
         fields = {"role": self.role, "content": _content(self.part)}
-        if isinstance(self.part, RetryPromptPart) or getattr(self.part, "outcome", "") in (
-            "failed",
-            "retried",
-        ):
-            fields |= {"status": "error"} if self.answers else {}
+        has_failed = getattr(self.part, "outcome", "") in ("failed", "retried")
+        if self.answers and (has_failed or isinstance(self.part, RetryPromptPart)):
+            fields["status"] = "error"
         return fields | ({"tool_call_id": self.answers or self.id} if self.role == "tool" else {})
 
 
@@ -101,6 +100,12 @@ def pieces_of(messages: Sequence[ModelMessage]) -> list[Piece]:
                 key = key_of(part.part_kind, at.timestamp() if at else part)
             pieces.append(Piece(key, key, role, message, part))
     return pieces
+
+
+def steps(pieces: Sequence[Piece]) -> list[Sequence[Piece]]:
+    """Group each response with the parts that follow it. Those before the first are left out."""
+    starts = [place for place, one in enumerate(pieces) if one.part is None]
+    return [pieces[start:stop] for start, stop in pairwise([*starts, len(pieces)])]
 
 
 def rewritten_by(part: ModelRequestPart | None) -> str | None:
@@ -157,34 +162,25 @@ def _block(item: Any) -> dict[str, Any]:
     return {"type": "image" if is_image else "file"}
 
 
-class PieceReader:
-    """Reads pieces for the recorder."""
+def stored_fields(piece: Piece) -> dict[str, Any]:
+    whole = piece.message
+    if isinstance(whole, ModelRequest) and piece.part is not None:
+        whole = replace(whole, parts=[piece.part])
+    (original,) = ModelMessagesTypeAdapter.dump_python([whole], mode="json")
+    return {**piece.readable(), ORIGINAL_FIELD: original}
 
-    shape: Shape = "dict"
 
-    def id(self, message: Piece) -> str:
-        return message.id
+def _mark(piece: Piece) -> int:
+    fields = piece.readable()
+    return recording.mark(piece.role, fields["content"], fields.get("tool_calls"))
 
-    def role(self, message: Piece) -> str:
-        return message.role
 
-    def text(self, message: Piece) -> str:
-        content = message.readable()["content"]
-        return content if isinstance(content, str) else text_in(content)
-
-    def mark(self, message: Piece) -> int:
-        fields = message.readable()
-        return recording.mark(message.role, fields["content"], fields.get("tool_calls"))
-
-    def fields(self, message: Piece) -> dict[str, Any]:
-        whole = message.message
-        if isinstance(whole, ModelRequest) and message.part is not None:
-            whole = replace(whole, parts=[message.part])
-        (original,) = ModelMessagesTypeAdapter.dump_python([whole], mode="json")
-        return {**message.readable(), ORIGINAL_FIELD: original}
-
-    def is_forgotten(self, message: Piece) -> bool:
-        return False
-
-    def is_summary(self, message: Piece) -> bool:
-        return message.is_fixed
+READER: recording.MessageReader[Piece] = recording.MessageReader(
+    shape="dict",
+    id=lambda piece: piece.id,
+    role=lambda piece: piece.role,
+    fields=stored_fields,
+    mark=_mark,
+    is_forgotten=lambda _: False,
+    is_left_unwritten=lambda piece: piece.is_fixed,
+)

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
-from itertools import pairwise, takewhile
-from typing import Any
+from itertools import takewhile
+from typing import Any, cast
 
 from pydantic_ai.messages import (
     BaseToolReturnPart,
@@ -17,14 +17,15 @@ from pydantic_ai.messages import (
     UserPromptPart,
 )
 
-from afterword.agent.prompt import PromptSettings, distinct, from_history
+from afterword.agent.prompt import distinct, from_history
 from afterword.agent.recording import LEFT_OUT, UNRECORDED
 from afterword.base.message_formats import FORGOTTEN, as_list, text_in
 from afterword.core import ScopeHandle
 from afterword.operations.context.blocks import Block, text_of
 from afterword.operations.context.turns import Turn, said
+from afterword.prompt.options import Options
 from afterword.pydantic_ai.loading import joined, pieces_for
-from afterword.pydantic_ai.pieces import Piece, unread_text
+from afterword.pydantic_ai.pieces import Piece, steps, unread_text
 
 # What Afterword adds has one fixed time, so that it is the same in every request.
 _NO_TIME = datetime.fromtimestamp(0, UTC)
@@ -39,7 +40,7 @@ def build(
     instructions: str,
     pieces: Sequence[Piece],
     serials: Sequence[int],
-    settings: PromptSettings,
+    options: Options,
 ) -> list[ModelMessage]:
     """Return the messages to send. `instructions` are the agent's own, which go apart."""
     kept = _without_forgotten(pieces, serials)
@@ -51,7 +52,7 @@ def build(
     loads = _loads([piece for _, piece in kept])
     # What was loaded is sent whatever else is cut, so it takes its room as the instructions do.
     loaded = [str(piece.readable()) for step in loads for piece in step]
-    prompt = from_history(scope, thread, "\n\n".join([system, *loaded]).strip(), read, settings)
+    prompt = from_history(scope, thread, "\n\n".join([system, *loaded]).strip(), read, options)
 
     # Results and parts with no words make no turn, so they go with the piece before them.
     groups: dict[int, list[Piece]] = {}
@@ -76,27 +77,17 @@ def build(
 def _loads(pieces: Sequence[Piece]) -> list[list[Piece]]:
     """Pick the steps that load tools. Pydantic AI offers those only while a prompt shows that."""
     found: list[list[Piece]] = []
-    for head, *following in _steps(pieces):
-        response = head.message
-        if isinstance(response, ModelResponse):
-            ids = {one.tool_call_id for one in response.tool_calls if one.tool_kind in _LOADING}
-            results = [one for one in following if one.answers in ids]
-            if results:
-                calls = [
-                    one
-                    for one in response.tool_calls
-                    if one.tool_call_id in {r.answers for r in results}
-                ]
-                bare = replace(response, parts=[replace(one, id=None) for one in calls])
-                # Its instructions and its tools' names follow the result, as parts of their own.
-                changes = [one for one in following if not one.answers and one.role != "user"]
-                found.append([replace(head, message=bare), *results, *changes])
+    for head, *following in steps(pieces):
+        response = cast(ModelResponse, head.message)
+        ids = {one.tool_call_id for one in response.tool_calls if one.tool_kind in _LOADING}
+        if results := [one for one in following if one.answers in ids]:
+            answered = {one.answers for one in results}
+            calls = [one for one in response.tool_calls if one.tool_call_id in answered]
+            bare = replace(response, parts=[replace(one, id=None) for one in calls])
+            # Its instructions and its tools' names follow the result, as parts of their own.
+            changes = [one for one in following if not one.answers and one.role != "user"]
+            found.append([replace(head, message=bare), *results, *changes])
     return found
-
-
-def _steps(pieces: Sequence[Piece]) -> Iterator[Sequence[Piece]]:
-    starts = [place for place, one in enumerate(pieces) if one.part is None]
-    return (pieces[start:stop] for start, stop in pairwise([*starts, len(pieces)]))
 
 
 def _without_forgotten(pieces: Sequence[Piece], serials: Sequence[int]) -> list[tuple[int, Piece]]:

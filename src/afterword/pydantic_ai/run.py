@@ -19,12 +19,12 @@ from pydantic_ai.result import FinalResult
 
 from afterword.agent.fencing import Fence
 from afterword.agent.recording import UNRECORDED, Custody, Provenance, Recorder
-from afterword.agent.run_log import RunLog, Transaction
+from afterword.agent.run_log import RunLog, Transaction, withhold
 from afterword.base import observing
 from afterword.core import ScopeHandle
 from afterword.pydantic_ai import loading
 from afterword.pydantic_ai.origins import Origins
-from afterword.pydantic_ai.pieces import Piece, PieceReader, pieces_of
+from afterword.pydantic_ai.pieces import Piece, pieces_of, stored_fields
 
 _OUTPUT = "Final result processed."
 _SKIPPED = "Tool not executed - a final result was already processed."
@@ -88,11 +88,11 @@ class Run:
     def finish(self, history: Sequence[ModelMessage]) -> None:
         """Record the run's end, and have the next run go on from this history."""
         self.origins.produced(history)
-        pieces, reader = self.origins.named(pieces_of(history)), PieceReader()
+        pieces = self.origins.named(pieces_of(history))
 
         def finished(transaction: Transaction, new: Sequence[int]) -> None:
             kept = [
-                (serial, {} if one.id else reader.fields(one))
+                (serial, {} if one.id else stored_fields(one))
                 for one, serial in zip(pieces, self.serials(pieces), strict=True)
                 if serial > 0 or not one.id
             ]
@@ -113,7 +113,7 @@ class Run:
             self._record(pieces, self._log.under_way)
             if blocks and self._recorder and pieces[-1].role == "user":
                 with self.fence.applied():
-                    self._log.withhold(self.serials(pieces[-1:]))
+                    withhold(self.scope, self.serials(pieces[-1:]))
 
     def _record(
         self,

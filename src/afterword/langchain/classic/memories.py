@@ -163,11 +163,8 @@ class ConversationSummaryMemory(_ThreadMemory):
         """
         with self._turn.reading():
             text = self.buffer
-        return {
-            self.memory_key: [self.summary_message_cls(content=text)]
-            if self.return_messages
-            else text
-        }
+        shown = [self.summary_message_cls(content=text)] if self.return_messages else text
+        return {self.memory_key: shown}
 
     def save_context(self, inputs: dict[str, Any], outputs: dict[str, str]) -> None:
         """Store one exchange, and extend the summary with it.

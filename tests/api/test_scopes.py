@@ -91,3 +91,12 @@ def test_time_zone_is_stored_inherited_and_places_naive_times(memory):
 def test_bad_scopes_are_refused(memory, labels, options, cause):
     with pytest.raises(InvalidInputError, match=cause):
         memory.scope(*labels, **options)
+
+
+def test_an_argument_that_is_no_scope_is_named(memory):
+    with pytest.raises(InvalidInputError, match="`scope` must be a scope"):
+        memory.work(scope="al")
+    with pytest.raises(InvalidInputError, match="`after` must be a scope"):
+        memory.scopes(after="al")
+    with pytest.raises(InvalidInputError, match="`also` must be a list of scopes"):
+        memory.scope("al", also=["team"])

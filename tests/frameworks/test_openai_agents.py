@@ -1,7 +1,9 @@
 """The real SDK, on both of OpenAI's APIs, against a scripted server."""
 
 import asyncio
+import importlib
 import json
+import sys
 
 import agents
 import pytest
@@ -13,7 +15,7 @@ from model_server import Reply
 from openai import AsyncOpenAI
 from traces import WORD, traces
 
-from afterword import InvalidInputError, Memory
+from afterword import InvalidInputError, Memory, MissingExtraError
 from afterword.openai.agents import Session, memory_tools
 from afterword.testing import FakeEncoder
 
@@ -186,3 +188,11 @@ def test_a_configuration_keeps_its_own_filter_but_no_other_sessions(
     assert "BE KIND" in sent(model_server) and "F28" not in sent(model_server)
     with pytest.raises(InvalidInputError, match="Give a thread"):
         Session(al)
+
+
+def test_without_the_sdk_the_extra_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "agents", None)
+    monkeypatch.delitem(sys.modules, "afterword.openai.agents")
+    monkeypatch.delitem(sys.modules, "afterword.openai.runs")
+    with pytest.raises(MissingExtraError, match="'openai-agents' extra"):
+        importlib.import_module("afterword.openai.agents")

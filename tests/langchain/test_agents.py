@@ -415,3 +415,10 @@ def test_a_store_can_follow_the_runs_scope(memory, al):
     model = ScriptedModel([calling("note", text="Al's"), "Done."])
     create_agent(model, [note], store=Store(memory, per_run=True)).invoke(says("Hi"), context=AL)
     assert Store(al).get(("notes",), "k") and not Store(memory).search(())
+
+
+def test_an_edit_that_only_drops_a_null_argument_is_no_correction(al):
+    proposed = {"name": "order", "args": {"boxes": 9, "note": None}, "id": "c"}
+    edited = {"name": "order", "args": {"boxes": 9}}
+    GraphMemory(al).correct([user("Order tea")], proposed, edited=edited, config=run("t"))
+    assert al.episodes("corrections").all() == []

@@ -320,3 +320,16 @@ def test_checkpoints_from_another_saver_go_on(memory):
     new.put(run("t"), last.checkpoint, last.metadata, last.checkpoint["channel_versions"])
     done = counting_chat(new).invoke(says("second"), run("t"))
     assert contents(done["messages"]) == ["first", "reply 1", "second", "reply 3"]
+
+
+def test_a_thread_whose_state_has_an_array_can_run_again(memory):
+    class State(TypedDict):
+        weights: np.ndarray
+
+    def double(state):
+        return {"weights": 2 * state["weights"]}
+
+    graph = StateGraph(State).add_node(double).add_edge(START, "double")
+    doubling = graph.compile(checkpointer=Checkpointer(memory))
+    doubling.invoke({"weights": np.ones(3)}, run("t"))
+    assert doubling.invoke({}, run("t"))["weights"].tolist() == [4, 4, 4]

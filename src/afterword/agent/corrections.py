@@ -46,6 +46,12 @@ def _spelled(call: Mapping[str, Any]) -> str:
     return f"{call['name']}({_shown(call['args'])})"
 
 
+def _changed(call: Mapping[str, Any], edited: Mapping[str, Any]) -> list[str]:
+    """Name the arguments that an edit changed. One that is left out counts as null."""
+    before, after = call["args"], edited["args"]
+    return [key for key in {**before, **after} if before.get(key) != after.get(key)]
+
+
 def _as_feedback(correction: Correction) -> str:
     call, edited, most = correction.call, correction.edited, edits.MAX_RULE_CHARACTERS
     if correction.reason:
@@ -54,8 +60,7 @@ def _as_feedback(correction: Correction) -> str:
         return f"I rejected this call: {_spelled(call)}"[:most]
     if edited["name"] != call["name"]:
         return f"I used {edited['name']} in place of {call['name']}."[:most]
-    before, after = call["args"], edited["args"]
-    keys = [key for key in {**before, **after} if before.get(key) != after.get(key)]
+    before, after, keys = call["args"], edited["args"], _changed(call, edited)
     each = most // (3 * len(keys))
     changes = (
         f"{key} from {_shown(before.get(key))[:each]} to {_shown(after.get(key))[:each]}"
@@ -77,7 +82,7 @@ def keep(
     `asked` is the user's request, and `serials` are those of the exchange from there on.
     """
     call, edited, core = correction.call, correction.edited, scope.core
-    if edited is not None and (edited["name"], edited["args"]) == (call["name"], call["args"]):
+    if edited is not None and edited["name"] == call["name"] and not _changed(call, edited):
         return
     hidden = withheld.stretches(transaction)
     if LEFT_OUT in serials or any(is_within(one, hidden) for one in serials):

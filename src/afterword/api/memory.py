@@ -33,6 +33,7 @@ from afterword.storage.opening import open_database
 from afterword.storage.tables import scopes
 
 _QUIET_SECONDS = 30
+_MUST_BE_A_SCOPE = "must be a scope, or a tuple of labels."
 
 
 @observed("memory", quiet="scopes", skip="scope close")
@@ -200,17 +201,12 @@ class Memory:
         """
         top = paths.check_labels(labels)
         most = None if limit is None else validation.count(limit, "`limit`")
-        last = getattr(after, "labels", after)
-        if not isinstance(last, tuple | list | None):
-            raise InvalidInputError("`after` must be a scope, or a tuple of labels.")
-        last = None if last is None else paths.check_labels(last)
+        last = None if after is None else _labels(after, f"`after` {_MUST_BE_A_SCOPE}")
         with self._core.database.transaction(write=False) as connection:
-            is_paged = (last, most) != (None, None)
-            found = (
-                scopes.page(connection, top, last, most)
-                if is_paged
-                else scopes.subtree(connection, top)
-            )
+            if (last, most) == (None, None):
+                found = scopes.subtree(connection, top)
+            else:
+                found = scopes.page(connection, top, last, most)
         return [Scope(ScopeHandle(self._core, inner)) for inner in found]
 
     def work(self, *, scope: Scope | None = None, limit: int | None = None) -> int:
@@ -227,7 +223,8 @@ class Memory:
         """
         most = None if limit is None else validation.count(limit, "`limit`")
         recovery.finish(self._core)
-        return self._worker.drain(() if scope is None else other_scopes([scope])[0], most)
+        only = () if scope is None else _labels(scope, f"`scope` {_MUST_BE_A_SCOPE}")
+        return self._worker.drain(only, most)
 
     def copy_to(self, database: str | os.PathLike[str], *, progress: Progress | None = None) -> int:
         """Copy everything, vectors included, to another database, all or nothing.
@@ -357,7 +354,12 @@ def other_scopes(also: object) -> tuple[Labels, ...]:
     )
     if isinstance(also, str) or not isinstance(also, Iterable):
         raise InvalidInputError(advice)
-    others: list[Any] = [getattr(other, "labels", other) for other in also]
-    if not all(isinstance(other, tuple | list) for other in others):
+    return tuple(_labels(other, advice) for other in also)
+
+
+def _labels(scope: object, advice: str) -> Labels:
+    """Return the labels of a scope of either API, or check those that are given in its place."""
+    labels = getattr(scope, "labels", scope)
+    if not isinstance(labels, tuple | list):
         raise InvalidInputError(advice)
-    return tuple(map(paths.check_labels, others))
+    return paths.check_labels(labels)

@@ -51,7 +51,7 @@ def _names(given: Sequence[Any], what: str) -> list[str]:
 def _is_unfinished(checkpoint: Checkpoint) -> bool:
     """Whether a step is still to run, so that the thread can be resumed."""
     return any(
-        value != [] and name.startswith((START, "branch:to:", "__pregel_tasks"))
+        name.startswith((START, "branch:to:", "__pregel_tasks")) and value != []
         for name, value in checkpoint["channel_values"].items()
     ) or any(name.startswith("join:") for name in checkpoint.get("updated_channels") or ())
 

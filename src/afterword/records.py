@@ -79,7 +79,7 @@ class ThreadInfo:
         message_count: How many messages it has.
         first_at: When its earliest message was said.
         last_at: When its latest message was said.
-        private: Whether all of it is withheld, with what is yet to be said in it.
+        private: Whether all of its messages, later ones too, are kept out of other threads.
     """
 
     name: str
@@ -97,9 +97,9 @@ class Document:
 
     Attributes:
         name: The file's name, by which a prompt cites it.
-        file: Its whole path when it was last imported, which its facts have as metadata.
-        sections: How many facts it gives.
-        at: When an import last changed one of them.
+        file: The file's whole path at its last import. Its facts have that in their metadata.
+        sections: How many sections it has, each of which is a fact.
+        at: When an import last changed a section.
     """
 
     name: str
@@ -118,7 +118,8 @@ class Fact:
         scope: The labels of the scope that stores it.
         key: What it is about. Facts with one key replace each other.
         status: `"current"` if it holds. Otherwise `"upcoming"`, `"expired"`, `"replaced"`,
-            `"retired"`, `"proposed"`, or `"unsaid"` for a replacement that had not been said yet.
+            `"retired"`, `"proposed"`, or `"unsaid"` if it replaces another and was said only after
+            the moment that was asked about.
         at: When it was first said.
         last_said_at: When it was last said or confirmed.
         stored_at: When it was stored.
@@ -129,8 +130,8 @@ class Fact:
         pinned: Whether it goes into every prompt.
         metadata: The JSON that was kept with it.
         quote: The speaker's own words, if a model learned it from a message of this scope.
-        perhaps_replaces: The id of an older fact that a model took this one to replace, where the
-            checks could not confirm that. Both hold until `Scope.settle` decides.
+        perhaps_replaces: The id of an older fact that a model says this one replaces, where
+            Afterword could not confirm that. Both hold until `Scope.settle` decides.
         perhaps_replaced_by: The id of the newer fact of such a pair. Prompts then show this one
             as perhaps outdated.
         version: The number of its latest version, which `if_version` takes.
@@ -181,7 +182,7 @@ class FactVersion:
         version: The change's number, from 1, which `Scope.undo` takes.
         action: `"add"`, `"confirm"`, `"edit"`, `"retire"`, `"approve"`, `"settle"` or `"undo"`.
         by: Who made the change. A model's name starts with `model:`.
-        at: When the change was said, or else when it was made.
+        at: When the words behind the change were said, or else when it was made.
         stored_at: When the change was stored.
         text: The fact's words.
         key: The fact's key.
@@ -193,7 +194,7 @@ class FactVersion:
         metadata: The fact's metadata.
         undoes: For an undo, the number of the version that it took back.
         sources: The messages that the change came from.
-        perhaps_replaces: The id of the fact that it was linked to as a possible replacement.
+        perhaps_replaces: The id of an older fact that this one may replace, as in `Fact`.
     """
 
     id: str
@@ -218,7 +219,7 @@ class FactVersion:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class RefusedFact:
-    """Something that a model proposed and learning did not do, from `Scope.refused`.
+    """A fact that a model proposed and the checks refused, from `Scope.refused`.
 
     Attributes:
         id: Its id.
@@ -249,9 +250,9 @@ class Learning:
         focus: What is worth remembering, or None for the default.
         review: Whether learned facts and rules wait for approval.
         roles: Whose messages facts may come from.
-        trust: Whether a replacement that the checks cannot confirm is applied all the same.
+        trust: Whether a new fact replaces an older one whenever the model says so.
         profile: The JSON schema of the typed profile that learning fills, if there is one.
-        share_lessons: Whether what overcame a tool's error is shared, without its values.
+        share_lessons: Whether scopes tell each other how a tool's error was overcome.
     """
 
     focus: str | None
@@ -267,14 +268,14 @@ class Lesson:
     """One way to overcome one error of a tool, from `Scope.lessons`.
 
     Attributes:
-        id: Its id, which the cause of a rule that was drawn from it names.
-        error: The tool and its error, with `#` for values. In a team it is None until two of the
-            team's scopes have met the error.
-        remedy: What was done, by the names of tools and arguments.
+        id: Its id. A rule that was learned from it has this in its version's `cause`.
+        error: The tool and its error, with `#` for values. Where lessons are shared, it is None
+            until two scopes have met the error, since it might hold one user's words.
+        remedy: What the agent did next. It names tools and arguments, and no values.
         helped: How often the call then worked.
         harmed: How often it failed again.
         retired: Whether its last three attempts all failed, so that no agent is told of it.
-        sources: The labels of each attempt's scope, with the id of its episode there.
+        sources: For each attempt, the labels of its scope and the id of its episode.
     """
 
     id: str
@@ -393,15 +394,16 @@ class ProfileEntry:
 
     Attributes:
         kind: "statement" for a sentence of a message, word for word, or "fact".
-        id: What `Scope.dismiss` and `Scope.promote` take. A fact's is the fact's own id.
+        id: The id that `Scope.dismiss` and `Scope.promote` take. For a fact, it is the fact's id.
         text: The sentence or the fact.
         topic: What it is about. It is a guess, and may improve between releases.
         core: Whether it is one of the basics: health, diet, a standing order, name, home, work or
             household. These come first when room is short.
-        always_sent: Whether it goes with every request, as a standing order or a marked fact does.
-        sensitive: Whether it goes only with a request that it bears on, however near it seems.
+        always_sent: Whether it goes with every request, as "Keep answers short" does.
+        sensitive: Whether it is about a private matter, such as health or money. It is then sent
+            only with a request that it bears on.
         at: When it was said.
-        speaker: The `name` of the message that a statement stands in, if that has one.
+        speaker: The `name` of a statement's message, if that has one.
         scope: The labels of the scope that holds it.
         source: The message that it came from. A fact may have none.
         valid_from: When it begins to hold, or None if it holds already.
@@ -492,7 +494,7 @@ class Prediction:
     Attributes:
         output: The predicted label, or None if there are no episodes.
         confidence: The chance that it is right, from 0 to 1.
-        sure: Whether such guesses have been right often enough to act on this one unasked.
+        sure: Whether predictions this confident have been right often enough to act on unasked.
     """
 
     output: Any = field(hash=False)
@@ -523,8 +525,8 @@ class InstructionVersion:
         id: The id that `Scope.forget` takes.
         name: The part's name.
         version: The number, from 1, that `rollback`, `approve` and `reject` take.
-        status: `"applied"`; `"proposed"`, and later `"approved"`, `"rejected"` or, once the rule
-            that it changes has gone, `"outdated"`; or `"refused"` if it denied a locked rule.
+        status: `"applied"`, `"proposed"`, or `"refused"` if it contradicted a locked rule. A
+            proposal becomes `"approved"`, `"rejected"`, or `"outdated"` if its rule has gone.
         action: `"set"`, `"learn"`, `"lock"`, `"unlock"`, `"rollback"` or `"approve"`.
         by: Who made the change. A model's name starts with `model:`.
         cause: What led to it, such as the feedback.
@@ -602,7 +604,8 @@ class Imported:
         instructions: The number of parts of the instructions added.
         items: The number of store items and values added.
         checkpoints: The number of LangGraph checkpoints added.
-        revised: The number of known messages, notes and mem0 memories that got new content.
+        revised: The number of messages, notes and mem0 memories that were there already, and got
+            new content.
         already_present: The number of memories that were there already.
         skipped: How many records were left out, by reason.
         retired: The number of notes that were retired because their file no longer has them.

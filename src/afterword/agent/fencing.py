@@ -49,7 +49,7 @@ class Turn:
     def writing(self, earlier: Set[int]) -> Iterator[None]:
         """End the turn with a write. `earlier` has hashes of its messages before the exchange.
 
-        A caller may read the history again and add whatever its own copy has more. After a removal
+        A caller may read the history again, and add what that lacks of its copy. After a removal
         that would be the removed messages, so a write that holds any of those is refused.
         """
         fence, vanished = self._fence, self._ever_read - self._last_read

@@ -91,7 +91,7 @@ class ItemLog:
             raise fence.end()
 
     def add(self, items: Sequence[Any], *, in_run: bool) -> None:
-        """Append items. A run's input is withheld until it has `passed`, or is answered."""
+        """Append items. A run's input is withheld until `passed` is called, or it is answered."""
         with self._lock:
             self._add(items, in_run)
 
@@ -169,7 +169,7 @@ class ItemLog:
         self._cleared = before
 
     def replace(self, items: Sequence[Any], before: Sequence[Numbered] | None = None) -> None:
-        """Go on from these items, which are a compaction of the history. None is logged again."""
+        """Replace the history with these items, which compact it. The log is not changed."""
         before = self.latest(None) if before is None else before
         given = [json.loads(one.message.body) for one in log.entries(list(items), of_run=True)]
         after = [

@@ -81,6 +81,7 @@ class _Mirror:
     forgotten: set[str] = field(default_factory=set)
     # The scope's version before the first write that was left unencoded.
     unencoded_after: int | None = None
+    # The hash of the id of the last request that a caller's own history held, as last stored.
     held_up_to: int | None = None
     # For a framework that brings no fence: the user's last message, how many messages its exchange
     # had at the last record, and the fence that began with it.
@@ -115,7 +116,7 @@ AfterWrite = Callable[[Transaction, Sequence[int], Sequence[int]], None]
 
 @dataclass(frozen=True, slots=True)
 class Custody:
-    """Who holds the history that is recorded, which decides what a removal has reached."""
+    """Where a framework keeps its history, which decides whether a removal has reached that."""
 
     # Whether it comes from this database, so that removed messages have left it already.
     is_stored_here: bool = False

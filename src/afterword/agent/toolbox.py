@@ -38,7 +38,7 @@ class Toolbox:
 
     Args:
         home: The thread of the conversation, or a scope if none is recorded. With a thread, a fact
-            cites the message that prompted it, and a search leaves out the exchange under way.
+            cites the message that prompted it, and a search skips the user's current message.
     """
 
     def __init__(self, home: Thread | AsyncThread | Scope | AsyncScope) -> None:

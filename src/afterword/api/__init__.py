@@ -1,1 +1,1 @@
-"""The public classes. They check their arguments and leave the work to the floors below."""
+"""The public classes. They check their arguments and leave the work to the layers below."""

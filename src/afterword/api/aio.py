@@ -225,7 +225,7 @@ class AsyncScope(_Mirror[Scope]):
         return await self._read(lambda: self._sync.timezone)
 
     def thread(self, name: str, *, private: bool = False) -> AsyncThread:
-        """Get a conversation by `name`, perhaps `private`, as `Scope.thread` does. Not awaited."""
+        """Get a conversation by `name` and `private`, as `Scope.thread` does. It is not awaited."""
         return AsyncThread(self._sync.thread(name, private=private), self._runner)
 
     def episodes(self, name: str) -> AsyncEpisodes:
@@ -305,16 +305,9 @@ class AsyncMemory(_Mirror[Memory]):
         timezone: str | ZoneInfo | None = None,
         also: Iterable[AsyncScope | Sequence[str]] = (),
     ) -> AsyncScope:
-        """Get the memories of one user, team or agent, as `Memory.scope` does. It is not awaited.
+        """Get the scope with these `labels` and `also`, as `Memory.scope` does. It is not awaited.
 
-        Args:
-            *labels: The scope's path. With none it is the root.
-            timezone: The scope's zone, which is stored before the next awaited call that writes,
-                or that reads this scope.
-            also: Further scopes whose facts, episodes and instructions this one reads.
-
-        Returns:
-            The scope.
+        `timezone` is stored before the next awaited call that writes, or that reads this scope.
         """
         scope = self._sync.scope(*labels, also=also)  # type: ignore[arg-type]
         if timezone is not None:

@@ -41,7 +41,7 @@ class Episodes:
         metadata: Mapping[str, Any] | None = None,
         sources: Iterable[Message | Source] = (),
     ) -> Episode:
-        """Keep a case. A later episode with the same input corrects this one.
+        """Keep a case, and return it. A later episode with the same input corrects this one.
 
         If both have an `outcome`, they are two attempts, and `similar` shows both.
 
@@ -54,9 +54,6 @@ class Episodes:
             at: When it happened; by default, now.
             metadata: JSON to keep with it.
             sources: The messages that it comes from. Forgetting one forgets the episode too.
-
-        Returns:
-            The stored episode.
 
         Raises:
             InvalidInputError: The output is missing.
@@ -94,18 +91,13 @@ class Episodes:
 
         Args:
             input: The new case, as text or JSON.
-
-        Returns:
-            The likeliest output, with the chance that it is right.
         """
         return lookup.predict(self._scope, self._name, input)
 
     def all(self) -> list[Episode]:
-        """List the episodes of the set.
+        """List this scope's episodes, retired ones too, and then the inherited ones in use.
 
-        Returns:
-            This scope's own, retired ones too, and then the inherited ones that are in use. Each
-                scope's come oldest first.
+        Each scope's come oldest first.
         """
         with self._scope.reading() as transaction:
             return [

@@ -45,7 +45,7 @@ class NamedFact:
 
 
 def periods(scope: Scope, shown: Sequence[Fact]) -> dict[str, list[Period]]:
-    """Return when each fact holds, by its id, from the contest that recall and `facts` use."""
+    """Return when each fact holds, by its id, worked out as recall and `facts` do."""
     with handle_of(scope).reading() as transaction:
         found = [
             (source, row)
@@ -185,7 +185,7 @@ def tended_facts(scope: Scope) -> list[NamedFact]:
 
 
 def thread_deletion(scope: Scope, name: str) -> Forgotten:
-    """Work out what `Thread.delete` would take, but for checkpoints, without holding a lock."""
+    """Work out what `Thread.delete` would remove, checkpoints aside, without holding a lock."""
     with handle_of(scope).reading() as transaction:
         if (thread := threads.find(transaction, name)) is None:
             raise NotFoundError(f"There is no thread {name!r} in {paths.describe(scope.labels)}.")
@@ -208,7 +208,7 @@ def thread_deletion(scope: Scope, name: str) -> Forgotten:
 
 
 def revived(scope: Scope, gone: Collection[Reference], entry: str | None = None) -> list[str]:
-    """List the facts, statements and episodes that `gone`, or a profile's `entry`, had replaced."""
+    """List what would hold again without `gone` or a profile's `entry`, which had replaced it."""
     ids = {one.id for one in gone if one.kind != "message"} | set(filter(None, [entry]))
     found = _facts(scope, ids)
     if entry or any(one.kind in ("message", "fact") for one in gone):
@@ -221,7 +221,7 @@ def revived(scope: Scope, gone: Collection[Reference], entry: str | None = None)
 
 
 def holding(scope: Scope) -> list[str]:
-    """List all that holds now, in the words that `revived` uses."""
+    """List the facts, statements and episodes that hold now, worded as `revived` words them."""
     cases = (one for name in scope.episode_names() for one in _in_use(scope.episodes(name).all()))
     return [*(one.text for one in (*scope.facts(), *scope.profile())), *map(_described, cases)]
 

@@ -46,7 +46,7 @@ class Instructions:
     """One named part of a system prompt, from `Scope.instructions`.
 
     A part is a list of rules, one a line: the default in code, then each ancestor's rules from the
-    root down, then the scope's own. Every change makes a version.
+    root down, then the scope's own. Every change makes a version, which its method returns.
     """
 
     def __init__(self, scope: ScopeHandle, name: str) -> None:
@@ -81,11 +81,7 @@ class Instructions:
             return part.version
 
     def rules(self) -> list[Rule]:
-        """List the rules in force.
-
-        Returns:
-            The rules in the order of `text`, each with its scope and whether it is locked.
-        """
+        """List the rules of `text`, each with its scope and whether it is locked."""
         with self._part(write=False) as part:
             return part.merged()
 
@@ -102,8 +98,8 @@ class Instructions:
             if_version: Change nothing unless this is still the part's `version`.
 
         Returns:
-            The new version. Its status is `"refused"`, and nothing changes, if a new rule denies a
-                locked one.
+            The new version. Its status is `"refused"`, and nothing changes, if a new rule
+                contradicts a locked one.
 
         Raises:
             ConflictError: The part is not at `if_version`.
@@ -124,7 +120,7 @@ class Instructions:
         by: str = "user",
         verbatim: bool = True,
     ) -> InstructionVersion | None:
-        """Make small edits that follow a piece of feedback. With no model, add it as a rule.
+        """Have the chat model edit the rules to follow feedback. With no model, it becomes a rule.
 
         Args:
             feedback: What should change, in up to 1,000 characters.
@@ -138,7 +134,7 @@ class Instructions:
 
         Returns:
             The new version, or None with `background` or if nothing changed. Its status is
-                `"refused"` if the feedback denies a locked rule.
+                `"refused"` if the feedback contradicts a locked rule.
 
         Raises:
             NotFoundError: The thread does not exist.
@@ -157,11 +153,7 @@ class Instructions:
         return made[0] if made else None
 
     def history(self) -> list[InstructionVersion]:
-        """List the changes that this scope made to the part.
-
-        Returns:
-            The versions, oldest first, with proposed and rejected ones among them.
-        """
+        """List this scope's versions of the part, oldest first, proposed and rejected ones too."""
         with self._scope.reading() as transaction:
             return [
                 versions.to_version(transaction, row)
@@ -171,15 +163,12 @@ class Instructions:
     def rollback(
         self, version: int, *, by: str = "user", if_version: int | None = None
     ) -> InstructionVersion:
-        """Return to the rules of an earlier version. Locked rules stay.
+        """Make a new version with the rules of an earlier one. Locked rules stay.
 
         Args:
             version: A version's number, from `history`, or 0 for the rules before the first.
             by: Who is recorded in the history as the author.
             if_version: Change nothing unless this is still the part's `version`.
-
-        Returns:
-            The new version that records the rollback.
 
         Raises:
             NotFoundError: The version does not exist.
@@ -199,9 +188,6 @@ class Instructions:
             by: Who is recorded in the history as the author.
             if_version: Change nothing unless this is still the part's `version`.
 
-        Returns:
-            The new version.
-
         Raises:
             NotFoundError: The part has no such rule.
             ConflictError: The part is not at `if_version`.
@@ -218,9 +204,6 @@ class Instructions:
             rule: The rule's whole line.
             by: Who is recorded in the history as the author.
             if_version: Change nothing unless this is still the part's `version`.
-
-        Returns:
-            The new version.
 
         Raises:
             NotFoundError: The part has no such rule.
@@ -241,7 +224,7 @@ class Instructions:
             if_version: Change nothing unless this is still the part's `version`.
 
         Returns:
-            The new version. Its status is `"refused"` if the edits deny a locked rule.
+            The new version. Its status is `"refused"` if the edits contradict a locked rule.
 
         Raises:
             NotFoundError: The version does not exist.
@@ -252,13 +235,10 @@ class Instructions:
             return part.decide(validation.count(version, "`version`"), True, _author(by))
 
     def reject(self, version: int) -> InstructionVersion:
-        """Turn down a proposed version. The rules do not change.
+        """Turn down a proposed version, and return it as `"rejected"`. The rules do not change.
 
         Args:
             version: The proposed version's number.
-
-        Returns:
-            That version, with the status `"rejected"`.
 
         Raises:
             NotFoundError: The version does not exist.

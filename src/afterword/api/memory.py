@@ -1,4 +1,4 @@
-"""The entry point."""
+"""`Memory`, which opens a database and hands out its scopes."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -47,8 +47,8 @@ class Memory:
         database: The path of a SQLite file, a `postgresql://` URL, or `":memory:"` for a temporary
             file that `close` deletes.
         encoder: An ONNX model's name on Hugging Face, a folder that holds one, or an `Encoder`
-            such as a LangChain `Embeddings`. By default it is the database's own. With False,
-            recall works by words alone.
+            such as a LangChain `Embeddings`. By default it is the one that the database was
+            indexed with. With False, recall works by words alone.
         model: A name such as "openai:gpt-5.5", a `ChatModel` or a LangChain chat model. It learns
             facts from threads, writes their summaries and turns feedback into rules.
         summary_model: A model that writes the summaries in place of `model`. With False, none are
@@ -56,8 +56,7 @@ class Memory:
         instructions: The default text of each named part of a system prompt.
         learn_after: How many seconds a thread must be quiet before facts are learned from it. With
             None, they are learned only by `Thread.learn`.
-        learn_within: The most seconds that a message waits to be learned, however busy its thread
-            is.
+        learn_within: The most seconds until a message is learned from, however busy its thread is.
         worker: Whether a thread of this process runs background jobs. With False, they are left to
             `work` or to other processes.
         count_tokens: A function from text to its number of tokens. It replaces the offline estimate
@@ -169,9 +168,6 @@ class Memory:
             also: Further scopes whose facts, episodes and instructions this one reads, each as a
                 scope or a tuple of labels.
 
-        Returns:
-            The scope.
-
         Raises:
             InvalidInputError: A label is empty or not text, or the time zone is unknown.
         """
@@ -257,12 +253,13 @@ class Memory:
         self._core.database.backup(Path(file).expanduser().absolute())
 
     def scrub(self) -> int:
-        """Clear a SQLite file's bytes of all removals whose scrub was deferred or has failed.
+        """Rewrite a SQLite file, so that its bytes hold no trace of what was removed.
 
-        The file is rewritten once, however many there were, and not at all if there were none.
+        A removal does that itself, unless `defer_scrub` is set or the rewrite fails. One rewrite
+        covers all such removals, and there is none if none is waiting.
 
         Returns:
-            The number of removals. On PostgreSQL it is 0.
+            The number of removals that were waiting. On PostgreSQL it is 0.
 
         Raises:
             StorageError: There is no room for the rewrite, or a long read is in its way.
@@ -273,8 +270,8 @@ class Memory:
     def doctor(self, *, repair: bool = True, progress: Progress | None = None) -> list[Problem]:
         """Check the stored memories, and rebuild any index that does not match them.
 
-        What was rebuilt is found by its words at once. It is found by meaning once it is encoded,
-        which `reindex(pending=True)` does.
+        Recall finds the memories of a rebuilt index by their words at once, and by meaning after
+        `reindex(pending=True)` has encoded them.
 
         Args:
             repair: With False, problems are only reported.

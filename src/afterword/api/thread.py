@@ -52,14 +52,14 @@ class Thread:
     def add(self, messages: Any) -> list[Message]:
         """Append one message or several, all or none.
 
-        A known id with the same content changes nothing, so a retry is safe. With other content it
-        revises that message in its place.
+        Adding a message again with the same id and content changes nothing, so a retry is safe.
+        The same id with other content revises that message in its place.
 
         Args:
             messages: A message or a list of them. Each is a dict or an SDK's object in the shape
                 of OpenAI, Anthropic, Gemini or Ollama, an item of OpenAI's Responses API, a
                 LangChain message, a `(role, text)` pair, or a string from the user.
-                A model's whole answer, or a stream's final result, stands for its messages.
+                You can also pass an SDK's whole response, or a stream's final result.
                 A dict may also have `id`, `name`, `at` and `metadata`.
 
         Returns:
@@ -67,8 +67,8 @@ class Thread:
 
         Raises:
             InvalidInputError: A message cannot be read or is too large, or the thread is full.
-            RemovedError: It is a model's reply, and something that the model read was removed
-                while it was thinking.
+            RemovedError: The message is a model's reply, and something in the context that it
+                answers has been removed since that was built.
         """
         if not (entries := list(map(self._scope.core.storable, log.entries(messages)))):
             return []
@@ -120,13 +120,10 @@ class Thread:
             return log.read(transaction, self._name, after, most)
 
     def message(self, id: str) -> Message:
-        """Read one message.
+        """Read one message, in its latest revision.
 
         Args:
             id: The message's id.
-
-        Returns:
-            Its latest revision.
 
         Raises:
             NotFoundError: The thread has no message with that id.
@@ -153,8 +150,8 @@ class Thread:
         """Build the messages to send to a model now. The log is not changed.
 
         By default they are the system message, pinned facts, a summary, the recent turns, and what
-        recall finds for the current message. Once the model has called a tool, all of that stays
-        the same until its final answer, unless something is removed.
+        recall finds for the current message. Once the model has called a tool, those parts stay
+        the same until its final answer, unless a memory is removed.
 
         Args:
             budget: The most tokens that the result may take. By default it is 4,000, or more if
@@ -169,11 +166,11 @@ class Thread:
                 `"anthropic"`, `"gemini"`, `"ollama"` or `"langchain"`.
             system: Text that replaces the system messages that open the thread.
             query: What to recall, in place of the current message.
-            at: The moment whose facts hold; by default, now.
+            at: Send the facts that hold at this moment; by default, now.
             profile: Whether to send the user's profile, such as their preferences, unasked.
             instructions: The names of the parts of the instructions that join the system message,
                 or True for all of them.
-            episodes: The names of the sets to take similar cases from. Only `"auto"` shows any.
+            episodes: The sets of episodes to take similar cases from, by name. It needs `"auto"`.
 
         Returns:
             A list of messages, or for `"anthropic"` a dict with `system` and `messages`, and for
@@ -222,8 +219,10 @@ class Thread:
     def report(self, worked: bool, feedback: str | None = None) -> Episode | None:
         """Say how the thread's latest run turned out, so that a similar task can learn from it.
 
+        A run is a user's request with all that the agent did for it. It is kept as an episode.
+
         Args:
-            worked: Whether it did what was wanted, as a test or a person's thumb tells.
+            worked: Whether the run did what was wanted, as a test or the user's rating shows.
             feedback: A few words on why, of up to 1,000 characters.
 
         Returns:
@@ -245,12 +244,12 @@ class Thread:
     def withhold(self, messages: Named | None = None) -> None:
         """Keep messages in this thread, and never bring them up in another. `release` undoes it.
 
-        The replies to them are withheld too. All leave the profile, and what was learned from them
-        is retired.
+        The replies to them are withheld too. Their sentences leave the user's profile, and what was
+        learned from them is retired.
 
         Args:
-            messages: A message, a hit or an id, or a list of them. By default it is the whole
-                thread with what is yet to be said in it, which makes it private.
+            messages: A message, a hit or an id, or a list of them. By default the thread becomes
+                private: all of it is withheld, later messages too.
 
         Raises:
             NotFoundError: The thread has no such message.
@@ -266,7 +265,8 @@ class Thread:
 
         Args:
             messages: A message, a hit or an id, or a list of them. By default it is the whole
-                thread. A private one is then no longer private, and keeps its marks on messages.
+                thread. A private thread stops being private, but any messages that were withheld
+                one by one stay so.
 
         Raises:
             NotFoundError: The thread, or one of the messages, does not exist.
@@ -299,7 +299,7 @@ class Thread:
         return [(serial, serial) for serial in sorted(found)]
 
     def learn(self) -> list[FactVersion]:
-        """Have the model note facts from the messages that are not learned yet, and wait for it.
+        """Have the chat model learn facts from the messages that it has not read yet, at once.
 
         Returns:
             The versions of facts that were made. `Scope.undo` takes one back.

@@ -41,7 +41,7 @@ def run(scope: Scope, step: Callable[[Scope], Result], *, with_descendants: bool
     """Run a step that checks and then writes once, through the scope that it is given.
 
     If the scope has changed meanwhile, that write is refused and the step runs again. With
-    descendants, what counts as a change is one to their counts or their tended facts.
+    descendants, only a change to their counts or their pinned or corrected facts counts.
     """
     handle, mark = handle_of(scope), _contents if with_descendants else _writes
 

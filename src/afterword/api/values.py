@@ -34,25 +34,19 @@ class Values:
         return self._name
 
     def get(self, key: str) -> Any:
-        """Read one value.
+        """Read one value, or None if the key has none.
 
         Args:
             key: The value's key.
-
-        Returns:
-            The value, or None if the key has none.
         """
         with self._scope.reading() as transaction:
             return self._get(transaction, validation.name(key, "A key"))
 
     def items(self, prefix: str = "") -> dict[str, Any]:
-        """Read many values at once.
+        """Read many values at once, by key and in the order of the keys.
 
         Args:
             prefix: Read only the keys that start with this.
-
-        Returns:
-            The values by key, in the order of the keys.
         """
         prefix = prefix if prefix == "" else validation.name(prefix, "A prefix")
         with self._scope.reading() as transaction:
@@ -75,7 +69,7 @@ class Values:
             self._set(transaction, key, dumped)
 
     def compare_and_set(self, key: str, expected: Any, value: Any) -> bool:
-        """Store a value only if the key still has the expected one.
+        """Store a value only if the key still has the expected one, and return whether it did.
 
         The check and the write are one step, so of several processes that try, one succeeds.
 
@@ -83,9 +77,6 @@ class Values:
             key: The value's key.
             expected: The value that the key must have, or None if it must have none.
             value: Any JSON value, or None to remove the key.
-
-        Returns:
-            Whether the value was stored.
         """
         key, dumped = validation.name(key, "A key"), _dumped(value)
         wanted = json.loads(_dumped(expected))

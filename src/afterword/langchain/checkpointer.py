@@ -63,7 +63,7 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
     from another scope raises `InvalidInputError`.
 
     Args:
-        memory: A `Memory`, or a scope that is both the default and the limit for runs.
+        memory: A `Memory`, or a scope. Runs default to that scope, and must stay within it.
         serde: The serialiser for the state's values; by default, LangGraph's.
     """
 
@@ -116,17 +116,14 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
                     raise fence.end(owners.was_removed(name))
 
     def get_tuple(self, config: RunnableConfig) -> CheckpointTuple | None:
-        """Load one checkpoint, with its metadata and pending writes.
+        """Load the checkpoint that a config names, or else the latest. None means there is none.
 
         Args:
             config: Names the thread, and optionally a namespace and a `checkpoint_id`.
 
-        Returns:
-            That checkpoint or else the latest, or None if there is none.
-
         Raises:
             InvalidInputError: The config has no `thread_id`, or the thread is another scope's.
-            RemovedError: A run names no scope, and its thread was lately removed from one.
+            RemovedError: A run names no scope, and its thread has just been deleted or erased.
         """
         name, caller, namespace, id = self._place(config)
         of_run = fences.of_run(self._base, scoping.settings(config))
@@ -161,16 +158,13 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
         before: RunnableConfig | None = None,
         limit: int | None = None,
     ) -> Iterator[CheckpointTuple]:
-        """List checkpoints, each thread's newest first.
+        """List checkpoints, each thread's newest first. They are read a page at a time.
 
         Args:
             config: Names the thread. Without one, every thread within the scope is listed.
             filter: Values that a checkpoint's metadata must have.
             before: List only checkpoints older than the one that this config names.
             limit: The most checkpoints to list.
-
-        Returns:
-            An iterator that reads the checkpoints a page at a time.
         """
         given = scoping.settings(config or {})
         caller, names = scoping.caller(self._base, given), [scoping.thread_id(given) or ""]
@@ -205,7 +199,7 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
     ) -> Iterator[CheckpointTuple]:
         """Yield one thread's matching checkpoints, with no transaction open between pages.
 
-        No page runs past the number that the caller has `expected` to need.
+        `expected` is how many the caller wants, so that no page loads more.
         """
         after, count = None, 1
         while True:
@@ -229,16 +223,13 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
         metadata: CheckpointMetadata,
         new_versions: ChannelVersions,
     ) -> RunnableConfig:
-        """Store a checkpoint. LangGraph calls this after each step.
+        """Store a checkpoint, and return a config that names it. LangGraph calls this.
 
         Args:
             config: Names the thread, the namespace and the parent checkpoint.
             checkpoint: The state to store.
             metadata: What LangGraph notes about the step.
             new_versions: The channels that changed, with their versions.
-
-        Returns:
-            A config that names the stored checkpoint.
 
         Raises:
             InvalidInputError: The thread is another scope's, or a new run does not name the scope
@@ -294,9 +285,6 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
             config: Names the thread and the namespace.
             ref: The reference to the transcript that a checkpoint holds.
 
-        Returns:
-            The transcript as of that reference.
-
         Raises:
             InvalidInputError: The reference points into a thread that does not exist.
         """
@@ -312,14 +300,11 @@ class Checkpointer(BaseCheckpointSaver[int], fences.SavesHere):
     def get_delta_channel_history(
         self, *, config: RunnableConfig, channels: Sequence[str]
     ) -> Mapping[str, DeltaChannelHistory]:
-        """Load what LangGraph needs to rebuild each `DeltaChannel` of a checkpoint.
+        """Load each `DeltaChannel`'s last stored value and the writes since, to rebuild it.
 
         Args:
             config: Names the checkpoint.
             channels: The channels' names.
-
-        Returns:
-            For each channel, its last stored value, if any, and the writes since.
         """
         name, caller, namespace, id = self._place(config)
         with owners.reading(self._database, name, caller) as graph:

@@ -21,14 +21,14 @@ class GraphMemory:
     A run names its scope as `scope` in its context or in `configurable`.
 
     Args:
-        memory: A `Memory`, or a scope that is both the default and the limit for runs.
+        memory: A `Memory`, or a scope. Runs default to that scope, and must stay within it.
         budget: The most tokens for the whole context. By default it is 16,000, or more if the
             system message and the user's message need it.
         recall_budget: The part of the budget for recalled memories and similar episodes.
-        episodes: The names of the sets to take similar cases from.
-        instructions: The names of the parts that join the system message; by default, all.
+        episodes: The sets of episodes to take similar cases from, by name.
+        instructions: The parts of the stored instructions to send, by name; by default, all.
         also: Further scopes to read, such as the agent's own.
-        record: With False it only reads, as an agent should whose "user" is another model.
+        record: With False nothing is recorded. Use that if the agent's "user" is another model.
         profile: Whether to send the user's profile, such as their preferences, unasked.
     """
 
@@ -50,11 +50,10 @@ class GraphMemory:
     def scope(self, config: RunnableConfig | None = None) -> Scope:
         """Get the run's scope, to use the rest of the API from a node.
 
+        It is the one that the run names, or after a resume the one that owns its thread.
+
         Args:
             config: The run's config. Inside a node it can be left out.
-
-        Returns:
-            The scope that the run names, or after a resume the one that owns its thread.
 
         Raises:
             InvalidInputError: The run names no scope, or its thread belongs to another.

@@ -105,18 +105,18 @@ def _log_name(request: ToolCallRequest) -> str:
 class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
     """Memory for `create_agent`: it records the thread and builds each model call's context.
 
-    List it before other middleware, so that its last record follows their changes. A run names its
-    scope as `scope` in its context or in `configurable`. LangChain calls the methods.
+    List it before other middleware, so that it records the messages as those leave them. A run
+    names its scope as `scope` in its context or in `configurable`. LangChain calls the methods.
 
     Args:
-        memory: A `Memory`, or a scope that is both the default and the limit for runs.
+        memory: A `Memory`, or a scope. Runs default to that scope, and must stay within it.
         budget: The most tokens for the whole context. By default it is 16,000, or more if the
             system message and the user's message need it.
         recall_budget: The part of the budget for recalled memories and similar episodes.
-        episodes: The names of the sets to take similar cases from.
-        instructions: The names of the parts that join the system message; by default, all.
+        episodes: The sets of episodes to take similar cases from, by name.
+        instructions: The parts of the stored instructions to send, by name; by default, all.
         also: Further scopes to read, such as the agent's own.
-        record: With False it only reads, as an agent should whose "user" is another model.
+        record: With False nothing is recorded. Use that if the agent's "user" is another model.
         tools: Give the agent the `memory_tools` too.
         profile: Whether to send the user's profile, such as their preferences, unasked.
     """
@@ -172,9 +172,6 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         Args:
             request: The model call. Its messages and system message are replaced in a copy.
             handler: Makes the call.
-
-        Returns:
-            The handler's response.
         """
         request, calls = self._with_memory(request)
         try:
@@ -196,9 +193,6 @@ class MemoryMiddleware(AgentMiddleware[Any, Any, Any]):
         Args:
             request: The tool call.
             handler: Runs the tool.
-
-        Returns:
-            The handler's result.
         """
         self._record_call(request)
         with _setting(current_log, _log_name(request)):

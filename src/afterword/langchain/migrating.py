@@ -67,12 +67,9 @@ def migrate(
         store: The store to copy from. Its items keep their namespaces, for `Store(memory)`.
         scope_by: A key of the checkpoints' metadata, such as `"user_id"`. Each thread goes to the
             scope of that name, below `memory`.
-        facts: A namespace whose items also become facts, such as `"memories/{scope}"`. There
-            `{scope}` names the scope below `memory` that gets them, and `*` is any label.
+        facts: A namespace whose items also become facts, such as `"memories/{scope}"`. The label
+            at `{scope}` names the scope below `memory` that gets them, and `*` is any label.
         progress: Called with the name of a stage, how much of it is done and its total.
-
-    Returns:
-        How many checkpoints, messages, items and facts were added, and what was left out.
 
     Raises:
         InvalidInputError: No source is given, or a thread's id belongs to another scope already.

@@ -86,9 +86,6 @@ class Store(BaseStore):
         Args:
             ops: LangGraph's get, put, search and list-namespaces operations.
 
-        Returns:
-            The result of each operation, in order.
-
         Raises:
             InvalidInputError: A value is not a JSON object, or an operation cannot be used.
         """
@@ -109,10 +106,9 @@ class Store(BaseStore):
         return await asyncio.to_thread(self.batch, ops)
 
     def sweep_ttl(self) -> int:
-        """Delete all expired items. No read returns them anyway, and each write deletes a few.
+        """Delete all expired items, and return how many they were.
 
-        Returns:
-            How many items were deleted.
+        No read returns them anyway, and each write deletes a few.
         """
         return batches.sweep(self._scope())
 

@@ -62,7 +62,7 @@ def with_results(message: Message, change: Callable[[Any], Any]) -> Message:
 
 
 def stub(message: Any) -> str:
-    """JSON with none of its words. Calls keep their ids, so that their results stay paired."""
+    """Describe a message as JSON without its words. Calls keep the ids that their results name."""
     fields: dict[str, Any]
     if isinstance(message, str | tuple | list):
         return json.dumps(["text", None] if isinstance(message, str) else ["pair", message[0]])

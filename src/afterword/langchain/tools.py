@@ -24,11 +24,11 @@ def memory_tools(memory: Home) -> list[BaseTool]:
     They work in the run's scope. The model cannot name another, or remove anything for good.
 
     Args:
-        memory: A `Memory`, or a scope that is both the default and the limit for runs.
+        memory: A `Memory`, or a scope. Runs default to that scope, and must stay within it.
 
     Returns:
         The tools `remember`, `search_memory`, `update_memory`, `retire_memory`,
-        `withhold_memory`, `list_conversations` and `read_conversation`.
+        `withhold_memory`, `list_conversations`, `read_conversation` and `read_tool_result`.
     """
     base = handle_of(memory)
     return [_tool(base, definition) for definition in FOR_ADAPTERS]

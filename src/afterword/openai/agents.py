@@ -61,8 +61,8 @@ class Session:
         budget: The most tokens for the whole context. By default it is 16,000, or more if the
             agent's instructions and the user's message need it.
         recall_budget: The part of the budget for recalled memories and similar episodes.
-        episodes: The names of the sets to take similar cases from.
-        instructions: The names of the parts that join the agent's instructions; by default, all.
+        episodes: The sets of episodes to take similar cases from, by name.
+        instructions: The parts of the stored instructions to send, by name; by default, all.
         profile: Whether to send the user's profile, such as their preferences, unasked.
     """
 
@@ -84,14 +84,11 @@ class Session:
         self.session_id = self._thread.name
 
     def run_config(self, base: RunConfig | None = None) -> RunConfig:
-        """Make the configuration that gives each model call the profile, recall and the budget.
+        """Make a run's `run_config`, which adds what is remembered to each model call.
 
         Args:
             base: A configuration of your own, which is copied. If it has a
                 `call_model_input_filter`, that runs first.
-
-        Returns:
-            The value for a run's `run_config`.
         """
         if not isinstance(base, RunConfig | None):
             raise InvalidInputError(f"`base` must be a RunConfig, not {validation.shown(base)}.")
@@ -147,13 +144,10 @@ class Session:
     async def pop_item(
         self, *, wrapper: RunContextWrapper[Any] | None = None
     ) -> TResponseInputItem | None:
-        """Remove the last item for good, with what was learned from it.
+        """Remove the last item for good, with what was learned from it, and return it if any.
 
         Args:
             wrapper: The context of the run that calls, which the SDK passes.
-
-        Returns:
-            The item, or None if the conversation is empty.
         """
         item = await await_session_mutation(to_writer_thread(self._runs.log_of(wrapper).pop))
         return cast(TResponseInputItem | None, item)
@@ -162,7 +156,7 @@ class Session:
         """Remove the thread for good, with what was learned from it, as `Thread.delete` does.
 
         A session that wraps this one may call it in the middle of a run, to compact the history.
-        Then only the history is emptied, and the thread stays.
+        Then the thread stays, and only the items that `get_items` returns are cleared.
 
         Args:
             wrapper: The context of the run that calls, which the SDK passes.
@@ -271,11 +265,8 @@ def _answers_the_provider(items: Sequence[tuple[int, Any]]) -> bool:
 def memory_tools() -> list[Tool]:
     """Make the tools with which a model manages memory, for an `Agent`'s `tools`.
 
-    They work in the scope of the session whose `run_config` the run has, so one agent can serve
-    every user. The model cannot name another scope, or remove anything for good.
-
-    Returns:
-        The same tools as `Toolbox` has.
+    They are those of `Toolbox`. They work in the scope of the session that made the run's
+    `run_config`, so one agent can serve every user.
     """
     return list(map(_tool, FOR_ADAPTERS))
 

@@ -60,7 +60,7 @@ class Runs:
         return self._current().log
 
     def before_model_call(self) -> ItemLog:
-        """Return the same, and put the tools that the model then calls inside its fence."""
+        """Return the run's log, and put the tools that the model then calls inside its fence."""
         run = self._current()
         run.trace = get_current_trace()
         return run.log

@@ -65,19 +65,19 @@ class MemoryCapability(AbstractCapability[Any]):
     """Memory for a Pydantic AI agent: it records the thread and builds each request's context.
 
     A run's `user_id` names its scope below `memory`, and its `conversation_id` names the thread.
-    A run that is given no history continues that thread. Pydantic AI calls the methods, and
-    `id`, `description` and `defer_loading` keep its defaults.
+    A run that is given no history continues that thread. Pydantic AI calls the methods. Its
+    own fields `id`, `description` and `defer_loading` keep their defaults.
 
     Args:
         memory: A `Memory`, or a scope. With a scope, a run that has no `user_id` uses that scope.
         budget: The most tokens for the whole context. By default it is 16,000, or more if the
             agent's instructions and the user's message need it.
         recall_budget: The part of the budget for recalled memories and similar episodes.
-        episodes: The names of the sets to take similar cases from.
-        instructions: The names of the parts that join the system prompt; by default, all.
+        episodes: The sets of episodes to take similar cases from, by name.
+        instructions: The parts of the stored instructions to send, by name; by default, all.
         also: Further scopes to read, such as the agent's own.
-        record: With False it only reads, as an agent should whose "user" is another model.
-            In a tool of an agent that has this capability, it always is.
+        record: With False nothing is recorded. Use that if the agent's "user" is another model.
+            A run that starts in a tool of an agent with this capability is never recorded.
         tools: Give the agent the memory tools too, which are those of `Toolbox`.
         profile: Whether to send the user's profile, such as their preferences, unasked.
     """
@@ -116,13 +116,10 @@ class MemoryCapability(AbstractCapability[Any]):
         """Keep it out of agent specs, since a file cannot hold an open `Memory`."""
 
     async def for_run(self, ctx: RunContext[Any]) -> "MemoryCapability":
-        """Bind a copy to the run's scope and thread.
+        """Return a copy that is bound to the run's scope and thread.
 
         Args:
             ctx: The run's context.
-
-        Returns:
-            The copy.
 
         Raises:
             InvalidInputError: The run has no `user_id`, and the capability was given no scope.
@@ -140,11 +137,7 @@ class MemoryCapability(AbstractCapability[Any]):
         return bound
 
     def get_toolset(self) -> FunctionToolset[Any] | None:
-        """Offer the memory tools, if they were asked for.
-
-        Returns:
-            The tools, or None.
-        """
+        """Offer the memory tools, if they were asked for."""
         return FunctionToolset(list(map(self._tool, FOR_ADAPTERS))) if self._has_tools else None
 
     async def before_node_run(self, ctx: RunContext[Any], *, node: Any) -> Any:
@@ -153,9 +146,6 @@ class MemoryCapability(AbstractCapability[Any]):
         Args:
             ctx: The run's context.
             node: The step that is about to run.
-
-        Returns:
-            The same step.
         """
         self._history, origins = ctx.messages, self._run.origins
         if isinstance(node, UserPromptNode):
@@ -201,9 +191,6 @@ class MemoryCapability(AbstractCapability[Any]):
             tool_def: The tool's definition, which is not read.
             args: The call's checked arguments.
             handler: Runs the tool.
-
-        Returns:
-            The handler's result.
         """
         token = _is_in_tool.set(True)
         try:
@@ -225,9 +212,6 @@ class MemoryCapability(AbstractCapability[Any]):
             output_context: The kind of output, which is not read.
             output: The model's output.
             handler: Runs the validators.
-
-        Returns:
-            The handler's result.
         """
         self._run.is_rejected = True
         result = await handler(output)
@@ -244,9 +228,6 @@ class MemoryCapability(AbstractCapability[Any]):
         Args:
             ctx: The run's context.
             request_context: The request.
-
-        Returns:
-            A copy of the request with other messages.
         """
         shown = request_context.messages
         # Pydantic AI adds the system prompt only to an empty history, and the thread may lack it.
@@ -268,9 +249,6 @@ class MemoryCapability(AbstractCapability[Any]):
         Args:
             ctx: The run's context.
             handler: Carries out the run.
-
-        Returns:
-            The run's result.
         """
         with self._run.fence.applied():
             try:

@@ -57,8 +57,8 @@ def read_messages(thread: Thread | AsyncThread) -> list[ModelMessage]:
         thread: The conversation, such as `memory.scope("al").thread("monday")`.
 
     Returns:
-        The messages that a run would go on from, as `all_messages_json()` would give them back.
-        Those that reached the thread another way are converted.
+        The history that the next run would start with. Messages that did not come from Pydantic AI
+        are converted.
     """
     return load(handle_of_thread(thread), thread.name, resumes=True).messages
 
@@ -66,7 +66,7 @@ def read_messages(thread: Thread | AsyncThread) -> list[ModelMessage]:
 def load(scope: ScopeHandle, name: str, *, resumes: bool, only: Collection[str] = ()) -> Loaded:
     """Read a thread. Only a run that `resumes` gets a failed run's steps, or a call that waits.
 
-    One that has a prompt as well names calls in `only`, and gets no step but their results.
+    A run that resumes with a new prompt names its calls in `only`, and gets just their results.
     """
     rows, history = run_log.read(scope, name)
     pieces: dict[int, list[Piece]] = defaultdict(list)

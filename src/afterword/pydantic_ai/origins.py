@@ -34,7 +34,7 @@ class Origins:
         self._users: list[ModelRequestPart] = []
 
     def adopt(self) -> None:
-        """Take a history that the caller holds for said, as far as it goes beyond the log.
+        """Treat the caller's own history as said, from where the log ends.
 
         The log only grows, so what it lacks before that was made up, or has been removed since.
         """
@@ -93,7 +93,7 @@ class Origins:
         self.made.add(piece.id)
 
     def retried(self, failed: Sequence[Piece]) -> None:
-        """Take a prompt that repeats that of a failed run for the same message, sent again.
+        """Treat a prompt that repeats a failed run's as that logged message, and not a new one.
 
         A system prompt goes by its place, since the function that writes it may say something new.
         """

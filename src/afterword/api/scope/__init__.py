@@ -69,24 +69,18 @@ class Scope(FileMethods, RemovalMethods, LearningMethods, FactMethods):
             name: The thread's name, which is unique in this scope.
             private: Withhold all of it from other threads, and learn nothing from it. It stays so
                 until `Thread.release`, however it is opened later.
-
-        Returns:
-            The thread.
         """
         return Thread(self._scope, name, private=bool(private))
 
     def threads(
         self, *, after: str | ThreadInfo | None = None, limit: int | None = None
     ) -> list[ThreadInfo]:
-        """List this scope's threads: all of them, or one page.
+        """List this scope's threads in order of creation: all of them, or one page.
 
         Args:
-            after: The last thread of the page before, or its name. The record still works once the
-                thread is deleted.
+            after: The last thread of the page before, or its name. Only a `ThreadInfo` still works
+                once that thread is deleted.
             limit: The most threads to return.
-
-        Returns:
-            Each thread's name, title, size and times, in order of creation.
 
         Raises:
             NotFoundError: No thread has the name in `after`.
@@ -96,11 +90,9 @@ class Scope(FileMethods, RemovalMethods, LearningMethods, FactMethods):
             return log.listing(transaction, after, most)
 
     def withheld(self) -> list[Message]:
-        """List the messages that are withheld one by one. `threads` tells which are private whole.
+        """List the messages that are withheld one by one, by thread and in order.
 
-        Returns:
-            The messages, by thread and in order. `Thread.release` restores one, and `forget`
-            removes it for good.
+        `Thread.release` restores one. To find the threads that are private whole, use `threads`.
         """
         with self._scope.reading() as transaction:
             return withholding.listing(transaction)
@@ -110,35 +102,26 @@ class Scope(FileMethods, RemovalMethods, LearningMethods, FactMethods):
 
         Args:
             name: The set's name, such as `"triage"`.
-
-        Returns:
-            The set, with the episodes that this scope inherits.
         """
         return Episodes(self._scope, name)
 
     def episode_names(self) -> list[str]:
-        """List the sets of episodes that this scope has or inherits.
-
-        Returns:
-            Their names, sorted.
-        """
+        """List the names of the sets of episodes that this scope has or inherits, sorted."""
         with self._scope.reading() as transaction:
             return recording.names(transaction)
 
     def lessons(self) -> list[Lesson]:
-        """List what has overcome the errors of tools: here, or in all scopes that share here.
+        """List the ways in which agents have overcome their tools' errors, the most helpful first.
 
-        Returns:
-            The lessons with their counts, the most helpful first.
+        A scope that has `share_lessons` set lists those of all the scopes that share through it.
         """
         with self._scope.reading() as transaction:
             return lessons.listing(transaction)
 
     def instruction_names(self) -> list[str]:
-        """List the parts of the instructions that this scope can read.
+        """List the names of the instructions' parts: those with a default, then the stored ones.
 
-        Returns:
-            The names of the parts that have a default, and then of those stored or inherited.
+        Inherited parts are among them.
         """
         with self._scope.reading() as transaction:
             return part_names(transaction, self._scope.core.instructions)
@@ -148,9 +131,6 @@ class Scope(FileMethods, RemovalMethods, LearningMethods, FactMethods):
 
         Args:
             name: The set's name, such as `"cursors"`.
-
-        Returns:
-            The set, which is empty until a value is stored.
         """
         return Values(self._scope, name)
 
@@ -159,9 +139,6 @@ class Scope(FileMethods, RemovalMethods, LearningMethods, FactMethods):
 
         Args:
             name: The part's name, such as `"tone"`.
-
-        Returns:
-            The part, with its default and the rules that this scope inherits.
         """
         return Instructions(self._scope, name)
 
@@ -176,8 +153,8 @@ class Scope(FileMethods, RemovalMethods, LearningMethods, FactMethods):
     ) -> list[InstructionVersion]:
         """Improve whichever parts of the instructions a piece of feedback concerns.
 
-        The model picks the parts; without one, the nearest in meaning is taken. Each then changes
-        as with `Instructions.learn`.
+        The chat model picks the parts. With no model, the part nearest in meaning is taken. Each
+        then changes as with `Instructions.learn`.
 
         Args:
             text: The feedback, of up to 1,000 characters.
@@ -253,11 +230,7 @@ class Scope(FileMethods, RemovalMethods, LearningMethods, FactMethods):
         return self._scope.recall(wanted)
 
     def stats(self) -> Stats:
-        """Count what this scope and its descendants hold.
-
-        Returns:
-            The counts of memories, jobs and model calls, and the database's encoder and size.
-        """
+        """Count the memories, jobs and model calls of this scope and its descendants."""
         database = self._scope.core.database
         self._scope.core.encoding.afterwards.wait()
         with database.transaction(write=False) as connection:

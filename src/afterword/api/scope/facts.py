@@ -40,7 +40,7 @@ class FactMethods:
         proposed: bool = False,
         by: str = "user",
     ) -> Fact:
-        """Keep a fact. Saying the same again confirms it, and adds no second fact.
+        """Keep a fact, and return it. Saying the same again confirms it, and adds no second fact.
 
         Args:
             text: The fact, such as `"Lives in Berlin"`.
@@ -50,15 +50,13 @@ class FactMethods:
             replaces: An earlier fact, or its id, that this one takes the place of.
             valid_from: When it starts to hold.
             valid_until: The first moment at which it no longer holds.
-            read_dates: Whether time words in the text set the bounds that are not given.
+            read_dates: Whether time words in the text set `valid_from` and `valid_until`, if those
+                are not given.
             pinned: Put it in every prompt while it holds, whatever the question.
             metadata: JSON to keep with it, which filters can match.
             sources: The messages that it comes from. It is forgotten with them.
             proposed: Keep it out of use until `approve` is called.
             by: Who is recorded in its history as the author.
-
-        Returns:
-            The new or confirmed fact.
 
         Raises:
             NotFoundError: `replaces` or one of the `sources` does not exist.
@@ -85,13 +83,13 @@ class FactMethods:
 
         Args:
             facts: Up to 10,000 facts, each as its text or as a dict of `remember`'s arguments.
-            by: Who is recorded as the author of those that name none.
+            by: Who is recorded as the author of the facts that have no `by` of their own.
 
         Returns:
             The new or confirmed facts in the same order, as they stand once all are stored.
 
         Raises:
-            InvalidInputError: A fact cannot be used. The error gives its place.
+            InvalidInputError: A fact cannot be used. The error gives its place in the list.
             NotFoundError: A fact's `replaces` or one of its `sources` does not exist.
         """
         return fact_batches.remember(self._scope, fact_batches.all_checked(facts, by))
@@ -106,7 +104,7 @@ class FactMethods:
         after: str | Fact | None = None,
         limit: int | None = None,
     ) -> list[Fact]:
-        """List the facts that hold at a moment, inherited ones included.
+        """List the facts that hold at a moment: this scope's own, and then the inherited ones.
 
         Args:
             at: The moment; by default, now.
@@ -115,9 +113,6 @@ class FactMethods:
             metadata: A filter that their metadata must match, as in `recall`.
             after: The last fact of the page before, or its id. It may have been forgotten since.
             limit: The most facts to return.
-
-        Returns:
-            The facts, this scope's own first.
         """
         limit = None if limit is None else validation.count(limit, "`limit`")
         wanted = None if metadata is None else MetadataFilter(metadata)
@@ -132,13 +127,10 @@ class FactMethods:
         return page
 
     def fact(self, id: str) -> Fact:
-        """Read one fact, this scope's own or inherited.
+        """Read one fact as it stands now, whatever its status. It may be an inherited one.
 
         Args:
             id: The fact's id.
-
-        Returns:
-            The fact as it stands now, whatever its status.
 
         Raises:
             NotFoundError: No fact has that id.
@@ -176,7 +168,7 @@ class FactMethods:
         by: str = "user",
         if_version: int | None = None,
     ) -> Fact:
-        """Correct a fact, for all of its time. Whatever is left out stays as it is.
+        """Correct a fact as if it had always been so. Whatever is left out stays as it is.
 
         For something that was true and has changed, use `remember` with `replaces`.
 
@@ -190,9 +182,6 @@ class FactMethods:
             metadata: JSON that replaces its metadata, or None to clear it.
             by: Who is recorded in its history as the author.
             if_version: Change nothing unless the fact is still at this `Fact.version`.
-
-        Returns:
-            The corrected fact.
 
         Raises:
             NotFoundError: No fact has that id.
@@ -220,9 +209,6 @@ class FactMethods:
             by: Who is recorded in its history as the author.
             if_version: Change nothing unless the fact is still at this `Fact.version`.
 
-        Returns:
-            The retired fact.
-
         Raises:
             NotFoundError: No fact has that id.
             InvalidInputError: The fact is inherited.
@@ -232,14 +218,11 @@ class FactMethods:
             return editing.retire(transaction, _id(fact), _cause(by))
 
     def retire_many(self, facts: Iterable[str | Fact], *, by: str = "user") -> list[Fact]:
-        """Hide several facts in one transaction, all or none.
+        """Hide several facts in one transaction, all or none, and return them in the same order.
 
         Args:
             facts: Up to 10,000 facts or their ids.
             by: Who is recorded in their history as the author.
-
-        Returns:
-            The retired facts, in the same order.
 
         Raises:
             NotFoundError: No fact has one of the ids.
@@ -257,9 +240,6 @@ class FactMethods:
             by: Who is recorded in its history as the author.
             if_version: Change nothing unless the fact is still at this `Fact.version`.
 
-        Returns:
-            The approved fact.
-
         Raises:
             NotFoundError: No fact has that id.
             InvalidInputError: The fact is inherited, or is not waiting for approval.
@@ -273,10 +253,12 @@ class FactMethods:
     ) -> Fact:
         """Decide whether a fact that is perhaps outdated has been replaced.
 
+        Learning links two facts when it cannot confirm that the newer replaces the older.
+
         Args:
             fact: Either of the two linked facts. A proposed one is approved as well.
             replace: True if the newer replaces the older, and False if both hold.
-            by: Who decides, as the history will name them.
+            by: Who is recorded in the history as the author.
             if_version: Change nothing unless the fact is still at this `Fact.version`.
 
         Returns:
@@ -307,7 +289,7 @@ class FactMethods:
 
         Args:
             fact: The fact or its id.
-            version: A version's number, from `history`; by default, the latest that stands.
+            version: A version's number, from `history`; by default, the latest that is not undone.
             by: Who is recorded in its history as the author.
             if_version: Change nothing unless the fact is still at this `Fact.version`.
 

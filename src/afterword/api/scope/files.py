@@ -44,11 +44,8 @@ class FileMethods:
             timezone: A zone for the scope, in which times with no offset are read. It is stored
                 only if the file is accepted.
             by_project: Put each of Claude Code's transcripts in its project's scope, below this
-                one, as the hooks do.
+                one, as a coding agent's hooks do.
             progress: Called with the name of a stage, how much of it is done and its total.
-
-        Returns:
-            How many memories were added, revised, present already and skipped.
 
         Raises:
             InvalidInputError: A file cannot be read or has a fault. Nothing is imported.
@@ -60,23 +57,16 @@ class FileMethods:
         return importing.import_files(self._scope, file, options)
 
     def documents(self) -> list[Document]:
-        """List the documents and the files of notes that were imported into this scope.
-
-        Returns:
-            One record for each file, in the order of their paths.
-        """
+        """List the documents and files of notes that were imported into this scope, by path."""
         return documents.listed(self._scope)
 
     def delete_document(self, document: str | os.PathLike[str] | Document) -> Forgotten:
         """Remove all the facts of one imported file, with their versions.
 
-        Unlike what is forgotten, they return if the file is imported again.
+        Unlike forgotten facts, they return if the file is imported again.
 
         Args:
             document: A record from `documents`, or the file's path or name.
-
-        Returns:
-            How many facts were removed.
 
         Raises:
             NotFoundError: This scope has no such document.

@@ -27,15 +27,10 @@ class LearningMethods:
         """Return what is known about the user, from their own words and from facts.
 
         Args:
-            request: If given, only what is always sent and what bears on this request.
+            request: A message from the user. With it, the profile has only the entries that bear on
+                that message, and those that go with every one.
             budget: The most tokens that `str()` of the result may take.
-            at: The moment at which the entries must hold. By default, now.
-
-        Returns:
-            The entries that hold, the core first, each with its date, source and history.
-
-        Raises:
-            InvalidInputError: An argument is not of the kind described.
+            at: The moment at which the entries must hold; by default, now.
         """
         return briefing.profile(
             self._scope,
@@ -47,11 +42,12 @@ class LearningMethods:
     def dismiss(self, entry: str | ProfileEntry, *, by: str = "user") -> None:
         """Take an entry out of the profile for good, with the statements that only repeat it.
 
-        A statement's message stays, and can still be recalled. A fact is retired.
+        A statement is a sentence of the user's. Its message stays, and can still be recalled. An
+        entry that is a fact is retired.
 
         Args:
             entry: The entry, or its id.
-            by: Who a fact's history credits with retiring it.
+            by: Who is recorded in a fact's history as retiring it.
 
         Raises:
             NotFoundError: The profile has no such entry.
@@ -67,7 +63,7 @@ class LearningMethods:
         Args:
             entry: The statement, or its id.
             text: The fact's wording. By default, the statement's own.
-            by: Who the fact's history credits with it.
+            by: Who is recorded in the fact's history as the author.
 
         Returns:
             The fact. It keeps the statement's dates, and cites its message.
@@ -81,7 +77,7 @@ class LearningMethods:
         return profile.promote(self._scope, _entry_id(entry), wording, validation.name(by, "`by`"))
 
     def profile_as(self, model: type[Model], *, at: When | None = None) -> Model:
-        """Read the typed profile that `set_learning(profile=...)` has a chat model fill.
+        """Read a typed profile, whose fields a chat model fills after `set_learning(profile=...)`.
 
         A field with no value takes its default. So does one whose value the Pydantic model
         rejects, with an `AfterwordWarning`.
@@ -89,9 +85,6 @@ class LearningMethods:
         Args:
             model: A Pydantic model's class.
             at: The moment to read it at; by default, now.
-
-        Returns:
-            An instance of `model`.
 
         Raises:
             InvalidInputError: `model` is no Pydantic model, or has a field that cannot be learned.
@@ -101,11 +94,7 @@ class LearningMethods:
             return profile_reading.instance(transaction, model, at)
 
     def learning(self) -> Learning:
-        """Read the settings for what a model learns here.
-
-        Returns:
-            Each setting as this scope or its nearest ancestor has it, or else its default.
-        """
+        """Read the learning settings, each from this scope, its nearest ancestor or the default."""
         with self._scope.reading() as transaction:
             return policy.effective(transaction)
 
@@ -127,8 +116,8 @@ class LearningMethods:
             focus: What is worth remembering, in your words, of up to 2,000 characters.
             review: Whether learned facts and rules wait for approval.
             roles: Whose messages facts may come from. If no scope sets it, only the user's.
-            trust: Whether the model's replacements are applied even if the checks cannot confirm
-                them. By default such facts are only linked, for `settle` to decide.
+            trust: Whether a new fact replaces an older one whenever the model says so. By default
+                Afterword checks that, and leaves what it cannot confirm for `settle` to decide.
             profile: A Pydantic model's class, or its JSON schema, whose fields learning fills
                 for `profile_as` to read. False turns off an inherited one.
             share_lessons: Whether the scopes that read this one tell each other what overcame a
@@ -142,27 +131,20 @@ class LearningMethods:
             transaction.state.learning = chosen
 
     def refused(self) -> list[RefusedFact]:
-        """List the latest 200 proposals that learning refused here, newest first, with reasons."""
+        """List the latest 200 facts that a model proposed and the checks refused, newest first."""
         with self._scope.reading() as transaction:
             return refusals.listing(transaction)
 
     def jobs(self) -> list[Job]:
-        """List the unfinished background jobs of this scope and its descendants.
-
-        Returns:
-            The pending, running and failed jobs, soonest first.
-        """
+        """List the unfinished background jobs of this scope and its descendants, soonest first."""
         with self._scope.core.database.transaction(write=False) as connection:
             return [queue.to_job(row) for row in jobs.listed(connection, self._scope.labels)]
 
     def retry_jobs(self, *ids: str) -> int:
-        """Make jobs due now, and give them all of their attempts again.
+        """Make jobs due now, each with all of its attempts again, and return how many they are.
 
         Args:
             *ids: Ids from `jobs`. With none, every job that has an error is retried.
-
-        Returns:
-            How many jobs were made due.
 
         Raises:
             NotFoundError: No unfinished job has one of the ids.

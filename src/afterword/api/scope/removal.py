@@ -40,7 +40,7 @@ class RemovalMethods:
             dry_run: Change nothing, and only return what the call would return.
 
         Returns:
-            What was removed, what had the words covered, and where the words remain.
+            What was removed, where its words now read `[forgotten]`, and where they remain.
 
         Raises:
             NotFoundError: One of the memories does not exist.
@@ -55,9 +55,6 @@ class RemovalMethods:
         """Remove this scope and its descendants from every table and index, for good.
 
         On the root, that is everything in the database.
-
-        Returns:
-            How many memories of each kind were removed.
         """
         return erasing.erase(self._scope)
 
@@ -70,9 +67,6 @@ class RemovalMethods:
             older_than: The age beyond which a message goes, such as `timedelta(days=90)`.
             dry_run: Only count the messages.
 
-        Returns:
-            The count, in `messages`.
-
         Raises:
             InvalidInputError: `older_than` is not a positive `timedelta`.
         """
@@ -84,16 +78,14 @@ class RemovalMethods:
 
     @contextmanager
     def fenced(self, thread: str | None = None) -> Iterator[None]:
-        """Keep a block of your own from storing what is removed while it runs.
+        """Keep a `with` block from storing again what is removed while it runs.
 
-        Each write in the block raises `RemovedError` once this scope is erased, or once something
-        that the block has read is removed by someone else. The adapters do this for every run.
+        Enter the block before its first read. Each write in it raises `RemovedError` once this
+        scope is erased, or once someone else removes something that the block has read. The
+        adapters do this for every run.
 
         Args:
             thread: The name of a conversation. Any removal from it stops the block's writes too.
-
-        Returns:
-            A context manager, to enter before the first read.
         """
         with self._new_fence(thread).applied():
             yield

@@ -33,7 +33,7 @@ class ChatHistory(BaseChatMessageHistory):
 
     Args:
         thread: The thread that keeps the messages.
-        budget: With this many tokens, `messages` is the thread's context in place of its log.
+        budget: If given, `messages` is `Thread.context` within this many tokens, not the whole log.
     """
 
     def __init__(self, thread: Thread | AsyncThread, *, budget: int | None = None) -> None:
@@ -59,7 +59,7 @@ class ChatHistory(BaseChatMessageHistory):
             messages: The LangChain messages.
 
         Raises:
-            RemovedError: They hold a reply to `messages`, and a removal has changed those since.
+            RemovedError: They hold a model's reply, and something that it read has been removed.
         """
         given = list(messages)
         has_reply = any(isinstance(one, AIMessage) for one in given)

@@ -63,13 +63,10 @@ class _ThreadMemory(BaseChatMemory):
         return self.buffer_as_messages if self.return_messages else self.buffer_as_str
 
     def load_memory_variables(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        """Give the prompt its history.
+        """Give the prompt `buffer`, under `memory_key`.
 
         Args:
             inputs: The chain's inputs, which are not read.
-
-        Returns:
-            `buffer`, under `memory_key`.
         """
         with self._turn.reading():
             return {self.memory_key: self.buffer}
@@ -153,13 +150,10 @@ class ConversationSummaryMemory(_ThreadMemory):
         return "\n".join(filter(None, [summary, self._lines(messages)]))
 
     def load_memory_variables(self, inputs: dict[str, Any]) -> dict[str, Any]:
-        """Give the prompt the summary.
+        """Give the prompt `buffer` under `memory_key`, as one message with `return_messages`.
 
         Args:
             inputs: The chain's inputs, which are not read.
-
-        Returns:
-            `buffer` under `memory_key`, as one message if `return_messages` is set.
         """
         with self._turn.reading():
             text = self.buffer

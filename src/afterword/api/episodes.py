@@ -41,7 +41,7 @@ class Episodes:
         metadata: Mapping[str, Any] | None = None,
         sources: Iterable[Message | Source] = (),
     ) -> Episode:
-        """Keep a case. A later episode with the same input corrects this one.
+        """Keep a case, and return it. A later episode with the same input corrects this one.
 
         If both have an `outcome`, they are two attempts, and `similar` shows both.
 
@@ -54,9 +54,6 @@ class Episodes:
             at: When it happened; by default, now.
             metadata: JSON to keep with it.
             sources: The messages that it comes from. Forgetting one forgets the episode too.
-
-        Returns:
-            The stored episode.
 
         Raises:
             InvalidInputError: The output is missing.
@@ -74,9 +71,8 @@ class Episodes:
         with self._scope.writing_text() as transaction:
             threads.cited(transaction, case.sources, required=True)
             recording.add(transaction, case)
-            return recording.to_episode(
-                transaction, recording.find_own(transaction, case.id), transaction.zone
-            )
+            row = recording.find_own(transaction, case.id)
+            return recording.to_episode(transaction, row, transaction.zone)
 
     def similar(self, input: Any, *, limit: int = 3) -> Examples:
         """Find past cases like a new one, leaving out unrelated ones and near-repeats.
@@ -88,30 +84,20 @@ class Episodes:
         Returns:
             The episodes, best first. As a string, they are ready for a few-shot prompt.
         """
-        return lookup.similar(
-            self._scope,
-            self._name,
-            input,
-            validation.count(limit, "`limit`"),
-        )
+        return lookup.similar(self._scope, self._name, input, validation.count(limit, "`limit`"))
 
     def predict(self, input: Any) -> Prediction:
         """Predict the output for a new case, where outputs are labels. It needs no LLM.
 
         Args:
             input: The new case, as text or JSON.
-
-        Returns:
-            The likeliest output, with the chance that it is right.
         """
         return lookup.predict(self._scope, self._name, input)
 
     def all(self) -> list[Episode]:
-        """List the episodes of the set.
+        """List this scope's episodes, retired ones too, and then the inherited ones in use.
 
-        Returns:
-            This scope's own, retired ones too, and then the inherited ones that are in use. Each
-                scope's come oldest first.
+        Each scope's come oldest first.
         """
         with self._scope.reading() as transaction:
             return [

@@ -7,10 +7,10 @@ from langchain_core.messages import BaseMessage, SystemMessage
 from langchain_core.runnables import RunnableConfig
 
 from afterword.agent.corrections import Correction
-from afterword.agent.prompt import DEFAULT_EPISODES, PromptSettings
+from afterword.agent.prompt import DEFAULT_EPISODES, checked_options
+from afterword.api.aio import twin
 from afterword.api.handles import Home
 from afterword.api.scope import Scope
-from afterword.base.threads import to_writer_thread
 from afterword.langchain import scoping
 from afterword.langchain.runs import Runs
 
@@ -21,14 +21,14 @@ class GraphMemory:
     A run names its scope as `scope` in its context or in `configurable`.
 
     Args:
-        memory: A `Memory`, or a scope that is both the default and the limit for runs.
+        memory: A `Memory`, or a scope. Runs default to that scope, and must stay within it.
         budget: The most tokens for the whole context. By default it is 16,000, or more if the
             system message and the user's message need it.
         recall_budget: The part of the budget for recalled memories and similar episodes.
-        episodes: The names of the sets to take similar cases from.
-        instructions: The names of the parts that join the system message; by default, all.
+        episodes: The sets of episodes to take similar cases from, by name.
+        instructions: The parts of the stored instructions to send, by name; by default, all.
         also: Further scopes to read, such as the agent's own.
-        record: With False it only reads, as an agent should whose "user" is another model.
+        record: With False nothing is recorded. Use that if the agent's "user" is another model.
         profile: Whether to send the user's profile, such as their preferences, unasked.
     """
 
@@ -44,17 +44,16 @@ class GraphMemory:
         record: bool = True,
         profile: bool = True,
     ) -> None:
-        settings = PromptSettings.checked(budget, recall_budget, episodes, instructions, profile)
-        self._runs = Runs(memory, also, settings, records=record)
+        options = checked_options(budget, recall_budget, episodes, instructions, profile)
+        self._runs = Runs(memory, also, options, records=record)
 
     def scope(self, config: RunnableConfig | None = None) -> Scope:
         """Get the run's scope, to use the rest of the API from a node.
 
+        It is the one that the run names, or after a resume the one that owns its thread.
+
         Args:
             config: The run's config. Inside a node it can be left out.
-
-        Returns:
-            The scope that the run names, or after a resume the one that owns its thread.
 
         Raises:
             InvalidInputError: The run names no scope, or its thread belongs to another.
@@ -122,36 +121,7 @@ class GraphMemory:
         """
         self._runs.correct(messages, Correction.checked(call, edited, reason), config)
 
-    async def ascope(self, config: RunnableConfig | None = None) -> Scope:
-        """The asyncio twin of `scope`, with the same arguments."""
-        return await to_writer_thread(self.scope, config)
-
-    async def acontext(
-        self,
-        messages: Sequence[Any],
-        *,
-        system: str | SystemMessage | None = None,
-        config: RunnableConfig | None = None,
-    ) -> list[BaseMessage]:
-        """The asyncio twin of `context`, with the same arguments."""
-        return await to_writer_thread(self.context, messages, system=system, config=config)
-
-    async def arecord(
-        self, messages: Sequence[Any], *, config: RunnableConfig | None = None
-    ) -> None:
-        """The asyncio twin of `record`, with the same arguments."""
-        await to_writer_thread(self.record, messages, config=config)
-
-    async def acorrect(
-        self,
-        messages: Sequence[Any],
-        call: Mapping[str, Any],
-        *,
-        edited: Mapping[str, Any] | None = None,
-        reason: str | None = None,
-        config: RunnableConfig | None = None,
-    ) -> None:
-        """The asyncio twin of `correct`, with the same arguments."""
-        await to_writer_thread(
-            self.correct, messages, call, edited=edited, reason=reason, config=config
-        )
+    ascope = twin(scope)
+    acontext = twin(context)
+    arecord = twin(record)
+    acorrect = twin(correct)

@@ -2,20 +2,13 @@
 
 import difflib
 import re
+from collections.abc import Iterator
 from datetime import time
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, get_args
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import (
-    AfterValidator,
-    BaseModel,
-    ConfigDict,
-    Field,
-    ValidationError,
-    field_validator,
-    model_validator,
-)
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
 
 from afterword import InvalidInputError
 from afterword.mail.cases import TRIAGES, Triage
@@ -44,14 +37,6 @@ _MISSING = {
 WholeNumber = Annotated[int, Field(ge=0, lt=10**12)]
 
 
-class _RelatedKeyError(ValueError):
-    """A check across several keys failed, and `key` is the one to name."""
-
-    def __init__(self, key: str, cause: str) -> None:
-        super().__init__(cause)
-        self.key = key
-
-
 def parse_hours(text: str) -> tuple[time, time]:
     """Return the start and end of working hours that are written as "09:00-17:00"."""
     clock = r"([01]?\d|2[0-3]):([0-5]\d)"
@@ -60,6 +45,11 @@ def parse_hours(text: str) -> tuple[time, time]:
         if start < end:
             return start, end
     raise ValueError('must be such as "09:00-17:00"')
+
+
+def _hours(text: str) -> str:
+    parse_hours(text)
+    return text
 
 
 def _day_name(text: str) -> str:
@@ -84,10 +74,30 @@ def _path_or_url(text: str) -> str:
     return _secure_url(text) if "://" in text else text
 
 
+def _address(text: str) -> str:
+    if not is_address(text):
+        raise ValueError(_MISSING["address"])
+    return text
+
+
 def _alias(text: str) -> str:
     if not is_address(text):
         raise ValueError(f"must be email addresses, and {text!r} is none")
     return text
+
+
+def _timezone(name: str) -> str:
+    try:
+        ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise ValueError("must be a name such as Europe/Berlin") from None
+    return name
+
+
+def _without_key(settings: dict[str, Any]) -> dict[str, Any]:
+    if any(name.endswith("api_key") for name in settings):
+        raise ValueError("must not hold a key. Set the provider's environment variable")
+    return settings
 
 
 SecureUrl = Annotated[str, AfterValidator(_secure_url)]
@@ -127,14 +137,6 @@ class ServerTable(LoginTable):
     port: WholeNumber | None = None
     security: Literal["tls", "starttls", "none"] | None = None
 
-    @model_validator(mode="after")
-    def _check_connection(self) -> Self:
-        if self.security == "none" and self.host not in _LOOPBACK:
-            raise _RelatedKeyError("security", "may be none only for a server on this computer")
-        if self.port is not None and not 0 < self.port < 65536:
-            raise _RelatedKeyError("port", "must be between 1 and 65535")
-        return self
-
 
 class InboxTable(ServerTable):
     path: str | None = None
@@ -149,20 +151,6 @@ class InboxTable(ServerTable):
     first_run_days: WholeNumber = 7
     poll_seconds: WholeNumber = 60
 
-    @model_validator(mode="after")
-    def _check_source(self) -> Self:
-        if self.host and not (self.has_secret or self.oauth2):
-            raise _RelatedKeyError(
-                "secret_env", "or `secret_command` must give the password or token"
-            )
-        if self.host and self.path:
-            raise _RelatedKeyError("path", "and `host` exclude each other")
-        if self.show_triage and not self.host:
-            raise _RelatedKeyError("show_triage", "needs an IMAP `host`")
-        if self.host and self.sent_path:
-            raise _RelatedKeyError("sent_path", "and `host` exclude each other")
-        return self
-
 
 class CalendarTable(LoginTable):
     path: str | None = None
@@ -170,25 +158,7 @@ class CalendarTable(LoginTable):
     names: list[str] = []
     also: list[Annotated[str, AfterValidator(_path_or_url)]] = []
     days: list[Annotated[str, AfterValidator(_day_name)]] = []
-    hours: str = "09:00-17:00"
-
-    @field_validator("hours")
-    @classmethod
-    def _check_hours(cls, hours: str) -> str:
-        parse_hours(hours)
-        return hours
-
-    @model_validator(mode="after")
-    def _check_source(self) -> Self:
-        if self.path and self.url:
-            raise _RelatedKeyError("path", "and `url` exclude each other")
-        if self.also and not (self.path or self.url):
-            raise _RelatedKeyError("also", "needs a `path` or `url` for new meetings")
-        if self.names and not self.url:
-            raise _RelatedKeyError(
-                "names", "chooses among the calendars at `url`, which is missing"
-            )
-        return self
+    hours: Annotated[str, AfterValidator(_hours)] = "09:00-17:00"
 
 
 class NotifyTable(Table):
@@ -201,23 +171,17 @@ class RuleTable(Table):
     subject: str | None = None
     triage: Triage
 
-    @model_validator(mode="after")
-    def _check_condition(self) -> Self:
-        if not (self.sender or self.subject):
-            raise _RelatedKeyError("from", "or `subject` must say which mail the rule is for")
-        return self
-
 
 class ConfigFile(Table):
-    address: str
+    address: Annotated[str, AfterValidator(_address)]
     aliases: list[Annotated[str, AfterValidator(_alias)]] = []
     name: str = ""
     about: str = ""
-    timezone: str = "UTC"
+    timezone: Annotated[str, AfterValidator(_timezone)] = "UTC"
     database: str | None = None
     scope: str | None = None
     model: str | None = None
-    model_settings: dict[str, Any] = {}
+    model_settings: Annotated[dict[str, Any], AfterValidator(_without_key)] = {}
     daily_tokens: WholeNumber = 200_000
     inbox: InboxTable = InboxTable()
     smtp: ServerTable = ServerTable()
@@ -226,63 +190,50 @@ class ConfigFile(Table):
     notify: NotifyTable = NotifyTable()
     rules: list[RuleTable] = []
 
-    @field_validator("address")
-    @classmethod
-    def _check_address(cls, address: str) -> str:
-        if not is_address(address):
-            raise ValueError(_MISSING["address"])
-        return address
-
-    @field_validator("model_settings")
-    @classmethod
-    def _check_settings(cls, settings: dict[str, Any]) -> dict[str, Any]:
-        if any(name.endswith("api_key") for name in settings):
-            raise ValueError("must not hold a key. Set the provider's environment variable")
-        return settings
-
-    @field_validator("timezone")
-    @classmethod
-    def _check_timezone(cls, name: str) -> str:
-        try:
-            ZoneInfo(name)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError("must be a name such as Europe/Berlin") from None
-        return name
-
-    @model_validator(mode="after")
-    def _check_smtp(self) -> Self:
-        if self.smtp.model_fields_set and not self.smtp.host:
-            raise _RelatedKeyError("smtp.host", "is missing")
-        if self.notify.mail and not self.smtp.host:
-            raise _RelatedKeyError("notify.mail", "needs an [smtp] server")
-        return self
-
-    @model_validator(mode="after")
-    def _check_oauth2(self) -> Self:
-        for name in ("inbox", "calendar"):
-            if (table := getattr(self, name)).oauth2 and not (table.has_secret or self.oauth2):
-                cause = "needs an [oauth2] table, or a token from `secret_env` or `secret_command`"
-                raise _RelatedKeyError(f"{name}.oauth2", cause)
-        return self
-
 
 def validate(values: dict[str, Any]) -> ConfigFile:
     """Check parsed TOML, and raise `InvalidInputError` with the first wrong key and its cause."""
     try:
-        return ConfigFile.model_validate(values)
+        file = ConfigFile.model_validate(values)
     except ValidationError as failure:
         raise InvalidInputError(_explain(failure)) from None
+    if conflict := next(_conflicts(file), None):
+        raise InvalidInputError(conflict)
+    return file
 
 
-def dotted_keys(table: type[Table] = ConfigFile, prefix: str = "") -> list[str]:
-    """List every key of the file as a dotted name, such as `inbox.host`."""
-    found = []
-    for name, field in table.model_fields.items():
-        found.append(key := prefix + (field.alias or name))
-        for inner in (field.annotation, *get_args(field.annotation)):
-            if isinstance(inner, type) and issubclass(inner, Table):
-                found += dotted_keys(inner, f"{key}.")
-    return found
+def _conflicts(file: ConfigFile) -> Iterator[str]:
+    """Say what is wrong with keys that have the right form, and do not fit the rest."""
+    inbox, smtp, calendar = file.inbox, file.smtp, file.calendar
+    for name, server in (("inbox", inbox), ("smtp", smtp)):
+        if server.security == "none" and server.host not in _LOOPBACK:
+            yield f"`{name}.security` may be none only for a server on this computer."
+        if server.port is not None and not 0 < server.port < 65536:
+            yield f"`{name}.port` must be between 1 and 65535."
+    if inbox.host and not (inbox.has_secret or inbox.oauth2):
+        yield "`inbox.secret_env` or `secret_command` must give the password or token."
+    if inbox.host and inbox.path:
+        yield "`inbox.path` and `host` exclude each other."
+    if inbox.show_triage and not inbox.host:
+        yield "`inbox.show_triage` needs an IMAP `host`."
+    if inbox.host and inbox.sent_path:
+        yield "`inbox.sent_path` and `host` exclude each other."
+    if calendar.path and calendar.url:
+        yield "`calendar.path` and `url` exclude each other."
+    if calendar.also and not (calendar.path or calendar.url):
+        yield "`calendar.also` needs a `path` or `url` for new meetings."
+    if calendar.names and not calendar.url:
+        yield "`calendar.names` chooses among the calendars at `url`, which is missing."
+    if not all(rule.sender or rule.subject for rule in file.rules):
+        yield "`rules.from` or `subject` must say which mail the rule is for."
+    if smtp.model_fields_set and not smtp.host:
+        yield "`smtp.host` is missing."
+    if file.notify.mail and not smtp.host:
+        yield "`notify.mail` needs an [smtp] server."
+    for name, login in (("inbox", inbox), ("calendar", calendar)):
+        if login.oauth2 and not (login.has_secret or file.oauth2):
+            sources = "an [oauth2] table, or a token from `secret_env` or `secret_command`"
+            yield f"`{name}.oauth2` needs {sources}."
 
 
 def _explain(failure: ValidationError) -> str:
@@ -290,8 +241,7 @@ def _explain(failure: ValidationError) -> str:
     kind, location, context = error["type"], error["loc"], error.get("ctx", {})
     names = [part for part in location if isinstance(part, str)]
     if kind == "value_error":
-        cause = str(raised := context["error"])
-        names += [raised.key] if isinstance(raised, _RelatedKeyError) else []
+        cause = str(context["error"])
     elif kind == "extra_forbidden":
         cause = _explain_unknown(names)
     elif kind == "missing":
@@ -308,6 +258,11 @@ def _explain_unknown(names: list[str]) -> str:
     *tables, unknown = names
     if unknown in ("password", "token", "secret", "client_secret"):
         return f"is not read from this file. {_SECRET_ADVICE}"
-    siblings = [parts[-1] for key in dotted_keys() if (parts := key.split("."))[:-1] == tables]
-    near = difflib.get_close_matches(unknown, siblings, 1)
+    table: Any = ConfigFile
+    for name in tables:
+        # The table may be an item of a list, or optional.
+        kind = table.model_fields[name].annotation
+        table = next(iter(get_args(kind)), kind)
+    keys = [field.alias or name for name, field in table.model_fields.items()]
+    near = difflib.get_close_matches(unknown, keys, 1)
     return f"is no setting. Did you mean `{near[0]}`" if near else "is no setting"

@@ -28,10 +28,6 @@ def date_of(email: Email) -> datetime:
     return min(datetime.fromisoformat(email.at), now) if email.at else now
 
 
-def thread_of(email: Email) -> str:
-    return next(iter(email.references), email.message_id or email.id)
-
-
 def as_message(email: Email, **metadata: Any) -> dict[str, Any]:
     fields = asdict(email)
     return {

@@ -65,7 +65,7 @@ class Assistant:
         if self._intake.inbox is None:
             raise MailError("The config names no inbox. Give `host` or `path` under [inbox].")
         is_first_pass, self._has_run = not self._has_run, True
-        self.services.budget.forget_failures()
+        self.services.budget.failures.clear()
         self._drop_erased_senders()
         statuses = {}
         for case in self._cases.all():
@@ -104,9 +104,8 @@ class Assistant:
 
     def _take_up_deferred(self, just_tried: set[str]) -> Iterator[Case]:
         budget, has_model = self.services.budget, self.services.model is not None
-        deferred = [
-            one for one in self._cases.all() if one.is_deferred and one.id not in just_tried
-        ]
+        others = (one for one in self._cases.all() if one.id not in just_tried)
+        deferred = [one for one in others if one.is_deferred]
         for case in sorted(deferred, key=_turn)[: _MAX_DEFERRED if has_model else None]:
             if datetime.now(UTC) - datetime.fromisoformat(case.received) > _GIVE_UP_AFTER:
                 self._cases.update(case.id, is_deferred=False)
@@ -142,15 +141,13 @@ class Assistant:
             return None
         try:
             status, error = self._step(case), None
-        except StorageError:
-            self._cases.update(id, lease=None)
-            raise
-        except Exception as failure:  # noqa: BLE001 - The case records it, and the rest go on.
+        except BaseException as failure:
+            if isinstance(failure, StorageError) or not isinstance(failure, Exception):
+                self._cases.update(id, lease=None)
+                raise
+            # The case records any other failure, and the rest go on.
             is_out = " The reply is out." if self._cases.get(id).delivery == "done" else ""
             status, error = "failed", f"{type(failure).__name__}: {failure}{is_out}"
-        except BaseException:
-            self._cases.update(id, lease=None)
-            raise
 
         def finished(now: Case) -> Case:
             # Meanwhile a newer message may have closed the case, or its draft been found in Sent.
@@ -194,12 +191,9 @@ class Assistant:
         try:
             return bool(case.thread) and not self.services.email(case)
         except NotFoundError as error:
-            gone: dict[str, Any] = dict.fromkeys(
-                ("draft", "proposed", "question", "earlier_edit", "related")
-            )
             status = case.status if case.delivery == "done" else "seen"
-            self._cases.update(case.id, **gone, status=status, reason=str(error), is_deferred=False)
-            self.services.drop_graph(case)
+            closed = {"status": status, "reason": str(error), "is_deferred": False}
+            self.services.drop_draft(case, **closed, earlier_edit=None, related=None)
             return True
 
     def _step(self, case: Case) -> Any:
@@ -210,10 +204,7 @@ class Assistant:
             return self._run_graph(case, None)
         if decision.action == "noticed":
             return self._sent_by_owner(case, decision)
-        if not decision.is_learned:
-            self._learning.from_decision(case, decision)
-            error = case.error if decision.action in ("comment", "triage") else None
-            self._cases.update(case.id, decision=replace(decision, is_learned=True), error=error)
+        self._learning.from_decision(case, decision)
         if decision.action == "triage":
             return self._change_triage(case, str(decision.text))
         if case.status in OVERTAKEN and decision.action == "approve":
@@ -232,9 +223,8 @@ class Assistant:
 
     def _sent_by_owner(self, case: Case, decision: Decision) -> str:
         """Learn from a draft that went out from the owner's mail program, and book its meeting."""
-        sent = next(
-            one.email for one in self.services.posts(case.id) if one.email.id == decision.text
-        )
+        emails = (one.email for one in self.services.posts(case.id))
+        sent = next(one for one in emails if one.id == decision.text)
         assert case.draft is not None and case.saved is not None
         meeting, words = case.draft.meeting, case.draft.body.split()
         is_the_draft = (
@@ -243,9 +233,7 @@ class Assistant:
             or SequenceMatcher(None, words, sent.text.split()).ratio() > 0.4
         )
         as_sent = Draft(to=list(sent.to), cc=list(sent.cc), body=sent.text, meeting=meeting)
-        if not decision.is_learned:
-            self._learning.from_decision(replace(case, draft=as_sent), decision)
-            self._cases.update(case.id, decision=replace(decision, is_learned=True), error=None)
+        self._learning.from_decision(replace(case, draft=as_sent), decision)
         if not is_the_draft:
             self._cases.update(case.id, reason="You answered it yourself.")
             return "answered"
@@ -264,11 +252,8 @@ class Assistant:
         return "sent"
 
     def _reset(self, case: Case, **fields: Any) -> Case:
-        self.services.drop_graph(case)
-        blank: dict[str, Any] = dict.fromkeys(("draft", "proposed", "question", "error"))
-        return self._cases.update(
-            case.id, **blank, notes=[], is_edited=False, is_waived=False, **fields
-        )
+        fresh: Any = {"error": None, "notes": [], "is_edited": False, "is_waived": False}
+        return self.services.drop_draft(case, **fresh, **fields)
 
     def _change_triage(self, case: Case, triage: str) -> str:
         chosen: Any = {"triage": triage, "reason": "You chose this.", "decided_by": "user"}
@@ -276,11 +261,8 @@ class Assistant:
         if case.status == "superseded":
             del chosen["reason"]
         self._cases.update(case.id, **chosen)
-        if (
-            case.delivery
-            or case.status == "superseded"
-            or (triage, case.status) == ("respond", "waiting")
-        ):
+        has_its_draft = (triage, case.status) == ("respond", "waiting")
+        if case.delivery or case.status == "superseded" or has_its_draft:
             return case.status
         # Whoever asks for a draft of mail that they have answered wants to write once more.
         case = self._reset(case, is_replied=case.is_replied or case.status == "answered")
@@ -300,9 +282,8 @@ class Assistant:
         if state.interrupts:
             # A decision counts only for the very draft that the user saw.
             if decision and decision.round != case.round and decision.action == "approve":
-                self._cases.update(
-                    case.id, error="It changed after you approved. Nothing was sent."
-                )
+                error = "It changed after you approved. Nothing was sent."
+                self._cases.update(case.id, error=error)
             if decision is None or decision.round != case.round or decision.action == "retry":
                 return str(state.values["status"])
             given = Command(resume=asdict(decision))

@@ -8,7 +8,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 from afterword import Values
 from afterword.base.files import to_utf8
@@ -17,20 +17,6 @@ from afterword.mail.config import Config
 from afterword.mail.errors import MailError
 
 _EVENT = re.compile(rb"(?ims)(?<![^\r\n])BEGIN:VEVENT\s.*?(?<![^\r\n])END:VEVENT[ \t]*\r?\n?")
-
-
-class Calendar(Protocol):
-    @property
-    def name(self) -> str: ...
-
-    def between(self, start: datetime, end: datetime) -> list[bytes]:
-        """Return iCalendar data that holds at least the events between two times."""
-
-    def get(self, uid: str) -> list[Any]:
-        """Return the events with this UID and their time zones, or nothing."""
-
-    def put(self, uid: str, components: list[Any]) -> None:
-        """Replace the events with this UID. With no components, remove them."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,17 +28,21 @@ class FileCalendar:
         return str(self.path)
 
     def between(self, start: datetime, end: datetime) -> list[bytes]:
+        """Return iCalendar data that holds at least the events between two times."""
         return [self._read()]
 
     def get(self, uid: str) -> list[Any]:
-        return ical.components_of(uid, ical.parse(self._read()))
+        """Return the events with this UID and their time zones, or nothing."""
+        return ical.components_of(uid, self._read())
 
     def put(self, uid: str, components: list[Any]) -> None:
+        """Replace the events with this UID. With no components, remove them."""
+
         def unless_replaced(event: re.Match[bytes]) -> bytes:
             if b"UID" not in event[0].upper():
                 return event[0]
             wrapped = b"BEGIN:VCALENDAR\n" + event[0].strip() + b"\nEND:VCALENDAR"
-            return b"" if ical.components_of(uid, ical.parse(wrapped)) else event[0]
+            return b"" if ical.components_of(uid, wrapped) else event[0]
 
         # The rest of the file stays byte for byte.
         data = to_utf8(self._read())
@@ -66,9 +56,8 @@ class FileCalendar:
         try:
             return self.path.read_bytes()
         except OSError as error:
-            raise MailError(
-                f"The calendar {self.path} cannot be read: {error.strerror}."
-            ) from error
+            cause = f"The calendar {self.path} cannot be read: {error.strerror}."
+            raise MailError(cause) from error
 
     def _replace(self, data: bytes) -> None:
         path = self.path.resolve()
@@ -95,10 +84,13 @@ class ApprovedMeetings:
 
     def get(self, uid: str) -> list[Any]:
         stored = self.values.get(uid)
-        return ical.components_of(uid, ical.parse(stored.encode())) if stored else []
+        return ical.components_of(uid, stored.encode()) if stored else []
 
     def put(self, uid: str, components: list[Any]) -> None:
         self.values.set(uid, ical.to_ical(components).decode() if components else None)
+
+
+Calendar = FileCalendar | ApprovedMeetings | dav.DavCalendar
 
 
 class Calendars:

@@ -68,6 +68,11 @@ class Meeting:
         return self.action in ("invite", "move", "accept", "counter")
 
     @property
+    def is_offer(self) -> bool:
+        """Whether the owner's side proposes the time."""
+        return self.action in ("invite", "move", "counter")
+
+    @property
     def is_own(self) -> bool:
         return self.action in ("invite", "move", "cancel")
 
@@ -187,6 +192,10 @@ class Case:
     lease: dict[str, Any] | None = None
 
     @property
+    def meeting(self) -> Meeting | None:
+        return self.draft.meeting if self.draft else None
+
+    @property
     def is_pending(self) -> bool:
         return self.status == "new" or self.decision is not None
 
@@ -206,7 +215,7 @@ class Case:
     @property
     def is_removal(self) -> bool:
         """Whether it only takes a cancelled meeting out of the calendar, and sends nothing."""
-        return bool(self.draft and self.draft.meeting and self.draft.meeting.action == "remove")
+        return self.meeting is not None and self.meeting.action == "remove"
 
     @property
     def date(self) -> datetime:
@@ -259,7 +268,7 @@ def _case(stored: dict[str, Any]) -> Case:
 
 def urgency(case: Case) -> tuple[object, ...]:
     """Order cases: uncertain sends, urgent mail, then drafts by their meeting or age."""
-    meeting = (case.draft and case.draft.meeting) or case.related
+    meeting = case.meeting or case.related
     start = meeting.span[0].timestamp() if meeting else float("inf")
     is_soon = start < (datetime.now(UTC) + timedelta(days=2)).timestamp()
     # A draft grows more pressing as it waits, and a notice less.
@@ -273,7 +282,7 @@ def lesson_mark(feedback: str) -> str:
     return hashlib.sha256(feedback.encode(errors="replace")).hexdigest()[:16]
 
 
-def is_held(case: Case) -> bool:
+def _is_held(case: Case) -> bool:
     """Return whether a live process holds the case's lease."""
     if case.lease is None or datetime.fromisoformat(case.lease["until"]) < datetime.now(UTC):
         return False
@@ -329,13 +338,19 @@ class Cases:
             if (stored := self._values.get(id)) is None:
                 raise NotFoundError(f"No message has the id {id!r}. `mail digest` lists them.")
             changed = edit(_case(stored))
-            if asdict(changed) == stored or self._values.compare_and_set(
-                id, stored, asdict(changed)
-            ):
+            fields = asdict(changed)
+            if fields == stored or self._values.compare_and_set(id, stored, fields):
                 return changed
 
     def update(self, id: str, **fields: Any) -> Case:
         return self.change(id, lambda case: replace(case, **fields))
+
+    def charge(self, id: str, tokens: int, *, is_learning: bool = False) -> None:
+        def charged(case: Case) -> Case:
+            learning = case.learning_tokens + (tokens if is_learning else 0)
+            return replace(case, tokens=case.tokens + tokens, learning_tokens=learning)
+
+        self.change(id, charged)
 
     def claim(self, id: str) -> Case | None:
         """Lease a case with pending work. Return None if it has none or is held elsewhere."""
@@ -343,6 +358,6 @@ class Cases:
         lease = {"host": socket.gethostname(), "process": os.getpid(), "until": until}
         case = self.change(
             id,
-            lambda one: replace(one, lease=lease) if one.is_pending and not is_held(one) else one,
+            lambda one: replace(one, lease=lease) if one.is_pending and not _is_held(one) else one,
         )
         return case if case.lease == lease else None

@@ -11,6 +11,7 @@ from afterword.mail.calendars import Calendars
 from afterword.mail.config import Config, Server
 from afterword.mail.errors import MailError
 from afterword.mail.folders import Folders
+from afterword.mail.oauth import OAuth
 
 _DAYS = 30
 
@@ -24,25 +25,24 @@ class Check:
 
 
 def run(config: Config, ask_model: Callable[[], str] | None) -> Iterator[Check]:
-    steps: dict[str, Callable[[], str] | None] = {
-        "sign-in": partial(_sign_in, config) if config.oauth else None,
-        "inbox": partial(_inbox, config),
-        "smtp": partial(_smtp, config.smtp),
-        "calendar": partial(_calendars, config),
-        "model": ask_model or (lambda: "None is set, so you write the replies."),
-    }
-    for name, step in steps.items():
-        try:
-            if step:
-                yield Check(name, True, step())
-        except AfterwordError as error:
-            yield Check(name, False, str(error))
+    if config.oauth:
+        yield _check("sign-in", partial(_sign_in, config.oauth))
+    yield _check("inbox", partial(_inbox, config))
+    yield _check("smtp", partial(_smtp, config.smtp))
+    yield _check("calendar", partial(_calendars, config))
+    yield _check("model", ask_model or (lambda: "None is set, so you write the replies."))
 
 
-def _sign_in(config: Config) -> str:
-    assert config.oauth is not None
-    config.oauth.access_token()
-    return f"The token is in {config.oauth.token_file}."
+def _check(name: str, step: Callable[[], str]) -> Check:
+    try:
+        return Check(name, True, step())
+    except AfterwordError as error:
+        return Check(name, False, str(error))
+
+
+def _sign_in(oauth: OAuth) -> str:
+    oauth.access_token()
+    return f"The token is in {oauth.token_file}."
 
 
 def _inbox(config: Config) -> str:
@@ -50,27 +50,22 @@ def _inbox(config: Config) -> str:
         with imap.connected(config.imap) as client:
             if not client.folder_exists(config.folder):
                 names = ", ".join(name for _, _, name in client.list_folders()[:20])
-                raise MailError(
-                    f"There is no folder {config.folder}. Set `folder` to one of: {names}."
-                )
+                remedy = f"Set `folder` to one of: {names}."
+                raise MailError(f"There is no folder {config.folder}. {remedy}")
             count = client.select_folder(config.folder, readonly=True)[b"EXISTS"]
             Folders(config, client).require_support()
             sent: object = imap.find_folder(client, config.sent_folder, imap.SENT)
         place, key = f"{config.folder} on {config.imap.host}", "sent_folder"
     elif config.inbox_path:
-        count, place, key = (
-            sum(1 for _ in files.read(config.inbox_path)),
-            str(config.inbox_path),
-            "sent_path",
-        )
+        count = sum(1 for _ in files.read(config.inbox_path))
+        place, key = str(config.inbox_path), "sent_path"
         if sent := config.sent_path or files.sent_beside(config.inbox_path):
             next(files.read(sent), None)
     else:
         raise MailError("The config names no inbox. Give `host` or `path` under [inbox].")
     unseen = f"No sent mail was found, so your own replies go unseen. Name it in `{key}`."
-    return f"Messages in {place}: {count:,}. " + (
-        f"Sent mail is read from {sent}." if sent else unseen
-    )
+    about_sent = f"Sent mail is read from {sent}." if sent else unseen
+    return f"Messages in {place}: {count:,}. {about_sent}"
 
 
 def _smtp(server: Server | None) -> str:

@@ -10,7 +10,6 @@ from email.utils import format_datetime
 from afterword.mail import stripping, text
 from afterword.mail.cases import Draft
 from afterword.mail.config import Config
-from afterword.mail.meetings import Scheduling
 from afterword.mail.parsing import Email
 
 # At the usual width, long ids would be folded into encoded words, which breaks threading.
@@ -69,9 +68,7 @@ def _quotation(config: Config, email: Email) -> str:
     return "\n".join([f"\n\n{opening} wrote:", *lines])
 
 
-def reply_to(
-    config: Config, email: Email, draft: Draft, id: str, scheduling: Scheduling | None = None
-) -> EmailMessage:
+def reply_to(config: Config, email: Email, draft: Draft, id: str) -> EmailMessage:
     subject = email.subject if stripping.is_reply_subject(email.subject) else f"Re: {email.subject}"
     body = draft.body or (draft.meeting.summary if draft.meeting else "")
     whole = Draft(to=draft.to, cc=draft.cc, body=body + _quotation(config, email))
@@ -80,9 +77,4 @@ def reply_to(
     if email.message_id:
         made["In-Reply-To"] = email.message_id
         made["References"] = " ".join([*email.references, email.message_id])
-    if scheduling:
-        method = {"method": scheduling.method}
-        made.add_alternative(
-            scheduling.data, subtype="calendar", params=method, cte="quoted-printable"
-        )
     return made

@@ -4,7 +4,7 @@ import os
 import ssl
 import subprocess
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import time
 from importlib.util import find_spec
@@ -34,15 +34,24 @@ class Login:
     is_token: bool = False
     oauth: OAuth | None = None
 
-    def secret(self, *, renew: bool = False) -> str | None:
+    def secret(self) -> str | None:
         """Fetch the password or token. Each connection calls this, so that a token is fresh."""
         if self.oauth:
-            return self.oauth.access_token(renew=renew)
+            return self.oauth.access_token()
         if self.secret_command:
             return run_command(self.secret_command, "The secret's command").partition("\n")[0]
         if self.secret_env and not os.environ.get(self.secret_env):
             raise MailError(f"The environment variable {self.secret_env} is not set.")
         return os.environ[self.secret_env] if self.secret_env else None
+
+    def give_token(self, give: Callable[[str], None], token: str, refusal: type[Exception]) -> None:
+        """Log in with a token, or with a new one if the provider has withdrawn it early."""
+        try:
+            give(token)
+        except refusal:
+            if not self.oauth:
+                raise
+            give(self.oauth.access_token(renew=True))
 
     def tls(self) -> ssl.SSLContext:
         return ssl.create_default_context(cafile=self.ca_file)
@@ -185,12 +194,9 @@ def _resolve(file: ConfigFile, location: Path) -> Config:
             login=login(table),
         )
 
-    address, database, inbox, calendar = (
-        file.address.lower(),
-        file.database,
-        file.inbox,
-        file.calendar,
-    )
+    address, database = file.address.lower(), file.database
+    inbox, calendar = file.inbox, file.calendar
+    others = (one if "://" in one else path(one) or folder for one in calendar.also)
     return Config(
         address=address,
         aliases=tuple(one.lower() for one in file.aliases),
@@ -218,9 +224,7 @@ def _resolve(file: ConfigFile, location: Path) -> Config:
         calendar_path=path(calendar.path),
         calendar_url=calendar.url,
         calendar_names=tuple(calendar.names),
-        other_calendars=tuple(
-            one if "://" in one else path(one) or folder for one in calendar.also
-        ),
+        other_calendars=tuple(others),
         calendar_login=login(calendar),
         oauth=oauth,
         days=tuple(map(DAYS.index, calendar.days or DAYS[:5])),

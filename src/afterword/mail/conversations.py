@@ -171,6 +171,3 @@ class Post:
         if old.automatic == "list" and reached & set(config.others(old.recipients)):
             return True
         return not reached.isdisjoint({old.sender, *old.reply_to})
-
-    def is_known_to(self, people: list[str]) -> bool:
-        return not self.email.people.isdisjoint(people)

@@ -18,6 +18,7 @@ _ASK = """<?xml version="1.0" encoding="utf-8"?>
 <c:schedule-inbox-URL/><c:schedule-default-calendar-URL/>
 </prop></propfind>"""
 _NO_SUCH_METHOD = (405, 501)
+_WRITING = (f"{_DAV}all", f"{_DAV}write", f"{_DAV}bind")
 
 
 @contextmanager
@@ -54,7 +55,7 @@ class DavCalendar:
     def get(self, uid: str) -> list[Any]:
         with _failing_as(self.remote.url, self.login):
             found = self._resource(uid)
-            return ical.components_of(uid, ical.parse(found.data.encode())) if found else []
+            return ical.components_of(uid, found.data.encode()) if found else []
 
     def put(self, uid: str, components: list[Any]) -> None:
         data = ical.to_ical(components).decode()
@@ -157,9 +158,7 @@ def _listed(client: Any, url: str, tree: Any, login: Login) -> list[DavCalendar]
             continue
         address = urljoin(url, entry.findtext(f"{_DAV}href", "").strip())
         rights = {one.tag for each in entry.iter(f"{_DAV}privilege") for one in each}
-        is_writable = not rights or any(
-            f"{_DAV}{one}" in rights for one in ("all", "write", "bind")
-        )
+        is_writable = not rights or not rights.isdisjoint(_WRITING)
         name = text.one_line(entry.findtext(f".//{_DAV}displayname") or "") or address
         found.append(DavCalendar(name, client.calendar(url=address), login, is_writable))
     return found

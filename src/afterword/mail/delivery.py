@@ -4,6 +4,7 @@ import hashlib
 from contextlib import suppress
 from dataclasses import replace
 from email.message import EmailMessage
+from functools import partial
 
 from afterword import NotFoundError
 from afterword.mail import composing, drafts_folder, outbox, parsing
@@ -28,7 +29,7 @@ class Delivery:
         return composing.reply_id(self._config, f"{case.id} again" if case.is_replied else case.id)
 
     def _change(self, case: Case, email: Email) -> Change | None:
-        if case.draft is None or (meeting := case.draft.meeting) is None:
+        if case.draft is None or (meeting := case.meeting) is None:
             return None
         invitation = None
         if not meeting.is_own and meeting.action != "remove":
@@ -36,9 +37,8 @@ class Delivery:
             emails = [email, *(one.email for one in others)]
             offers = (one.invitation for one in emails if one.invitation)
             wanted = ("REQUEST", meeting.uid, meeting.occurrence)
-            invitation = next(
-                (one for one in offers if (one.method, one.uid, one.occurrence) == wanted), None
-            )
+            fitting = (one for one in offers if (one.method, one.uid, one.occurrence) == wanted)
+            invitation = next(fitting, None)
         return Change(
             self._config,
             self._services.calendars,
@@ -51,11 +51,10 @@ class Delivery:
 
     def _compose(self, case: Case, email: Email) -> EmailMessage:
         assert case.draft is not None
-        change = self._change(case, email)
-        scheduling = change.message() if change else None
-        return composing.reply_to(
-            self._config, email, case.draft, self._message_id(case), scheduling
-        )
+        reply = composing.reply_to(self._config, email, case.draft, self._message_id(case))
+        if change := self._change(case, email):
+            change.attach_to(reply)
+        return reply
 
     def carry_out(self, case: Case, email: Email) -> str:
         """Deliver an approved reply, book its meeting, and return the case's new status.
@@ -84,11 +83,10 @@ class Delivery:
         self._intake.collect()
         self._intake.close_if_overtaken(case.id)
         self._require_unchanged(case, self._cases.get(case.id))
-        meeting = case.draft.meeting if case.draft else None
         # An invitation's conflicts were shown in review, and the owner may accept it all the same.
-        is_offer = meeting and meeting.takes_time and meeting.action != "accept"
-        if meeting and is_offer and not case.is_time_chosen:  # noqa: SIM102
-            if conflict := self._services.availability(None, case.is_waived).conflict(meeting):
+        if (meeting := case.meeting) and meeting.is_offer and not case.is_time_chosen:
+            times = self._services.availability(None, case.is_waived)
+            if conflict := times.conflict(meeting):
                 raise MailError(f"The time is no longer free: {conflict}. Set the start yourself.")
         is_touched, _ = self._withdraw(case)
         if is_touched and case.status == "waiting":
@@ -172,14 +170,9 @@ class Delivery:
         is_ready = case.draft and case.draft.body and not (case.delivery or case.question)
         if self._config.review_in_drafts and case.status == "waiting" and is_ready:
             with suppress(NotFoundError):
-                self._offer_in_drafts(case, self._compose(case, self._services.email(case)))
-
-    def _offer_in_drafts(self, case: Case, message: EmailMessage) -> None:
-        copy = self._copy_of(case, message)
-
-        def begin() -> None:
-            # If the process dies now, the next pass replaces whatever was saved.
-            self._cases.update(case.id, saved={**copy, "draft": None})
-
-        drafts_folder.save(self._config, message, begin)
-        self._cases.update(case.id, saved=copy)
+                message = self._compose(case, self._services.email(case))
+                copy = self._copy_of(case, message)
+                # If the process dies while it saves, the next pass replaces whatever was saved.
+                begin = partial(self._cases.update, case.id, saved={**copy, "draft": None})
+                drafts_folder.save(self._config, message, begin)
+                self._cases.update(case.id, saved=copy)

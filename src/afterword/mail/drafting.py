@@ -67,7 +67,7 @@ class Drafter:
         return composing.first_draft(self._services.config, self.email, to_all=to_all)
 
     def _instructions(self) -> dict[str, str]:
-        """A reply to one person also follows the rules that were learned for them."""
+        """Give the prompt's instructions. A reply to one person also gets those for them."""
         first, *others = self._recollection.readers or [""]
         scope = self._services.user if others else self._services.sender(first)
         found = {name: scope.instructions(name).text for name in DRAFTING_INSTRUCTIONS}
@@ -83,11 +83,9 @@ class Drafter:
         )
         query = f"{email.name} {email.subject} {email.text[:600]}".strip() or "this sender"
         parts = [known.about(query), known.style()]
-        words = " ".join(
-            f"{one.subject} {one.text}"
-            for one in (email, *(post.email for post in known.posts[-2:]))
-        )
-        if _ABOUT_MEETING.search(words) or self.meetings.has_meeting:
+        latest = (email, *(one.email for one in known.posts[-2:]))
+        words = " ".join(f"{one.subject} {one.text}" for one in latest)
+        if _ABOUT_MEETING.search(words) or self.meetings.uids():
             try:
                 parts.append(self.meetings.overview())
             except MailError as error:
@@ -98,9 +96,8 @@ class Drafter:
         parts += [known.thread(), text.delimited("email", shown), *known.unsent(self.case.id)]
         if (edit := self.case.earlier_edit) and edit.body and known.readers <= {*edit.recipients}:
             unsent = text.capped(edit.body, _MAX_QUOTED)
-            parts.append(
-                f"Before this email the owner had worded this, which was not sent:\n{unsent}"
-            )
+            heading = "Before this email the owner had worded this, which was not sent:"
+            parts.append(f"{heading}\n{unsent}")
         parts.append(f"Write {config.name or 'the owner'}'s reply to this email.")
         return [SystemMessage(system), HumanMessage("\n\n".join(filter(None, parts)))]
 
@@ -175,17 +172,14 @@ class Drafter:
         """
         tools, results = {tool.name: tool for tool in self.tools()}, []
         for call in calls:
+            name, id = call["name"], call["id"]
             try:
-                if call["name"] not in tools:
+                if name not in tools:
                     raise InvalidInputError(f"There is no such tool. Use {', '.join(tools)}.")
-                results.append(
-                    ToolMessage(tools[call["name"]].invoke(call["args"]), tool_call_id=call["id"])
-                )
+                results.append(ToolMessage(tools[name].invoke(call["args"]), tool_call_id=id))
             except (AfterwordError, ValidationError) as error:
                 self.notes += [str(error)] if isinstance(error, MailError) else []
-                results.append(
-                    ToolMessage(str(error)[:600], tool_call_id=call["id"], status="error")
-                )
+                results.append(ToolMessage(str(error)[:600], tool_call_id=id, status="error"))
         if self.draft and any(one.status == "error" for one in results):
             self.draft = None
             for call, result in zip(calls, results, strict=True):

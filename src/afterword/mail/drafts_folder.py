@@ -5,7 +5,6 @@ import os
 from collections.abc import Callable
 from contextlib import suppress
 from email.message import EmailMessage
-from pathlib import Path
 
 from imapclient.exceptions import IMAPClientAbortError
 
@@ -23,14 +22,10 @@ def fingerprint(data: bytes) -> str | None:
     return None
 
 
-def _file(folder: Path, message_id: str) -> Path:
-    return folder / f"{message_id[1:25]}.eml"
-
-
-def save(config: Config, message: EmailMessage, begin: Callable[[], None]) -> None:
+def save(config: Config, message: EmailMessage, begin: Callable[[], object]) -> None:
     """Add a draft. `begin` is called just before it is written."""
     if config.drafts_path:
-        path = _file(config.drafts_path, message["Message-ID"])
+        path = config.drafts_path / f"{message['Message-ID'][1:25]}.eml"
         # A file that is still there holds the owner's edits.
         while path.exists():
             path = path.with_stem(f"{path.stem}-new")

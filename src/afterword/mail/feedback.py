@@ -13,14 +13,14 @@ from afterword.mail import hearing, text, triage
 from afterword.mail.cases import Case, Decision, Draft, lesson_mark
 from afterword.mail.services import Services
 
-_MAX_FEEDBACK, _MAX_TEXT, _CONTEXT_WORDS = 1_000, 400, 4
+_MAX_TEXT, _CONTEXT_WORDS = 400, 4
 _WORD = re.compile(r"[^\W\d]{4,}")
 _ADDRESS_OR_LINK = re.compile(r"@\w|://|www\.")
 # A learning step starts only if the daily cap leaves this many tokens, its likely cost.
 _LIKELY_TOKENS = 3_000
 
 
-def learn(services: Services, case: Case, decision: Decision) -> int:
+def _learn(services: Services, case: Case, decision: Decision) -> int:
     """Record what a decision shows about triage, tone and meetings.
 
     Feedback on the instructions is queued, so that a review never waits for a model. The result is
@@ -111,15 +111,13 @@ def _both_texts(draft: str, sent: str, received: str) -> tuple[str, str]:
     old, new = pieces(draft), pieces(sent)
     if max(len(draft), len(sent)) > _MAX_TEXT:
         # The blocks are cut from the end, so that the positions of earlier ones stay valid.
-        for at_old, at_new, length in reversed(
-            SequenceMatcher(None, old, new).get_matching_blocks()
-        ):
+        blocks = SequenceMatcher(None, old, new).get_matching_blocks()
+        for at_old, at_new, length in reversed(blocks):
             if length > 3 * _CONTEXT_WORDS:
                 old[at_old + _CONTEXT_WORDS : at_old + length - _CONTEXT_WORDS] = ["… "]
                 new[at_new + _CONTEXT_WORDS : at_new + length - _CONTEXT_WORDS] = ["… "]
-    return text.capped("".join(old).strip(), _MAX_TEXT), text.capped(
-        "".join(new).strip(), _MAX_TEXT
-    )
+    draft, sent = (text.capped("".join(one).strip(), _MAX_TEXT) for one in (old, new))
+    return draft, sent
 
 
 class Learning:
@@ -135,18 +133,23 @@ class Learning:
             self._threads.set(case.id, [*self._services.sender(case.sender).labels, case.thread])
 
     def from_decision(self, case: Case, decision: Decision) -> None:
+        """Learn from a decision, unless an earlier attempt to carry it out has done so."""
+        if decision.is_learned:
+            return
         now = datetime.now(UTC).isoformat(timespec="microseconds")
-        for piece in range(learn(self._services, case, decision)):
+        for piece in range(_learn(self._services, case, decision)):
             self._waiting.set(f"{now} {piece}", case.id)
+        error = case.error if decision.action in ("comment", "triage") else None
+        learned = replace(decision, is_learned=True)
+        self._services.cases.update(case.id, decision=learned, error=error)
 
     def run(self) -> None:
         """Run the waiting feedback, and note facts from answered mail, as far as the cap allows."""
         services, waiting = self._services, self._waiting.items()
         work = partial(services.memory.work, scope=services.user, limit=1)
         while services.user.jobs():
-            (done, tokens), first = self._metered(work), next(iter(waiting), None)
-            self._charge(first and waiting[first], tokens)
-            if not done:
+            first = next(iter(waiting), None)
+            if not self._metered(work, first and waiting[first]):
                 break
             if first:
                 self._waiting.set(first, None)
@@ -155,22 +158,12 @@ class Learning:
             for key in waiting:  # Another program has learned these.
                 self._waiting.set(key, None)
         for id, (*labels, thread) in self._threads.items().items() if services.model else ():
-            done, tokens = self._metered(services.memory.scope(*labels).thread(thread).learn)
-            self._charge(id, tokens)
-            if done is None:
+            if self._metered(services.memory.scope(*labels).thread(thread).learn, id) is None:
                 break
             self._threads.set(id, None)
 
-    def _charge(self, id: str | None, tokens: int) -> None:
-        def charged(case: Case) -> Case:
-            learning = case.learning_tokens + tokens
-            return replace(case, tokens=case.tokens + tokens, learning_tokens=learning)
-
-        if id and tokens and self._services.cases.has(id):
-            self._services.cases.change(id, charged)
-
-    def _metered(self, work: Callable[[], object]) -> tuple[object, int]:
-        """Return the result of some learning, or None if it did not finish, and its tokens."""
+    def _metered(self, work: Callable[[], object], case_id: str | None) -> object:
+        """Do some learning at a case's cost. Return its result, or None if it did not finish."""
 
         def used() -> int:
             stats = self._services.user.stats()
@@ -178,12 +171,14 @@ class Learning:
 
         budget, result = self._services.budget, None
         if self._services.model and not budget.allows(_LIKELY_TOKENS):
-            return None, 0
+            return None
         before = used()
         try:
             result = work()
         except ModelError as error:
             self._report(f"Learning waits for the next run. {error}")
         finally:
-            budget.add_learning(tokens := used() - before)
-        return result, tokens
+            budget.add(tokens := used() - before, is_learning=True)
+        if case_id and tokens and self._services.cases.has(case_id):
+            self._services.cases.charge(case_id, tokens, is_learning=True)
+        return result

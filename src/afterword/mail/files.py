@@ -138,10 +138,8 @@ class FileMailbox:
             is_old = {_fingerprint(raw): _is_older(raw, recent) for raw in read(self.path)}
             stored = "".join(one for one in is_old if is_old[one] and len(is_old) > SMALL_INBOX)
             self._cursors.set(self.key, stored)
-        return {
-            stored[at : at + _FINGERPRINT_LENGTH]
-            for at in range(0, len(stored), _FINGERPRINT_LENGTH)
-        }
+        starts = range(0, len(stored), _FINGERPRINT_LENGTH)
+        return {stored[at : at + _FINGERPRINT_LENGTH] for at in starts}
 
     def new(self, since: datetime | None) -> Iterator[RawEmail]:
         """Yield the messages that this process has not seen.
@@ -175,9 +173,7 @@ class FileMailbox:
         old = (raw for raw in (read(self.path) if skipped else ()) if _fingerprint(raw) in skipped)
         short = (replace(raw, data=raw.data[:MAX_HISTORY_BYTES]) for raw in old)
         oldest = datetime.min.replace(tzinfo=UTC)
-        latest = heapq.nlargest(
-            limit, short, lambda raw: parsing.date_of(_headers_of(raw)) or oldest
-        )
+        latest = heapq.nlargest(limit, short, lambda raw: _date_of(raw) or oldest)
         return len(latest), reversed(latest)
 
     def listed(self, folder: str = "") -> dict[str, bool]:
@@ -206,6 +202,9 @@ def _fingerprint(raw: RawEmail) -> str:
     return hashlib.sha256(ascii(named).encode()).hexdigest()[:_FINGERPRINT_LENGTH]
 
 
+def _date_of(raw: RawEmail) -> datetime | None:
+    return parsing.date_of(_headers_of(raw))
+
+
 def _is_older(raw: RawEmail, moment: datetime) -> bool:
-    sent = parsing.date_of(_headers_of(raw))
-    return sent is not None and sent < moment
+    return (_date_of(raw) or moment) < moment

@@ -65,9 +65,8 @@ class Folders:
             return set()
         self._select(name)
         found = self._client.fetch(self._client.search(["UNDELETED"])[-_MOST_UIDS:], ["ENVELOPE"])
-        return {
-            (one[b"ENVELOPE"].message_id or b"").decode(errors="replace") for one in found.values()
-        }
+        ids = (one[b"ENVELOPE"].message_id or b"" for one in found.values())
+        return {one.decode(errors="replace") for one in ids}
 
     def _exists(self, name: str) -> bool:
         return name == self._config.folder or bool(self._client.folder_exists(name))
@@ -118,12 +117,11 @@ class Folders:
         assert case.place is not None and case.triage is not None
         client, (folder, _, uid) = self._client, case.place
         if self._config.show_triage == "labels":
-            is_gmail = client.has_capability(_GMAIL)
-            others = [name_of(one) for one in TRIAGES if one != case.triage]
-            (client.remove_gmail_labels if is_gmail else client.remove_flags)([uid], others)
-            (client.add_gmail_labels if is_gmail else client.add_flags)(
-                [uid], [name_of(case.triage)]
-            )
+            remove, add = client.remove_flags, client.add_flags
+            if client.has_capability(_GMAIL):
+                remove, add = client.remove_gmail_labels, client.add_gmail_labels
+            remove([uid], [name_of(one) for one in TRIAGES if one != case.triage])
+            add([uid], [name_of(case.triage)])
             return case.place
         # What needs the owner stays in the inbox, where their phone shows it.
         stays = case.triage == "respond" or (case.triage == "notify" and case.is_urgent)

@@ -36,7 +36,7 @@ class Following:
         return None
 
     def look(self, has_sent: bool) -> None:
-        """Act on what the owner has done in their mail program. `has_sent`: Sent can be read."""
+        """Act on what the owner did in their mail program. `has_sent` says if Sent is read."""
         every, shows = self._cases.all(), bool(self._config.show_triage)
         followed = [
             one
@@ -74,10 +74,9 @@ class Following:
         self._cases.update(case.id, is_gone=False, place=place)
         if case.reason in _GONE.values() and case.status == "seen":
             triage.retire_example(self._services.user, case)
-            self._services.drop_graph(case)
-            blank: dict[str, Any] = dict.fromkeys(("triage", "draft", "proposed", "question"))
             edit = case.draft if case.is_edited else case.earlier_edit
-            self._cases.update(case.id, **blank, status="new", earlier_edit=edit, is_edited=False)
+            fresh = {"status": "new", "triage": None, "is_edited": False}
+            self._services.drop_draft(case, **fresh, earlier_edit=edit)
 
     def _find(self, cases: list[Case]) -> dict[str, Sighting]:
         if self._config.imap:
@@ -94,7 +93,7 @@ class Following:
         return dict.fromkeys(ids, Sighting("elsewhere")) | found
 
     def _seen_at(self, case: Case, seen: Sighting) -> None:
-        """Take a move, or a new label, for a correction."""
+        """Note where an email lies. A move or a new label corrects its triage."""
         is_moved = bool(case.place and seen.place and case.place[0] != seen.place[0])
         named = [seen.where] if is_moved and seen.where != "inbox" else seen.labels
         chosen = next((one for one in named if one not in (case.shown, case.triage)), None)
@@ -105,17 +104,11 @@ class Following:
             chosen, shown = "respond", None
         if chosen == "respond" and (case.status == "superseded" or not case.can_be_answered):
             chosen = "notify"
+        made = Decision(action="triage", round=case.round, text=chosen) if chosen else None
+        found: Any = {"place": seen.place, "shown": shown, "is_gone": False}
         if chosen or seen.place != case.place:
-            made = chosen and Decision(action="triage", round=case.round, text=chosen)
             self._cases.change(
-                case.id,
-                lambda now: replace(
-                    now,
-                    place=seen.place,
-                    shown=shown,
-                    is_gone=False,
-                    decision=now.decision or made or None,
-                ),
+                case.id, lambda now: replace(now, **found, decision=now.decision or made)
             )
 
     def _gone(self, case: Case, where: str) -> None:
@@ -160,11 +153,11 @@ class Following:
             mailbox = Folders(self._config, client)
             # The owner may have moved one since the last look, and that move stands.
             found = mailbox.find(due, self._message_id)
-            places = ((one, found[one.id].place) for one in due if one.id in found)
-            still = [replace(x, place=now) for x, now in places if self._may_move(x, now)]
+            still = [
+                replace(one, place=now)
+                for one in due
+                if one.id in found and (now := found[one.id].place)
+                if one.place and one.place[0] == now[0]
+            ]
             for case, place in mailbox.show(still):
                 self._cases.update(case.id, place=place, shown=case.triage)
-
-    @staticmethod
-    def _may_move(case: Case, now: list[object] | None) -> bool:
-        return bool(case.place and now and case.place[0] == now[0])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from typing import Annotated, Any, TypedDict
 
 from langchain_core.messages import AIMessage, AnyMessage, BaseMessage, HumanMessage
@@ -16,10 +17,10 @@ from afterword.mail.cases import OVERTAKEN, Case, Draft, Meeting
 from afterword.mail.delivery import Delivery
 from afterword.mail.drafting import Drafter
 from afterword.mail.errors import MailError, UncertainError
+from afterword.mail.invitations import Invitation
 from afterword.mail.parsing import Email
 from afterword.mail.services import Services
 from afterword.mail.spending import NoAnswerError
-from afterword.mail.triage import Verdict
 from afterword.models.answers import without_thoughts
 
 MAX_STEPS = 8
@@ -70,9 +71,6 @@ class Nodes:
         case = self._cases.get(state["id"])
         return case, self._services.email(case)
 
-    def _spend(self, id: str, tokens: int) -> None:
-        self._cases.change(id, lambda case: replace(case, tokens=case.tokens + tokens))
-
     def _drafter(self, state: State) -> Drafter:
         meeting = state.get("meeting")
         return Drafter(self._services, *self._open(state), Meeting(**meeting) if meeting else None)
@@ -80,8 +78,8 @@ class Nodes:
     def triage(self, state: State) -> Command[str]:
         case, email = self._open(state)
         if case.triage is None:
-            case = self._record(case, self._classify(case, email))
-        if email.invitation and not email.is_spam and self._offer_removal(case, email):
+            case = self._classify(case, email)
+        if email.invitation and not email.is_spam and self._offer_removal(case, email.invitation):
             return Command(goto="review", update={"status": "waiting"})
         if case.triage == "respond":
             return Command(goto="think")
@@ -89,12 +87,10 @@ class Nodes:
             return _finish("ignored")
         return _finish("seen" if case.is_backlog else "notified")
 
-    def _classify(self, case: Case, email: Email) -> Verdict:
+    def _classify(self, case: Case, email: Email) -> Case:
         services = self._services
         earlier, meeting = services.others_in_thread(email), services.meeting_of(case.id)
-        return services.classifier.classify(email, earlier, meeting, case.follows_open_case)
-
-    def _record(self, case: Case, verdict: Verdict) -> Case:
+        verdict = services.classifier.classify(email, earlier, meeting, case.follows_open_case)
         return self._cases.change(
             case.id,
             lambda now: replace(
@@ -110,23 +106,21 @@ class Nodes:
             ),
         )
 
-    def _offer_removal(self, case: Case, email: Email) -> bool:
+    def _offer_removal(self, case: Case, notice: Invitation) -> bool:
         """Offer to take a meeting that its organizer cancelled out of the calendar."""
-        assert email.invitation is not None
-        meeting = meetings.cancelled_by(self._config, self._services.calendars, email.invitation)
+        meeting = meetings.cancelled_by(self._config, self._services.calendars, notice)
         if meeting is None:
             return False
-        draft, organizer = Draft(to=[], meeting=meeting), email.invitation.organizer
-        notes = [f"Its organizer is {organizer}, who is not the sender."] * (
-            organizer != case.sender
-        )
+        draft, notes = Draft(to=[], meeting=meeting), []
+        if notice.organizer != case.sender:
+            notes.append(f"Its organizer is {notice.organizer}, who is not the sender.")
         offer: Any = {"draft": draft, "proposed": draft, "notes": notes, "round": case.round + 1}
         self._cases.update(case.id, **offer, is_deferred=False)
         return True
 
     def think(self, state: State) -> Command[str]:
         drafter, steps = self._drafter(state), state.get("steps", 0)
-        if self._services.model is None:
+        if (model := self._services.model) is None:
             return self._offer(drafter, note="No model is set, so the reply is yours to write.")
         if steps >= MAX_STEPS:
             return self._offer(drafter, note=f"The model wrote no reply in {MAX_STEPS} steps.")
@@ -135,14 +129,16 @@ class Nodes:
         beginning = state.get("beginning") if steps else None
         opening, known = beginning or (drafter.opening(), len(earlier))
         prompt = [*opening, *_without_thinking(earlier[:known]), *earlier[known:]]
+        tools = [convert_to_openai_tool(one) for one in drafter.tools()]
+        invoke, budget = partial(self._invoke, model, prompt, tools), self._services.budget
         try:
-            reply, tokens = self._ask(drafter, prompt)
+            reply, tokens = spending.ask(invoke, prompt, budget, tools, model=model)
         except ModelError as error:
             is_deferred = isinstance(error, NoAnswerError) and not drafter.case.draft
             remedy = "It is tried again later" if is_deferred else "Answer to try again"
             note = f"{error} {remedy}, or write the reply."
             return self._offer(drafter, note=note, is_deferred=is_deferred)
-        self._spend(state["id"], tokens)
+        self._cases.charge(state["id"], tokens)
         update = {"messages": [reply], "steps": steps + 1, "beginning": (opening, known)}
         if reply.tool_calls:
             return Command(goto="act", update=update)
@@ -154,25 +150,16 @@ class Nodes:
         unchecked = "No tool checked it: a time that it names is not booked."
         return self._offer(drafter, update, None if drafter.meetings.meeting else unchecked)
 
-    def _ask(self, drafter: Drafter, prompt: list[Any]) -> tuple[AIMessage, int]:
-        model, tools = (
-            self._services.model,
-            [convert_to_openai_tool(one) for one in drafter.tools()],
-        )
-
-        def invoke() -> Any:
-            if self._takes_tools:
-                try:
-                    return spending.invoke_with_tools(model, tools, prompt)
-                except Exception as error:
-                    if not isinstance(error, NotImplementedError) and "support tools" not in str(
-                        error
-                    ):
-                        raise
-                    self._takes_tools = False
-            return model.invoke(prompt)
-
-        return spending.ask(invoke, prompt, self._services.budget, tools, model=model)
+    def _invoke(self, model: Any, prompt: list[Any], tools: list[Any]) -> Any:
+        """Call the model with the tools, or without them once it has refused them."""
+        if self._takes_tools:
+            try:
+                return spending.invoke_with_tools(model, tools, prompt)
+            except Exception as error:
+                if not (isinstance(error, NotImplementedError) or "support tools" in str(error)):
+                    raise
+                self._takes_tools = False
+        return model.invoke(prompt)
 
     def act(self, state: State) -> Command[str]:
         drafter, last = self._drafter(state), state["messages"][-1]
@@ -214,8 +201,7 @@ class Nodes:
             related=related,
             question=drafter.question,
             notes=list(dict.fromkeys(notes)),
-            is_time_chosen=case.is_time_chosen
-            and draft.meeting == (case.draft and case.draft.meeting),
+            is_time_chosen=case.is_time_chosen and draft.meeting == case.meeting,
             is_deferred=is_deferred,
             attempts=case.attempts + is_deferred,
             # Another failed attempt changes nothing that the owner saw.
@@ -229,8 +215,7 @@ class Nodes:
         notes = []
         if meeting and meeting.takes_time and not self._config.has_calendar:
             notes.append("No calendar is set, so only your hours and absences were checked.")
-        is_offer = meeting and meeting.takes_time and meeting.action != "accept"
-        if meeting and is_offer and (conflict := drafter.meetings.conflict(meeting)):
+        if meeting and meeting.is_offer and (conflict := drafter.meetings.conflict(meeting)):
             notes.append(f"The time would not have been offered unasked: {conflict}.")
         if related and related.action == "accept":
             if conflict := drafter.meetings.conflict(related):
@@ -246,10 +231,8 @@ class Nodes:
         if decision["action"] == "answer":
             # The owner may have edited the draft, so the agent continues from its current text.
             case = self._cases.get(state["id"])
-            meeting = case.draft.meeting if case.draft else None
-            lines = (
-                [f"The draft is now:\n{case.draft.body}"] if case.draft and case.draft.body else []
-            )
+            meeting, body = case.meeting, case.draft and case.draft.body
+            lines = [f"The draft is now:\n{body}"] if body else []
             if meeting:
                 lines.append(f"Unless you drop that, it carries this. {meeting.summary}")
             lines += [f"You asked: {case.question}"] if case.question else []
@@ -263,18 +246,11 @@ class Nodes:
         try:
             return _finish(self._delivery.carry_out(case, email))
         except UncertainError as error:
-            return self._return_to_review(
-                case, "uncertain", f"{error} It may have arrived. Check, then resend or dismiss."
-            )
+            status = "uncertain"
+            cause = f"{error} It may have arrived. Check, then resend or dismiss."
         except MailError as error:
-            is_out = self._cases.get(case.id).delivery == "done"
-            done = (
-                "The reply is out. Approve again to change the calendar"
-                if is_out
-                else "Nothing was sent"
-            )
-            return self._return_to_review(case, "waiting", f"{error} {done}.")
-
-    def _return_to_review(self, case: Case, status: str, error: str) -> Command[str]:
-        self._cases.change(case.id, lambda now: replace(now, error=error, round=now.round + 1))
+            status, cause = "waiting", f"{error} Nothing was sent."
+            if self._cases.get(case.id).delivery == "done":
+                cause = f"{error} The reply is out. Approve again to change the calendar."
+        self._cases.change(case.id, lambda now: replace(now, error=cause, round=now.round + 1))
         return Command(goto="review", update={"status": status})

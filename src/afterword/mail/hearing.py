@@ -122,7 +122,7 @@ def _keep(services: Services, words: str, way: Way, case: Case | None, is_aside:
 
 
 def _keep_rule(services: Services, words: str, way: Way, case: Case | None) -> Heard:
-    """Every draft's prompt holds a general rule, so one that is in doubt stays with its person."""
+    """Keep a rule. Every draft sees a general one, so one in doubt stays with its person."""
     scope, purpose = services.user, "sorting" if way == "triage" else "all mail"
     start, end = inspection.validity_of(words, now := datetime.now(services.config.zone))
     if way == "triage" and not end and (bounds := _bounds(words, now)):

@@ -89,13 +89,15 @@ def occurrences(calendar: Any, start: datetime, end: datetime, zone: tzinfo) -> 
 
 def _time_extra_days(event: Any) -> None:
     """Give an RDATE that is only a day the event's time. At midnight, that time would look free."""
-    start, extra = event["DTSTART"].dt, event.get("RDATE", [])
-    for dates in (
-        (extra if isinstance(extra, list) else [extra]) if isinstance(start, datetime) else ()
-    ):
-        for one in dates.dts:
+    if isinstance(start := event["DTSTART"].dt, datetime):
+        for one in (one for dates in _values(event, "RDATE") for one in dates.dts):
             if type(one.dt) is date:
                 one.dt = datetime.combine(one.dt, start.timetz())
+
+
+def _values(component: Any, name: str) -> list[Any]:
+    found = component.get(name, [])
+    return found if isinstance(found, list) else [found]
 
 
 def _check(event: Any) -> None:
@@ -119,8 +121,7 @@ def busy_in(data: bytes, start: datetime, end: datetime, zone: tzinfo, *owner: s
                 found.append(Busy(one.start, one.end, why, str(one.event.get("UID", ""))))
         with reading():
             for block in calendar.walk("VFREEBUSY"):
-                periods = block.get("FREEBUSY", [])
-                for period in periods if isinstance(periods, list) else [periods]:
+                for period in _values(block, "FREEBUSY"):
                     span = (moment(at, zone).astimezone(UTC) for at in (period.start, period.end))
                     if period.params.get("FBTYPE") != "FREE":
                         found.append(Busy(next(span), next(span), why))
@@ -146,8 +147,9 @@ def to_ical(components: Iterable[Any], method: str | None = None) -> bytes:
     return bytes(calendar.to_ical())
 
 
-def components_of(uid: str, calendars: list[Any]) -> list[Any]:
+def components_of(uid: str, data: bytes) -> list[Any]:
     """Return the events with this UID after the time zones that they name, or nothing."""
+    calendars = parse(data)
     events = [one for each in calendars for one in each.walk("VEVENT") if one.get("UID") == uid]
     return with_zones(events, [one for each in calendars for one in each.walk("VTIMEZONE")])
 

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
+from functools import partial
 from ssl import SSLCertVerificationError
 from typing import Any, TypeVar
 
@@ -30,26 +31,21 @@ class DisconnectedError(MailError):
 
 @contextmanager
 def connected(server: Server) -> Iterator[Any]:
-    name, secret, client = f"The IMAP server {server.host}", server.login.secret(), None
+    name, login = f"The IMAP server {server.host}", server.login
+    secret, client = login.secret() or "", None
     try:
-        context = server.login.tls()
+        context = login.tls()
         client = IMAPClient(
             server.host, server.port, ssl=server.security == "tls", ssl_context=context, timeout=60
         )
         if server.security == "starttls":
             client.starttls(context)
-        if server.login.is_token:
-            try:
-                client.oauth2_login(server.login.user, secret)
-            except LoginError:
-                if not server.login.oauth:
-                    raise
-                # A provider may withdraw a token before it expires.
-                client.oauth2_login(server.login.user, server.login.secret(renew=True))
-        elif f"{server.login.user}{secret}".isascii():
-            client.login(server.login.user, secret)
+        if login.is_token:
+            login.give_token(partial(client.oauth2_login, login.user), secret, LoginError)
+        elif f"{login.user}{secret}".isascii():
+            client.login(login.user, secret)
         else:
-            client.plain_login(server.login.user, secret)
+            client.plain_login(login.user, secret)
         yield client
     except SSLCertVerificationError as error:
         raise MailError(
@@ -57,9 +53,8 @@ def connected(server: Server) -> Iterator[Any]:
             "If it comes from your own authority, name that in `ca_file`."
         ) from error
     except LoginError as error:
-        raise MailError(
-            f"{name} refused the login of {server.login.user}: {error} {server.login_remedy}"
-        ) from error
+        cause = f"{name} refused the login of {login.user}: {error}"
+        raise MailError(f"{cause} {server.login_remedy}") from error
     except (IMAPClientAbortError, OSError) as error:
         raise DisconnectedError(
             f"{name} cannot be reached: {error}. Check `host`, `port` and `security`."
@@ -74,25 +69,21 @@ def connected(server: Server) -> Iterator[Any]:
 
 
 def retried(server: Server, step: Callable[[Any], _Result]) -> _Result:
-    def attempt() -> _Result:
-        with connected(server) as client:
-            return step(client)
-
+    """Run a step on a new connection, and again after a pause if the connection fails."""
     for pause in _RETRY_SECONDS:
-        try:
-            return attempt()
-        except DisconnectedError:
-            time.sleep(pause)
-    return attempt()
+        with suppress(DisconnectedError), connected(server) as client:
+            return step(client)
+        time.sleep(pause)
+    with connected(server) as client:
+        return step(client)
 
 
 def _search(client: Any, folder: Any, *criteria: object, last: int | None = None) -> list[int]:
     """Search a folder of any size, or only its `last` messages, a part at a time."""
     count, found = folder[b"EXISTS"], set()
     for start in range(max(count - (last or count), 0), count, _MOST_SEARCHED):
-        found.update(
-            client.search([f"{start + 1}:{min(start + _MOST_SEARCHED, count)}", *criteria])
-        )
+        part = f"{start + 1}:{min(start + _MOST_SEARCHED, count)}"
+        found.update(client.search([part, *criteria]))
     return sorted(found)
 
 
@@ -121,7 +112,7 @@ class ImapMailbox:
         The cursor moves only after the caller has handled a batch, and remembers the messages that
         the server refused, to ask for them again. No connection stays open meanwhile.
         """
-        started = datetime.now(UTC).date()
+        started = datetime.now(UTC).date().isoformat()
         validity, uids, last = self._retried(self._plan, since)
         cursor = self._cursors.get(self.key)
         is_same = cursor is not None and cursor["validity"] == validity
@@ -137,8 +128,8 @@ class ImapMailbox:
             refused = refused - set(batch) | {uid for uid, raw in found.items() if raw.error}
             if is_same and batch[-1] > cursor["last"]:
                 self._cursors.set(self.key, {**cursor, "last": batch[-1], "refused": [*refused]})
-        moved = {"validity": validity, "last": last, "read": started.isoformat()}
-        if (moved := {**moved, "refused": sorted(refused)}) != self._cursors.get(self.key):
+        moved = {"validity": validity, "last": last, "read": started, "refused": sorted(refused)}
+        if moved != self._cursors.get(self.key):
             self._cursors.set(self.key, moved)
 
     def history(self, limit: int) -> tuple[int, Iterator[RawEmail]]:
@@ -203,13 +194,12 @@ class ImapMailbox:
             try:
                 # The server returns nothing for a message that was deleted meanwhile.
                 if answer := client.fetch([uid], ["FLAGS", f"BODY.PEEK[]<0.{size}>"]).get(uid):
-                    data = next(
-                        (one for key, one in answer.items() if key.startswith(b"BODY[")), None
-                    )
+                    bodies = (one for key, one in answer.items() if key.startswith(b"BODY["))
+                    data = next(bodies, None) or b""
                     flags = answer.get(b"FLAGS", ())
                     is_read, is_answered = rb"\Seen" in flags, rb"\Answered" in flags
                     place = [self._folder, validity, uid]
-                    found[uid] = RawEmail(where, data or b"", None, is_read, is_answered, place)
+                    found[uid] = RawEmail(where, data, None, is_read, is_answered, place)
             except IMAPClientAbortError:
                 raise
             except IMAPClientError as error:
@@ -224,10 +214,6 @@ def find_folder(client: Any, name: str | None, use: bytes) -> str | None:
         return name
     found = client.find_special_folder(use)
     return str(found) if found else None
-
-
-def sent_folder(server: Server, name: str | None) -> str | None:
-    return retried(server, lambda client: find_folder(client, name, SENT))
 
 
 def folder_for(client: Any, name: str, use: bytes) -> str:

@@ -5,24 +5,15 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any
 
 from afterword import Source
-from afterword.mail import (
-    archive,
-    composing,
-    files,
-    hearing,
-    imap,
-    parsing,
-    stripping,
-    triage,
-    upgrading,
-)
+from afterword.mail import archive, composing, hearing, imap, parsing, stripping, triage, upgrading
 from afterword.mail.cases import Case, Decision
 from afterword.mail.conversations import Post
 from afterword.mail.errors import UnreadableError
-from afterword.mail.files import FileMailbox, RawEmail
+from afterword.mail.files import FileMailbox, RawEmail, sent_beside
 from afterword.mail.following import Following
 from afterword.mail.imap import ImapMailbox
 from afterword.mail.parsing import Email
@@ -39,7 +30,7 @@ def _id_of(data: bytes) -> str:
 
 
 class Intake:
-    def __init__(self, services: Services, progress: Progress | None = None) -> None:
+    def __init__(self, services: Services, progress: Progress | None) -> None:
         self._services, self._cases, self._config = services, services.cases, services.config
         self._conversations, self._progress = services.conversations, progress
         self._cursors = services.user.values("mail-cursors")
@@ -50,9 +41,8 @@ class Intake:
             self.inbox = ImapMailbox(config.imap, config.folder, self._cursors, days)
         elif config.inbox_path:
             self.inbox = FileMailbox(config.inbox_path, self._cursors, days)
-        self.following = Following(
-            services, self.inbox if isinstance(self.inbox, FileMailbox) else None
-        )
+        maildir = self.inbox if isinstance(self.inbox, FileMailbox) else None
+        self.following = Following(services, maildir)
         if upgrading.is_due(services):
             for id in upgrading.Upgrade(services).of_records():
                 self.close_if_overtaken(id)
@@ -88,10 +78,11 @@ class Intake:
     def _sent_mailbox(self) -> Mailbox | None:
         config, days = self._config, self._config.first_run_days
         if self._sent is None and config.imap:
-            if name := imap.sent_folder(config.imap, config.sent_folder):
+            find = partial(imap.find_folder, name=config.sent_folder, use=imap.SENT)
+            if name := imap.retried(config.imap, find):
                 self._sent = ImapMailbox(config.imap, name, self._cursors, days)
         elif self._sent is None and config.inbox_path:
-            path = config.sent_path or files.sent_beside(config.inbox_path)
+            path = config.sent_path or sent_beside(config.inbox_path)
             self._sent = FileMailbox(path, self._cursors, days) if path else None
         # What the folder holds at the first look is history. In a folder made later, all is new.
         if self._cursors.get("sent") is None:
@@ -163,7 +154,7 @@ class Intake:
         return email.automatic in ("list", "bulk") and self._conversations.has_sent(email)
 
     def _store(self, email: Email) -> str:
-        thread = archive.thread_of(email)
+        thread = next(iter(email.references), email.message_id or email.id)
         self._services.sender(email.sender).thread(thread).add(archive.as_message(email))
         # The owner's own message comes back through a list or as a blind copy.
         is_echo = self._config.is_own(email.sender) and self._conversations.has_sent(email)
@@ -268,25 +259,16 @@ class Intake:
             self._services.end(id, "answered", f"You answered it on {at:%a %Y-%m-%d at %H:%M}.")
             return
         newer = by.email.id
-        was = self._services.end(
-            id, "superseded", f"A newer message, {newer}, takes its place.", newer
-        )
+        reason = f"A newer message, {newer}, takes its place."
+        was = self._services.end(id, "superseded", reason, newer)
         if was and (was.status in _NEEDED_THE_OWNER or was.follows_open_case):
             edit = was.draft if was.is_edited else was.earlier_edit
-            self._cases.change(
-                newer,
-                lambda now: replace(
-                    now, follows_open_case=True, earlier_edit=edit or now.earlier_edit
-                ),
-            )
+            kept = {"earlier_edit": edit} if edit else {}
+            self._cases.update(newer, follows_open_case=True, **kept)
 
     def _warn(self, id: str, by: Post) -> None:
-        note = f"{by.email.sender} has written in this conversation since: {by.email.id}."
-        self._cases.change(
-            id,
-            lambda now: (
-                replace(now, notes=[*now.notes, note], round=now.round + 1)
-                if now.status == "waiting"
-                else now
-            ),
-        )
+        def warned(now: Case) -> Case:
+            note = f"{by.email.sender} has written in this conversation since: {by.email.id}."
+            return replace(now, notes=[*now.notes, note], round=now.round + 1)
+
+        self._cases.change(id, lambda now: warned(now) if now.status == "waiting" else now)

@@ -1,8 +1,9 @@
 """The drafting agent's tools for meetings. They only attach a meeting to the draft."""
 
 import hashlib
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from datetime import date, datetime
+from functools import cached_property
 from itertools import islice
 from typing import Annotated
 
@@ -30,26 +31,21 @@ def _check_year(day: date) -> None:
         raise InvalidInputError("That day is out of range.")
 
 
-@dataclass(slots=True)
+@dataclass
 class MeetingTools:
     services: Services
     case: Case
     email: Email
     posts: list[Post]
     # The tools set this as the model calls them.
-    meeting: Meeting | None = None
+    meeting: Meeting | None
     # Whether only the sender will read the reply.
     is_to_sender: bool = True
-    _booked: list[Meeting] | None = field(default=None, init=False)
 
-    @property
+    @cached_property
     def booked(self) -> list[Meeting]:
-        if self._booked is None:
-            services = self.services
-            self._booked = meetings.booked_with(
-                services.config, services.calendars, self.email.sender
-            )
-        return self._booked
+        services = self.services
+        return meetings.booked_with(services.config, services.calendars, self.email.sender)
 
     @property
     def invitation(self) -> Meeting | None:
@@ -61,13 +57,7 @@ class MeetingTools:
         """The conversation's latest invitation, unless it has been answered or cancelled since."""
         for email in (self.email, *(one.email for one in reversed(self.posts))):
             case = self.services.cases.find(email.id)
-            if (
-                case
-                and case.id != self.case.id
-                and case.delivery
-                and case.draft
-                and case.draft.meeting
-            ):
+            if case and case.id != self.case.id and case.delivery and case.meeting:
                 return None
             if email.invitation:
                 return email.invitation
@@ -77,25 +67,21 @@ class MeetingTools:
         times = self.services.availability(self.case.id, may_waive and self.case.is_waived)
         return times.conflict(meeting, self._offer)
 
-    def _uids(self) -> set[str]:
+    def uids(self) -> set[str]:
         """Collect the UIDs of the meetings that the conversation has set up or named."""
         found = set()
         for email in (self.email, *(one.email for one in self.posts)):
             found |= {email.invitation.uid} if email.invitation else set()
             case = self.services.cases.find(email.id)
-            if case and case.delivery and case.draft and (meeting := case.draft.meeting):
+            if case and case.delivery and (meeting := case.meeting):
                 found.add(meeting.uid or composing.reply_id(self.services.config, case.id))
         return found
-
-    @property
-    def has_meeting(self) -> bool:
-        return bool(self._uids())
 
     def related(self) -> Meeting | None:
         """Return the invitation or the coming meeting that the conversation is about."""
         if invitation := self.invitation:
             return invitation
-        uids = self._uids()
+        uids = self.uids()
         return next((one for one in self.booked if one.uid in uids), None) if uids else None
 
     def overview(self) -> str:
@@ -107,18 +93,15 @@ class MeetingTools:
         return f"The invitation's time {state}. Use answer_invitation."
 
     def _listing(self) -> str:
-        uids = self._uids()
+        uids = self.uids()
         lines = [
             f"- id {_handle(one)}: {format_slot(*one.span)}"
             + f", {one.title}" * self.is_to_sender
             + " (this conversation's)" * (one.uid in uids)
             for one in sorted(self.booked, key=lambda one: one.uid not in uids)[:_MAX_BOOKED]
         ]
-        return (
-            text.delimited("calendar", "\n".join(["Booked with this sender:", *lines]))
-            if lines
-            else ""
-        )
+        listing = "\n".join(["Booked with this sender:", *lines])
+        return text.delimited("calendar", listing) if lines else ""
 
     def _find(self, id: str) -> Meeting:
         if found := next((one for one in self.booked if _handle(one) == id), None):
@@ -151,13 +134,12 @@ class MeetingTools:
         zone = self.services.config.zone
         start = start.astimezone(zone) if start.tzinfo else start.replace(tzinfo=zone)
         old = None if moves == "none" else self._find(moves) if moves else self.related()
+        minutes = minutes or (old.minutes if old else 30)
         if old is None:
             title = text.one_line(title, 150)
-            meeting = Meeting(title=title, start=start.isoformat(), minutes=minutes or 30)
-        elif (start, minutes or old.minutes) != (old.span[0], old.minutes) or (
-            place and old.is_own
-        ):
-            meeting = old.at(start, minutes or old.minutes)
+            meeting = Meeting(title=title, start=start.isoformat(), minutes=minutes)
+        elif (start, minutes) != (old.span[0], old.minutes) or (place and old.is_own):
+            meeting = old.at(start, minutes)
         elif old.action == "accept":
             return self.answer_invitation(accept=True)
         else:

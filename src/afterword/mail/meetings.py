@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from copy import deepcopy
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
+from email.message import EmailMessage
 from typing import Any
 
 import icalendar
@@ -25,14 +26,6 @@ _METHODS = {
     "decline": "REPLY",
     "counter": "COUNTER",
 }
-
-
-@dataclass(frozen=True, slots=True)
-class Scheduling:
-    """The calendar part of a reply."""
-
-    method: str
-    data: str
 
 
 def of_invitation(config: Config, invitation: Invitation) -> Meeting | None:
@@ -122,13 +115,11 @@ class Change:
     # This is the invitation that is answered, unless the meeting is known only from the calendar.
     invitation: Invitation | None = None
 
-    def message(self) -> Scheduling | None:
-        """Compose the calendar part, or return None if the change concerns nobody else."""
+    def attach_to(self, reply: EmailMessage) -> None:
+        """Add the calendar part to a reply, unless the change concerns nobody else."""
         if (method := _METHODS.get(self.meeting.action)) is None:
-            return None
-        held: list[Any] = []
-        if self.meeting.action != "invite":
-            held = self.calendars.get(self.uid)
+            return
+        held = [] if self.meeting.action == "invite" else self.calendars.get(self.uid)
         with ical.reading():
             if (event := self._changed(held)) is None:
                 raise MailError("The meeting is no longer in your calendar. Take it off the reply.")
@@ -137,10 +128,9 @@ class Change:
             for person in filter(None, (*event.attendees, event.get("ORGANIZER"))):
                 person.params.pop("SCHEDULE-AGENT", None)
                 person.params.pop("SCHEDULE-STATUS", None)
-            zones = _zones([*self._offered(), *held])
-            return Scheduling(
-                method, ical.to_ical(ical.with_zones([event], zones), method).decode()
-            )
+            data = ical.to_ical(self._with_zones([event], held), method).decode()
+        params = {"method": method}
+        reply.add_alternative(data, subtype="calendar", params=params, cte="quoted-printable")
 
     def book(self) -> None:
         action, occurrence = self.meeting.action, self.meeting.occurrence
@@ -167,7 +157,11 @@ class Change:
                     # An invitation to a series brings the series' exceptions with it.
                     kept = [self._answered(one) for one in self._offered() if occurrence_of(one)]
                 kept = sorted([*kept, event], key=lambda one: "RECURRENCE-ID" in one)
-            calendar.put(self.uid, ical.with_zones(kept, _zones([*self._offered(), *held])))
+            calendar.put(self.uid, self._with_zones(kept, held))
+
+    def _with_zones(self, events: list[Any], held: list[Any]) -> list[Any]:
+        zones = [one for one in (*self._offered(), *held) if one.name == "VTIMEZONE"]
+        return ical.with_zones(events, zones)
 
     def _is_done(self, event: Any) -> bool:
         span = tuple(moment(one, self.config.zone) for one in (event.start, event.end))
@@ -178,7 +172,7 @@ class Change:
     def _offered(self) -> list[Any]:
         if self.invitation is None:
             return []
-        return ical.components_of(self.uid, ical.parse(self.invitation.source.encode()))
+        return ical.components_of(self.uid, self.invitation.source.encode())
 
     def _changed(self, held: list[Any]) -> Any:
         """Return the event as this change leaves it, or None if there is none to change."""
@@ -243,10 +237,6 @@ class Change:
 def _set(event: Any, name: str, value: object) -> None:
     event.pop(name, None)
     event.add(name, value)
-
-
-def _zones(components: list[Any]) -> list[Any]:
-    return [one for one in components if one.name == "VTIMEZONE"]
 
 
 def _parsed(occurrence: str) -> date:

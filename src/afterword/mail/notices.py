@@ -44,7 +44,7 @@ class Notices:
             about["reason"] += f" The model will sort later. {cause}"
         error = first.error
         try:
-            notify(self._config, about)
+            _notify(self._config, about)
         except MailError as failure:
             error = " ".join(filter(None, [error, str(failure)]))
         for one in cases[1:]:
@@ -52,7 +52,7 @@ class Notices:
         return self._cases.update(first.id, is_told=True, error=error)
 
 
-def notify(config: Config, about: dict[str, str]) -> None:
+def _notify(config: Config, about: dict[str, str]) -> None:
     """Send one notice.
 
     The sender's words reach the command through its environment and input, never as arguments.
@@ -64,9 +64,8 @@ def notify(config: Config, about: dict[str, str]) -> None:
         environment = {**os.environ, **variables}
         run_command(config.notify_command, "The notify command", input=lines, env=environment)
     if config.notify_by_mail and config.smtp:
-        subject = (
-            f"{'[urgent] ' * (about['urgent'] == 'yes')}[{about['status']}] {about['subject']}"
-        )
+        urgent = "[urgent] " if about["urgent"] == "yes" else ""
+        subject = f"{urgent}[{about['status']}] {about['subject']}"
         draft = Draft(to=[config.address], body=lines)
         message = composing.message(config, config.address, subject, draft)
         message["Auto-Submitted"], message[OUR_HEADER] = "auto-generated", "notice"

@@ -1,9 +1,7 @@
 """Obtains OAuth2 tokens in the owner's browser, keeps them in a private file and refreshes them."""
 
 import json
-import os
 import secrets
-import tempfile
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -13,6 +11,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
 
+from afterword.base.files import whole_file
 from afterword.mail import text
 from afterword.mail.errors import MailError
 
@@ -65,14 +64,8 @@ class OAuth:
                 if "code" not in answer:
                     cause = answer.get("error_description") or answer.get("error", "")
                     raise MailError(f"The sign-in was refused: {text.one_line(cause)}")
-                self._save(
-                    session.fetch_token(
-                        self.token_url,
-                        grant_type="authorization_code",
-                        code=answer["code"],
-                        code_verifier=verifier,
-                    )
-                )
+                grant = {"grant_type": "authorization_code", "code": answer["code"]}
+                self._save(session.fetch_token(self.token_url, **grant, code_verifier=verifier))
 
     @contextmanager
     def _session(self, **options: str) -> Iterator[Any]:
@@ -117,12 +110,8 @@ class OAuth:
             raise MailError(f"{self.token_url} answered with no token. Check `oauth2.token_url`.")
         try:
             self.token_file.parent.mkdir(parents=True, exist_ok=True)
-            # Only its owner can read a temporary file, and the rename keeps that.
-            with tempfile.NamedTemporaryFile("w", dir=self.token_file.parent, delete=False) as file:
-                json.dump(token, file)
-                file.flush()
-                os.fsync(file.fileno())
-            Path(file.name).replace(self.token_file)
+            with whole_file(self.token_file) as private:
+                private.write_text(json.dumps(token), "utf-8")
         except OSError as error:
             raise MailError(f"{self.token_file} cannot be written: {error.strerror}.") from error
 

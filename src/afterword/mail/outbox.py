@@ -4,6 +4,7 @@ import smtplib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from email.message import EmailMessage
+from functools import partial
 from ssl import SSLCertVerificationError
 
 from afterword.mail import imap, providers
@@ -13,22 +14,22 @@ from afterword.mail.errors import MailError, UncertainError
 
 @contextmanager
 def connected(server: Server) -> Iterator[smtplib.SMTP]:
-    name, secret = f"The SMTP server {server.host}", server.login.secret()
+    name, login = f"The SMTP server {server.host}", server.login
+    secret = login.secret()
     client: smtplib.SMTP | None = None
     try:
         if server.security == "tls":
-            client = smtplib.SMTP_SSL(
-                server.host, server.port, timeout=60, context=server.login.tls()
-            )
+            client = smtplib.SMTP_SSL(server.host, server.port, timeout=60, context=login.tls())
         else:
             client = smtplib.SMTP(server.host, server.port, timeout=60)
         if server.security == "starttls":
-            client.starttls(context=server.login.tls())
+            client.starttls(context=login.tls())
         client.ehlo_or_helo_if_needed()
-        if secret and server.login.is_token:
-            _give_token(client, server, secret)
+        if secret and login.is_token:
+            give = partial(_xoauth2, client, login.user)
+            login.give_token(give, secret, smtplib.SMTPAuthenticationError)
         elif secret:
-            client.login(server.login.user, secret)
+            client.login(login.user, secret)
         yield client
     except SSLCertVerificationError as error:
         raise MailError(
@@ -36,9 +37,8 @@ def connected(server: Server) -> Iterator[smtplib.SMTP]:
             "If it comes from your own authority, name that in `ca_file`."
         ) from error
     except smtplib.SMTPAuthenticationError as error:
-        raise MailError(
-            f"{name} refused the login of {server.login.user}: {error} {server.login_remedy}"
-        ) from error
+        cause = f"{name} refused the login of {login.user}: {error}"
+        raise MailError(f"{cause} {server.login_remedy}") from error
     except smtplib.SMTPResponseException as error:
         raise MailError(f"{name} refused: {error}") from error
     except (OSError, UnicodeError) as error:
@@ -51,18 +51,9 @@ def connected(server: Server) -> Iterator[smtplib.SMTP]:
             client.close()
 
 
-def _give_token(client: smtplib.SMTP, server: Server, token: str) -> None:
-    def attempt(token: str | None) -> None:
-        answer = f"user={server.login.user}\x01auth=Bearer {token}\x01\x01"
-        client.auth("XOAUTH2", lambda challenge=None: "" if challenge else answer)
-
-    try:
-        attempt(token)
-    except smtplib.SMTPAuthenticationError:
-        if not server.login.oauth:
-            raise
-        # A provider may withdraw a token before it expires.
-        attempt(server.login.secret(renew=True))
+def _xoauth2(client: smtplib.SMTP, user: str, token: str) -> None:
+    answer = f"user={user}\x01auth=Bearer {token}\x01\x01"
+    client.auth("XOAUTH2", lambda challenge=None: "" if challenge else answer)
 
 
 def send(server: Server, message: EmailMessage, begin: Callable[[], None]) -> None:

@@ -32,6 +32,7 @@ _ADDRESS = re.compile(r"[\w.!#$%&'*+/=^`{|}~-]{1,64}@[\w-]+(?:\.[\w-]+)*")
 _MESSAGE_ID = re.compile(r"<[!-;=@-~]{1,250}>")
 _ROBOT = re.compile(r"(?:^|[._+-])(?:no[._-]?reply|do[._-]?not[._-]?reply|bounces?)(?:$|[._+-])")
 _CALENDAR_TYPES = ("text/calendar", "application/ics")
+_USUAL_FIELDS = ("From", "Subject", "Date", "Message-ID", "To", "Content-Type")
 _FORWARDED_FIELDS = ("From", "To", "Cc", "Date", "Subject")
 _STATUS_FIELDS = ("Final-Recipient", "Action", "Diagnostic-Code")
 _MAX_HTML, _MAX_DOCUMENTS = 1_000_000, 5
@@ -86,11 +87,8 @@ class Email:
         address = (*self.reply_to, self.sender)[0].partition("@")[0]
         is_answer = self.automatic in ("bounce", "auto-reply")
         is_scheduling = self.invitation and self.invitation.method == "REPLY"
-        return (
-            bool(self.sender)
-            and not (is_answer or is_scheduling)
-            and not (self.is_by_machine and _ROBOT.search(address))
-        )
+        is_robot = self.is_by_machine and _ROBOT.search(address)
+        return bool(self.sender) and not (is_answer or is_scheduling or is_robot)
 
     @property
     def is_by_machine(self) -> bool:
@@ -124,10 +122,9 @@ def parse(raw: bytes, *, only_own: bool = False) -> Email:
 
 def with_documents(parsed: Email, raw: bytes) -> Email:
     """Add the text of an email's attachments, which is slow to get and so is no part of `parse`."""
-
     found: dict[str, str] = {}
     message = email.message_from_bytes(to_utf8(raw).lstrip(), policy=POLICY)
-    for part in islice(message.walk(), 200) if parsed.attachments else ():
+    for part in islice(message.walk(), 200):
         kind, name = part.get_content_type(), _file_name(part)
         if name and kind not in _CALENDAR_TYPES and len(found) < _MAX_DOCUMENTS:
             is_plain = kind.startswith("text/") or name.lower().endswith((".txt", ".csv", ".md"))
@@ -138,16 +135,13 @@ def with_documents(parsed: Email, raw: bytes) -> Email:
 
 
 def _read(message: Message, only_own: bool) -> Email:
-    if not any(
-        name in message for name in ("From", "Subject", "Date", "Message-ID", "To", "Content-Type")
-    ):
+    if not any(name in message for name in _USUAL_FIELDS):
         raise UnreadableError("It has none of a message's headers, such as From or Subject.")
     name, sender = next(iter(_people(message, "From") or _people(message, "Sender")), ("", ""))
     subject = text.one_line(_decoded(_header(message, "Subject")))
     message_id = next(iter(_MESSAGE_ID.findall(_header(message, "Message-ID"))), None)
-    earlier = _MESSAGE_ID.findall(
-        f"{_header(message, 'References')} {_header(message, 'In-Reply-To')}"
-    )
+    named = f"{_header(message, 'References')} {_header(message, 'In-Reply-To')}"
+    earlier = list(dict.fromkeys(_MESSAGE_ID.findall(named)))
     at, parts = date_of(message), list(islice(message.walk(), 200))
     invitation, automatic = _invitation(parts), _automatic(message, sender)
     if invitation and invitation.method == "REPLY":
@@ -178,7 +172,8 @@ def _read(message: Message, only_own: bool) -> Email:
         cc=_addresses(message, "Cc"),
         bcc=_addresses(message, "Bcc"),
         message_id=message_id,
-        references=_ends(list(dict.fromkeys(earlier))),
+        # Threading needs only the first and the latest ids of a long conversation.
+        references=(*earlier[:1], *earlier[1:][-19:]),
         attachments=tuple(filter(None, map(_file_name, parts)))[:20],
         invitation=invitation,
         automatic=automatic,
@@ -213,11 +208,6 @@ def _invitation(parts: list[Message]) -> Invitation | None:
     return next(filter(None, islice(found, 3)), None)
 
 
-def _ends(ids: list[str]) -> tuple[str, ...]:
-    """Keep the first and the latest ids of a long conversation, which threading needs."""
-    return (*ids[:1], *ids[1:][-19:])
-
-
 def date_of(message: Message) -> datetime | None:
     with suppress(ValueError, OverflowError):
         at = parsedate_to_datetime(_header(message, "Date"))
@@ -243,15 +233,12 @@ def _charset(part: Message) -> str | None:
 
 def _headers(message: Message, name: str) -> list[str]:
     raw = (value for key, value in message.raw_items() if key.strip().lower() == name.lower())
-    charset = _charset(message)
-    values = (
-        _as_text(
-            str(one).encode(errors="surrogateescape"),
-            None if str(one).isascii() and "\x1b" not in one else charset,
-        )
-        for one in raw
-    )
-    return [" ".join(one.split()) for one in values]
+    charset, found = _charset(message), []
+    for value in map(str, raw):
+        is_plain = value.isascii() and "\x1b" not in value
+        words = _as_text(value.encode(errors="surrogateescape"), None if is_plain else charset)
+        found.append(" ".join(words.split()))
+    return found
 
 
 def _header(message: Message, name: str) -> str:
@@ -282,9 +269,8 @@ def _addresses(message: Message, name: str) -> tuple[str, ...]:
 
 def _bodies(part: Message, with_attached: bool, depth: int = 0) -> Iterator[str]:
     kind, payload = part.get_content_type(), part.get_payload()
-    inner = (
-        [one for one in payload if isinstance(one, Message)] if isinstance(payload, list) else []
-    )
+    parts = payload if isinstance(payload, list) else []
+    inner = [one for one in parts if isinstance(one, Message)]
     if kind == "message/delivery-status":
         fields = ((name, _header(one, name)) for one in inner for name in _STATUS_FIELDS)
         yield "\n".join(f"{name}: {value}" for name, value in fields if value)
@@ -327,9 +313,8 @@ def _of_html(page: str) -> str:
     from afterword.base import html
 
     tree, failure = html.parsed(page)
-    shown = (
-        "> " * one.is_quoted + " ".join(one.text.split()) for one in html.lines(tree) if one.text
-    )
+    lines = (one for one in html.lines(tree) if one.text)
+    shown = ("> " * one.is_quoted + " ".join(one.text.split()) for one in lines)
     return text.tidy("\n".join([*shown, f"[The rest cannot be read: {failure}]" * bool(failure)]))
 
 
@@ -347,10 +332,7 @@ def _automatic(message: Message, sender: str) -> Automatic | None:
     is_robot = not (submitted or "no").startswith("no") or _ROBOT.search(local)
     if not is_robot and (precedence == "list" or "mailto:" in _header(message, "List-Post")):
         return "list"
-    if precedence in ("bulk", "list", "junk") or any(
-        one in message for one in ("List-Id", "List-Unsubscribe")
-    ):
+    has_list = "List-Id" in message or "List-Unsubscribe" in message
+    if has_list or precedence in ("bulk", "list", "junk"):
         return "bulk"
-    if is_robot:
-        return "automatic"
-    return None
+    return "automatic" if is_robot else None

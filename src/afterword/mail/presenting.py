@@ -10,7 +10,7 @@ _MAX_PEOPLE = 6
 _MAX_IN_REVIEW = 4
 
 
-def people(addresses: tuple[str, ...] | list[str], limit: int = _MAX_PEOPLE) -> str:
+def people(addresses: tuple[str, ...] | list[str], limit: int) -> str:
     more = f" and {len(addresses) - limit} more" if len(addresses) > limit else ""
     return ", ".join(addresses[:limit]) + more
 
@@ -39,7 +39,7 @@ def headers(email: Email, zone: tzinfo, max_people: int = 100) -> list[str]:
     return lines + (email.invitation.lines(zone) if email.invitation else [])
 
 
-def for_prompt(email: Email, zone: tzinfo, limit: int, quoted_limit: int = 0) -> str:
+def for_prompt(email: Email, zone: tzinfo, limit: int, quoted_limit: int) -> str:
     parts = ["\n".join(headers(email, zone, _MAX_PEOPLE)), text.capped(email.text, limit)]
     if email.is_inline:
         parts[1] = text.capped(email.quoted, limit)

@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median_low
 
@@ -25,12 +25,6 @@ _HEADINGS = {
 }
 # A first or last line of at most this many words is taken for a greeting or a sign-off.
 _SHORT_LINE = 4
-_HABITS: dict[str, Callable[[list[str]], bool]] = {
-    "open with a short line, such as a greeting": lambda lines: _has_short_line(lines, 0),
-    "end with a short line, such as a name": lambda lines: _has_short_line(lines, -1),
-    "start in lower case": lambda lines: lines[0][0].islower(),
-    "have an exclamation mark": lambda lines: any("!" in one for one in lines),
-}
 
 
 def _quoted(section: Section, hit: Hit, verb: str = "said", after: str = "") -> Candidate:
@@ -119,11 +113,8 @@ class Recollection:
                 if hit.scope != scope.labels or hit.id in seen or rules.RULE_FOR in hit.metadata:
                     continue
                 mail = hit.metadata.get("mail", {})
-                if hit.role != "assistant" and self.readers <= {
-                    person,
-                    *mail.get("to", ()),
-                    *mail.get("cc", ()),
-                }:
+                seen_by = {person, *mail.get("to", ()), *mail.get("cc", ())}
+                if hit.role != "assistant" and self.readers <= seen_by:
                     id = f" [id {hit.id}]" if hit.kind == "fact" else ""
                     yield _quoted("claims", hit, f"{person} said", id)
 
@@ -136,22 +127,26 @@ class Recollection:
             examples = [f"For example:\n{text.capped(one, 300)}" for one in bodies]
         else:
             heading, own, examples = "to most people", sent.usual_wording(_MAX_MEASURED), []
-        lines = describe_style([archive.as_email(one).text for one in own])
+        lines = _describe_style([archive.as_email(one).text for one in own])
         return _block("style", f"How the owner writes {heading}:", [*lines, *examples])
 
 
-def _has_short_line(lines: list[str], place: int) -> bool:
-    return len(lines) > 1 and len(lines[place].split()) <= _SHORT_LINE
-
-
-def describe_style(bodies: Sequence[str]) -> list[str]:
+def _describe_style(bodies: Sequence[str]) -> list[str]:
     """Give a line for each measure of some emails' form, or no line if they have no text."""
     if not (texts := [one.strip() for one in bodies if one.strip()]):
         return []
     words = median_low(len(one.split()) for one in texts)
     paragraphs = median_low(len(re.split(r"\n\s*\n", one)) for one in texts)
-    emails = [one.splitlines() for one in texts]
-    return [
-        f"- Words in a typical email: {words}. Paragraphs: {paragraphs}.",
-        *(f"- {sum(map(has, emails))} of {len(emails)} {habit}." for habit, has in _HABITS.items()),
-    ]
+    longer = [lines for lines in map(str.splitlines, texts) if len(lines) > 1]
+    habits = {
+        "open with a short line, such as a greeting": [_is_short(lines[0]) for lines in longer],
+        "end with a short line, such as a name": [_is_short(lines[-1]) for lines in longer],
+        "start in lower case": [one[0].islower() for one in texts],
+        "have an exclamation mark": ["!" in one for one in texts],
+    }
+    counts = (f"- {sum(found)} of {len(texts)} {habit}." for habit, found in habits.items())
+    return [f"- Words in a typical email: {words}. Paragraphs: {paragraphs}.", *counts]
+
+
+def _is_short(line: str) -> bool:
+    return len(line.split()) <= _SHORT_LINE

@@ -29,10 +29,8 @@ _TOKEN = re.compile(
 def features(text: str) -> set[str]:
     """Name a text's words, their pairs, and pairs with one word between."""
     found = _TOKEN.finditer(re.sub("['’]", "", text[:1_000]).rstrip(". "))
-    words = [
-        "^",
-        *(f"<{one.lastgroup}>" if one.lastgroup else stem(one[0].lower()) for one in found),
-    ]
+    words = ["^"]
+    words += [f"<{one.lastgroup}>" if one.lastgroup else stem(one[0].lower()) for one in found]
     pairs = (zip(words, [*words, "$", "$"][gap:], strict=False) for gap in (1, 2))
     return {*words, *(f"{a}{' ' * gap}{b}" for gap, some in enumerate(pairs, 1) for a, b in some)}
 

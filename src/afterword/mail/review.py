@@ -127,9 +127,8 @@ def _meeting(case: Case, meeting: Meeting | None, edits: Edits, zone: tzinfo) ->
             return meeting
     if edits.start is None and (meeting is None or edits.minutes in (None, meeting.minutes)):
         return meeting
-    meeting = (
-        meeting or case.related or Meeting(title=case.subject or "Meeting", start="", minutes=30)
-    )
+    new = Meeting(title=case.subject or "Meeting", start="", minutes=30)
+    meeting = meeting or case.related or new
     try:
         start = datetime.fromisoformat(edits.start or meeting.start)
         start = start.astimezone(zone) if start.tzinfo else start.replace(tzinfo=zone)
@@ -258,10 +257,6 @@ def _check_allowed(case: Case, action: str, text: str | None) -> None:
 
 
 def _has_something_to_send(case: Case) -> bool:
-    if case.draft is None:
-        return False
-    meeting = case.draft.meeting
     # An answer to an invitation or a cancellation needs no words, and a new invitation does.
-    return bool(
-        case.draft.body.strip() or (meeting and (meeting.action != "invite" or case.is_replied))
-    )
+    needs_no_words = case.meeting and (case.meeting.action != "invite" or case.is_replied)
+    return bool(case.draft and (case.draft.body.strip() or needs_no_words))

@@ -24,7 +24,5 @@ def dated(scope: Scope, *purposes: str) -> list[str]:
 def last_stated(scope: Scope, part: str) -> datetime | None:
     """Return when the owner last changed a part's rules, or None if they never have."""
     changes = [one.at for one in scope.instructions(part).history() if one.by != "mail"]
-    return max(
-        [*changes, *(one.at for name in (part, "replies") for one in _dated(scope, name))],
-        default=None,
-    )
+    changes += [one.at for purpose in (part, "replies") for one in _dated(scope, purpose)]
+    return max(changes, default=None)

@@ -71,9 +71,8 @@ class SentMail:
 
     def usual_wording(self, limit: int) -> list[Message]:
         """Return one email to each of the latest audiences, so that no friend sets the tone."""
-        threads = sorted(
-            self.scope.threads(), key=lambda x: x.last_at.timestamp() if x.last_at else 0
-        )
+        threads = list(self.scope.threads())
+        threads.sort(key=lambda one: one.last_at.timestamp() if one.last_at else 0)
         found = [one for each in threads[-limit:] for one in self._worded(each.name, 3)[:1]]
         return found if len(found) >= _LEAST_AUDIENCES else []
 

@@ -29,12 +29,6 @@ DRAFTING_INSTRUCTIONS = {
 _MAX_POSTS = 50
 
 
-def _drafts_place(config: Config) -> str:
-    if config.drafts_path:
-        return f"the folder {config.drafts_path}"
-    return f"your mailbox’s folder “{config.drafts_folder}”"
-
-
 class Services:
     """The config, memory, model, cases, calendars, token budget and classifier of one user."""
 
@@ -48,11 +42,14 @@ class Services:
         self.saver = Checkpointer(user)
         self.budget = TokenBudget(user.values("mail-tokens"), config.daily_tokens, config.zone)
         self.classifier = triage.Classifier(config, user, model, self.budget, self.sent.scope)
-        if user.values("mail").get("address") != config.address:
-            user.values("mail").set("address", config.address)  # The inspector looks for this.
-        route = {"sends": bool(config.smtp), "drafts": _drafts_place(config)}
-        if user.values("mail").get("route") != route:
-            user.values("mail").set("route", route)  # The inspector says where replies go.
+        drafts = f"your mailbox’s folder “{config.drafts_folder}”"
+        if config.drafts_path:
+            drafts = f"the folder {config.drafts_path}"
+        # The inspector knows a mailbox by its address, and says where replies go.
+        route = {"sends": bool(config.smtp), "drafts": drafts}
+        for key, value in (("address", config.address), ("route", route)):
+            if user.values("mail").get(key) != value:
+                user.values("mail").set(key, value)
         # The defaults are stored, so that the command line and the inspector can show them.
         defaults = {triage.NAME: triage.DEFAULT_INSTRUCTIONS, **DRAFTING_INSTRUCTIONS}
         for name, text in defaults.items():
@@ -80,29 +77,28 @@ class Services:
 
     def others_in_thread(self, email: Email) -> list[Post]:
         """List the rest of an email's conversation, as far as the people on that email share it."""
-        people = self.config.others(email.people)
+        people = set(self.config.others(email.people))
         posts = (one for one in self.posts(email.id) if not one.email.is_spam)
-        return [one for one in posts if one.email.id != email.id and one.is_known_to(people)]
+        return [one for one in posts if one.email.id != email.id and people & one.email.people]
 
     def meeting_of(self, id: str) -> Meeting | None:
         """Return the coming meeting that replies in an email's conversation have booked."""
         for entry in reversed(self.conversations.of(id)[-_MAX_POSTS:]):
             case = self.cases.find(entry.id)
             is_carried_out = case and (case.delivery or case.status == "removed")
-            meeting = case.draft.meeting if case and is_carried_out and case.draft else None
+            meeting = case.meeting if case and is_carried_out else None
             if meeting and meeting.action != "counter":
-                return (
-                    meeting if meeting.takes_time and meeting.span[1] > datetime.now(UTC) else None
-                )
+                is_coming = meeting.takes_time and meeting.span[1] > datetime.now(UTC)
+                return meeting if is_coming else None
         return None
 
     def availability(self, for_case: str | None = None, is_waived: bool = False) -> Availability:
         """Find free times. For a case, the times that other drafts offer are taken too."""
         offered = (
-            one.draft.meeting.span
+            one.meeting.span
             for one in (self.cases.all() if for_case else ())
             if one.id != for_case and one.status in ("waiting", "uncertain")
-            if one.draft and one.draft.meeting and one.draft.meeting.takes_time
+            if one.meeting and one.meeting.takes_time
         )
         why = "a time that another draft offers"
         held = [Busy(start.astimezone(UTC), end.astimezone(UTC), why) for start, end in offered]
@@ -127,3 +123,8 @@ class Services:
 
     def drop_graph(self, case: Case) -> None:
         self.saver.delete_thread(self.graph_thread(case))
+
+    def drop_draft(self, case: Case, **fields: Any) -> Case:
+        """Discard what the agent has done for a case, and set these further fields."""
+        self.drop_graph(case)
+        return self.cases.update(case.id, draft=None, proposed=None, question=None, **fields)

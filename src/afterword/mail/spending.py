@@ -57,17 +57,18 @@ class TokenBudget:
     def allows(self, tokens: int) -> bool:
         return len(self.failures) < _MAX_FAILURES and self.spent + tokens <= self.cap
 
-    def forget_failures(self) -> None:
-        self.failures = []
+    def reserve(self, tokens: int) -> None:
+        """Count a call's estimate, or refuse it if the model is down or the cap is reached."""
+        if len(self.failures) >= _MAX_FAILURES:
+            raise NoAnswerError(self.failures[-1])
+        self._add(self._today(), tokens, within_cap=True)
 
-    def add_learning(self, tokens: int) -> None:
-        self.add(tokens)
-        self._add(f"{self._today()} learning", tokens, within_cap=False)
+    def add(self, tokens: int, *, is_learning: bool = False) -> None:
+        self._add(self._today(), tokens)
+        if is_learning:
+            self._add(f"{self._today()} learning", tokens)
 
-    def add(self, tokens: int, *, within_cap: bool = False) -> None:
-        self._add(self._today(), tokens, within_cap)
-
-    def _add(self, day: str, tokens: int, within_cap: bool) -> None:
+    def _add(self, day: str, tokens: int, *, within_cap: bool = False) -> None:
         while tokens:
             seen = self._values.get(day)
             if within_cap and (seen or 0) + tokens > self.cap:
@@ -94,10 +95,8 @@ def ask(
     A reply that was cut off, refused or filtered counts against the budget, and is a `ModelError`.
     """
     read = _estimate([extra, *(one.content for one in prompt)])
-    if budget and len(budget.failures) >= _MAX_FAILURES:
-        raise NoAnswerError(budget.failures[-1])
     if budget:
-        budget.add(read + _LIKELY_REPLY_TOKENS, within_cap=True)
+        budget.reserve(read + _LIKELY_REPLY_TOKENS)
     tokens = 0
     try:
         name = langchain_chat.LangChainModel(model).name
@@ -105,9 +104,8 @@ def ask(
             reply = invoke()
             if usage := reply.usage_metadata:
                 call.used(usage["input_tokens"], usage["output_tokens"], None)
-        tokens = (
-            usage["total_tokens"] if usage else read + _estimate([reply.content, reply.tool_calls])
-        )
+        written = [reply.content, reply.tool_calls]
+        tokens = usage["total_tokens"] if usage else read + _estimate(written)
     except Exception as error:
         if unfinished := langchain_chat.completion_in(error):
             tokens = unfinished.input_tokens + unfinished.output_tokens
@@ -120,6 +118,6 @@ def ask(
         if budget:
             budget.add(tokens - read - _LIKELY_REPLY_TOKENS)
     if budget:
-        budget.forget_failures()
+        budget.failures.clear()
     answers.require_finished(langchain_chat.completion_of(reply))
     return reply, tokens

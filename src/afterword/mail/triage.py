@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 from fnmatch import fnmatchcase
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -248,22 +249,17 @@ class Classifier:
     def _with_examples(
         self, email: Email, earlier: Sequence[Post], meeting: Meeting | None
     ) -> Verdict:
-        examples, failure = self._examples(email), None
-        if self.model is not None:
-            try:
-                prompt = self._prompt(email, examples, earlier, meeting)
-                reply, tokens = spending.ask(
-                    lambda: self._invoke(prompt), prompt, self.budget, model=self.model
-                )
-                return _read_reply(reply, tokens, email)
-            except ModelError as error:
-                failure = error
-        verdict = _by_earlier_choice(email, examples) or _by_headers(email, self.config)
-        if failure is None:
-            return verdict
-        return replace(
-            verdict, error=str(failure), is_provisional=isinstance(failure, NoAnswerError)
-        )
+        examples = self._examples(email)
+        fallback = _by_earlier_choice(email, examples) or _by_headers(email, self.config)
+        if self.model is None:
+            return fallback
+        try:
+            prompt = self._prompt(email, examples, earlier, meeting)
+            invoke = partial(self._invoke, prompt)
+            return _read_reply(*spending.ask(invoke, prompt, self.budget, model=self.model), email)
+        except ModelError as error:
+            may_answer_later = isinstance(error, NoAnswerError)
+            return replace(fallback, error=str(error), is_provisional=may_answer_later)
 
     def _prompt(
         self,
@@ -293,9 +289,8 @@ class Classifier:
         if before and presenting.answers_one_of(email, (one.email for one in earlier)):
             quoted = 0
         words = presenting.for_prompt(email, config.zone, _MAX_READ, quoted)
-        parts.append(
-            text.delimited("email", words + presenting.attached(email, _MAX_QUOTED) * is_short)
-        )
+        words += presenting.attached(email, _MAX_QUOTED) * is_short
+        parts.append(text.delimited("email", words))
         if before and not earlier[-1].is_own:
             parts.append("The owner has not answered the last of those. Sort the whole thread.")
         if meeting:
@@ -322,9 +317,8 @@ class Classifier:
 
     def _invoke(self, prompt: list[BaseMessage]) -> Any:
         with suppress(NotImplementedError):
-            return self.model.with_structured_output(_SCHEMA, include_raw=True).invoke(prompt)[
-                "raw"
-            ]
+            structured = self.model.with_structured_output(_SCHEMA, include_raw=True)
+            return structured.invoke(prompt)["raw"]
         return self.model.invoke(prompt)
 
 

@@ -5,7 +5,6 @@ Each step can be repeated, and the format is noted only after the last.
 """
 
 import hashlib
-from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime
@@ -14,7 +13,7 @@ from afterword import NotFoundError
 from afterword.mail import availability, composing, files, parsing, triage
 from afterword.mail.cases import Case
 from afterword.mail.errors import UnreadableError
-from afterword.mail.files import FileMailbox, RawEmail
+from afterword.mail.files import FileMailbox
 from afterword.mail.imap import ImapMailbox
 from afterword.mail.meetings import Change
 from afterword.mail.parsing import Email
@@ -67,19 +66,18 @@ class Upgrade:
         Its ids hash the text as it was stripped then, and today's the text as it was sent.
         """
         cases = self._services.cases
-        for raw in self._handled_before(inbox):
+        if isinstance(inbox, FileMailbox):
+            handled = files.read(inbox.path)
+        else:
+            # All that came after the first case has one too, unless it repeats another email.
+            handled = inbox.latest(2 * len(cases.all()))
+        for raw in handled:
             with suppress(UnreadableError):
                 if self._was_handled(email := parsing.parse(raw.data)):
                     cases.mark_handled(email.id)
         self._services.user.values("mail").set("format", _FORMAT)
         for key in self._index.items():
             self._index.set(key, None)
-
-    def _handled_before(self, inbox: FileMailbox | ImapMailbox) -> Iterable[RawEmail]:
-        if isinstance(inbox, FileMailbox):
-            return files.read(inbox.path)
-        # All that came after the first case has one too, unless it repeats another email.
-        return inbox.latest(2 * len(self._services.cases.all()))
 
     def _was_handled(self, email: Email) -> bool:
         for stored in self._index.items(_key(email.sender, email.subject)).values():

@@ -48,7 +48,7 @@ _OTHERWISE = re.compile(r"(?i)\b(?:and|n?or)\b|[;.]")
 
 
 def _minute(clock: str) -> int:
-    """With no "am" or "pm", hours up to seven are the afternoon's, as they are at work."""
+    """Give a time's minute of the day. With no "am" or "pm", 1 to 7 are in the afternoon."""
     if not (numbers := re.findall(r"\d+", clock)):
         return _NOON
     hour, minute, half = int(numbers[0]), int([*numbers, 0][1]), clock.lower()
@@ -80,7 +80,7 @@ def _minutes(found: re.Match[str]) -> tuple[int, int] | None:
 
 
 def _named(text: str) -> Week | None:
-    """Days narrow the hours beside them, unless "and" or "or" stands between the two."""
+    """Mark a text's times. Days narrow the hours beside them, unless "and" or "or" parts them."""
     groups: list[tuple[list[int], list[tuple[int, int]]]] = []
     end, was_day, was_part = 0, False, False
     for found in _TIMES.finditer(text):

@@ -80,7 +80,7 @@ def _minutes(found: re.Match[str]) -> tuple[int, int] | None:
 
 
 def _named(text: str) -> Week | None:
-    """Mark a text's times. Days narrow the hours beside them, unless "and" or "or" parts them."""
+    """Mark a text's times. Days narrow the hours beside them, unless "and" or "or" is between."""
     groups: list[tuple[list[int], list[tuple[int, int]]]] = []
     end, was_day, was_part = 0, False, False
     for found in _TIMES.finditer(text):

@@ -8,7 +8,8 @@ from helpers import exported
 from mailroom import BERLIN, MONDAY_AFTER, booking, decide, mail, prompts, scripted_model, take
 
 from afterword import InvalidInputError
-from afterword.mail import digest, presenting, review
+from afterword.mail import digest, drafts_folder, presenting, review
+from afterword.mail.errors import UncertainError
 from afterword.mail.review import Edits
 from afterword.testing import ScriptedModel
 
@@ -39,6 +40,28 @@ def test_the_owners_own_reply_closes_the_case(make_assistant, put, is_drafted_fi
         statuses(assistant) == ["answered"] and not assistant.services.config.drafts_path.exists()
     )
     assert assistant.services.user.stats().checkpoints == 0
+
+
+@pytest.mark.parametrize("was_answered", [False, True])
+def test_an_uncertain_reply_is_settled_once_it_is_in_sent(
+    make_assistant, put, monkeypatch, was_answered
+):
+    def breaking(config, message, begin):
+        begin()
+        put(message.as_bytes(), "sent")
+        raise UncertainError("The connection broke.")
+
+    assistant = make_assistant(scripted_model())
+    put(mail(Message_ID="<1@far>", days_old=1))
+    if was_answered:
+        put(reply("No.", "<1@far>", sender=AL, To=CY), "sent")
+    (case,) = assistant.run()
+    decide(assistant, case, "triage", text="respond")
+    monkeypatch.setattr(drafts_folder, "save", breaking)
+    assert decide(assistant, case, "approve").status == "uncertain"
+    list(assistant.run())
+    assert assistant.services.cases.get(case.id).delivery == "done"
+    assert statuses(assistant) != ["uncertain"]
 
 
 def test_forwarding_a_message_does_not_answer_it(make_assistant, put):

@@ -8,7 +8,7 @@ from email.policy import SMTP
 from email.utils import format_datetime
 
 from afterword.mail import stripping, text
-from afterword.mail.cases import Draft
+from afterword.mail.cases import Case, Draft
 from afterword.mail.config import Config
 from afterword.mail.parsing import Email
 
@@ -20,6 +20,11 @@ def reply_id(config: Config, case_id: str) -> str:
     """Return the Message-ID of a case's reply, which is also the UID of its new meeting."""
     digest = hashlib.sha256(f"{config.address} {case_id}".encode()).hexdigest()[:24]
     return f"{digest}@{config.address.partition('@')[2].encode('idna').decode()}"
+
+
+def next_id(config: Config, case: Case) -> str:
+    """Return the Message-ID that a case sends under, which differs once the owner has replied."""
+    return reply_id(config, f"{case.id} again" if case.is_replied else case.id)
 
 
 def own_address(config: Config, email: Email) -> str:

@@ -25,9 +25,6 @@ class Delivery:
         self._services, self._cases, self._config = services, services.cases, services.config
         self._intake = intake
 
-    def _message_id(self, case: Case) -> str:
-        return composing.reply_id(self._config, f"{case.id} again" if case.is_replied else case.id)
-
     def _change(self, case: Case, email: Email) -> Change | None:
         if case.draft is None or (meeting := case.meeting) is None:
             return None
@@ -51,7 +48,8 @@ class Delivery:
 
     def _compose(self, case: Case, email: Email) -> EmailMessage:
         assert case.draft is not None
-        reply = composing.reply_to(self._config, email, case.draft, self._message_id(case))
+        id = composing.next_id(self._config, case)
+        reply = composing.reply_to(self._config, email, case.draft, id)
         if change := self._change(case, email):
             change.attach_to(reply)
         return reply
@@ -69,7 +67,8 @@ class Delivery:
             if not case.is_removal:
                 self._deliver(case, self._compose(case, email))
         if self._config.smtp and not case.is_removal:
-            reply = composing.reply_to(self._config, email, case.draft, self._message_id(case))
+            id = composing.next_id(self._config, case)
+            reply = composing.reply_to(self._config, email, case.draft, id)
             self._intake.keep_sent(parsing.parse(reply.as_bytes(), only_own=True), approved=case)
         self.book(case, email)
         return "removed" if case.is_removal else "sent" if self._config.smtp else "drafted"

@@ -214,7 +214,8 @@ class Intake:
             if is_parent and not is_ours and new.overtakes(post, self._config):
                 triage.add_example(self._services.user, post.email, "respond", case)
             is_answer = is_ours or (is_unsent and new.overtakes(post, self._config))
-            if case.status == "uncertain" and is_ours and not case.is_pending:
+            is_latest = sent.message_id == f"<{composing.next_id(self._config, case)}>"
+            if case.status == "uncertain" and is_latest and not case.is_pending:
                 decision = Decision(action="dismiss", round=case.round)
                 self._cases.update(case.id, delivery="done", decision=decision)
             elif not is_answer or case.status == "sent":

@@ -29,11 +29,11 @@ afterword erase --scope acme/al --yes
 
 Most commands take these options, after the command's name:
 
-| Option | Meaning |
-|---|---|
-| `--db` | A SQLite file or a PostgreSQL URL. By default `AFTERWORD_DB`, or else `afterword/memory.db` in your data folder (`~/.local/share` on Linux) |
-| `--scope` | Labels joined by `/`. Write a `/` inside a label as `%2F`. By default `AFTERWORD_SCOPE`, or else the root |
-| `--json` | Print JSON |
+- `--db`: A SQLite file or a PostgreSQL URL. By default `AFTERWORD_DB`, or else
+  `afterword/memory.db` in your data folder (`~/.local/share` on Linux).
+- `--scope`: Labels joined by `/`. Write a `/` inside a label as `%2F`. By default
+  `AFTERWORD_SCOPE`, or else the root.
+- `--json`: Print JSON.
 
 Every scope reads the root, so once a database has other scopes, a command adds to the root only if
 you name it as `--scope /`. `erase` and `prune` always need a scope.

@@ -93,8 +93,11 @@ def learned(caller: Access, user: Scope, case: Case) -> Learned:
     ]
     told = []
     for id, what in case.facts.items():
-        with suppress(NotFoundError):
-            told.append((sender.fact(id), what))
+        # A fact may be in either scope, and only its own scope finds it once it is retired.
+        for scope in (user, sender):
+            with suppress(NotFoundError):
+                told.append((scope.fact(id), what))
+                break
     said = sent.thread(case.sender).messages() if case.sender else []
     answers = [one.text for one in said if one.id.startswith(f"{case.id}-")]
     waiting = list(user.values("mail-feedback").items().values()).count(case.id)

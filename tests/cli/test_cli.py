@@ -7,12 +7,14 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 from unittest.mock import patch
 
 import pytest
-from helpers import ROOT, eventually, finish, learn, noting, proposing, start_python
+import typer
+from helpers import ROOT, eventually, finish, learn, noting, proposing, start_python, step
+from rich.text import Text
 from transcripts import git, repository
 from typer.testing import CliRunner
 
 from afterword import Memory
-from afterword.cli import main
+from afterword.cli import app, main
 from afterword.testing import ScriptedModel
 
 CHAT = str(ROOT / "examples" / "chat.jsonl")
@@ -124,6 +126,43 @@ def test_context_episodes_and_instructions():
         "Be warm",
         "Be brief",
     ]
+
+
+def test_facts_episodes_and_runs_take_the_options_of_their_methods():
+    afterword("remember", "Lives in Graz", "--key", "home", "--metadata", '{"n": 1}')
+    afterword("remember", "Likes tea", "--proposed")
+    assert [one["text"] for one in as_json("list", "proposals")] == ["Likes tea"]
+    assert len(as_json("list", "facts", "--all", "--key", "home")) == 1
+    assert as_json("list", "facts", "--metadata", '{"n": 2}') == []
+
+    (case,) = as_json("episodes", "add", "triage", "Digest", "ignore", "--at", "2026-01-02")
+    assert case["at"].startswith("2026-01-02") and as_json("list", "episode-sets") == ["triage"]
+    afterword("episodes", "retire", "triage", case["id"])
+    assert "(retired)" in afterword("episodes", "list", "triage")
+    afterword("episodes", "restore", "triage", case["id"])
+    assert "(retired)" not in afterword("episodes", "list", "triage")
+
+    with Memory(os.environ["AFTERWORD_DB"], encoder=False) as memory:
+        for messages in (
+            "Pay for order 7.",
+            step("pay", {"order": "7", "method": "gift_1"}, "Error: gift_1 is 12 short", "a"),
+            step("pay", {"order": "7", "method": "card_9"}, "Paid", "b"),
+            {"role": "assistant", "content": "It is paid."},
+        ):
+            memory.scope().thread("t").add(messages)
+    assert "a change to method" in afterword("list", "lessons")
+    assert (
+        as_json("report", "t", "--failed", "--feedback", "Wrong card")["feedback"] == "Wrong card"
+    )
+
+
+def test_every_command_and_option_has_help_that_is_shown_whole():
+    waiting = [typer.main.get_command(app)]
+    for command in waiting:
+        waiting += getattr(command, "commands", {}).values()
+        for one in (command, *command.params):
+            # Rich takes a word in square brackets for a style, and drops it.
+            assert one.help and Text.from_markup(one.help).plain == one.help, (command, one)
 
 
 class ChatEndpoint(BaseHTTPRequestHandler):

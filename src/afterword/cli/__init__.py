@@ -22,6 +22,7 @@ from afterword.cli import (
     removal,
     serving,
 )
+from afterword.cli.options import command
 
 app = typer.Typer(
     help="Memory for LLM agents.",
@@ -57,6 +58,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "learn": learning.learn,
         "learning": learning.settings,
         "refused": learning.refused,
+        "report": learning.report,
         "jobs": learning.jobs,
         "worker": learning.worker,
     },
@@ -87,7 +89,7 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
 }
 for _panel, _commands in _COMMANDS.items():
     for _name, _command in _commands.items():
-        app.command(_name, rich_help_panel=_panel)(_command)
+        app.command(_name, rich_help_panel=_panel)(command(_command))
 app.add_typer(prompts.episodes, name="episodes", rich_help_panel="Prompts")
 app.add_typer(prompts.instructions, name="instructions", rich_help_panel="Prompts")
 app.add_typer(serving.token, name="token", rich_help_panel="Applications")

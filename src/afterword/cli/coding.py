@@ -14,7 +14,8 @@ from typer import Argument, Option
 from afterword import InvalidInputError, MissingExtraError
 from afterword.base import paths, validation
 from afterword.cli import output
-from afterword.cli.options import Db, Json, local_zone, location, open_memory
+from afterword.cli.options import Database, Db, DryRun, Yes, local_zone, location, open_memory
+from afterword.cli.output import Output
 
 PersonPath = Annotated[
     str,
@@ -25,6 +26,7 @@ PersonPath = Annotated[
         help="Your own scope. Each project gets one below it.",
     ),
 ]
+Folder = Annotated[str, Argument(help="Any folder of the repository.")]
 _PERSON = "me"
 
 
@@ -38,66 +40,57 @@ def project_label(folder: str) -> str:
     return projects.label_of(named)
 
 
-def project(
-    folder: Annotated[str, Argument(help="Any folder of the repository.")] = ".",
-    scope: PersonPath = _PERSON,
-) -> None:
-    """Print the scope of a repository, for other commands' --scope."""
-    output.say(paths.to_path((*paths.from_path(scope), project_label(folder))))
+def _project_path(scope: str, folder: str) -> str:
+    return paths.to_path((*paths.from_path(scope), project_label(folder)))
+
+
+def project(folder: Folder = ".", scope: PersonPath = _PERSON) -> None:
+    """Print the scope that holds a repository's memories, for other commands' --scope."""
+    output.say(_project_path(scope, folder))
 
 
 def supplied(
-    folder: Annotated[str, Argument(help="Any folder of the repository.")] = ".",
-    take_out: Annotated[
-        str | None, Option(metavar="ID", help="Never supply this line again.")
-    ] = None,
-    db: Db = None,
+    database: Database,
+    out: Output,
+    folder: Folder = ".",
+    take_out: Annotated[str | None, Option(metavar="ID", help="Never supply this line.")] = None,
     scope: PersonPath = _PERSON,
-    as_json: Json = False,
 ) -> None:
-    """Show what a repository's latest conversation was supplied, and why."""
+    """Show the memories that a coding agent was given in its latest conversation, and why."""
     from afterword.agent import supplied as lines
     from afterword.api.handles import handle_of
     from afterword.coding import sessions
 
-    path = paths.to_path((*paths.from_path(scope), project_label(folder)))
-    session = (
-        sessions.last_supplied(_lasting(location(db), is_stored=False), path) or sessions.Session()
-    )
-    found = [
-        (when, one)
-        for when, some in (("opening", session.opening), ("prompt", session.latest))
-        for one in some
+    path = _project_path(scope, folder)
+    session = sessions.last_supplied(_lasting(location(database.db)), path)
+    found = [("opening", one) for one in session.opening]
+    found += [("prompt", one) for one in session.latest]
+    root = handle_of(database.open_memory())
+    if take_out is not None:
+        named = {one["id"]: one for _, one in found if take_out and one["id"].startswith(take_out)}
+        if len(named) != 1:
+            raise InvalidInputError(
+                f"{take_out!r} is not the id of one line that `afterword supplied` lists."
+            )
+        output.say(lines.take_out(root, *named.values()))
+        return
+    listed = [
+        {"id": one["id"][:8], "for": when, "why": one["why"], "text": text}
+        for when, one in found
+        if (text := lines.words(root, one))
     ]
-    with open_memory(db) as memory:
-        root = handle_of(memory)
-        if take_out is not None:
-            named = {
-                one["id"]: one for _, one in found if take_out and one["id"].startswith(take_out)
-            }
-            if len(named) != 1:
-                raise InvalidInputError(
-                    f"{take_out!r} is not the id of one line that `afterword supplied` lists."
-                )
-            return output.say(lines.take_out(root, *named.values()))
-        rows = [
-            {"id": one["id"][:8], "for": when, "why": one["why"], "text": text}
-            for when, one in found
-            if (text := lines.words(root, one))
-        ]
-    if as_json:
-        return output.as_json(rows)
-    shown = ([*list(one.values())[:3], one["text"][:300]] for one in rows)
-    return output.table(("Id", "For", "Why", "Line"), shown, f"Nothing was supplied in {path}.")
+    rows = [(one["id"], one["for"], one["why"], one["text"][:300]) for one in listed]
+    out.table(listed, ("Id", "For", "Why", "Line"), rows, f"Nothing was supplied in {path}.")
 
 
 def setup(
     client: Annotated[str, Argument(help="claude-code, claude-desktop, codex, cursor or vscode.")],
     undo: Annotated[bool, Option("--undo", help="Take Afterword out again.")] = False,
-    yes: Annotated[bool, Option("--yes", help="Do not ask first.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only show the changes.")] = False,
+    yes: Yes = False,
+    dry_run: DryRun = False,
     budget: Annotated[
-        int | None, Option(min=0, max=2_400, help="Tokens of memories for each prompt: 600.")
+        int | None,
+        Option(min=0, max=2_400, help="The most tokens of memories for a prompt. By default, 600."),
     ] = None,
     model: Annotated[
         str | None, Option(metavar="NAME", help="A chat model that learns facts from the chats.")
@@ -105,14 +98,19 @@ def setup(
     db: Db = None,
     scope: PersonPath = _PERSON,
 ) -> None:
-    """Add Afterword to a client's settings: its MCP server and, where it has them, hooks."""
+    """Give a coding agent or another MCP client this memory, by adding it to its settings."""
     if not all(map(find_spec, ("tomlkit", "kingfisher_sdk", "mcp"))):
         raise MissingExtraError.of("coding", "Setting up a client")
     from afterword.coding import channel, clients, settings_files
 
     validation.one_of(client, clients.NAMES, "client")
+    if not undo and re.search(r"://[^/@]*:[^/@]*@|\bpassword\s*=", location(db)):
+        raise InvalidInputError(
+            "The database's password would stand in the client's settings and in the list of "
+            "processes. Put it in ~/.pgpass, and give the URL without it."
+        )
     database = "" if undo else _lasting(location(db))
-    options = ["--db", database, "--scope", paths.to_path(paths.from_path(scope)) or "/"]
+    options = ["--db", database, "--scope", output.path(paths.from_path(scope))]
     options += ["--model", model] if model else []
     for_hooks = [] if budget is None else ["--budget", str(budget)]
     files = clients.entries(
@@ -144,13 +142,8 @@ def setup(
     return output.say(f"Done. Restart {client}. `afterword setup {client} --undo` takes this back.")
 
 
-def _lasting(database: str, *, is_stored: bool = True) -> str:
-    """Name a database in a way that holds in any folder, and is fit to stand in a settings file."""
-    if is_stored and re.search(r"://[^/@]*:[^/@]*@|\bpassword\s*=", database):
-        raise InvalidInputError(
-            "The database's password would stand in the client's settings and in the list of "
-            "processes. Put it in ~/.pgpass, and give the URL without it."
-        )
+def _lasting(database: str) -> str:
+    """Name a database in a way that holds in any folder."""
     if database in ("", ":memory:"):
         raise InvalidInputError("Give a database that lasts: a file or a postgresql:// URL.")
     return database if "://" in database else str(Path(database).expanduser().absolute())

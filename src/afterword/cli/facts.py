@@ -8,190 +8,158 @@ from typer import Argument, Option
 from afterword import Fact, FactVersion, ProfileEntry, Reference
 from afterword.base import paths
 from afterword.cli import output
-from afterword.cli.options import (
-    Db,
-    Json,
-    ScopePath,
-    Timezone,
-    json_option,
-    open_scope,
-)
+from afterword.cli.options import AsPrompt, Budget, Metadata, Place, Timezone, json_option
+from afterword.cli.output import Output
 
-Id = Annotated[str, Argument(help="The fact's id.")]
-Key = Annotated[str | None, Option(help="It replaces earlier facts with this key.")]
+Id = Annotated[str, Argument(help="The fact's id, from `afterword list`.")]
+Key = Annotated[
+    str | None, Option(help="What it is about, such as home. It replaces facts with this key.")
+]
 ValidFrom = Annotated[str | None, Option(metavar="TIME", help="When it begins to hold.")]
 ValidUntil = Annotated[
     str | None, Option(metavar="TIME", help="The first moment that it no longer holds.")
 ]
-Metadata = Annotated[str | None, Option(metavar="JSON", help="An object to keep with it.")]
 EntryId = Annotated[str, Argument(metavar="ID", help="The entry's id, from `afterword profile`.")]
 
 
-def _show(verb: str, fact: Fact, as_json: bool) -> None:
-    if as_json:
-        output.as_json(fact)
-    else:
-        output.say(f"{verb} {fact.id}: {output.described(fact)}")
+def _show(out: Output, verb: str, fact: Fact) -> None:
+    out.lines(fact, f"{verb} {fact.id}: {output.described(fact)}")
 
 
 def remember(
-    text: Annotated[str, Argument(help="The fact.")],
+    place: Place,
+    out: Output,
+    text: Annotated[str, Argument(help='The fact, such as "Lives in Berlin".')],
     at: Annotated[str | None, Option(metavar="TIME", help="When it was said, in ISO 8601.")] = None,
     key: Key = None,
     replaces: Annotated[str | None, Option(metavar="ID", help="The fact that it replaces.")] = None,
     valid_from: ValidFrom = None,
     valid_until: ValidUntil = None,
-    read_dates: Annotated[bool, Option(help="Read when it holds from its words.")] = True,
+    read_dates: Annotated[bool, Option(help='Take its dates from words like "this week".')] = True,
     pin: Annotated[bool, Option("--pin", help="Put it in every prompt.")] = False,
+    proposed: Annotated[bool, Option("--proposed", help="Use it only after `approve`.")] = False,
     metadata: Metadata = None,
     timezone: Timezone = None,
-    db: Db = None,
-    scope: ScopePath = "",
-    as_json: Json = False,
 ) -> None:
-    """Keep a fact."""
-    extra = json_option(metadata, "--metadata")
-    with open_scope(db, scope, create=True, encode=True, timezone=timezone) as opened:
-        fact = opened.remember(
-            text,
-            at=at,
-            key=key,
-            replaces=replaces,
-            valid_from=valid_from,
-            valid_until=valid_until,
-            read_dates=read_dates,
-            pinned=pin,
-            metadata=extra,
-        )
-        rivals = {one.id for one in opened.history(fact)} if key or replaces else set()
-        replaced = [one for one in map(opened.fact, rivals) if one.replaced_by == fact.id]
-    _show("Remembered", fact, as_json)
-    for one in replaced:
-        output.notice(f"It replaces {one.id}: {one.text}")
+    """Store a fact. Saying the same again confirms it."""
+    extra = json_option(metadata)
+    scope = place.open(create=True, encode=True, timezone=timezone)
+    fact = scope.remember(
+        text,
+        at=at,
+        key=key,
+        replaces=replaces,
+        valid_from=valid_from,
+        valid_until=valid_until,
+        read_dates=read_dates,
+        pinned=pin,
+        proposed=proposed,
+        metadata=extra,
+    )
+    _show(out, "Remembered", fact)
+    rivals = {one.id for one in scope.history(fact)} if key or replaces else set()
+    for one in map(scope.fact, rivals):
+        if one.replaced_by == fact.id:
+            output.notice(f"It replaces {one.id}: {one.text}")
 
 
-def show_versions(versions: Sequence[FactVersion], as_json: bool, empty: str) -> None:
-    def row(one: FactVersion) -> tuple[object, ...]:
-        cited = [
-            f"from {source.thread}, message {source.id}"
-            + (f': "{source.quote}"' if source.quote else "")
-            for source in one.sources
-        ]
+def show_versions(out: Output, versions: Sequence[FactVersion], empty: str) -> None:
+    def row(one: FactVersion) -> output.Row:
+        cited = [output.cited(source.thread, source.id, source.quote) for source in one.sources]
         action = f"{one.action} {one.undoes or ''}".strip()
-        return (
-            one.id,
-            one.version,
-            one.at,
-            f"{action}\nby {one.by}",
-            "\n".join([output.described(one), *cited]),
-        )
+        words = "\n".join([output.described(one), *cited])
+        return one.id, one.version, one.at, f"{action}\nby {one.by}", words
 
-    if as_json:
-        output.as_json(versions)
-    else:
-        output.table(("Id", "Version", "When", "Change", "Fact"), map(row, versions), empty)
+    out.table(versions, ("Id", "Version", "When", "Change", "Fact"), map(row, versions), empty)
 
 
-def history(id: Id, db: Db = None, scope: ScopePath = "", as_json: Json = False) -> None:
+def history(place: Place, out: Output, id: Id) -> None:
     """Show every version of a fact, and of those that it replaced or that replaced it."""
-    with open_scope(db, scope) as opened:
-        show_versions(opened.history(id), as_json, "It has no versions that this scope can see.")
+    show_versions(out, place.open().history(id), "It has no versions that this scope can see.")
 
 
 def edit(
+    place: Place,
+    out: Output,
     id: Id,
     text: Annotated[str | None, Argument(help="Its new words.")] = None,
     key: Key = None,
     valid_from: ValidFrom = None,
     valid_until: ValidUntil = None,
-    pin: Annotated[
-        bool | None, Option("--pin/--unpin", help="Whether it is in every prompt.")
-    ] = None,
+    pin: Annotated[bool | None, Option("--pin/--unpin", help="Put it in every prompt.")] = None,
     metadata: Metadata = None,
-    db: Db = None,
-    scope: ScopePath = "",
-    as_json: Json = False,
 ) -> None:
-    """Correct a fact. An empty value, as in --valid-until '', clears it."""
+    """Correct a fact. An empty value, as in --valid-until '', clears that field."""
     clearable = {"key": key, "valid_from": valid_from, "valid_until": valid_until}
     edits: dict[str, Any] = {
         name: value or None for name, value in clearable.items() if value is not None
     }
     edits |= {name: value for name, value in (("text", text), ("pinned", pin)) if value is not None}
     if metadata is not None:
-        edits["metadata"] = json_option(metadata or None, "--metadata")
-    with open_scope(db, scope, encode=text is not None) as opened:
-        _show("Edited", opened.edit(id, **edits), as_json)
+        edits["metadata"] = json_option(metadata or None)
+    _show(out, "Edited", place.open(encode=text is not None).edit(id, **edits))
 
 
-def retire(id: Id, db: Db = None, scope: ScopePath = "", as_json: Json = False) -> None:
+def retire(place: Place, out: Output, id: Id) -> None:
     """Hide a fact, or turn down a proposed one. `undo` brings it back."""
     from afterword.api import inspection
 
-    with open_scope(db, scope) as opened:
-        again = inspection.revived(opened, [Reference(kind="fact", id=id)])
-        _show("Retired", opened.retire(id), as_json)
+    scope = place.open()
+    again = inspection.revived(scope, [Reference(kind="fact", id=id)])
+    _show(out, "Retired", scope.retire(id))
     for text in again:
         output.notice(f"This holds again: {text}")
 
 
-def approve(id: Id, db: Db = None, scope: ScopePath = "", as_json: Json = False) -> None:
-    """Accept a fact that a model proposed."""
-    with open_scope(db, scope) as opened:
-        _show("Approved", opened.approve(id), as_json)
+def approve(place: Place, out: Output, id: Id) -> None:
+    """Accept a proposed fact, so that it takes effect. `list proposals` shows them."""
+    _show(out, "Approved", place.open().approve(id))
 
 
 def settle(
+    place: Place,
+    out: Output,
     id: Id,
     replace: Annotated[
-        bool, Option("--replace/--keep-both", help="Whether the newer replaces the older.")
+        bool, Option("--replace/--keep-both", help="Whether the newer fact replaces the older.")
     ],
-    db: Db = None,
-    scope: ScopePath = "",
-    as_json: Json = False,
 ) -> None:
-    """Decide whether a fact that is perhaps outdated has been replaced."""
-    with open_scope(db, scope) as opened:
-        _show("Settled", opened.settle(id, replace=replace), as_json)
+    """Decide whether a newer fact replaces one that is marked as perhaps outdated."""
+    _show(out, "Settled", place.open().settle(id, replace=replace))
 
 
 def undo(
+    place: Place,
+    out: Output,
     id: Id,
-    version: Annotated[int | None, Argument(help="By default, the latest that stands.")] = None,
-    db: Db = None,
-    scope: ScopePath = "",
-    as_json: Json = False,
+    version: Annotated[
+        int | None, Argument(help="The change's number, from `history`. By default, the latest.")
+    ] = None,
 ) -> None:
     """Take back one change to a fact."""
-    with open_scope(db, scope) as opened:
-        _show("Undid a change to", opened.undo(id, version), as_json)
+    _show(out, "Undid a change to", place.open().undo(id, version))
 
 
 def profile(
+    place: Place,
+    out: Output,
     request: Annotated[
-        str | None, Argument(help="Show only what a prompt would have for this.")
+        str | None, Argument(help="Show only what a model would be sent with this request.")
     ] = None,
-    budget: Annotated[int | None, Option(help="The most tokens that it may take.")] = None,
-    prompt: Annotated[
-        bool, Option("--prompt", help="Print the text for a model's prompt.")
-    ] = False,
-    db: Db = None,
-    scope: ScopePath = "",
-    as_json: Json = False,
+    budget: Budget = None,
+    at: Annotated[str | None, Option(metavar="TIME", help="Show what holds then.")] = None,
+    prompt: AsPrompt = False,
 ) -> None:
-    """Show what is known about the user."""
-    with open_scope(db, scope, encode=True) as opened:
-        found = opened.profile(request, budget=budget)
-        empty = f"Nothing is known about the user in {paths.describe(opened.labels)}."
-    if as_json:
-        output.as_json(list(found))
-    elif prompt:
-        output.say(str(found))
+    """Show what is known about the user, from their own words and from facts."""
+    found = place.open(encode=True).profile(request, budget=budget, at=at)
+    if prompt:
+        out.lines(found, str(found))
     else:
-        output.table(("Id", "Date", "Topic", "Source", "Entry"), map(_row, found), empty)
+        empty = f"Nothing is known about the user in {paths.describe(place.labels)}."
+        out.table(found, ("Id", "Date", "Topic", "Source", "Entry"), map(_row, found), empty)
 
 
-def _row(entry: ProfileEntry) -> tuple[object, ...]:
+def _row(entry: ProfileEntry) -> output.Row:
     source = "a fact" if entry.kind == "fact" or not entry.source else entry.source.thread
     text = f"{entry.speaker}: {entry.text}" if entry.speaker else entry.text
     text += "".join(f"\nbefore: {one.text}" for one in entry.history)
@@ -199,29 +167,17 @@ def _row(entry: ProfileEntry) -> tuple[object, ...]:
     return entry.id, entry.at.date(), topic, source, text + output.remarks(entry)
 
 
-def dismiss(id: EntryId, db: Db = None, scope: ScopePath = "", as_json: Json = False) -> None:
+def dismiss(place: Place, out: Output, id: EntryId) -> None:
     """Take an entry out of the profile. Its message stays, and a fact is retired."""
-    with open_scope(db, scope) as opened:
-        opened.dismiss(id)
-    if as_json:
-        output.as_json({"dismissed": id})
-    else:
-        output.say(f"Dismissed {id}.")
+    place.open().dismiss(id)
+    out.lines({"dismissed": id}, f"Dismissed {id}.")
 
 
 def promote(
+    place: Place,
+    out: Output,
     id: EntryId,
-    text: Annotated[
-        str | None, Argument(help="The fact's wording. By default, the entry's.")
-    ] = None,
-    db: Db = None,
-    scope: ScopePath = "",
-    as_json: Json = False,
+    text: Annotated[str | None, Argument(help="The fact's words. By default, the entry's.")] = None,
 ) -> None:
-    """Turn a statement of the profile into a fact."""
-    with open_scope(db, scope, encode=True) as opened:
-        fact = opened.promote(id, text)
-    if as_json:
-        output.as_json(fact)
-    else:
-        output.say(f"Remembered as {fact.id}: {output.described(fact)}")
+    """Turn something that the user said, as the profile lists it, into a fact."""
+    _show(out, "Remembered as", place.open(encode=True).promote(id, text))

@@ -5,12 +5,40 @@ import re
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any
+from typing import Annotated, Any
 
+from typer import Option
+
+from afterword import Forgotten, Imported, Stats
+from afterword.base import paths
 from afterword.base.serialization import json_text, to_jsonable
 
+Row = Sequence[object]
+
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+@dataclass
+class Output:
+    """Prints a command's result: its value with --json, and otherwise the text given with it."""
+
+    as_json: Annotated[bool, Option("--json", help="Print the result as JSON.")] = False
+
+    def lines(self, value: object, *lines: str) -> None:
+        if self.as_json:
+            print_json(value)
+        else:
+            say("\n".join(lines))
+
+    def table(
+        self, value: object, headings: Sequence[str], rows: Iterable[Row], empty: str
+    ) -> None:
+        if self.as_json:
+            print_json(value)
+        else:
+            table(headings, rows, empty)
 
 
 def inert(text: str) -> str:
@@ -42,10 +70,26 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
-def graph_data(result: Any) -> list[str]:
-    """Describe the store items and checkpoints in an import or a removal, if it had any."""
-    both = f"{counted(result.items, 'item')} and {counted(result.checkpoints, 'checkpoint')}"
-    return [f"Also {both}."] if result.items or result.checkpoints else []
+def amount(held: Forgotten | Stats) -> str:
+    return f"{counted(held.facts, 'fact')} and {counted(held.messages, 'message')}"
+
+
+def other_kinds(result: Imported | Forgotten, unit: str) -> Iterator[str]:
+    """Count what there is besides facts and messages. Instructions are counted in `unit`."""
+    if result.episodes or result.instructions:
+        instructions = f"{counted(result.instructions, unit)} of instructions"
+        yield f"Also {counted(result.episodes, 'episode')} and {instructions}."
+    if result.items or result.checkpoints:
+        checkpoints = counted(result.checkpoints, "checkpoint")
+        yield f"Also {counted(result.items, 'item')} and {checkpoints}."
+
+
+def path(labels: paths.Labels) -> str:
+    return paths.to_path(labels) or "/"
+
+
+def cited(thread: str, message: str, quote: str | None) -> str:
+    return f"from {thread}, message {message}" + (f': "{quote}"' if quote else "")
 
 
 def remarks(record: Any) -> str:
@@ -67,7 +111,7 @@ def described(record: Any) -> str:
     return f"{record.text}{remarks(record)}"
 
 
-def as_json(value: object) -> None:
+def print_json(value: object) -> None:
     use_utf8()
     print(json_text(to_jsonable(value), indent=2))
 
@@ -83,8 +127,8 @@ def _cell(value: object) -> str:
     return "" if value is None else inert(str(value))
 
 
-def table(headings: Sequence[str], rows: Iterable[Sequence[object]], empty: str) -> None:
-    """Print a table whose last column takes the remaining width."""
+def table(headings: Sequence[str], rows: Iterable[Row], empty: str) -> None:
+    """Print a table whose last column takes the remaining width, or else the notice `empty`."""
     from rich import box
     from rich.cells import cell_len
     from rich.console import Console

@@ -11,7 +11,6 @@ from datetime import timedelta
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Annotated
 
-import typer
 from typer import Argument, Option
 
 from afterword import MissingExtraError, StorageError
@@ -22,25 +21,23 @@ from afterword.cli.coding import project_label
 from afterword.cli.options import (
     AnyModel,
     Db,
-    Json,
     LogLevel,
     MaskSecrets,
-    ScopePath,
+    Place,
     Timezone,
     location,
-    named_scope,
     open_memory,
-    open_scope,
-    require_named_root,
+    subcommands,
 )
+from afterword.cli.output import Output
 
 if TYPE_CHECKING:
     from afterword import Memory, Scope
 
-token = typer.Typer(help="Bearer tokens for `serve`.", no_args_is_help=True)
 _DEFAULT_PORT = 7438
 AccessLevel = Annotated[
-    str, Option("--access", metavar="read|write|erase", help="Each includes those before it.")
+    str,
+    Option("--access", metavar="read|write|erase", help="Its rights. Each includes those before."),
 ]
 
 
@@ -56,57 +53,54 @@ def _serving(
     mask_secrets: bool = False,
     only: tuple[str, ...] | None = None,
 ) -> Iterator["Memory"]:
+    from afterword.api import administration
+
     _require_extra()
     log = logging.getLogger("afterword")
     log.handlers, log.propagate = [output.Notices()], False
     with open_memory(
         db, create=True, encode=True, model=model, mask_secrets=mask_secrets
     ) as memory:
-        from afterword.api import administration
-
         # Feedback may be waiting, and it needs no model.
         administration.start_worker(memory, only)
         yield memory
 
 
 def mcp(
+    place: Place,
     read_only: Annotated[bool, Option("--read-only", help="Refuse the tools that write.")] = False,
     project: Annotated[
         str | None,
-        Option(
-            metavar="FOLDER", help="Serve this repository's scope, below --scope, with masking."
-        ),
+        Option(metavar="FOLDER", help="Serve this repository's scope below --scope, with masking."),
     ] = None,
     mask_secrets: MaskSecrets = False,
     model: AnyModel = None,
     timezone: Timezone = None,
-    db: Db = None,
-    scope: ScopePath = "",
 ) -> None:
     """Serve one scope to an MCP client, over standard input and output."""
     label = None if project is None else project_label(project)
     # The client gave this process a model and a key for this scope's chats, and for no others.
-    own = (*paths.from_path(scope), *([] if label is None else [label]))
-    with _serving(db, model, mask_secrets or label is not None, own) as memory:
+    own = place.labels if label is None else (*place.labels, label)
+    with _serving(place.db, model, mask_secrets or label is not None, own) as memory:
         from afterword.api.access import Access
         from afterword.server.mcp_server import MemoryServer
 
         if not (read_only or label):
-            require_named_root(memory, scope)
-        labels = memory.scope(*paths.from_path(scope), timezone=timezone).labels
+            place.require_named_root(memory)
+        labels = memory.scope(*place.labels, timezone=timezone).labels
         MemoryServer(Access(memory, labels, "read" if read_only else "write"), label).run()
 
 
 def serve(
     host: Annotated[str, Option(help="The address to listen on.")] = "127.0.0.1",
-    port: Annotated[int, Option(min=0, max=65535, help="0 picks a free one.")] = _DEFAULT_PORT,
+    port: Annotated[int, Option(min=0, max=65535, help="The port; 0 picks one.")] = _DEFAULT_PORT,
     allow_host: Annotated[
-        list[str] | None, Option(metavar="NAME", help="A further name that clients reach it by.")
+        list[str] | None, Option(metavar="NAME", help="Another host name that clients may use.")
     ] = None,
     model: AnyModel = None,
     log_level: LogLevel = "info",
     processes: Annotated[
-        int | None, Option(min=1, max=256, help="By default one for each core, on Linux.")
+        int | None, Option(min=1, max=256, help="How many serve. On Linux, by default one a core.")
     ] = None,
     db: Db = None,
 ) -> None:
@@ -163,74 +157,64 @@ def _link(scope: "Scope", level: str, url: str) -> str:
     return f"{url.rstrip('/')}/login?code={code}"
 
 
-@token.command()
 def create(
+    place: Place,
+    out: Output,
     level: AccessLevel = "write",
-    name: Annotated[str, Option(help="What it is for.")] = "",
+    name: Annotated[str, Option(help="A name that says what it is for.")] = "",
     days: Annotated[
-        int | None, Option(min=1, max=36_500, help="By default it never expires.")
+        int | None, Option(min=1, max=36_500, help="How long it lasts. By default, for ever.")
     ] = None,
-    db: Db = None,
-    scope: ScopePath = "",
-    as_json: Json = False,
 ) -> None:
-    """Print a new token for a scope and its descendants. Only its hash is kept."""
+    """Print a new token that reaches a scope and those below it. It is shown only once."""
     from afterword.api import access
 
-    with open_scope(db, named_scope(scope, "the token's scope"), create=True) as opened:
-        secret, made = access.issue(opened, level, name, timedelta(days=days) if days else None)
-    if as_json:
-        output.as_json({"token": secret, **to_jsonable(made)})
-    else:
-        output.say(secret)
-        output.notice(
-            f"It may {level} in {paths.describe(made.scope)}, and is not shown again. "
-            f"Its id is {made.id}."
-        )
+    place.require_scope("the token's scope")
+    lifetime = timedelta(days=days) if days else None
+    secret, made = access.issue(place.open(create=True), level, name, lifetime)
+    out.lines({"token": secret, **to_jsonable(made)}, secret)
+    if not out.as_json:
+        where = paths.describe(made.scope)
+        output.notice(f"It may {level} in {where}, and is not shown again. Its id is {made.id}.")
 
 
-@token.command()
 def link(
+    place: Place,
     level: AccessLevel = "erase",
     url: Annotated[
-        str | None, Option(help="Where it is reached. By default, where `serve` last listened.")
+        str | None, Option(help="The server's address. By default, where `serve` last listened.")
     ] = None,
-    db: Db = None,
-    scope: ScopePath = "",
 ) -> None:
     """Print a link that signs one browser in to the inspector, within a day."""
     from afterword.api import administration
 
-    with open_scope(db, scope) as opened:
-        url = url or administration.last_server(opened) or f"http://127.0.0.1:{_DEFAULT_PORT}"
-        output.say(_link(opened, level, url))
-        output.notice(f"It may {level} in {paths.describe(opened.labels)}.")
+    scope = place.open()
+    url = url or administration.last_server(scope) or f"http://127.0.0.1:{_DEFAULT_PORT}"
+    output.say(_link(scope, level, url))
+    output.notice(f"It may {level} in {paths.describe(scope.labels)}.")
 
 
-@token.command("list")
-def list_tokens(db: Db = None, scope: ScopePath = "", as_json: Json = False) -> None:
-    """Show the tokens of a scope and its descendants."""
+def list_tokens(place: Place, out: Output) -> None:
+    """List the tokens of a scope and those below it."""
     from afterword.api import access
 
-    with open_scope(db, scope) as opened:
-        found = access.listed(opened)
-    if as_json:
-        output.as_json(found)
-        return
-    rows = [
-        (one.id, one.access, one.expires_at, paths.to_path(one.scope) or "/", one.name)
-        for one in found
-    ]
-    output.table(("Id", "Access", "Expires", "Scope", "Name"), rows, "There are no tokens.")
+    found = access.listed(place.open())
+    rows = [(one.id, one.access, one.expires_at, output.path(one.scope), one.name) for one in found]
+    out.table(found, ("Id", "Access", "Expires", "Scope", "Name"), rows, "There are no tokens.")
 
 
-@token.command()
-def revoke(
-    id: Annotated[str, Argument(help="From `token list`.")], db: Db = None, scope: ScopePath = ""
-) -> None:
+def revoke(place: Place, id: Annotated[str, Argument(help="Its id, from `token list`.")]) -> None:
     """End a token, at once and on every server."""
     from afterword.api import access
 
-    with open_scope(db, scope) as opened:
-        access.revoke(opened, id)
+    access.revoke(place.open(), id)
     output.say(f"Revoked {id}.")
+
+
+token = subcommands(
+    "Make and end the tokens that clients of `serve` sign in with.",
+    create=create,
+    link=link,
+    list=list_tokens,
+    revoke=revoke,
+)

@@ -66,17 +66,15 @@ def opened(key: str) -> Iterator[Session]:
                 partial.write_text(json.dumps(asdict(session)))
 
 
-def last_supplied(database: str, scope: str) -> Session | None:
-    """Return the conversation of a project that had the latest event."""
-    for file in sorted(
-        state_folder("conversations").glob("*.json"), key=lambda one: -one.stat().st_mtime
-    ):
+def last_supplied(database: str, scope: str) -> Session:
+    """Return a project's latest conversation that was supplied anything, or else an empty one."""
+    files = state_folder("conversations").glob("*.json")
+    for file in sorted(files, key=lambda one: -one.stat().st_mtime):
         with opened(file.stem) as session:
-            if list(session.scope or ()) == [digest(database), scope] and (
-                session.opening or session.latest
-            ):
+            is_its_own = list(session.scope or ()) == [digest(database), scope]
+            if is_its_own and (session.opening or session.latest):
                 return session
-    return None
+    return Session()
 
 
 def add_problems(project: str, problems: list[str]) -> None:
@@ -100,9 +98,7 @@ def take_problems(project: str) -> list[str]:
 
 
 def remove_old() -> None:
-    for file in (
-        *state_folder("conversations").glob("*.json"),
-        *state_folder("problems").iterdir(),
-    ):
+    conversations = state_folder("conversations").glob("*.json")
+    for file in (*conversations, *state_folder("problems").iterdir()):
         if file.stat().st_mtime < time.time() - _KEPT_SECONDS:
             file.unlink(missing_ok=True)

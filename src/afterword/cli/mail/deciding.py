@@ -17,7 +17,7 @@ from afterword.base.files import to_utf8
 from afterword.cli import output
 from afterword.cli.mail import printing
 from afterword.cli.mail.opening import ConfigPath, load_config, open_assistant
-from afterword.cli.options import Json
+from afterword.cli.output import Output
 
 if TYPE_CHECKING:
     from afterword.mail.assistant import Assistant
@@ -25,54 +25,42 @@ if TYPE_CHECKING:
 
 
 def review(
+    out: Output,
     id: Annotated[str | None, Argument(help="One message, by the start of its id.")] = None,
-    approve: Annotated[
-        bool, Option("--approve", help="Send the reply and book its meeting.")
-    ] = False,
+    approve: Annotated[bool, Option("--approve", help="Send the reply, book its meeting.")] = False,
     reject: Annotated[bool, Option("--reject", help="Send nothing.")] = False,
     answer: Annotated[str | None, Option(help="Answer its question, or say what to draft.")] = None,
-    triage: Annotated[str | None, Option(help="Correct it: ignore, notify or respond.")] = None,
+    triage: Annotated[str | None, Option(help="Sort it as ignore, notify or respond.")] = None,
     dismiss: Annotated[
-        bool, Option("--dismiss", help="Seen; or an uncertain send did arrive.")
+        bool, Option("--dismiss", help="Mark it as seen, or say that an uncertain send arrived.")
     ] = False,
-    everything: Annotated[
-        bool, Option("--all", help="With --dismiss: every notice, and no draft.")
-    ] = False,
+    all: Annotated[bool, Option("--all", help="With --dismiss: every notice, no draft.")] = False,
     sender: Annotated[
         str | None,
         Option("--from", metavar="PATTERN", help="With --dismiss: the notices from these senders."),
     ] = None,
-    resend: Annotated[bool, Option("--resend", help="An uncertain send did not arrive.")] = False,
+    resend: Annotated[bool, Option("--resend", help="Send a reply that did not arrive.")] = False,
     retry: Annotated[bool, Option("--retry", help="Try a failed message again.")] = False,
-    body: Annotated[str | None, Option(help="Replace the reply's text; - reads it.")] = None,
-    to: Annotated[
-        list[str] | None, Option(help="Replace the recipients. Repeat it for several.")
-    ] = None,
+    body: Annotated[str | None, Option(help="The reply's new text; - for standard input.")] = None,
+    to: Annotated[list[str] | None, Option(help="Replace the recipients. May be repeated.")] = None,
     cc: Annotated[list[str] | None, Option(help="Replace the copies; '' leaves none.")] = None,
     meeting: Annotated[
-        str | None, Option(help="Accept, decline or cancel the meeting, or do none of these.")
+        str | None, Option(help="What to do about the meeting: accept, decline, cancel or none.")
     ] = None,
     start: Annotated[str | None, Option(help="Set the meeting's time; '' takes it out.")] = None,
     minutes: Annotated[int | None, Option(help="Set the meeting's length.")] = None,
     place: Annotated[str | None, Option(help="Set the meeting's room, address or link.")] = None,
-    comment: Annotated[str | None, Option(help="What to do otherwise from now on.")] = None,
+    comment: Annotated[str | None, Option(help="What to do differently from now on.")] = None,
     config: ConfigPath = None,
-    as_json: Json = False,
 ) -> None:
-    """Approve, edit, reject or answer what waits for you, or change a triage."""
+    """Go through the mail that waits for you: approve, edit, reject, answer or re-sort it."""
     settings = load_config(config)
     from afterword.mail import digest
     from afterword.mail import review as reviewing
     from afterword.mail.cases import OVERTAKEN
 
-    flags = {
-        "approve": approve,
-        "reject": reject,
-        "dismiss": dismiss,
-        "resend": resend,
-        "retry": retry,
-    }
-    flags |= {"answer": answer is not None, "triage": triage is not None}
+    flags = {"approve": approve, "reject": reject, "dismiss": dismiss, "resend": resend}
+    flags |= {"retry": retry, "answer": answer is not None, "triage": triage is not None}
     chosen = [name for name, is_set in flags.items() if is_set] or ["comment"] * bool(comment)
     edits = reviewing.Edits(
         body=sys.stdin.read() if body == "-" else body,
@@ -84,16 +72,14 @@ def review(
         place=place,
     )
     is_edited = edits != reviewing.Edits()
-    is_bulk = everything or sender is not None
+    is_bulk = all or sender is not None
     if is_bulk and (chosen != ["dismiss"] or id or is_edited or comment):
         raise InvalidInputError("--all and --from go with --dismiss alone, in place of an id.")
     if is_bulk:
         with open_assistant(settings) as assistant:
             seen = reviewing.dismiss_all(assistant.services.cases, sender)
-        if as_json:
-            output.as_json(list(map(printing.record, seen)))
-        else:
-            output.say(f"{output.counted(len(seen), 'notice')} dismissed.")
+        records = list(map(printing.record, seen))
+        out.lines(records, f"{output.counted(len(seen), 'notice')} dismissed.")
         return
     if len(chosen) > 1 or (id is None and (chosen or is_edited)):
         raise InvalidInputError("Give one message's id, and at most one decision.")
@@ -111,20 +97,17 @@ def review(
                 )
         if chosen:
             shown = [_decide(assistant, shown[0], chosen[0], answer or triage, comment)]
-        if as_json:
+        if out.as_json:
             records = list(map(printing.record, shown))
-            output.as_json(records if id is None else records[0])
+            output.print_json(records if id is None else records[0])
         elif not shown:
             output.say("Nothing waits for you.")
-        for case in shown if not as_json else ():
+        is_asked = sys.stdin.isatty() and not (chosen or is_edited)
+        for case in () if out.as_json else shown:
             printing.details(case, None if chosen else _text(assistant, case))
-            if (
-                sys.stdin.isatty()
-                and not (chosen or is_edited)
-                and not _review_interactively(assistant, case)
-            ):
+            if is_asked and not _review_interactively(assistant, case):
                 break
-        if chosen or is_edited or sys.stdin.isatty():
+        if chosen or is_edited or is_asked:
             assistant.mirror_drafts()
     has_stopped = shown and shown[0].status in ("waiting", "uncertain", "failed", *OVERTAKEN)
     if chosen and has_stopped and shown[0].error:
@@ -166,10 +149,8 @@ def _review_interactively(assistant: "Assistant", case: "Case") -> bool:
     from afterword.mail import review as reviewing
 
     while True:
-        editing: tuple[str, ...] = (
-            ("edit", "time") if case.status == "waiting" and not case.is_removal else ()
-        )
-        editing += ("meeting",) if editing and reviewing.meeting_choices(case) else ()
+        editing = ["edit", "time"] if case.status == "waiting" and not case.is_removal else []
+        editing += ["meeting"] if editing and reviewing.meeting_choices(case) else []
         choices = (*reviewing.actions(case), *editing, "triage", "skip", "quit")
         if (action := _choose(choices, "skip")) in ("skip", "quit"):
             print()
@@ -210,11 +191,8 @@ def _act(assistant: "Assistant", case: "Case", action: str) -> "Case":
 
 
 def _edited(text: str) -> str:
-    editor = (
-        os.environ.get("VISUAL")
-        or os.environ.get("EDITOR")
-        or ("notepad" if os.name == "nt" else "vi")
-    )
+    usual = "notepad" if os.name == "nt" else "vi"
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or usual
     with tempfile.TemporaryDirectory() as folder:
         (file := Path(folder, "reply.txt")).write_text(text, "utf-8", "replace")
         try:

@@ -23,7 +23,7 @@ ConfigPath = Annotated[
         "--config",
         envvar="AFTERWORD_MAIL_CONFIG",
         metavar="FILE",
-        help="By default, mail.toml in your config folder.",
+        help="The assistant's config file. By default, mail.toml in your config folder.",
     ),
 ]
 

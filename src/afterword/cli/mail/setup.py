@@ -16,7 +16,8 @@ from afterword.cli.mail.opening import (
     open_assistant,
     require_extra,
 )
-from afterword.cli.options import Json, local_zone
+from afterword.cli.options import local_zone
+from afterword.cli.output import Output
 
 if TYPE_CHECKING:
     from afterword.mail.config import Config
@@ -26,11 +27,11 @@ def init(
     address: Annotated[str, Option(help="Your email address.")] = "you@example.com",
     name: Annotated[str, Option(help="Your name, as replies should carry it.")] = "",
     timezone: Annotated[
-        str | None, Option(metavar="ZONE", help="By default, this computer's.")
+        str | None, Option(metavar="ZONE", help="Your time zone. By default, this computer's.")
     ] = None,
     provider: Annotated[
         str | None,
-        Option(metavar="NAME", help="gmail, microsoft, fastmail or icloud, for your own domain."),
+        Option(metavar="NAME", help="Who hosts your domain: gmail, microsoft, fastmail or icloud."),
     ] = None,
     show_triage: Annotated[
         str | None,
@@ -38,7 +39,7 @@ def init(
     ] = None,
     config: ConfigPath = None,
 ) -> None:
-    """Write a commented config file."""
+    """Write the assistant's config file, with comments that explain each setting."""
     require_extra()
     from afterword.mail import providers
     from afterword.mail.parsing import is_address
@@ -73,7 +74,7 @@ def login(
     ] = False,
     config: ConfigPath = None,
 ) -> None:
-    """Sign in with OAuth2 in your browser."""
+    """Sign in to your mail provider with OAuth2, in your browser."""
     settings = load_config(config)
     if settings.oauth is None:
         raise InvalidInputError(
@@ -92,20 +93,19 @@ def login(
     output.say(f"Signed in. The token is in {settings.oauth.token_file}.")
 
 
-def check(config: ConfigPath = None, as_json: Json = False) -> None:
-    """Try each connection, and say how to mend those that fail."""
+def check(out: Output, config: ConfigPath = None) -> None:
+    """Try each connection, and say how to mend those that fail. The exit status is then 1."""
     settings = load_config(config)
     from afterword.mail import checks
 
     results = []
     for one in checks.run(settings, (lambda: _ask_model(settings)) if settings.model else None):
         results.append(one)
-        if not as_json:
-            output.say(
-                f"{'ok' if one.ok else 'FAILED':<7}{one.name:<10}{' '.join(one.detail.split())}"
-            )
-    if as_json:
-        output.as_json(results)
+        if not out.as_json:
+            verdict = "ok" if one.ok else "FAILED"
+            output.say(f"{verdict:<7}{one.name:<10}{' '.join(one.detail.split())}")
+    if out.as_json:
+        output.print_json(results)
     if not all(one.ok for one in results):
         raise typer.Exit(1)
 

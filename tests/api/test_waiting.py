@@ -1,6 +1,7 @@
 """Readers are answered while many writers wait for a lock."""
 
 import asyncio
+import inspect
 import socket
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -92,7 +93,8 @@ def test_the_lanes_know_every_route_and_tool_that_only_reads():
     reading = {
         route.path
         for route in api.router.routes
-        if "POST" in route.methods and api.Reading in route.endpoint.__annotations__.values()
+        if "POST" in route.methods
+        and inspect.signature(route.endpoint).parameters["scope"].annotation is api.Reading
     }
     assert reading == set(lanes.READING_POSTS)
     tools = asyncio.run(MemoryServer().list_tools())

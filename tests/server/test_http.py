@@ -9,7 +9,7 @@ from datetime import timedelta
 from pathlib import Path
 
 import pytest
-from helpers import eventually, exported, learn, noting, proposing, user
+from helpers import eventually, exported, learn, noting, proposing, step, user
 from servers import serving
 from starlette.testclient import TestClient
 from typer.testing import CliRunner
@@ -67,6 +67,8 @@ def fill(scope):
     named = {
         "name": "n",
         "thread": "n",
+        "document": "n",
+        "facts": [{"text": "The word"}],
         "version": 1,
         "days": 1,
         "seen": 0,
@@ -153,6 +155,7 @@ def test_no_route_reaches_past_its_token(memory, client, al):
     assert {path for _, path in refused} == {
         "/v1/scope",
         "/v1/threads",
+        "/v1/documents",
         "/v1/forget",
         "/v1/prune",
         "/forget",
@@ -252,6 +255,62 @@ def test_the_profile_is_shown_and_its_entries_are_dismissed_or_promoted(client, 
     assert client.delete(f"/v1/profile/{allergy['id']}").status_code == 404
 
 
+def test_facts_in_batches_and_by_their_metadata(client, al):
+    client.headers.update(bearer(al))
+    facts = [{"text": f"Saw film {n}", "metadata": {"stars": n}} for n in range(3)]
+    signed = client.post("/v1/facts/remember-many", json={"facts": [{"text": "x", "by": "bob"}]})
+    assert signed.status_code == 422
+    made = client.post("/v1/facts/remember-many", json={"facts": facts}).json()["items"]
+    assert al.history(made[0]["id"])[0].by.startswith("token:")
+    best = client.get("/v1/facts", params={"metadata": '{"stars": {"$gte": 2}}'})
+    assert best.json()["items"] == made[2:]
+    for wrong in ("{", "[]", "[" * 5000):
+        assert client.get("/v1/facts", params={"metadata": wrong}).status_code == 422
+    client.post("/v1/facts/retire-many", json={"ids": [one["id"] for one in made[:2]]})
+    assert [one.text for one in al.facts()] == ["Saw film 2"]
+    markdown = client.get("/v1/export?format=markdown")
+    assert markdown.headers["Content-Type"].startswith("text/markdown") and "film" in markdown.text
+
+
+def test_documents_and_withheld_messages_are_listed(client, al, tmp_path):
+    client.headers.update(bearer(al))
+    (tmp_path / "notes.md").write_text("# Tea\nSteep it for three minutes.")
+    al.import_file(tmp_path / "notes.md")
+    (document,) = client.get("/v1/documents").json()["items"]
+    assert client.delete("/v1/documents?document=a%00").status_code == 422
+    assert client.delete("/v1/documents", params={"document": document["name"]}).json()["facts"]
+    assert not al.documents()
+
+    for thread in "ab":
+        al.thread(thread).add([user("Hello", id="0"), user("I owe money", id="1")])
+        assert client.post("/v1/withhold", json={"thread": thread, "ids": ["1"]}).status_code == 204
+    first = client.get("/v1/withheld?limit=1").json()
+    second = client.get("/v1/withheld", params={"after": first["next"]}).json()
+    assert [one["thread"] for one in first["items"] + second["items"]] == ["a", "b"]
+    assert client.get("/v1/message?thread=a&id=1").json() == first["items"][0]
+    assert client.get("/v1/messages?thread=a&last=1").json()["items"] == first["items"]
+
+
+def test_lessons_name_no_scope_beyond_the_token(client, memory):
+    (team := memory.scope("acme")).set_learning(share_lessons=True)
+    for member in (memory.scope("acme", "bo"), memory.scope("guest", also=[team])):
+        for messages in (
+            "Pay for order 7.",
+            step("pay", {"order": "7", "method": "gift_1"}, "Error: gift_1 is 12 short", "a"),
+            step("pay", {"order": "7", "method": "card_9"}, "Paid", "b"),
+            {"role": "assistant", "content": "It is paid."},
+        ):
+            member.thread("t").add(messages)
+    (lesson,) = client.get("/v1/lessons", headers=bearer(team, "read")).json()["items"]
+    assert lesson["helped"] == 2 and [one[0] for one in lesson["sources"]] == [["acme", "bo"]]
+
+
+def test_the_document_gives_an_edit_no_defaults_that_a_client_would_send(client):
+    edit = client.get("/v1/openapi.json").json()["components"]["schemas"]["EditFactRequest"]
+    assert "required" not in edit
+    assert not any("default" in one for one in edit["properties"].values())
+
+
 def test_the_guard_says_why_it_refuses(client, memory, al):
     headers = bearer(al)
 
@@ -283,10 +342,10 @@ def test_too_many_waiting_requests_are_refused(client, al, monkeypatch):
     monkeypatch.setattr(guard, "MAX_WAITING", 2)
     headers, release, held = bearer(al), threading.Event(), []
     monkeypatch.setattr(
-        Scope, "jobs", lambda scope: held.append(scope) or (release.wait(60) and [])
+        Scope, "instruction_names", lambda scope: held.append(scope) or (release.wait(60) and [])
     )
     with ThreadPoolExecutor(2) as pool:
-        waiting = [pool.submit(client.get, "/v1/jobs", headers=headers) for _ in range(2)]
+        waiting = [pool.submit(client.get, "/v1/instructions", headers=headers) for _ in range(2)]
         eventually(lambda: len(held) == 2)
         refused = client.get("/v1/jobs", headers=headers)
         release.set()

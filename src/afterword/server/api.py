@@ -1,49 +1,59 @@
-"""The JSON API. Names are never part of a path, since they may hold any character."""
+"""The JSON API. Names are never part of a path, since they may hold any character.
+
+Most routes are methods of the Python API, which `_offer` reads their arguments and answers from.
+The table of routes is at the end, after the functions for those that differ from any one method.
+"""
 
 import tempfile
+from collections.abc import Callable, Mapping
+from dataclasses import replace
 from datetime import timedelta
+from functools import partial
+from inspect import Parameter, Signature, signature
 from operator import attrgetter
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal, NamedTuple, get_origin
 
 from fastapi import APIRouter, Depends, Query, Request, Security
 from fastapi.security import HTTPBearer
+from pydantic import AfterValidator, Field, TypeAdapter, conlist
 from starlette.background import BackgroundTask
 from starlette.responses import Response, StreamingResponse
 
 from afterword import (
     Episode,
-    Fact,
-    FactVersion,
+    Episodes,
     Forgotten,
+    Instructions,
     InstructionVersion,
-    Job,
+    InvalidInputError,
+    Lesson,
     Message,
-    Prediction,
-    RefusedFact,
+    Profile,
+    Recalled,
     Scope,
-    Source,
-    ThreadInfo,
+    Thread,
 )
 from afterword.base import paths
 from afterword.base.serialization import to_jsonable
+from afterword.records import Role
 from afterword.server import models
 from afterword.server.models import (
     After,
+    Author,
     Caller,
     Erasing,
-    IfVersion,
+    Ids,
     Limit,
     Name,
     Reading,
-    ScopePath,
-    Time,
+    Text,
     Writing,
 )
 from afterword.server.replies import (
     RefusedError,
+    following,
     page,
     page_of_all,
-    paged_schema,
     public_schema,
     reply,
 )
@@ -71,42 +81,121 @@ router = APIRouter(
     responses={status: {"model": models.Refusal} for status in ("4XX", "5XX")},
     generate_unique_id_function=lambda route: route.name,
 )
-_id = attrgetter("id")
+_keyword = partial(Parameter, kind=Parameter.KEYWORD_ONLY)
+_PAGING = [
+    _keyword("after", annotation=After, default=None),
+    _keyword("limit", annotation=Limit, default=100),
+]
 
 
-def _by(caller: Caller) -> str:
-    return f"token:{caller.token.name or caller.token.id}"[:200] if caller.token else "user"
+class _Owner(NamedTuple):
+    """The argument that names the object whose method a route calls, and how a scope gets that."""
+
+    argument: str
+    get: Callable[[Scope, str], object]
 
 
-def _arguments(body: models.Body, *left_out: str) -> dict[str, Any]:
-    given = {name: value for name, value in body.given().items() if name not in left_out}
-    if isinstance(given.get("sources"), list):
-        given["sources"] = [Source(**one) for one in given["sources"]]
-    return given
+_OWNERS = {
+    Thread: _Owner("thread", Scope.thread),
+    Episodes: _Owner("name", Scope.episodes),
+    Instructions: _Owner("name", Scope.instructions),
+}
 
 
-def _info(caller: Caller, scope: Scope) -> Response:
+def _offer(
+    route: str,
+    right: Any,
+    function: Callable[..., Any],
+    name: str | None = None,
+    *,
+    types: Mapping[str, Any] = {},
+    shape: Callable[[Any], Any] | None = None,
+    cursor: Callable[[Any], str] = lambda item: getattr(item, "id", item),
+) -> None:
+    """Add a route that calls a method of the Python API, or a function that takes a scope first.
+
+    GET and DELETE take the arguments in the query. The others take them in a JSON body, unless a
+    type says otherwise. The answer is the result as JSON, a page for a list, and 204 for None.
+
+    Args:
+        route: The HTTP method and the path.
+        right: `Reading`, `Writing` or `Erasing`, which the token must allow in the scope.
+        function: What the route calls.
+        name: The operation's id. By default, the function's name.
+        types: The types of arguments, or of the `"return"`, that are not the usual ones here.
+        shape: Turns the result into the answer.
+        cursor: Gives the `next` of a page that ends with an item.
+    """
+    method, path = route.split()
+    name = name or function.__name__
+    returns = types.get("return", signature(shape or function, eval_str=True).return_annotation)
+    arguments = models.arguments_of(function, types)
+    owner = next((one for cls, one in _OWNERS.items() if function in vars(cls).values()), None)
+    if owner:
+        arguments.insert(0, _keyword(owner.argument, annotation=types.get(owner.argument, Name)))
+    is_list = get_origin(returns) is list
+    pages_itself = any(one.name == "after" for one in arguments)
+    if is_list and method == "GET":
+        arguments = [one for one in arguments if one.name not in ("after", "limit")] + _PAGING
+
+    def endpoint(scope: Scope, body: models.Body | None = None, **given: Any) -> Response:
+        given |= body.given() if body else {}
+        call = partial(function, owner.get(scope, given.pop(owner.argument)) if owner else scope)
+        if is_list and method == "GET":
+            after, limit = given.pop("after"), given.pop("limit")
+            if pages_itself:
+                return reply(page(call(**given, after=after, limit=limit + 1), limit, cursor))
+            return reply(page_of_all(call(**given), after, limit, cursor))
+        result = shape(call(**given)) if shape else call(**given)
+        if returns is None:
+            return Response(status_code=204)
+        return reply({"items": result, "next": None} if is_list else result)
+
+    # FastAPI reads a route's parameters from its function's signature.
+    parameters = [_keyword("scope", annotation=right), *_placed(method, name, arguments)]
+    vars(endpoint)["__signature__"] = Signature(parameters)
+    router.add_api_route(
+        path,
+        endpoint,
+        methods=[method],
+        name=name,
+        description=(function.__doc__ or "").partition("\n\n")[0],
+        response_model=public_schema(returns),
+        status_code=204 if returns is None else 200,
+    )
+
+
+def _placed(method: str, name: str, arguments: list[Parameter]) -> list[Parameter]:
+    """Gather the arguments that go in a JSON body into the one parameter `body`."""
+    inside = [one for one in arguments if models.fits_body(one.annotation)]
+    if method in ("GET", "DELETE") or not inside:
+        return arguments
+    model = models.body_of(f"{name.title().replace('_', '')}Request", inside)
+    body = _keyword("body", annotation=model)
+    if method == "POST" and all(one.default is not Parameter.empty for one in inside):
+        body = body.replace(annotation=model | None, default=None)
+    return [*(one for one in arguments if one not in inside), body]
+
+
+def get_scope(scope: Scope, caller: Caller) -> models.ScopeInfo:
+    """Read a scope's settings, and count what it and its descendants hold."""
+    counts = to_jsonable(scope.stats())
     # The size and the encoder describe the whole database, so a scope's reply omits them.
-    counts = {
-        name: one
-        for name, one in to_jsonable(scope.stats()).items()
-        if name not in ("bytes", "encoder")
-    }
-    settings = {"timezone": str(scope.timezone), "learning": scope.learning()}
-    return reply({"scope": scope.path, "access": caller.level, **settings, "counts": counts})
+    del counts["bytes"], counts["encoder"]
+    return models.ScopeInfo(scope.path, caller.level, str(scope.timezone), scope.learning(), counts)
 
 
-@router.get("/scope", response_model=models.ScopeInfo)
-def get_scope(caller: Caller, scope: Reading) -> Response:
-    return _info(caller, scope)
-
-
-@router.patch("/scope", response_model=models.ScopeInfo)
-def set_scope(caller: Caller, scope: Writing, body: models.Settings) -> Response:
-    caller.scope(scope.path, "write", timezone=body.timezone)
-    if body.learning is not None:
-        scope.set_learning(**body.learning.given())
-    return _info(caller, scope)
+def set_scope(
+    scope: Scope,
+    caller: Caller,
+    timezone: Annotated[Name | None, Field(examples=["Europe/Berlin"])] = None,
+    learning: dict[str, Any] | None = None,
+) -> models.ScopeInfo:
+    """Set a scope's time zone, or replace its own settings for learning."""
+    caller.scope(scope.path, "write", timezone=timezone)
+    if learning is not None:
+        scope.set_learning(**learning)
+    return get_scope(scope, caller)
 
 
 @router.delete("/scope", response_model=public_schema(Forgotten))
@@ -115,334 +204,252 @@ def erase_scope(caller: Caller, scope: Annotated[str, Query(min_length=1)]) -> R
     return reply(caller.scope(scope, "erase").erase())
 
 
-@router.get("/scopes", response_model=paged_schema(str))
-def list_scopes(
-    caller: Caller, scope: ScopePath = None, after: After = None, limit: Limit = 100
-) -> Response:
+def list_scopes(scope: Scope, caller: Caller, after: After, limit: Limit) -> list[str]:
+    """List the paths of a scope and its descendants, as far as they were written to."""
     last = None if after is None else paths.from_path(after)
-    found = caller.scopes_within(scope, after=last, limit=limit + 1)
-    return reply(page([one.path or "/" for one in found], limit, str))
+    return [one.path or "/" for one in caller.scopes_within(scope.path, after=last, limit=limit)]
 
 
-@router.post("/recall", response_model=models.Recalled)
-def recall(scope: Reading, body: models.Question) -> Response:
-    found = scope.recall(**body.given())
-    return reply(
-        {
-            "hits": list(found),
-            "pinned": found.pinned,
-            "dropped": found.dropped,
-            "prompt": str(found),
-        }
-    )
+def _recalled(found: Recalled) -> models.Recalled:
+    return models.Recalled(found.hits, found.pinned, found.dropped, str(found))
 
 
-@router.get("/profile", response_model=models.Profile)
-def get_profile(
-    scope: Reading, budget: Annotated[int | None, Query(ge=0, le=1_000_000)] = None
-) -> Response:
-    """What is known about the user, the core first."""
-    found = scope.profile(budget=budget)
-    return reply({"entries": list(found), "prompt": str(found)})
+def _profile(found: Profile) -> models.Profile:
+    return models.Profile(found, str(found))
 
 
-@router.delete("/profile/{id}", response_model=models.Profile)
-def dismiss_entry(caller: Caller, scope: Writing, id: str) -> Response:
+def dismiss_entry(scope: Scope, id: str, by: Author) -> models.Profile:
     """Take an entry out of the profile, and return the rest. A fact is retired."""
-    scope.dismiss(id, by=_by(caller))
-    return get_profile(scope)
+    scope.dismiss(id, by=by)
+    return _profile(scope.profile())
 
 
-@router.post("/profile/{id}/promote", response_model=public_schema(Fact))
-def promote_entry(
-    caller: Caller, scope: Writing, id: str, body: models.Wording | None = None
-) -> Response:
-    """Turn a statement into a fact."""
-    return reply(scope.promote(id, body.text if body else None, by=_by(caller)))
-
-
-@router.get("/facts", response_model=paged_schema(Fact))
-def list_facts(
-    scope: Reading,
-    at: Time | None = None,
-    all: bool = False,
-    key: Name | None = None,
-    after: After = None,
-    limit: Limit = 100,
-) -> Response:
-    found = scope.facts(at=at, all=all, key=key, after=after, limit=limit + 1)
-    return reply(page(found, limit, _id))
-
-
-@router.post("/facts", response_model=public_schema(Fact))
-def remember(caller: Caller, scope: Writing, body: models.NewFact) -> Response:
-    return reply(scope.remember(**_arguments(body), by=_by(caller)))
-
-
-@router.get("/facts/{id}", response_model=public_schema(Fact))
-def get_fact(scope: Reading, id: str) -> Response:
-    return reply(scope.fact(id))
-
-
-@router.patch("/facts/{id}", response_model=public_schema(Fact))
-def edit_fact(
-    caller: Caller, scope: Writing, id: str, body: models.FactEdit, if_version: IfVersion = None
-) -> Response:
-    return reply(scope.edit(id, **body.given(), by=_by(caller), if_version=if_version))
-
-
-@router.get("/facts/{id}/history", response_model=paged_schema(FactVersion))
-def fact_history(scope: Reading, id: str, after: After = None, limit: Limit = 100) -> Response:
-    return reply(
-        page_of_all(scope.history(id), after, limit, lambda one: f"{one.id}.{one.version}")
-    )
-
-
-@router.post("/facts/{id}/retire", response_model=public_schema(Fact))
-def retire_fact(caller: Caller, scope: Writing, id: str, if_version: IfVersion = None) -> Response:
-    return reply(scope.retire(id, by=_by(caller), if_version=if_version))
-
-
-@router.post("/facts/{id}/approve", response_model=public_schema(Fact))
-def approve_fact(caller: Caller, scope: Writing, id: str, if_version: IfVersion = None) -> Response:
-    return reply(scope.approve(id, by=_by(caller), if_version=if_version))
-
-
-@router.post("/facts/{id}/settle", response_model=public_schema(Fact))
-def settle_fact(
-    caller: Caller, scope: Writing, id: str, body: models.Settlement, if_version: IfVersion = None
-) -> Response:
-    """Decide whether a fact that is perhaps outdated has been replaced."""
-    return reply(scope.settle(id, replace=body.replace, by=_by(caller), if_version=if_version))
-
-
-@router.post("/facts/{id}/undo", response_model=public_schema(Fact))
-def undo_fact(
-    caller: Caller,
-    scope: Writing,
-    id: str,
-    version: int | None = None,
-    if_version: IfVersion = None,
-) -> Response:
-    return reply(scope.undo(id, version, by=_by(caller), if_version=if_version))
-
-
-@router.get("/threads", response_model=paged_schema(ThreadInfo))
-def list_threads(scope: Reading, after: After = None, limit: Limit = 100) -> Response:
-    return reply(page(scope.threads(after=after, limit=limit + 1), limit, attrgetter("name")))
-
-
-@router.delete("/threads", response_model=public_schema(Forgotten))
-def delete_thread(scope: Erasing, thread: Name) -> Response:
-    return reply(scope.thread(thread).delete())
-
-
-@router.get("/messages", response_model=paged_schema(Message))
 def list_messages(
-    scope: Reading, thread: Name, after: After = None, limit: Limit = 100
-) -> Response:
-    return reply(page(scope.thread(thread).messages(after=after, limit=limit + 1), limit, _id))
+    scope: Scope,
+    thread: Name,
+    after: After,
+    limit: Limit,
+    last: Annotated[int | None, Query(ge=0, le=1000)] = None,
+) -> list[Message]:
+    """List a thread's messages in order. `last` starts that many from the end, not at `after`."""
+    most = limit if last is None else None
+    return scope.thread(thread).messages(last=last, after=after, limit=most)
 
 
-@router.post("/messages", response_model=paged_schema(Message))
-def add_messages(scope: Writing, body: models.NewMessages) -> Response:
+def add_messages(
+    scope: Scope,
+    thread: Name,
+    messages: Annotated[
+        list[dict[str, Any]],
+        Field(
+            max_length=1000,
+            description="As for OpenAI or Anthropic. Add `id`, `name`, `at` or `metadata` at will.",
+            examples=[[{"role": "user", "content": "My thermostat is offline."}]],
+        ),
+    ],
+    private: Annotated[bool, Field(description="Withhold the whole thread from others.")] = False,
+) -> list[Message]:
     """Add all of the messages or none. A message that is sent again with its id is ignored."""
-    thread = scope.thread(body.thread, private=body.private)
-    return reply({"items": thread.add(body.messages), "next": None})
+    return scope.thread(thread, private=private).add(messages)
 
 
-@router.post("/withhold", status_code=204)
-def withhold(scope: Writing, body: models.SomeMessages) -> None:
-    """Keep messages in their thread, and never bring them up in another."""
-    scope.thread(body.thread).withhold(body.ids)
+def list_lessons(scope: Scope) -> list[Lesson]:
+    """List what has overcome the errors of tools: here, or in all scopes that share here."""
+    found = []
+    for lesson in scope.lessons():
+        # A scope that reads this one through `also` shares here, but is beyond the token's reach.
+        within = (one for one in lesson.sources if paths.contains(scope.labels, one[0]))
+        found.append(replace(lesson, sources=tuple(within)))
+    return found
 
 
-@router.post("/release", status_code=204)
-def release(scope: Writing, body: models.SomeMessages) -> None:
-    """Let withheld messages be brought up again."""
-    scope.thread(body.thread).release(body.ids)
+def list_instructions(scope: Scope, after: After, limit: Limit) -> list[models.Part]:
+    """List the parts of the instructions, with the rules in force."""
+    parts = map(scope.instructions, following(scope.instruction_names(), after, str)[:limit])
+    # The version is read first, so that it is never newer than the rules beside it.
+    return [models.Part(one.name, one.version, one.text, one.rules()) for one in parts]
 
 
-@router.post("/report", status_code=204)
-def report(scope: Writing, body: models.Report) -> None:
-    """Say how a thread's latest run turned out."""
-    scope.thread(body.thread).report(body.worked, body.feedback)
+def give_feedback(
+    scope: Scope,
+    by: Author,
+    text: Text,
+    name: Annotated[Name | None, Field(description="The part, if not those concerned.")] = None,
+    thread: Name | None = None,
+    review: bool | None = None,
+    background: bool = False,
+    verbatim: Annotated[bool, Field(description="Whether the text itself may be a rule.")] = True,
+) -> list[InstructionVersion]:
+    """Change the instructions to follow a piece of feedback."""
+    options: dict[str, Any] = {"thread": thread, "review": review, "background": background}
+    if name is not None:
+        version = scope.instructions(name).learn(text, by=by, verbatim=verbatim, **options)
+        return [version] if version else []
+    if not verbatim:
+        raise InvalidInputError("`verbatim` can be false only with the `name` of a part.")
+    return scope.feedback(text, by=by, **options)
 
 
-@router.post("/context", response_model=models.Context)
-def get_context(scope: Reading, body: models.ContextRequest) -> Response:
-    context = scope.thread(body.thread).context(**_arguments(body, "thread"))
-    return reply(context if isinstance(context, dict) else {"messages": context})
-
-
-@router.post("/learn", response_model=paged_schema(FactVersion))
-def learn(scope: Writing, body: models.InThread) -> Response:
-    """Learn facts from a thread now, with the server's model."""
-    return reply({"items": scope.thread(body.thread).learn(), "next": None})
-
-
-@router.get("/refused", response_model=paged_schema(RefusedFact))
-def list_refused(scope: Reading, after: After = None, limit: Limit = 100) -> Response:
-    """List what a model proposed and learning refused, newest first."""
-    return reply(page_of_all(scope.refused(), after, limit, _id))
-
-
-@router.get("/episode-sets", response_model=paged_schema(str))
-def list_episode_sets(scope: Reading, after: After = None, limit: Limit = 100) -> Response:
-    return reply(page_of_all(scope.episode_names(), after, limit, str))
-
-
-@router.get("/episodes", response_model=paged_schema(Episode))
-def list_episodes(scope: Reading, name: Name, after: After = None, limit: Limit = 100) -> Response:
-    return reply(page_of_all(scope.episodes(name).all(), after, limit, _id))
-
-
-@router.post("/episodes", response_model=public_schema(Episode))
-def add_episode(scope: Writing, body: models.NewEpisode) -> Response:
-    return reply(scope.episodes(body.name).add(**_arguments(body, "name")))
-
-
-@router.post("/episodes/similar", response_model=paged_schema(Episode))
-def similar_episodes(
-    scope: Reading, body: models.EpisodeQuery, limit: Annotated[int, Query(ge=1, le=50)] = 3
-) -> Response:
-    return reply(
-        {"items": scope.episodes(body.name).similar(body.input, limit=limit), "next": None}
-    )
-
-
-@router.post("/episodes/predict", response_model=public_schema(Prediction))
-def predict(scope: Reading, body: models.EpisodeQuery) -> Response:
-    return reply(scope.episodes(body.name).predict(body.input))
-
-
-@router.post("/episodes/{id}/retire", status_code=204)
-def retire_episode(scope: Writing, id: str, name: Name) -> None:
-    scope.episodes(name).retire(id)
-
-
-@router.post("/episodes/{id}/restore", status_code=204)
-def restore_episode(scope: Writing, id: str, name: Name) -> None:
-    scope.episodes(name).restore(id)
-
-
-@router.get("/instructions", response_model=paged_schema(models.Part))
-def list_instructions(scope: Reading, after: After = None, limit: Limit = 100) -> Response:
-    found = page_of_all(scope.instruction_names(), after, limit, str)
-    parts = map(scope.instructions, found["items"])
-    return reply(
-        {
-            **found,
-            "items": [
-                # The version is read first, so that it is never newer than the rules beside it.
-                {"name": one.name, "version": one.version, "text": one.text, "rules": one.rules()}
-                for one in parts
-            ],
-        }
-    )
-
-
-@router.put("/instructions", response_model=public_schema(InstructionVersion))
-def set_instructions(
-    caller: Caller, scope: Writing, body: models.PartText, if_version: IfVersion = None
-) -> Response:
-    return reply(
-        scope.instructions(body.name).set(body.text, by=_by(caller), if_version=if_version)
-    )
-
-
-@router.get("/instructions/history", response_model=paged_schema(InstructionVersion))
-def instruction_history(
-    scope: Reading, name: Name, after: After = None, limit: Limit = 100
-) -> Response:
-    return reply(page_of_all(scope.instructions(name).history(), after, limit, _id))
-
-
-@router.post("/instructions/rollback", response_model=public_schema(InstructionVersion))
-def roll_back_instructions(
-    caller: Caller, scope: Writing, body: models.PartVersion, if_version: IfVersion = None
-) -> Response:
-    return reply(
-        scope.instructions(body.name).rollback(body.version, by=_by(caller), if_version=if_version)
-    )
-
-
-@router.post("/instructions/approve", response_model=public_schema(InstructionVersion))
-def approve_instructions(
-    caller: Caller, scope: Writing, body: models.PartVersion, if_version: IfVersion = None
-) -> Response:
-    return reply(
-        scope.instructions(body.name).approve(body.version, by=_by(caller), if_version=if_version)
-    )
-
-
-@router.post("/instructions/reject", response_model=public_schema(InstructionVersion))
-def reject_instructions(scope: Writing, body: models.PartVersion) -> Response:
-    return reply(scope.instructions(body.name).reject(body.version))
-
-
-@router.post("/instructions/lock", response_model=public_schema(InstructionVersion))
-def lock_rule(
-    caller: Caller, scope: Writing, body: models.PartText, if_version: IfVersion = None
-) -> Response:
-    return reply(
-        scope.instructions(body.name).lock(body.text, by=_by(caller), if_version=if_version)
-    )
-
-
-@router.post("/instructions/unlock", response_model=public_schema(InstructionVersion))
-def unlock_rule(
-    caller: Caller, scope: Writing, body: models.PartText, if_version: IfVersion = None
-) -> Response:
-    return reply(
-        scope.instructions(body.name).unlock(body.text, by=_by(caller), if_version=if_version)
-    )
-
-
-@router.post("/feedback", response_model=paged_schema(InstructionVersion))
-def give_feedback(caller: Caller, scope: Writing, body: models.Feedback) -> Response:
-    options = {**_arguments(body, "text", "name"), "by": _by(caller)}
-    if body.name is None:
-        return reply({"items": scope.feedback(body.text, **options), "next": None})
-    version = scope.instructions(body.name).learn(body.text, **options)
-    return reply({"items": [version] if version else [], "next": None})
-
-
-@router.get("/jobs", response_model=paged_schema(Job))
-def list_jobs(scope: Reading, after: After = None, limit: Limit = 100) -> Response:
-    return reply(page_of_all(scope.jobs(), after, limit, _id))
-
-
-@router.post("/jobs/retry", response_model=dict[str, int])
-def retry_jobs(scope: Writing, id: Name | None = None) -> Response:
+def retry_jobs(scope: Scope, id: Annotated[Name | None, Query()] = None) -> dict[str, int]:
     """Retry one job, or every job that has an error."""
-    return reply({"retried": scope.retry_jobs(*filter(None, [id]))})
+    return {"retried": scope.retry_jobs(*filter(None, [id]))}
 
 
-@router.post("/forget", response_model=public_schema(Forgotten))
-def forget(scope: Erasing, body: models.Forgetting) -> Response:
-    return reply(scope.forget(*body.ids, **_arguments(body, "ids")))
+def forget(
+    scope: Scope, ids: Ids, thread: Name | None = None, sources: bool = False, dry_run: bool = False
+) -> Forgotten:
+    """Remove memories for good, all or none, with their versions and what came from them."""
+    return scope.forget(*ids, thread=thread, sources=sources, dry_run=dry_run)
 
 
-@router.post("/prune", response_model=public_schema(Forgotten))
 def prune(
-    scope: Erasing, days: Annotated[int, Query(ge=1, le=100_000)], dry_run: bool = False
-) -> Response:
-    return reply(scope.prune(timedelta(days=days), dry_run=dry_run))
+    scope: Scope,
+    days: Annotated[int, Query(ge=1, le=100_000)],
+    dry_run: Annotated[bool, Query()] = False,
+) -> Forgotten:
+    """Remove the messages that are older than `days`, in the descendants too. Facts stay."""
+    return scope.prune(timedelta(days=days), dry_run=dry_run)
+
+
+_EXPORTS = {"jsonl": "application/jsonl", "markdown": "text/markdown"}
 
 
 @router.get(
     "/export",
     response_class=StreamingResponse,
-    responses={200: {"content": {"application/jsonl": {}}}},
+    responses={200: {"content": {one: {} for one in _EXPORTS.values()}}},
 )
-def export(scope: Reading) -> Response:
-    """Export the scope and its descendants, in the format that `afterword import` restores."""
+def export(scope: Reading, format: Literal["jsonl", "markdown"] = "jsonl") -> Response:
+    """Export the scope and its descendants. `afterword import` restores the JSON Lines."""
     # The export goes to a file first, so that a slow client holds no transaction open.
     file = tempfile.TemporaryFile("w+", encoding="utf-8", newline="")  # noqa: SIM115
-    scope.export(file)
+    scope.export(file, format=format)
     file.seek(0)
     chunks = iter(lambda: file.read(2**16), "")
-    return StreamingResponse(
-        chunks, media_type="application/jsonl", background=BackgroundTask(file.close)
-    )
+    closing = BackgroundTask(file.close)
+    return StreamingResponse(chunks, media_type=_EXPORTS[format], background=closing)
+
+
+_Learning = models.object_of(
+    "LearningSettings",
+    Scope.set_learning,
+    roles=list[Role] | None,
+    profile=Annotated[
+        dict[str, Any] | Literal[False] | None,
+        Field(description="A typed profile's JSON schema, or false for none."),
+    ],
+)
+_NewFacts = conlist(models.object_of("NewFact", Scope.remember), max_length=1000)
+_OBJECT = TypeAdapter(dict[str, Any])
+_Filter = Annotated[
+    str,
+    Field(description="A filter on metadata, as JSON.", examples=['{"stars": {"$gte": 8}}']),
+    AfterValidator(lambda text: _OBJECT.validate_json(text)),
+]
+_SomeMessages = Annotated[
+    list[Name] | None,
+    Field(alias="ids", max_length=1000, description="By default, all that is or will be in it."),
+]
+_name = attrgetter("name")
+
+_offer("GET /scope", Reading, get_scope)
+_offer("PATCH /scope", Writing, set_scope, types={"learning": _Learning | None})
+_offer("GET /scopes", Reading, list_scopes)
+_offer("GET /jobs", Reading, Scope.jobs, "list_jobs")
+_offer("POST /jobs/retry", Writing, retry_jobs)
+_offer("POST /forget", Erasing, forget)
+_offer("POST /prune", Erasing, prune)
+
+_offer(
+    "POST /recall",
+    Reading,
+    Scope.recall,
+    types={"limit": Annotated[int, Field(ge=0, le=200)], "thread": Name | Ids | None},
+    shape=_recalled,
+)
+_offer(
+    "POST /context",
+    Reading,
+    Thread.context,
+    "get_context",
+    types={"return": models.Context},
+    shape=lambda found: found if isinstance(found, dict) else {"messages": found},
+)
+_offer("GET /profile", Reading, Scope.profile, "get_profile", shape=_profile)
+_offer("DELETE /profile/{id}", Writing, dismiss_entry)
+_offer("POST /profile/{id}/promote", Writing, Scope.promote, "promote_entry")
+
+_offer("GET /facts", Reading, Scope.facts, "list_facts", types={"metadata": _Filter | None})
+_offer("POST /facts", Writing, Scope.remember)
+_offer("POST /facts/remember-many", Writing, Scope.remember_many, types={"facts": _NewFacts})
+_offer(
+    "POST /facts/retire-many",
+    Writing,
+    Scope.retire_many,
+    types={"facts": Annotated[Ids, Field(alias="ids")]},
+)
+_offer("GET /facts/{id}", Reading, Scope.fact, "get_fact")
+_offer("PATCH /facts/{id}", Writing, Scope.edit, "edit_fact")
+_offer(
+    "GET /facts/{id}/history",
+    Reading,
+    Scope.history,
+    "fact_history",
+    cursor=lambda one: f"{one.id}.{one.version}",
+)
+_offer("POST /facts/{id}/retire", Writing, Scope.retire, "retire_fact")
+_offer("POST /facts/{id}/approve", Writing, Scope.approve, "approve_fact")
+_offer("POST /facts/{id}/settle", Writing, Scope.settle, "settle_fact")
+_offer(
+    "POST /facts/{id}/undo",
+    Writing,
+    Scope.undo,
+    "undo_fact",
+    types={"version": Annotated[int | None, Query()]},
+)
+_offer("GET /refused", Reading, Scope.refused, "list_refused")
+_offer("GET /documents", Reading, Scope.documents, "list_documents", cursor=attrgetter("file"))
+_offer("DELETE /documents", Erasing, Scope.delete_document)
+
+_offer("GET /threads", Reading, Scope.threads, "list_threads", cursor=_name)
+_offer("DELETE /threads", Erasing, Thread.delete, "delete_thread")
+_offer("GET /messages", Reading, list_messages)
+_offer("POST /messages", Writing, add_messages)
+_offer("GET /message", Reading, Thread.message, "get_message")
+_offer(
+    "GET /withheld",
+    Reading,
+    Scope.withheld,
+    "list_withheld",
+    cursor=lambda one: paths.to_path((one.thread, one.id)),
+)
+_offer("POST /withhold", Writing, Thread.withhold, types={"messages": _SomeMessages})
+_offer("POST /release", Writing, Thread.release, types={"messages": _SomeMessages})
+_offer("POST /learn", Writing, Thread.learn)
+_offer("POST /report", Writing, Thread.report, types={"return": None})
+_offer("GET /lessons", Reading, list_lessons)
+
+_offer("GET /episode-sets", Reading, Scope.episode_names, "list_episode_sets")
+_offer("GET /episodes", Reading, Episodes.all, "list_episodes")
+_offer("POST /episodes", Writing, Episodes.add, "add_episode")
+_offer(
+    "POST /episodes/similar",
+    Reading,
+    Episodes.similar,
+    "similar_episodes",
+    types={"limit": Annotated[int, Query(ge=1, le=50)], "return": list[Episode]},
+)
+_offer("POST /episodes/predict", Reading, Episodes.predict)
+_in_query = {"name": Annotated[Name, Query()]}
+_offer("POST /episodes/{id}/retire", Writing, Episodes.retire, "retire_episode", types=_in_query)
+_offer("POST /episodes/{id}/restore", Writing, Episodes.restore, "restore_episode", types=_in_query)
+
+_offer("GET /instructions", Reading, list_instructions, cursor=_name)
+_offer("PUT /instructions", Writing, Instructions.set, "set_instructions", types={"text": str})
+_offer("GET /instructions/history", Reading, Instructions.history, "instruction_history")
+_offer("POST /instructions/rollback", Writing, Instructions.rollback, "roll_back_instructions")
+_offer("POST /instructions/approve", Writing, Instructions.approve, "approve_instructions")
+_offer("POST /instructions/reject", Writing, Instructions.reject, "reject_instructions")
+_offer("POST /instructions/lock", Writing, Instructions.lock, "lock_rule")
+_offer("POST /instructions/unlock", Writing, Instructions.unlock, "unlock_rule")
+_offer("POST /feedback", Writing, give_feedback)

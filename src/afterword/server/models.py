@@ -1,14 +1,18 @@
-"""The request and response models of the JSON API, which also make its OpenAPI document."""
+"""The types of the JSON API's arguments and answers, which also make its OpenAPI document."""
 
-from typing import Annotated, Any, Literal
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass
+from inspect import Parameter, signature
+from types import EllipsisType, NoneType
+from typing import Annotated, Any, Literal, get_args
 
-from fastapi import Depends, Query, Request
-from pydantic import BaseModel, ConfigDict, Field
+from fastapi import Depends, Path, Query, Request, params
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, create_model
 
-from afterword import Hit, Learning, ProfileEntry, Rule, Scope
+from afterword import Hit, Learning, ProfileEntry, Rule, Scope, Source
 from afterword.api.access import Access, Level
 from afterword.prompt.options import Strategy
-from afterword.records import Kind, Role
+from afterword.records import Kind
 
 Time = Annotated[
     str,
@@ -19,6 +23,7 @@ Time = Annotated[
 Name = Annotated[str, Field(min_length=1, max_length=1000)]
 Text = Annotated[str, Field(min_length=1)]
 Count = Annotated[int, Field(ge=0, le=1_000_000)]
+Ids = Annotated[list[Name], Field(min_length=1, max_length=1000)]
 Limit = Annotated[int, Query(ge=1, le=1000)]
 After = Annotated[str | None, Query(description="The `next` of the page before.")]
 IfVersion = Annotated[
@@ -50,12 +55,19 @@ Writing = Annotated[Scope, _needing("write")]
 Erasing = Annotated[Scope, _needing("erase")]
 
 
+async def _author(caller: Caller) -> str:
+    return f"token:{caller.token.name or caller.token.id}"[:200] if caller.token else "user"
+
+
+Author = Annotated[str, Depends(_author)]
+
+
 class Body(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
     def given(self) -> dict[str, Any]:
         """Return only the fields that the client sent, so that the library's defaults apply."""
-        return self.model_dump(exclude_unset=True)
+        return {name: getattr(self, name) for name in self.model_fields_set}
 
 
 class Cited(Body):
@@ -63,97 +75,90 @@ class Cited(Body):
     id: Name
 
 
-class NewFact(Body):
-    text: Text
-    at: Time | None = None
-    key: Name | None = None
-    replaces: Name | None = None
-    valid_from: Time | None = None
-    valid_until: Time | None = None
-    read_dates: bool = True
-    pinned: bool = False
-    proposed: bool = False
-    metadata: dict[str, Any] | None = None
-    sources: list[Cited] = []
+# The type that each argument of the Python API has over HTTP, unless a route gives it another. Only
+# flags need no entry. Any other argument fails on import, so that none is offered by accident.
+_ARGUMENTS: dict[str, Any] = {
+    **dict.fromkeys(("fact", "entry", "episode"), Annotated[str, Path(alias="id")]),
+    **dict.fromkeys(("thread", "name", "key", "replaces"), Name),
+    **dict.fromkeys(("at", "since", "until", "valid_from", "valid_until"), Time),
+    **dict.fromkeys(("text", "question", "query", "request", "focus"), Text),
+    **dict.fromkeys(("reasoning", "outcome", "feedback"), Text),
+    **dict.fromkeys(("budget", "version"), Count),
+    **dict.fromkeys(("input", "output"), Any),
+    **dict.fromkeys(("id", "system"), str),
+    "after": After,
+    "by": Author,
+    # A document is also looked for as a path, which can hold no NUL.
+    "document": Annotated[Text, Field(pattern=r"^[^\x00]*$")],
+    "episodes": list[Name],
+    "exchanges": Annotated[int, Field(ge=1, le=1_000_000)],
+    "format": Literal["openai", "anthropic", "responses", "gemini", "ollama"],
+    "if_version": IfVersion,
+    "instructions": bool | list[Name],
+    "kind": Kind | list[Kind],
+    "limit": Limit,
+    "metadata": dict[str, Any],
+    "replace": Annotated[bool, Field(description="With false, both facts hold.")],
+    "rule": Annotated[str, Field(alias="text")],
+    "sources": list[Annotated[Cited, AfterValidator(lambda one: Source(**one.given()))]],
+    "strategy": Strategy,
+}
 
 
-class FactEdit(Body):
-    """Changes to a fact. A field that is left out keeps its value, and null clears it."""
+def arguments_of(function: Callable[..., Any], types: Mapping[str, Any]) -> list[Parameter]:
+    """List a function's arguments after the first, with the types that they have over HTTP.
 
-    text: Text = "unchanged"
-    key: Name | None = None
-    valid_from: Time | None = None
-    valid_until: Time | None = None
-    pinned: bool = False
-    metadata: dict[str, Any] | None = None
+    `types` has the last word. A method's other arguments take theirs from `_ARGUMENTS`.
+    """
+    first, *others = signature(function, eval_str=True).parameters.values()
 
+    def type_of(one: Parameter) -> Any:
+        if one.name in types or first.name != "self":
+            return types.get(one.name, one.annotation)
+        choices = {*get_args(one.annotation)} or {one.annotation}
+        is_flag = choices <= {bool, NoneType, EllipsisType}
+        kind = _ARGUMENTS.get(one.name, bool) if is_flag else _ARGUMENTS[one.name]
+        return kind | None if NoneType in choices and fits_body(kind) else kind
 
-class Settlement(Body):
-    replace: bool = Field(
-        description="True if the newer fact replaces the older; false keeps both."
-    )
-
-
-class Question(Body):
-    question: Text
-    limit: Annotated[int, Field(ge=0, le=200)] = 10
-    budget: Count | None = None
-    at: Time | None = None
-    kind: Kind | None = None
-    thread: Name | None = None
-    since: Time | None = None
-    until: Time | None = None
-    metadata: dict[str, Any] | None = None
-    floor: bool = True
-    explain: bool = False
+    return [one.replace(kind=Parameter.KEYWORD_ONLY, annotation=type_of(one)) for one in others]
 
 
-class Recalled(BaseModel):
-    hits: list[Hit]
-    pinned: list[Hit]
+def fits_body(kind: Any) -> bool:
+    """Whether a type is without a mark such as `Query` or `Depends`, which names another source."""
+    return not any(isinstance(one, params.Param | params.Depends) for one in get_args(kind))
+
+
+def body_of(name: str, arguments: Iterable[Parameter]) -> type[Body]:
+    def field(one: Parameter) -> Any:
+        if one.default is ...:  # It means "unchanged", so the document must show no default.
+            return one.annotation, Field(default_factory=lambda: ...)
+        return one.annotation, ... if one.default is Parameter.empty else one.default
+
+    return create_model(name, __base__=Body, **{one.name: field(one) for one in arguments})
+
+
+def object_of(name: str, method: Callable[..., Any], **types: Any) -> Any:
+    """Return the type of an object inside a body, which arrives as a method's arguments."""
+    arguments = [one for one in arguments_of(method, types) if fits_body(one.annotation)]
+    return Annotated[body_of(name, arguments), AfterValidator(Body.given)]
+
+
+@dataclass
+class Recalled:
+    """The hits, best first, and the text that they make for a prompt."""
+
+    hits: tuple[Hit, ...]
+    pinned: tuple[Hit, ...]
     dropped: int
     prompt: str
 
 
-class InThread(Body):
-    thread: Name
+@dataclass
+class Profile:
+    """What is known about the user, the core first, and the text that it makes for a prompt."""
 
-
-class NewMessages(InThread):
-    private: bool = Field(False, description="Withhold the whole thread from every other.")
-    messages: list[dict[str, Any]] = Field(
-        max_length=1000,
-        description="As for OpenAI or Anthropic. `id`, `name`, `at` and `metadata` may be added.",
-        examples=[[{"role": "user", "content": "My thermostat is offline."}]],
-    )
-
-
-class SomeMessages(InThread):
-    ids: list[Name] | None = Field(
-        None, max_length=1000, description="By default the whole thread, with what is yet to come."
-    )
-
-
-class ContextRequest(InThread):
-    budget: Count | None = None
-    strategy: Strategy = "auto"
-    exchanges: Annotated[int, Field(ge=1, le=1_000_000)] = 3
-    format: Literal["openai", "anthropic", "responses", "gemini", "ollama"] = "openai"
-    system: str | None = None
-    query: Text | None = None
-    at: Time | None = None
-    profile: bool = True
-    instructions: bool | list[Name] = False
-    episodes: list[Name] = []
-
-
-class Profile(BaseModel):
-    entries: list[ProfileEntry]
+    entries: tuple[ProfileEntry, ...]
     prompt: str
-
-
-class Wording(Body):
-    text: Text | None = None
 
 
 class Context(BaseModel):
@@ -164,77 +169,20 @@ class Context(BaseModel):
     system_instruction: Any = None
 
 
-class NewEpisode(Body):
-    name: Name
-    input: Any
-    output: Any
-    reasoning: Text | None = None
-    outcome: Text | None = None
-    feedback: Text | None = None
-    at: Time | None = None
-    metadata: dict[str, Any] | None = None
-    sources: list[Cited] = []
+@dataclass
+class Part:
+    """One named part of the instructions."""
 
-
-class EpisodeQuery(Body):
-    name: Name
-    input: Any
-
-
-class Part(BaseModel):
     name: str
+    version: int
     text: str
     rules: list[Rule]
-    version: int
 
 
-class PartText(Body):
-    name: Name
-    text: str
+@dataclass
+class ScopeInfo:
+    """A scope's settings and counts, and the token's rights."""
 
-
-class PartVersion(Body):
-    name: Name
-    version: Count
-
-
-class Feedback(Body):
-    text: Text
-    name: Name | None = Field(None, description="The part. By default, those that it concerns.")
-    thread: Name | None = None
-    review: bool | None = None
-    background: bool = False
-
-
-class Forgetting(Body):
-    ids: list[Name] = Field(min_length=1, max_length=1000)
-    thread: Name | None = None
-    sources: bool = False
-    dry_run: bool = False
-
-
-class Report(InThread):
-    worked: bool
-    feedback: Text | None = None
-
-
-class LearningSettings(Body):
-    focus: Text | None = None
-    review: bool | None = None
-    roles: list[Role] | None = None
-    trust: bool | None = None
-    share_lessons: bool | None = None
-    profile: dict[str, Any] | Literal[False] | None = Field(
-        None, description="A typed profile's JSON schema, or false for none."
-    )
-
-
-class Settings(Body):
-    timezone: Name | None = Field(None, examples=["Europe/Berlin"])
-    learning: LearningSettings | None = None
-
-
-class ScopeInfo(BaseModel):
     scope: str
     access: Level
     timezone: str

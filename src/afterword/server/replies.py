@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import cache
 from types import GenericAlias
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import create_model
 from starlette.responses import Response
@@ -70,14 +70,20 @@ def page(found: Sequence[Item], limit: int, key: Callable[[Item], str]) -> dict[
 def page_of_all(
     every: Sequence[Item], after: str | None, limit: int, key: Callable[[Item], str]
 ) -> dict[str, Any]:
+    return page(following(every, after, key), limit, key)
+
+
+def following(
+    every: Sequence[Item], after: str | None, key: Callable[[Item], str]
+) -> Sequence[Item]:
     keys = list(map(key, every))
     if after is not None and after not in keys:
         raise errors.NotFoundError("The item that `after` names is gone. Start again without it.")
-    return page(every[0 if after is None else keys.index(after) + 1 :], limit, key)
+    return every if after is None else every[keys.index(after) + 1 :]
 
 
 def sendable(value: Any) -> Any:
-    """The protocol cannot carry a lone surrogate."""
+    """Replace the lone surrogates in a JSON value, which MCP cannot carry."""
     if isinstance(value, dict):
         return {sendable(key): sendable(inner) for key, inner in value.items()}
     if isinstance(value, list):
@@ -86,16 +92,15 @@ def sendable(value: Any) -> Any:
 
 
 @cache
-def public_schema(record: Any) -> Any:
-    """Return a record's schema without its private fields."""
-    hints, names = get_type_hints(record), (field.name for field in dataclasses.fields(record))
+def public_schema(kind: Any) -> Any:
+    """Return the schema of what is sent: a record has no private fields, and a list is a page."""
+    if get_origin(kind) is list:
+        item = public_schema(*get_args(kind))
+        name = "Name" if item is str else item.__name__
+        items: Any = GenericAlias(list, item)
+        return create_model(f"{name}Page", items=(items, ...), next=(str | None, ...))
+    if not hasattr(kind, "__dataclass_fields__"):
+        return kind
+    hints, names = get_type_hints(kind), (field.name for field in dataclasses.fields(kind))
     fields: dict[str, Any] = {name: (hints[name], ...) for name in names if name[0] != "_"}
-    return create_model(record.__name__, __doc__=record.__doc__.partition("\n\n")[0], **fields)
-
-
-@cache
-def paged_schema(item: Any) -> Any:
-    inner = public_schema(item) if hasattr(item, "__dataclass_fields__") else item
-    name = "Name" if item is str else inner.__name__
-    items: Any = GenericAlias(list, inner)
-    return create_model(f"{name}Page", items=(items, ...), next=(str | None, ...))
+    return create_model(kind.__name__, __doc__=kind.__doc__.partition("\n\n")[0], **fields)

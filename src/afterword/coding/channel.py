@@ -7,7 +7,7 @@ import stat
 import sys
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -104,8 +104,7 @@ def _start(address: Path, options: dict[str, str]) -> None:
 def stop_helpers() -> None:
     """Have this user's helpers end. Each does when it finds that its socket is gone."""
     for address in private_folder().glob("*.sock") if HAS_HELPER else ():
-        with suppress(FileNotFoundError):
-            address.unlink()
+        address.unlink(missing_ok=True)
 
 
 def off_mark(conversation: str) -> Path:

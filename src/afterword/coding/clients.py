@@ -55,15 +55,11 @@ def entries(
     def hooks() -> list[Entry]:
         named = [] if client == "claude-code" else ["--client", client]
         command = _command(client, [*_PYTHON_FLAGS, hook.MODULE, *options, *hook_options, *named])
-        return [
-            Entry(
-                "hooks",
-                event,
-                {**command, "timeout": dialects.PATIENCE[name] + _GRACE_SECONDS},
-                client != "cursor",
-            )
-            for event, name in dialects.EVENTS[client].items()
-        ]
+        found = []
+        for event, name in dialects.EVENTS[client].items():
+            value = {**command, "timeout": dialects.PATIENCE[name] + _GRACE_SECONDS}
+            found.append(Entry("hooks", event, value, is_grouped=client != "cursor"))
+        return found
 
     def server(section: str, project: str | None, **more: Any) -> list[Entry]:
         arguments = [*_SERVER, *options, *(["--project", project] if project else [])]

@@ -39,10 +39,8 @@ EVENTS = {
 
 
 def client_of(event: dict[str, Any], named: str | None) -> str:
-    """Cursor also runs the hooks that were set up for Claude Code, with events of its own."""
-    is_cursors = "cursor_version" in event or event.get("hook_event_name") in tuple(
-        EVENTS["cursor"]
-    )
+    """Name the client. Cursor also runs the hooks that were set up for Claude Code."""
+    is_cursors = "cursor_version" in event or str(event.get("hook_event_name")) in EVENTS["cursor"]
     return "cursor" if is_cursors else named or "claude-code"
 
 

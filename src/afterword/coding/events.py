@@ -4,7 +4,7 @@ import json
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -42,6 +42,8 @@ _IN_EACH_FOLDER = {
 
 @dataclass(frozen=True, slots=True)
 class _Call:
+    """One event of one conversation. `key` names the conversation's state."""
+
     memory: Memory
     request: dict[str, Any]
     event: dict[str, Any]
@@ -53,6 +55,10 @@ class _Call:
     @property
     def has_transcript(self) -> bool:
         return bool(self.request["client"] == "claude-code")
+
+    def address(self, place: Workplace) -> tuple[str, str]:
+        """Name the database and the scope, by which `afterword supplied` finds a conversation."""
+        return sessions.digest(self.request["options"]["--db"]), paths.to_path(place.scope.labels)
 
 
 class Events:
@@ -81,9 +87,8 @@ class Events:
             self._record_event(call, session, place)
             if name == "PreCompact":
                 session.compacted, session.told = transcripts.length(place.scope, thread), []
-        return "", None if name.startswith("PostToolUse") else partial(
-            transcripts.encode, place.scope
-        )
+        is_mid_turn = name.startswith("PostToolUse")
+        return "", None if is_mid_turn else partial(transcripts.encode, place.scope)
 
     @contextmanager
     def _session(self, call: _Call) -> Iterator[tuple[Session, Workplace]]:
@@ -92,10 +97,8 @@ class Events:
         with lock, sessions.opened(call.key) as session:
             session.project = session.project or projects.label_of(call.folder)
             project = call.memory.scope(*call.person, session.project)
-            if "environment" in call.request:
-                self._learners.note(
-                    project.labels, call.request["options"], call.request["environment"]
-                )
+            if (environment := call.request.get("environment")) is not None:
+                self._learners.note(project.labels, call.request["options"], environment)
             place = workplace(project, call.memory.scope(*call.person))
             if call.request["mode"] == "private" and not session.is_private:
                 project.thread(call.thread).withhold()
@@ -103,17 +106,11 @@ class Events:
             yield session, place
 
     def _is_supplied(self, call: _Call, session: Session) -> bool:
-        """A client that has loaded two sets of hooks reports each event twice, at once."""
+        """Whether an event gets memories. A client with two sets of hooks reports each twice."""
         event, now = sessions.digest(call.event), time.time()
         is_repeat = event == session.last_event[0] and now - session.last_event[1] < 10
         session.last_event = event, now
         return call.request["mode"] != "record" and not (is_repeat and not call.has_transcript)
-
-    def _knowing(self, call: _Call, place: Workplace) -> Workplace:
-        client, transcript = call.request["client"], call.event.get("transcript_path")
-        return replace(
-            place, told=_own_files_text(client, call.folder, transcript, call.request["homes"])
-        )
 
     def _start(self, call: _Call) -> tuple[str, Afterwards]:
         source, text = call.event.get("source"), ""
@@ -122,14 +119,11 @@ class Events:
                 session.compacted = transcripts.length(place.scope, call.thread)
             if self._is_supplied(call, session):
                 is_new = source not in ("resume", "compact", "fork")
-                supply = self._knowing(call, place).opening(
+                supply = _knowing(call, place).opening(
                     OPENING_BUDGET, thread=call.thread, with_last=is_new
                 )
                 text, session.told, session.opening = supply.text, [], supply.references
-                session.scope = (
-                    sessions.digest(call.request["options"]["--db"]),
-                    paths.to_path(place.scope.labels),
-                )
+                session.scope = call.address(place)
 
         def warm_up() -> None:
             call.memory.scope(*place.scope.labels).recall("What did we decide last time?")
@@ -147,7 +141,7 @@ class Events:
                 # A prompt that is sent again was taken back, together with what it was given.
                 own = sessions.digest(call.key, said)[:8]
                 earlier = [one for one in session.told if one[0] != own]
-                supply = self._knowing(call, place).for_request(
+                supply = _knowing(call, place).for_request(
                     said,
                     budget,
                     thread=call.thread,
@@ -156,14 +150,9 @@ class Events:
                 )
                 text, ids = supply.text, [one["id"] for one in supply.references]
                 session.told = [*earlier, (own, ids)][-_REMEMBERED_PROMPTS:]
-                session.latest = [
-                    *(one for one in session.latest if one not in supply.references),
-                    *supply.references,
-                ][-_LISTED_LINES:]
-                session.scope = (
-                    sessions.digest(call.request["options"]["--db"]),
-                    paths.to_path(place.scope.labels),
-                )
+                others = [one for one in session.latest if one not in supply.references]
+                session.latest = [*others, *supply.references][-_LISTED_LINES:]
+                session.scope = call.address(place)
             if not call.has_transcript:
                 self._record_event(call, session, place)
         return text
@@ -177,10 +166,8 @@ class Events:
         if name == "UserPromptSubmit":
             records = [turn.said("user", event["prompt"])]
         elif name.startswith("PostToolUse"):
-            tool, id = (
-                str(event.get("tool_name")),
-                event.get("tool_use_id") or sessions.digest(event),
-            )
+            tool = str(event.get("tool_name"))
+            id = event.get("tool_use_id") or sessions.digest(event)
             records = [
                 turn.call(id, _CURSORS_NAMES.get(tool, tool), event.get("tool_input")),
                 turn.result(id, event.get("tool_response"), failed=name.endswith("Failure")),
@@ -221,7 +208,7 @@ class Events:
 
 
 def _is_script(call: _Call) -> bool:
-    """Codex's events do not say who began a conversation, but its log's first line does."""
+    """Whether a script began a Codex conversation. Only its log's first line tells."""
     file = call.event.get("transcript_path")
     if call.request["client"] == "codex" and isinstance(file, str):
         # Codex may keep no log, or not have written it yet.
@@ -239,20 +226,19 @@ def _budget(given: str | None) -> int:
     return int(given)
 
 
-def _own_files_text(
-    client: str, folder: str, transcript: object, homes: Mapping[str, str | None]
-) -> str:
+def _knowing(call: _Call, place: Workplace) -> Workplace:
+    """Tell a workplace what the client's own files say, so that it does not supply that again."""
     texts = []
-    for file in _files(client, Path(folder), transcript, homes):
+    for file in _own_files(call):
         # Most do not exist, and one that cannot be read only means that a line is said twice.
         with suppress(OSError), file.open(encoding="utf-8", errors="replace") as stream:
             texts.append(stream.read(_MOST_CHARACTERS))
-    return "\n".join(texts)
+    return replace(place, told="\n".join(texts))
 
 
-def _files(
-    client: str, folder: Path, transcript: object, homes: Mapping[str, str | None]
-) -> Iterator[Path]:
+def _own_files(call: _Call) -> Iterator[Path]:
+    client, homes, folder = call.request["client"], call.request["homes"], Path(call.folder)
+    transcript = call.event.get("transcript_path")
     yield from (one / name for one in (folder, *folder.parents) for name in _IN_EACH_FOLDER[client])
     if client == "claude-code":
         yield Path(homes.get("CLAUDE_CONFIG_DIR") or Path.home() / ".claude", "CLAUDE.md")

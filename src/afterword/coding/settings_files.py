@@ -4,7 +4,7 @@ import codecs
 import json
 import re
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -168,22 +168,21 @@ def _present(settings: Any, entry: Entry) -> list[Any]:
     """Return what stands in an entry's place now."""
     found = settings.get(entry.section, {}).get(entry.name)
     if entry.is_hook:
-        return [
-            one for group in found or () for one in _hooks_of(group) if clients.is_own_hook(one)
-        ]
+        hooks = (one for group in found or () for one in _hooks_of(group))
+        return list(filter(clients.is_own_hook, hooks))
     return [] if found is None else [found]
 
 
 def _other_hooks(section: Any, entry: Entry) -> list[Any]:
-    def kept() -> Iterator[Any]:
-        for group in section.get(entry.name, ()):
-            others = [one for one in _hooks_of(group) if not clients.is_own_hook(one)]
-            if len(others) == len(_hooks_of(group)):
-                yield group
-            elif others:
-                yield {**group, "hooks": others}
-
-    return list(kept())
+    """Return the groups of an event's hooks, without Afterword's own hook."""
+    kept = []
+    for group in section.get(entry.name, ()):
+        others = [one for one in _hooks_of(group) if not clients.is_own_hook(one)]
+        if len(others) == len(_hooks_of(group)):
+            kept.append(group)
+        elif others:
+            kept.append({**group, "hooks": others})
+    return kept
 
 
 def _without_secrets(value: Any) -> Any:

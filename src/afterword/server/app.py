@@ -31,6 +31,8 @@ _ROUTINE = ("/health", "/style.css")
 
 
 class Watching:
+    """Reports each request as a span, a metric and a line of the log."""
+
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
 

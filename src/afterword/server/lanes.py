@@ -7,8 +7,7 @@ from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from weakref import WeakValueDictionary
 
-import anyio
-
+from afterword.agent.catalogue import FOR_MCP
 from afterword.server.replies import RefusedError
 
 # More threads for readers would only wait for the interpreter, or for the pool of connections.
@@ -18,15 +17,7 @@ _WRITERS_IN_A_SCOPE = 2
 # How long a search runs alone before the next one starts beside it.
 ALONE_SECONDS = 0.015
 READING_POSTS = ("/v1/recall", "/v1/context", "/v1/episodes/similar", "/v1/episodes/predict")
-READING_TOOLS = (
-    "recall",
-    "get_profile",
-    "list_facts",
-    "list_conversations",
-    "read_conversation",
-    "find_episodes",
-    "list_episode_sets",
-)
+READING_TOOLS = {one.name for one in FOR_MCP if one.effect == "reads"}
 
 
 def writes(method: str, path: str, body: bytes) -> bool:
@@ -43,9 +34,10 @@ def writes(method: str, path: str, body: bytes) -> bool:
 class Lanes:
     def __init__(self) -> None:
         self._counts: Counter[object] = Counter()
-        self._writers = anyio.Semaphore(WRITER_THREADS)
+        self._writers = asyncio.Semaphore(WRITER_THREADS)
         self._running = asyncio.Lock()
-        self._scopes: WeakValueDictionary[object, _Turns] = WeakValueDictionary()
+        # A scope's semaphore goes with its last writer.
+        self._scopes: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
 
     @contextmanager
     def counted(self, lane: object, most: int) -> Iterator[None]:
@@ -84,13 +76,6 @@ class Lanes:
     @asynccontextmanager
     async def writer(self, scope: object) -> AsyncIterator[None]:
         """Wait for a writer's turn, without holding a thread."""
-        own = self._scopes.setdefault(scope, _Turns(_WRITERS_IN_A_SCOPE))
-        async with own.semaphore, self._writers:
+        own = self._scopes.setdefault(scope, asyncio.Semaphore(_WRITERS_IN_A_SCOPE))
+        async with own, self._writers:
             yield
-
-
-class _Turns:
-    """A semaphore that can be held weakly, so that it goes with its scope's last writer."""
-
-    def __init__(self, count: int) -> None:
-        self.semaphore = anyio.Semaphore(count)

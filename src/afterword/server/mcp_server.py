@@ -93,8 +93,7 @@ class MemoryServer(MCPServer[Any]):
         return caller, caller.scope(context.request.query_params.get("scope"), level)
 
     def _place(self, context: Any) -> Workplace:
-        scope = self._reach(context, "read")[1]
-        return workplace(scope, self._person)
+        return workplace(self._reach(context, "read")[1], self._person)
 
     async def _greet(self, ctx: Any, call_next: Any) -> Any:
         """Add the caller's own instructions and profile to what a new client is told."""

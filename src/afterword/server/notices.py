@@ -3,8 +3,8 @@
 import hashlib
 import logging
 import time
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
-from contextlib import asynccontextmanager, contextmanager
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
 from typing import Any
 
 import anyio
@@ -92,16 +92,9 @@ class Notices:
         except AfterwordError as error:
             raise MCPError(types.INVALID_PARAMS, str(refusal_for(error))) from None
 
-    @contextmanager
-    def _counted(self, watch: _Watch) -> Iterator[None]:
+    async def _poll(self, watch: _Watch, tell: Callable[[str], Awaitable[None]]) -> None:
         self._watches.append(watch)
         try:
-            yield
-        finally:
-            self._watches.remove(watch)
-
-    async def _poll(self, watch: _Watch, tell: Callable[[str], Awaitable[None]]) -> None:
-        with self._counted(watch):
             while not self.is_stopping:
                 await anyio.sleep(POLL_SECONDS)
                 try:
@@ -113,6 +106,8 @@ class Notices:
                     return
                 for uri in changed:
                     await tell(uri)
+        finally:
+            self._watches.remove(watch)
 
     async def listen(self, context: Any, params: types.SubscriptionsListenRequestParams) -> Any:
         """Stream notices to a client, on a bus of its own so that it hears only of its scope."""

@@ -43,9 +43,8 @@ def read(scope: Scope, uri: str, person: Scope | None = None) -> str:
         raise NotFoundError(f"There is no such resource. Try {uri_of(kind)}.")
     found = _one(scope, kind, name, after) if name else _listed(scope, kind, after, person)
     if found.get("next"):
-        found["next"] = (
-            f"{uri.partition('?')[0]}?after={quote(found['next'], '', errors='replace')}"
-        )
+        last = quote(found["next"], "", errors="replace")
+        found["next"] = f"{uri.partition('?')[0]}?after={last}"
     return json_text(to_jsonable(found))
 
 

@@ -16,18 +16,6 @@ from afterword.server.inspector import (
 )
 
 extension.EXTENSIONS.append(mail.EXTENSION)
-ROUTERS = [one.router for one in extension.EXTENSIONS] + [
-    module.router
-    for module in (
-        signing_in,
-        overview,
-        profile,
-        recall,
-        prompt,
-        facts,
-        threads,
-        episodes,
-        instructions,
-        removal,
-    )
-]
+_PAGES = (overview, profile, recall, prompt, facts, threads, episodes, instructions, removal)
+ROUTERS = [one.router for one in extension.EXTENSIONS]
+ROUTERS += [module.router for module in (signing_in, *_PAGES)]

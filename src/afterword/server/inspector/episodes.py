@@ -121,7 +121,7 @@ def _like(old: Any, typed: str) -> Any:
 
 
 def _is_same(typed: Any, old: Any) -> bool:
-    """A form trims text and changes its line ends, and Python takes 1 and True for equal."""
+    """Compare outputs. A form trims text and changes its line ends, and 1 is not True here."""
     if isinstance(old, str):
         return bool(typed == forms.lines(old))
     return json.dumps(typed, sort_keys=True) == json.dumps(old, sort_keys=True)

@@ -15,7 +15,7 @@ from afterword.base.supersession import Period
 from afterword.server.inspector import below, forms, wording
 from afterword.server.inspector.below import Reading, Writing
 from afterword.server.inspector.forms import GENUINE_FORM, Field, Flag, Version
-from afterword.server.inspector.listing import Browse
+from afterword.server.inspector.listing import Browse, by_value
 from afterword.server.inspector.notices import Notice
 from afterword.server.inspector.rendering import go_back, render
 
@@ -84,13 +84,9 @@ def timeline(
     return Timeline(rows, start.astimezone(now.tzinfo), end.astimezone(now.tzinfo), place(now))
 
 
-def _has_status(status: str) -> Callable[[Fact], bool]:
-    return lambda fact: fact.status == status
-
-
 _FILTERS: dict[str, Callable[[Fact], object]] = {
-    "holding now": _has_status("current"),
-    **{one: _has_status(one) for one in ("upcoming", "expired", "replaced", "retired", "proposed")},
+    "holding now": lambda fact: fact.status == "current",
+    **by_value("status", "upcoming", "expired", "replaced", "retired", "proposed"),
     "pinned": lambda fact: fact.pinned,
     "perhaps outdated": lambda fact: fact.perhaps_replaced_by,
 }

@@ -1,7 +1,7 @@
 """The page of instructions, and the forms that change, lock and roll back their rules."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Literal
 
@@ -20,7 +20,7 @@ from afterword.api import unchanged
 from afterword.server.inspector import below, forms
 from afterword.server.inspector.below import Reading, Writing
 from afterword.server.inspector.forms import GENUINE_FORM, Field, Flag, Version
-from afterword.server.inspector.listing import Browse
+from afterword.server.inspector.listing import Browse, by_value
 from afterword.server.inspector.notices import Notice
 from afterword.server.inspector.rendering import go_back, render
 from afterword.server.inspector.wording import counted, joined, rule_state
@@ -43,10 +43,6 @@ def _editable(scope: Scope, rules: Sequence[Rule]) -> str:
     return "\n".join(own)
 
 
-def _has_status(status: str) -> Callable[[InstructionVersion], bool]:
-    return lambda version: version.status == status
-
-
 @router.get("/instructions")
 def instructions(
     request: Request,
@@ -62,14 +58,8 @@ def instructions(
     part = scope.instructions(name or next(iter(names), "general"))
     # The version is read first, so that it is never newer than the rules that the form shows.
     version, history, rules = part.version, part.history(), part.rules()
-    listing = browse.of(
-        history[::-1],
-        lambda one: (one.diff, one.cause, one.by),
-        {
-            one: _has_status(one)
-            for one in ("applied", "proposed", "rejected", "outdated", "refused")
-        },
-    )
+    statuses = by_value("status", "applied", "proposed", "rejected", "outdated", "refused")
+    listing = browse.of(history[::-1], lambda one: (one.diff, one.cause, one.by), statuses)
     return render(
         request,
         scope,

@@ -20,6 +20,15 @@ def _folded(text: str) -> str:
     return "".join(one for one in letters if not unicodedata.combining(one))
 
 
+def by_value(field: str, *values: str) -> dict[str, Callable[[object], bool]]:
+    """Make a filter for each value that a field may have, named after the value."""
+
+    def having(value: str) -> Callable[[object], bool]:
+        return lambda item: getattr(item, field) == value
+
+    return {value: having(value) for value in values}
+
+
 @dataclass(frozen=True, slots=True)
 class Listing(Generic[Item]):
     shown: Sequence[Item]

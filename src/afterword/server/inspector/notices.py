@@ -13,6 +13,8 @@ from urllib.parse import urlsplit
 from fastapi import Request
 from starlette.responses import RedirectResponse, Response
 
+from afterword import Scope
+from afterword.api import inspection
 from afterword.server.guard import cookie_name
 from afterword.server.inspector.forms import signature, stamp
 
@@ -34,35 +36,35 @@ class Notice:
     def naming(self, revived: Sequence[str]) -> "Notice":
         return replace(self, revived=[stamp(one) for one in revived[:_MOST_NAMED]])
 
+    def holding_again(self, scope: Scope) -> list[str]:
+        """Find the words that `naming` was given, as far as they still hold."""
+        holding = inspection.holding(scope) if self.revived else ()
+        return [one for one in dict.fromkeys(holding) if stamp(one) in self.revived]
 
-def _cookie(request: Request) -> str:
+
+def cookie(request: Request) -> str:
     return f"{cookie_name(request)}_notice"
+
+
+def redirect_setting(request: Request, url: str, name: str, value: str, seconds: int) -> Response:
+    """Redirect, and set a cookie that no script can read."""
+    response, secure = RedirectResponse(url, 303), request.url.scheme == "https"
+    response.set_cookie(name, value, max_age=seconds, httponly=True, samesite="lax", secure=secure)
+    return response
 
 
 def redirect(request: Request, url: str, notice: Notice) -> Response:
     body = json.dumps([urlsplit(url).path, asdict(notice)])
     packed = base64.urlsafe_b64encode(body.encode()).decode()
-    response = RedirectResponse(url, 303)
-    response.set_cookie(
-        _cookie(request),
-        f"{signature(request.state.access, packed)}.{packed}",
-        max_age=_SECONDS,
-        httponly=True,
-        samesite="lax",
-        secure=request.url.scheme == "https",
-    )
-    return response
+    signed = f"{signature(request.state.access, packed)}.{packed}"
+    return redirect_setting(request, url, cookie(request), signed, _SECONDS)
 
 
 def received(request: Request) -> Notice | None:
-    signed, _, packed = request.cookies.get(_cookie(request), "").partition(".")
+    signed, _, packed = request.cookies.get(cookie(request), "").partition(".")
     if not packed or not (signed + packed).isascii():
         return None
     if not hmac.compare_digest(signed, signature(request.state.access, packed)):
         return None
     path, fields = json.loads(base64.urlsafe_b64decode(packed))
     return Notice(**fields) if path == request.url.path else None
-
-
-def mark_shown(request: Request, response: Response) -> None:
-    response.delete_cookie(_cookie(request))

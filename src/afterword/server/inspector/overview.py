@@ -15,7 +15,7 @@ from afterword.server.inspector import below
 from afterword.server.inspector.below import Reading, Writing
 from afterword.server.inspector.extension import EXTENSIONS
 from afterword.server.inspector.forms import GENUINE_FORM, Field
-from afterword.server.inspector.listing import Browse
+from afterword.server.inspector.listing import Browse, by_value
 from afterword.server.inspector.notices import Notice
 from afterword.server.inspector.rendering import go_back, render
 from afterword.server.inspector.threads import latest_first
@@ -141,12 +141,8 @@ def scopes(request: Request, caller: Caller, scope: Reading, browse: Browse) -> 
 @router.get("/proposals")
 def proposals(request: Request, caller: Caller, scope: Reading, browse: Browse) -> Response:
     refused = [Question("refused", one, (one.text, one.reason)) for one in scope.refused()]
-    kinds = ("facts", "outdated", "instructions", "refused")
-    listing = browse.of(
-        [*_questions(scope), *refused],
-        lambda one: one.texts,
-        {kind: _is_kind(kind) for kind in kinds},
-    )
+    kinds = by_value("kind", "facts", "outdated", "instructions", "refused")
+    listing = browse.of([*_questions(scope), *refused], lambda one: one.texts, kinds)
     others = (
         one
         for one in below.waiting(caller, scope)
@@ -154,10 +150,6 @@ def proposals(request: Request, caller: Caller, scope: Reading, browse: Browse) 
     )
     waiting = list(islice(others, _MORE + 1))
     return render(request, scope, "proposals", listing=listing, waiting=waiting, more=_MORE)
-
-
-def _is_kind(kind: str) -> Callable[[Question], bool]:
-    return lambda question: question.kind == kind
 
 
 @router.get("/jobs")
@@ -169,8 +161,7 @@ def jobs(request: Request, scope: Reading, browse: Browse) -> Response:
         {
             "with an error": lambda one: one.error,
             "given up": lambda one: one.status == "failed",
-            "pending": lambda one: one.status == "pending",
-            "running": lambda one: one.status == "running",
+            **by_value("status", "pending", "running"),
         },
     )
     return render(

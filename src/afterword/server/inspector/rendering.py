@@ -10,7 +10,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from starlette.responses import HTMLResponse, Response
 
 from afterword import Scope
-from afterword.api import administration, inspection
+from afterword.api import administration
 from afterword.api.access import Access
 from afterword.base import paths
 from afterword.base.supersession import Period
@@ -91,7 +91,7 @@ def render(request: Request, scope: Scope, template: str, **values: Any) -> Resp
         may_erase=caller.allows("erase"),
         csrf=forms.form_token(caller),
         extensions=[one.name for one in EXTENSIONS if one.is_in(scope)],
-        revived=_revived(scope, notice) if notice and notice.revived else [],
+        revived=notice.holding_again(scope) if notice else [],
         notice=notice,
         returned=returned,
         typed=typed,
@@ -99,16 +99,8 @@ def render(request: Request, scope: Scope, template: str, **values: Any) -> Resp
         **values,
     )
     if notice:
-        notices.mark_shown(request, response)
+        response.delete_cookie(notices.cookie(request))
     return response
-
-
-def _revived(scope: Scope, notice: Notice) -> list[str]:
-    return [
-        one
-        for one in dict.fromkeys(inspection.holding(scope))
-        if forms.stamp(one) in notice.revived
-    ]
 
 
 def _leave(request: Request, url: str, notice: Notice) -> Response:

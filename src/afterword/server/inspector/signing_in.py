@@ -9,6 +9,7 @@ from starlette.responses import RedirectResponse, Response
 from afterword.api import access
 from afterword.server.guard import cookie_name
 from afterword.server.inspector.forms import GENUINE_FORM
+from afterword.server.inspector.notices import redirect_setting
 from afterword.server.inspector.rendering import plain_page
 from afterword.server.models import Caller
 
@@ -16,16 +17,8 @@ router = APIRouter()
 
 
 def _signed_in(request: Request, secret: str) -> Response:
-    response = RedirectResponse("/", 303)
-    response.set_cookie(
-        cookie_name(request),
-        secret,
-        max_age=int(access.SIGN_IN_LIFETIME.total_seconds()),
-        httponly=True,
-        samesite="lax",
-        secure=request.url.scheme == "https",
-    )
-    return response
+    seconds = int(access.SIGN_IN_LIFETIME.total_seconds())
+    return redirect_setting(request, "/", cookie_name(request), secret, seconds)
 
 
 @router.get("/login")

@@ -12,7 +12,7 @@ from afterword.api import inspection
 from afterword.server.inspector import below
 from afterword.server.inspector.below import Reading, Writing
 from afterword.server.inspector.forms import GENUINE_FORM, Field
-from afterword.server.inspector.listing import PAGE, Browse
+from afterword.server.inspector.listing import PAGE, Browse, by_value
 from afterword.server.inspector.notices import Notice
 from afterword.server.inspector.rendering import go_to, render
 
@@ -34,10 +34,6 @@ def latest_first(threads: Iterable[ThreadInfo]) -> list[ThreadInfo]:
 
 def _within(days: int) -> Callable[[ThreadInfo], bool]:
     return lambda one: bool(one.last_at and datetime.now(UTC) - one.last_at < timedelta(days))
-
-
-def _said_by(role: str) -> Callable[[Message], bool]:
-    return lambda message: message.role == role
 
 
 @router.get("/threads")
@@ -87,7 +83,7 @@ def thread(
     listing = browse.of(
         scope.thread(name).messages() if is_search else [],
         lambda one: (one.text, one.name),
-        {role: _said_by(role) for role in ("user", "assistant", "tool", "system")},
+        by_value("role", "user", "assistant", "tool", "system"),
     )
     stretch, is_gone = None, False
     try:
@@ -95,14 +91,8 @@ def thread(
     except NotFoundError:
         stretch, is_gone = _stretch(scope, name, None, None, None), True
     title = next((one.title for one in scope.threads() if one.name == name), None)
-    values = {
-        "title": title,
-        "listing": listing,
-        "stretch": stretch,
-        "start": start,
-        "is_gone": is_gone,
-    }
-    return render(request, scope, "thread", name=name, **values)
+    shown = {"listing": listing, "stretch": stretch, "is_gone": is_gone}
+    return render(request, scope, "thread", name=name, title=title, start=start, **shown)
 
 
 @router.get("/withheld")

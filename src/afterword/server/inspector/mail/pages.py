@@ -13,7 +13,7 @@ from afterword.mail.cases import MEETING_ACTIONS, NEEDS_ATTENTION, Case, Cases, 
 from afterword.server.inspector import forms, notices
 from afterword.server.inspector.below import Reading, Writing
 from afterword.server.inspector.forms import GENUINE_FORM, Field, Version
-from afterword.server.inspector.listing import Browse
+from afterword.server.inspector.listing import Browse, by_value
 from afterword.server.inspector.mail import history, states
 from afterword.server.inspector.mail.states import Route
 from afterword.server.inspector.notices import Notice
@@ -33,7 +33,7 @@ def _queue(every: list[Case]) -> list[Case]:
 
 
 def _shared(request: Request, scope: Scope) -> dict[str, Any]:
-    """What both pages need, such as the case that was decided a moment ago."""
+    """Return what both pages need, such as the case that was decided a moment ago."""
     notice, route = notices.received(request), Route.of(scope)
     return {
         "decided": Cases(scope).find(notice.about) if notice and notice.about else None,
@@ -56,8 +56,7 @@ def cases(request: Request, scope: Reading, browse: Browse) -> Response:
             "decided": lambda one: one.decision or one.is_decided,
             "sent": lambda one: one.status in ("sent", "answered"),
             "saved as drafts": lambda one: one.status == "drafted",
-            "rejected": lambda one: one.status == "rejected",
-            "ignored": lambda one: one.status == "ignored",
+            **by_value("status", "rejected", "ignored"),
         },
     )
     unread = [one.id for one in every if review.is_notice(one)]

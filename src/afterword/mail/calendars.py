@@ -1,8 +1,7 @@
 """The owner's calendars: .ics files, CalDAV, or with neither the meetings that were approved."""
 
-import os
 import re
-import tempfile
+import stat
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -11,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from afterword import Values
-from afterword.base.files import to_utf8
+from afterword.base.files import to_utf8, whole_file
 from afterword.mail import dav, ical
 from afterword.mail.config import Config
 from afterword.mail.errors import MailError
@@ -62,12 +61,9 @@ class FileCalendar:
     def _replace(self, data: bytes) -> None:
         path = self.path.resolve()
         try:
-            with tempfile.NamedTemporaryFile(dir=path.parent, prefix=".", delete=False) as file:
-                file.write(data)
-                file.flush()
-                os.fsync(file.fileno())
-            Path(file.name).chmod(path.stat().st_mode)
-            Path(file.name).replace(path)
+            with whole_file(path) as new:
+                new.write_bytes(data)
+                new.chmod(path.stat().st_mode | stat.S_IWUSR)
         except OSError as error:
             raise MailError(f"The calendar {path} cannot be written: {error.strerror}.") from error
 

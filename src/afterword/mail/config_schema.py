@@ -230,7 +230,7 @@ def _conflicts(file: ConfigFile) -> Iterator[str]:
         yield "`smtp.host` is missing."
     if file.notify.mail and not smtp.host:
         yield "`notify.mail` needs an [smtp] server."
-    for name, login in (("inbox", inbox), ("calendar", calendar)):
+    for name, login in (("inbox", inbox), ("smtp", smtp), ("calendar", calendar)):
         if login.oauth2 and not (login.has_secret or file.oauth2):
             sources = "an [oauth2] table, or a token from `secret_env` or `secret_command`"
             yield f"`{name}.oauth2` needs {sources}."

@@ -50,6 +50,8 @@ def _by_file(transaction: Transaction) -> dict[str, list[FactRow]]:
 
 def _file(scope: ScopeHandle, name: str, files: dict[str, list[FactRow]]) -> str:
     path = Path(validation.text(name, "A document's name"))
+    if "\0" in name:
+        raise InvalidInputError("A document's name cannot hold a NUL character.")
     named = [one for one in files if one == name] or [
         one for one in files if one.endswith(f"/{path.as_posix()}") or Path(one) == path.resolve()
     ]

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import typer
 
@@ -75,8 +75,8 @@ def _meaning(command: str, parameter: Any) -> str:
     if not parameter.help:
         raise ValueError(f"`{parameter.name}` of the command `{command}` has no help.")
     words = [" ".join(parameter.help.split())]
-    if choices := getattr(parameter.type, "choices", None):
-        words.append(f"One of {', '.join(f'`{one}`' for one in choices)}.")
+    if get_origin(annotation := parameter.type_descriptor.annotation) is Literal:
+        words.append(f"One of {', '.join(f'`{one}`' for one in get_args(annotation))}.")
     default = parameter.envvar or parameter.default
     if default and parameter.show_default and not isinstance(default, bool):
         words.append(f"By default `{getattr(default, 'value', default)}`.")

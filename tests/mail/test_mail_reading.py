@@ -295,6 +295,7 @@ def test_a_calendar_that_cannot_be_read_whole_is_an_error(event, cause):
         ("daily_tokens = true", "`daily_tokens` must be a whole number"),
         ("[notify]\ncommand = [1]", "`notify.command` must be a list of texts"),
         ("[smtp]\nport = 25", "`smtp.host` is missing"),
+        ('[smtp]\nhost = "x.example"\noauth2 = true', "`smtp.oauth2` needs"),
         ('[[rules]]\nfrom = "x"', "`rules.triage` must be one of"),
         ('[[rules]]\nform = "x"\ntriage = "ignore"', "Did you mean `from`"),
     ],

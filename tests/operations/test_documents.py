@@ -146,6 +146,8 @@ def test_a_document_is_deleted_as_one_and_takes_nothing_of_another_edition(memor
     acme.import_file([old, new])
     with pytest.raises(InvalidInputError, match="could be"):
         acme.delete_document("t3.pdf")
+    with pytest.raises(InvalidInputError, match="NUL"):
+        acme.delete_document("t3\0.pdf")
     with pytest.raises(NotFoundError):
         memory.scope("acme", "al").delete_document(old)
     assert acme.delete_document("2026/t3.pdf").facts == 4

@@ -3,6 +3,7 @@
 PYTHONPATH=tests:tests/storage python tests/released/write.py, with PostgreSQL's programs on PATH.
 """
 
+import json
 import lzma
 import subprocess
 import tempfile
@@ -62,6 +63,25 @@ def plain_memories(memory):
     return access.issue(al, "write", "phone", None)[0]
 
 
+def withheld_words_runs_and_documents(memory, folder):
+    eve = memory.scope("acme", "eve")
+    eve.thread("diary", private=True).add(user("I take sertraline.", at=MARCH))
+    eve.thread("money").add([user("I owe 18k.", id="debt", at=MARCH), assistant("Noted.")])
+    eve.thread("money").withhold("debt")
+    memory.scope("acme").set_learning(share_lessons=True)
+    paying = eve.thread("paying")
+    paying.add(user("Pay for order 7."))
+    for method, result in (("gift_1", "Error: gift_1 is 12 short"), ("card_9", "Paid")):
+        function = {"name": "pay", "arguments": json.dumps({"order": "7", "method": method})}
+        call = {"id": "c", "type": "function", "function": function}
+        paying.add(assistant(None, tool_calls=[call]))
+        paying.add({"role": "tool", "tool_call_id": "c", "content": result})
+    paying.add(assistant("It is paid."))
+    paying.report(True)
+    (page := folder / "t3.html").write_text("<h1>Warranty</h1><p>It lasts three years.")
+    memory.scope("shop").import_file(page)
+
+
 def learned(location):
     summarising = ScriptedModel(lambda _: {"summary": "Bo counted trains."})
     with Memory(location, model=noting("add"), summary_model=summarising, worker=False) as memory:
@@ -105,6 +125,7 @@ def main():
         with Memory(location, worker=False) as memory:
             token = plain_memories(memory)
             graphs(memory)
+            withheld_words_runs_and_documents(memory, Path(folder))
         learned(location)
         with open_memory(location, model := scripted_model()) as memory:
             take(mail_assistant(memory, model, Path(folder)))

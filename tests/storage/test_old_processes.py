@@ -18,6 +18,7 @@ from afterword.langchain import Checkpointer
 from afterword.storage import migrations, schema
 from afterword.storage.tables import settings
 
+EARLIER_FORMATS = [one for one in RELEASED_FORMATS if one < migrations.FORMAT]
 SET_UP = """
     from datetime import UTC, datetime, timedelta
     from langgraph.checkpoint.base import empty_checkpoint
@@ -71,7 +72,7 @@ def every_row(memory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("format", RELEASED_FORMATS)
+@pytest.mark.parametrize("format", EARLIER_FORMATS)
 def test_a_running_process_of_an_earlier_release_can_no_longer_write(format, location, tmp_path):
     with OldProcess(format, location, tmp_path) as old:
         for code in ("import secrets", SET_UP, *WRITES, SET_UP):
@@ -86,7 +87,7 @@ def test_a_running_process_of_an_earlier_release_can_no_longer_write(format, loc
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("format", RELEASED_FORMATS)
+@pytest.mark.parametrize("format", EARLIER_FORMATS)
 def test_an_upgrade_keeps_all_that_a_busy_earlier_release_was_told_is_stored(
     format, location, tmp_path
 ):

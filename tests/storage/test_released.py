@@ -21,7 +21,7 @@ from afterword.mail.assistant import Assistant
 from afterword.mail.config import Config
 
 FOLDER, SCHEMA = ROOT / "tests" / "released", "released_schema"
-RELEASED_FORMATS = (1, 2)
+RELEASED_FORMATS = (1, 2, 3)
 pytestmark = pytest.mark.parametrize("format", RELEASED_FORMATS)
 
 
@@ -98,6 +98,15 @@ def test_what_format_2_added_is_kept(released, format):
     assert ("I am allergic to peanuts." in texts(al.profile())) == is_there
     assert "parrot" not in str(al.profile())
     assert texts(refused) == ["Is a king"] * is_there
+
+
+def test_what_format_3_added_is_kept(released, format):
+    eve, is_there = released.scope("acme", "eve"), format >= 3
+    assert [one.name for one in eve.threads() if one.private] == ["diary"] * is_there
+    assert texts(eve.withheld()) == ["I owe 18k.", "Noted."] * is_there
+    assert not eve.recall("sertraline") and "18k" not in str(eve.recall("What do I owe?"))
+    assert [one.helped for one in released.scope("acme").lessons()] == [1] * is_there
+    assert [one.name for one in released.scope("shop").documents()] == ["t3.html"] * is_there
 
 
 def test_graphs_and_mail_go_on_where_they_stopped(released, tmp_path):

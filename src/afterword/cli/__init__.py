@@ -62,10 +62,12 @@ _COMMANDS: dict[str, dict[str, Callable[..., None]]] = {
         "jobs": learning.jobs,
         "worker": learning.worker,
     },
-    "Removal for good": {
+    "Withholding": {
         "withhold": removal.withhold,
         "withheld": removal.withheld,
         "release": removal.release,
+    },
+    "Removal for good": {
         "forget": removal.forget,
         "erase": removal.erase,
         "prune": removal.prune,

@@ -248,6 +248,11 @@ def test_a_conversation_that_was_off_stays_so_when_it_is_resumed(chat, project):
     hook._keep_off({"session_id": first.id})
     first.turn("We will use Okapibank after the merger.", "Noted.")
     assert project.threads() == []
+    (other := chat()).turn("We will use pnpm.", "Noted.")
+    project.erase()
+    imported = project.import_file([first.file, other.file])
+    assert [one.name for one in project.threads()] == [other.id]
+    assert any("AFTERWORD_HOOKS=off" in reason for reason in imported.skipped)
 
 
 def test_a_private_tag_in_a_selection_hides_nothing_that_was_typed(chat, project):

@@ -13,6 +13,7 @@ from helpers import texts
 from langgraph.checkpoint.memory import InMemorySaver
 from langgraph.checkpoint.sqlite import SqliteSaver
 from langgraph.graph import START, MessagesState, StateGraph
+from langgraph.store.memory import InMemoryStore
 from langgraph.store.sqlite import SqliteStore
 from langgraph.types import Command, interrupt
 from typer.testing import CliRunner
@@ -125,3 +126,12 @@ def test_a_source_that_cannot_be_read_whole_is_refused(tmp_path, monkeypatch):
             command(tmp_path / f"{name}.db")
     monkeypatch.setitem(sys.modules, "shop", module)
     assert command(tmp_path / "old.db", "--json")["checkpoints"] > 0
+
+
+def test_a_migrated_item_is_erased_with_the_user_that_its_namespace_names(memory):
+    old, acme = InMemoryStore(), memory.scope("acme")
+    for namespace in (("memories", "al"), ("memories", "bo"), ("settings",)):
+        old.put(namespace, "k", {"content": "Likes tea"})
+    migrate(acme, store=old, facts="memories/{scope}")
+    memory.scope("acme", "al").erase()
+    assert Store(acme).list_namespaces() == [("memories", "bo"), ("settings",)]

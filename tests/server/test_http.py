@@ -14,7 +14,7 @@ from servers import serving
 from starlette.testclient import TestClient
 from typer.testing import CliRunner
 
-from afterword import Memory, Scope
+from afterword import InvalidInputError, Memory, Scope
 from afterword.api import access
 from afterword.cli import app as commands
 from afterword.core import ScopeHandle
@@ -411,3 +411,11 @@ def test_generated_requests_cause_no_server_error(tmp_path):
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     print(done.stdout[-6000:])
     assert done.returncode == 0
+
+
+@pytest.mark.parametrize("command", ["create", "link"])
+def test_an_unset_scope_gives_no_access_to_the_root(command, memory, location):
+    with pytest.raises(InvalidInputError, match="--scope /"):
+        arguments = ["token", command, "--scope", "", "--db", location]
+        CliRunner().invoke(commands, arguments, catch_exceptions=False)
+    assert not access.listed(memory.scope())

@@ -374,7 +374,11 @@ def test_a_job_keeps_its_cause_and_says_what_it_needs(site, page, me):
 
 
 def test_a_sign_in_link_names_the_port_of_the_server(site, page):
-    link = CliRunner().invoke(app, ["token", "link", "--db", site.location]).stdout.strip()
+    link = (
+        CliRunner()
+        .invoke(app, ["token", "link", "--scope", "/", "--db", site.location])
+        .stdout.strip()
+    )
     assert link.startswith(f"{site.url}/login")
     page.goto(link)
     expect(page.get_by_role("heading", level=1)).to_have_text("All scopes")

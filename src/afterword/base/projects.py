@@ -58,6 +58,14 @@ def is_label(label: str) -> bool:
     return bool(re.fullmatch(r".*-[0-9a-f]{8}", label, re.S))
 
 
+def off_mark(conversation: str) -> Path:
+    """Name the file that says that a coding agent's conversation was held with the hooks off."""
+    from platformdirs import user_state_path
+
+    name = hashlib.sha256(ascii(conversation).encode()).hexdigest()[:24]
+    return user_state_path("afterword", appauthor=False) / "off" / name
+
+
 def _git(folder: Path, *arguments: str) -> str | None:
     """Return what git prints, or None if it has no answer here or is not installed."""
     # A variable such as GIT_DIR would name one repository for every folder.

@@ -98,6 +98,7 @@ def serve(
         list[str] | None, Option(metavar="NAME", help="Another host name that clients may use.")
     ] = None,
     model: AnyModel = None,
+    mask_secrets: MaskSecrets = False,
     log_level: LogLevel = "info",
     processes: Annotated[
         int | None, Option(min=1, max=256, help="How many serve. On Linux, by default one a core.")
@@ -112,7 +113,7 @@ def serve(
 
     @contextmanager
     def opened() -> Iterator["Memory"]:
-        with _serving(db, model) as memory:
+        with _serving(db, model, mask_secrets) as memory:
             output.show_log(log_level)
             yield memory
 
@@ -188,6 +189,7 @@ def link(
     """Print a link that signs one browser in to the inspector, within a day."""
     from afterword.api import administration
 
+    place.require_scope("the scope to sign in to")
     scope = place.open()
     url = url or administration.last_server(scope) or f"http://127.0.0.1:{_DEFAULT_PORT}"
     output.say(_link(scope, level, url))

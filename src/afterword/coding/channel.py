@@ -105,13 +105,3 @@ def stop_helpers() -> None:
     """Have this user's helpers end. Each does when it finds that its socket is gone."""
     for address in private_folder().glob("*.sock") if HAS_HELPER else ():
         address.unlink(missing_ok=True)
-
-
-def off_mark(conversation: str) -> Path:
-    """Name the file that says that a conversation was held with the hooks off."""
-    import hashlib
-
-    from platformdirs import user_state_path
-
-    name = hashlib.sha256(ascii(conversation).encode()).hexdigest()[:24]
-    return user_state_path("afterword", appauthor=False) / "off" / name

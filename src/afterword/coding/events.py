@@ -16,7 +16,7 @@ from afterword.agent import transcripts
 from afterword.agent.catalogue import FOR_MCP
 from afterword.api.handles import workplace
 from afterword.base import masking, message_formats, paths, projects, validation
-from afterword.coding import channel, sessions
+from afterword.coding import sessions
 from afterword.coding.learners import Learners
 from afterword.coding.sessions import Session
 from afterword.operations.transfer import agent_logs, claude_code
@@ -74,7 +74,7 @@ class Events:
         thread = validation.name(event.get("session_id"), "The hook's session_id")
         folder = validation.text(request["folder"], "The hook's cwd")
         key, name = sessions.digest(options["--db"], person, thread), event["hook_event_name"]
-        if channel.off_mark(thread).exists():
+        if projects.off_mark(thread).exists():
             return "", None
         call = _Call(memory, request, event, person, folder, thread, key)
         if name == "SessionStart":

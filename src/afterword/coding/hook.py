@@ -53,7 +53,9 @@ def _request(arguments: list[str], given: bytes) -> dict[str, Any]:
 
 def _keep_off(event: dict[str, Any]) -> None:
     """Mark a conversation, or hooks that are on when it is resumed would read its transcript."""
-    mark = channel.off_mark(str(event.get("conversation_id") or event.get("session_id")))
+    from afterword.base import projects
+
+    mark = projects.off_mark(str(event.get("conversation_id") or event.get("session_id")))
     mark.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     mark.touch()
 

@@ -292,8 +292,12 @@ def _items(
         entry = store.entry_of(store_path(namespace), operation, ["$"])
         times = {"created_at": _aware(item.created_at), "updated_at": _aware(item.updated_at)}
         times |= {"expires_at": _aware(end)} if end else {}
+        below = _match(pattern, namespace)
+        labels = paths.check_labels((*base.labels, *(below or ())))
+        # An item whose user is known is erased with them, as one that their run wrote is.
+        entry = replace(entry, writer=paths.to_path(labels) if below else None)
         records[base.labels].append(ParsedStoreItem(entry, times))
-        if entry.text and (below := _match(pattern, namespace)) is not None:
+        if entry.text and below is not None:
             fact = NewFact(
                 text=_words(item.value) or entry.text,
                 at=times["updated_at"],
@@ -301,7 +305,6 @@ def _items(
                 read_dates=False,
                 id=f"{fingerprint(ascii([namespace, item.key])) % 2**64:016x}",
             )
-            labels = paths.check_labels((*base.labels, *below))
             records[labels].append(FollowedFact(fact))
     return records
 

@@ -23,7 +23,7 @@ ConfigPath = Annotated[
         "--config",
         envvar="AFTERWORD_MAIL_CONFIG",
         metavar="FILE",
-        help="The assistant's config file. By default, mail.toml in your config folder.",
+        help="The config file, if it is not mail.toml in your config folder.",
     ),
 ]
 

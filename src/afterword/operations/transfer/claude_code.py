@@ -7,9 +7,10 @@ Secrets are always masked, so that importing a transcript that the hooks recorde
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache
 from typing import Any
 
-from afterword.base import masking, message_formats, validation
+from afterword.base import masking, message_formats, projects, validation
 from afterword.base.quotation import without_private
 from afterword.errors import InvalidInputError
 from afterword.kinds.kind import Parsed
@@ -85,6 +86,7 @@ class Transcript:
         # The folder in which the conversation began, and the branch that it had.
         self.folder: str | None = None
         self.branch: str | None = None
+        self._was_off = cache(lambda conversation: projects.off_mark(conversation).exists())
 
     def parse(self, record: dict[str, Any], times: TimeReader) -> Iterator[Parsed]:
         for one in agent_logs.translated(record, self._turn):
@@ -103,7 +105,10 @@ class Transcript:
             is_typed = queued.get("commandMode", "prompt") == "prompt" and not queued.get("isMeta")
             if is_typed:
                 kind, message = "user", {"content": queued.get("prompt") or ""}
-        if isinstance(title := record.get(_TITLES.get(kind, "")), str):
+        fork = fork if isinstance(fork := record.get("forkedFrom"), dict) else {}
+        if self._was_off(thread) or (fork and self._was_off(str(fork.get("sessionId")))):
+            yield Skipped("records of conversations that were held with AFTERWORD_HOOKS=off")
+        elif isinstance(title := record.get(_TITLES.get(kind, "")), str):
             yield ParsedThread(thread, _short(without_private(title), LONGEST_ARGUMENT))
         elif kind == agent_logs.REWIND:
             turns = record["turns"] if isinstance(record.get("turns"), int) else 0
@@ -118,7 +123,6 @@ class Transcript:
             at = times.read(record["timestamp"]) if record.get("timestamp") else None
             if messages[0]["role"] == "user":
                 self._position.is_script = _is_script(record)
-            fork = fork if isinstance(fork := record.get("forkedFrom"), dict) else {}
             thread = validation.name(fork.get("sessionId") or thread, "The id in 'forkedFrom'")
             for place, fields in enumerate(messages):
                 if id := record.get("uuid"):

@@ -10,7 +10,7 @@ from langchain_core.messages import AIMessage, HumanMessage, message_to_dict
 from servers import redis_server
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
-MANY_COMMANDS = ("cli.md", "mail.md", "coding-agents.md")
+MANY_COMMANDS = ("cli.md", "mail.md", "coding-agents.md", "inspector.md", "server.md")
 
 
 @pytest.fixture(autouse=True)

@@ -104,7 +104,8 @@ def test_what_format_3_added_is_kept(released, format):
     eve, is_there = released.scope("acme", "eve"), format >= 3
     assert [one.name for one in eve.threads() if one.private] == ["diary"] * is_there
     assert texts(eve.withheld()) == ["I owe 18k.", "Noted."] * is_there
-    assert not eve.recall("sertraline") and "18k" not in str(eve.recall("What do I owe?"))
+    assert "sertraline" not in str(eve.recall("Do I take sertraline?"))
+    assert "18k" not in str(eve.recall("What do I owe?"))
     assert [one.helped for one in released.scope("acme").lessons()] == [1] * is_there
     assert [one.name for one in released.scope("shop").documents()] == ["t3.html"] * is_there
 

@@ -62,7 +62,8 @@ def test_a_scope_in_steady_use_comes_to_be_held_whole_if_there_is_room(al, monke
     monkeypatch.setattr(passages, "packed", lambda *a: read.append(len(a[1])) or packed(*a))
     al.recall("shelf0")
     assert sum(read) < 250
-    for number in range(1, 5):
+    # Two more questions make the use steady, and the next four each take 150 passages along.
+    for number in range(1, 7):
         al.recall(f"shelf{number * 4}")
     read.clear()
     assert al.recall("note444")[0].text == "note444 on shelf44"

@@ -7,6 +7,7 @@ from itertools import cycle, islice, takewhile
 from pathlib import Path
 from statistics import median
 
+from afterword.reader import reading
 from benchmarks import corpus, datasets
 from benchmarks.recall import peers
 
@@ -40,8 +41,14 @@ def questions_of(data: Path) -> list[str]:
     return [one.text for case in datasets.locomo(data) for one in case.questions][::7]
 
 
+def forget_readings() -> None:
+    """A process keeps what it has read, which would spare a later system the same question."""
+    reading.by_network()._known.clear()
+
+
 def timings(search: peers.Search, scopes: list[str], questions: list[str]) -> list[float]:
     """In milliseconds. With many scopes, each question is the first that its scope gets."""
+    forget_readings()
     search(scopes[-1], "A question to warm up with")
     taken, results = [], 0
     for scope, question in zip(cycle(scopes), questions):
@@ -93,6 +100,7 @@ def plot(results: dict[str, dict[str, float]], file: Path) -> None:
 def warm(searches: dict[str, peers.Search], scope: str, questions: list[str]) -> None:
     """Put a scope into steady use, and show what its questions take until then."""
     for name, search in searches.items():
+        forget_readings()
         taken, deadline = [], time.monotonic() + _WARMING_SECONDS
         for question in takewhile(lambda _, end=deadline: time.monotonic() < end, questions):
             started = time.perf_counter()

@@ -81,6 +81,7 @@ def after_writes(location: str, questions: list[str]) -> None:
         }
         # The recalls that load the scope into RAM are slower, whether or not a write came first.
         speed.warm({"Afterword": lambda _, text: scope.recall(text)}, "s0", questions)
+        speed.forget_readings()
         taken: dict[str, list[float]] = {name: [] for name in writes}
         asked = iter(questions)
         for number in range(_WRITES):

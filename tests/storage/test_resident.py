@@ -1,6 +1,7 @@
 """What a process holds of a scope in RAM, and how few statements a warm call then needs."""
 
 import random
+import threading
 from contextlib import contextmanager
 
 import pytest
@@ -20,16 +21,21 @@ from afterword.testing import FakeEncoder
 
 @contextmanager
 def statements():
-    """Collects the first word of each statement, whichever way it reaches the driver."""
-    seen, bound = [], prepared._Compiled.bound
+    """Collects the first word of the caller's statements, whichever way they reach the driver."""
+    seen, bound, caller = [], prepared._Compiled.bound, threading.get_ident()
+
+    def add(sql):
+        # Both hooks see the whole process, where another memory's worker may be polling.
+        if threading.get_ident() == caller:
+            seen.append(sql.split()[0])
 
     def note(self, values):
         sql, parameters = bound(self, values)
-        seen.append(sql.split()[0])
+        add(sql)
         return sql, parameters
 
     def listener(connection, cursor, sql, *_):
-        seen.append(sql.split()[0])
+        add(sql)
 
     event.listen(Engine, "before_cursor_execute", listener)
     with pytest.MonkeyPatch.context() as patch:
@@ -74,7 +80,7 @@ def test_one_message_takes_few_statements_to_store_encode_and_read(real):
     real.thread("t").add("Hello there")
     with statements() as seen:
         real.thread("t").add("I am allergic to peanuts.")
-    assert seen.count("BEGIN") <= 3 and len(seen) <= 32
+    assert 0 < seen.count("BEGIN") <= 3 and len(seen) <= 32, seen
     assert real.stats().unencoded == 0
     assert real.recall("nut allergy")[0].text == "I am allergic to peanuts."
     assert "peanuts" in str(real.profile())

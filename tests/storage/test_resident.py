@@ -19,14 +19,24 @@ from afterword.storage.tables import passages
 from afterword.testing import FakeEncoder
 
 
+_LEFT_OVER = set()
+
+
+@pytest.fixture(autouse=True)
+def left_over_threads():
+    """Earlier tests' workers may still poll. The pool of helpers serves this test too."""
+    _LEFT_OVER.clear()
+    _LEFT_OVER.update(one for one in threading.enumerate() if "meanwhile" not in one.name)
+    _LEFT_OVER.discard(threading.current_thread())
+
+
 @contextmanager
 def statements():
-    """Collects the first word of the caller's statements, whichever way they reach the driver."""
-    seen, bound, caller = [], prepared._Compiled.bound, threading.get_ident()
+    """Collects the first word of each statement, whichever way it reaches the driver."""
+    seen, bound = [], prepared._Compiled.bound
 
     def add(sql):
-        # Both hooks see the whole process, where another memory's worker may be polling.
-        if threading.get_ident() == caller:
+        if threading.current_thread() not in _LEFT_OVER:
             seen.append(sql.split()[0])
 
     def note(self, values):

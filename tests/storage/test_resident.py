@@ -18,7 +18,6 @@ from afterword.storage.resident.finder import RamFinder
 from afterword.storage.tables import passages
 from afterword.testing import FakeEncoder
 
-
 _LEFT_OVER = set()
 
 

@@ -44,7 +44,8 @@ class Known:
     @cached_property
     def changes(self) -> Changes:
         # The news of a move may have passed, and still ends the life before it.
-        return Changes([one for one in self.entries.all if one.fact or one.at <= self.moment])
+        past = [one for one in self.entries.all if one.fact or one.at <= self.moment]
+        return self.entries.changes if len(past) == len(self.entries.all) else Changes(past)
 
     def likeness(self, vector: Floats | None, scale: Scale) -> dict[Entry, float]:
         """Return how near each encoded entry is to a request, on the default encoder's scale."""

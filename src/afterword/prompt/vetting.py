@@ -370,9 +370,9 @@ class Vetting:
 
     def _has_outdated(self, entry: Entry) -> bool:
         """Whether another statement of an entry's message has a later change."""
-        siblings = (one for one in self._known.holding if one.message == entry.message)
-        after = self._known.changes.after
-        each = (after(one, only_news=True) for one in siblings if one is not entry)
+        changes, now = self._known.changes, self._known.moment
+        holding = (one for one in changes.siblings(entry) if one.fact or not one.has_ended(now))
+        each = (changes.after(one, only_news=True) for one in holding)
         return any(one.is_change for later in each for one in later)
 
     def _opening(self, serial: int, section: Section) -> list[Line]:

@@ -3,6 +3,7 @@
 A prompt needs no verdict on which of two lines holds: it sends both, and the model settles it.
 """
 
+import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -14,7 +15,6 @@ import numpy as np
 from afterword.kinds.profile import indexing
 from afterword.kinds.profile.entry import CHANGE, LISTED, Entry, repeats
 from afterword.kinds.profile.topics import FEW_VALUED, LIMITS, ONE_VALUED
-from afterword.models.encoder import unit_length
 from afterword.reader.labels import Side
 
 # A word that more entries than this share, or this part of all, names no one thing.
@@ -22,6 +22,7 @@ _COMMON, _COMMON_SHARE = 6, 0.05
 # Cosines: for a remark that shares a word, for news that shares none, and for any other remark.
 _RELATED, _SAME_THING, _SAME_WORDS = 0.45, 0.55, 0.7
 _LIKELY, _SURE_MOVE, _MOST_LATER, _NEXT_TURNS = 0.4, 0.7, 3, 4
+_FEWEST_REMEMBERED = 256
 _RULES = ("order", indexing.DECISION)
 
 
@@ -53,16 +54,24 @@ def remark_of(entry: Entry) -> Remark:
 
 
 class Changes:
+    """An index of some entries, by what each speaks of. Threads may share it."""
+
     def __init__(self, entries: Sequence[Entry]) -> None:
         self._entries = entries
         self._facts = {one.id: one for one in entries if one.fact}
         self._by_key: dict[str | int, list[Entry]] = defaultdict(list)
+        self._news_by_key: dict[str | int, list[Entry]] = defaultdict(list)
+        self._by_message: dict[int | None, list[Entry]] = defaultdict(list)
         self._retractions = {one for one in entries if one.chances.get("retract", 0) >= CHANGE}
         # An organisation's facts tell of no change in a person's life.
         own = [one for one in entries if not one.is_shared]
         for one in own:
-            for key in (*one.sides, *one.terms, *{one.topic}.intersection(_RULES)):
+            self._by_message[one.message].append(one)
+            subjects = (*one.sides, *{one.topic}.intersection(_RULES))
+            for key in (*subjects, *one.terms):
                 self._by_key[key].append(one)
+            for key in subjects if one.is_change else ():
+                self._news_by_key[key].append(one)
         self._endings = [one for one in own if one.chances.get("ends", 0) >= CHANGE]
         self._endings += self._retractions
         self._found: dict[tuple[Remark, bool], list[Entry]] = {}
@@ -83,6 +92,10 @@ class Changes:
         if all(repeats(one.claim, entry.claim) and not one.is_change for one in found):
             found = []
         return list(dict.fromkeys([*filter(None, [newer]), *found]))
+
+    def siblings(self, entry: Entry) -> list[Entry]:
+        """Return the other entries that came from an entry's message."""
+        return [one for one in self._by_message.get(entry.message, ()) if one is not entry]
 
     def successor(self, entry: Entry) -> Entry | None:
         """Return the entry that surely leaves nothing of this one standing."""
@@ -142,11 +155,14 @@ class Changes:
         if (known := self._found.get((said, only_news))) is not None:
             return known
         rare = [one for one in said.terms if len(self._by_key.get(one, ())) <= self._common]
-        keys: tuple[str | int, ...] = (*said.sides, *rare, said.topic)
-        near = {one for key in keys for one in self._by_key.get(key, ())}
+        on_subject = self._news_by_key if only_news else self._by_key
+        near = self._retractions.union(
+            *(self._by_key.get(term, ()) for term in rare),
+            *(on_subject.get(key, ()) for key in (*said.sides, said.topic)),
+        )
         later = [
             one
-            for one in near.union(self._retractions)
+            for one in near
             if _order(one) > (said.at, said.message)
             and (not said.message or one.message != said.message)
             and (one.speaker == said.speaker or one.fact or not said.speaker)
@@ -159,6 +175,8 @@ class Changes:
                 latest[thing, one.is_change] = closeness + one.is_change / 4, one
         ranked = sorted(latest.values(), key=lambda one: (one[0], _order(one[1])), reverse=True)
         found = list(dict.fromkeys(one for _, one in ranked))[:_MOST_LATER]
+        if len(self._found) > max(len(self._entries), _FEWEST_REMEMBERED):
+            self._found.clear()
         self._found[said, only_news] = found
         return found
 
@@ -198,7 +216,8 @@ class Changes:
         return bool(said.sides & later.sides and said.names & self._shared(said, later))
 
     def _shared(self, said: Remark, later: Entry) -> frozenset[int]:
-        shared = said.terms & later.terms
+        if not (shared := said.terms & later.terms):
+            return shared
         return frozenset(one for one in shared if len(self._by_key.get(one, ())) <= self._common)
 
 
@@ -209,5 +228,6 @@ def _order(entry: Entry) -> tuple[datetime, int]:
 def _cosine(said: Remark, later: Entry) -> float:
     if not (said.vector and later.vector) or len(said.vector) != len(later.vector):
         return 0
-    first, second = np.frombuffer(said.vector, np.int8), np.frombuffer(later.vector, np.int8)
-    return float(unit_length(first) @ unit_length(second))
+    pair = np.frombuffer(said.vector + later.vector, np.int8).reshape(2, -1).astype(np.float32)
+    (first, product), (_, second) = pair.dot(pair.T).tolist()
+    return float(product / max(math.sqrt(first * second), 1))

@@ -19,6 +19,7 @@ from afterword.core import ScopeHandle
 from afterword.kinds.facts.notes import DOCUMENT
 from afterword.kinds.facts.remembering import CORE
 from afterword.kinds.facts.versions import load_fields
+from afterword.kinds.profile.changes import Changes
 from afterword.kinds.profile.entry import Entry, of_fact, of_statement, stand_in
 from afterword.kinds.profile.topics import CORE_TOPICS
 from afterword.models.encoder import Floats
@@ -34,7 +35,7 @@ from afterword.storage.transaction import Transaction
 # Beyond these numbers, a scope's least sure statements and oldest facts are left to recall.
 MOST_STATEMENTS, MOST_FACTS = 3_000, 1_000
 # Roughly what an entry takes in RAM: its objects, its analysis for each character, and a reference.
-_ENTRY_BYTES, _CHARACTER_BYTES, _REFERENCE_BYTES = 3_000, 4, 40
+_ENTRY_BYTES, _CHARACTER_BYTES, _REFERENCE_BYTES = 4_000, 4, 40
 # A fact is read when it is first needed. Of more new ones than this, the word model reads the rest.
 _MOST_READ_AT_ONCE = 100
 # Where a chat model has read a message and noted no fact for a sentence, that must be this sure.
@@ -163,6 +164,10 @@ class Entries:
     of_statements: dict[StatementRow, Entry]
     all: list[Entry]
     blocks: list[_Block]
+
+    @cached_property
+    def changes(self) -> Changes:
+        return Changes(self.all)
 
     def likeness(self, vector: Floats | None) -> Floats | None:
         """Each entry's cosine with a vector, less what it has in common with all the others.

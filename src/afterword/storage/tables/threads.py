@@ -60,7 +60,8 @@ _HAS_ID = messages.c.id.in_(bindparam("ids", expanding=True))
 _BY_IDS = Prepared(_MESSAGES.where(_HAS_ID, messages.c.thread == bindparam("number")))
 _IN_RANGE = messages.c.serial.between(bindparam("first"), bindparam("last"))
 _COUNT = bindparam("count", type_=BigInteger)
-_OLDEST = _MESSAGES.where(_IN_RANGE).order_by(messages.c.serial).limit(_COUNT)
+_IN_ORDER = _MESSAGES.where(_IN_RANGE).order_by(messages.c.serial).limit(_COUNT)
+_OLDEST = Prepared(_IN_ORDER)
 _SERIALS = select(messages.c.serial).where(own(messages), _IN_RANGE).order_by(messages.c.serial)
 _NEWEST = Prepared(_MESSAGES.where(_IN_RANGE).order_by(messages.c.serial.desc()).limit(_COUNT))
 _BETWEEN = and_(own(summaries), summaries.c.serial.between(bindparam("first"), bindparam("last")))
@@ -232,7 +233,7 @@ def before(transaction: Transaction, serial: int, count: int) -> list[MessageRow
 
 
 def unlearned(transaction: Transaction, thread: int, most: int, after: int) -> list[MessageRow]:
-    waiting = _OLDEST.where(messages.c.learned == false(), ~withheld.covers(messages.c.serial))
+    waiting = _IN_ORDER.where(messages.c.learned == false(), ~withheld.covers(messages.c.serial))
     return transaction.rows(MessageRow, waiting, count=most, **_after(thread, after))
 
 

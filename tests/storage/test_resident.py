@@ -10,6 +10,7 @@ from sqlalchemy import Engine, event
 
 from afterword import Memory
 from afterword.models import onnx
+from afterword.reader import backbones
 from afterword.recall.candidates import Candidates
 from afterword.storage import prepared
 from afterword.storage.postgres.finder import PostgresFinder
@@ -89,7 +90,7 @@ def test_one_message_takes_few_statements_to_store_encode_and_read(real):
     real.thread("t").add("Hello there")
     with statements() as seen:
         real.thread("t").add("I am allergic to peanuts.")
-    assert 0 < seen.count("BEGIN") <= 3 and len(seen) <= 32, seen
+    assert 0 < seen.count("BEGIN") <= 4 and len(seen) <= 37, seen
     assert real.stats().unencoded == 0
     assert real.recall("nut allergy")[0].text == "I am allergic to peanuts."
     assert "peanuts" in str(real.profile())
@@ -103,6 +104,15 @@ def test_a_turn_encodes_the_users_message_once(real, monkeypatch):
     monkeypatch.setattr(onnx._Model, "run", lambda *given: runs.append(given[2]) or run(*given))
     real.thread("t").add("Which paint suits a garden shed?")
     assert "We talked about the garden shed" in str(real.thread("t").context())
+    assert len(runs) == 1
+
+
+def test_a_turn_reads_the_users_message_once(real, monkeypatch):
+    real.thread("t").add(["Hello there", ("assistant", "Hi"), "I keep bees", ("assistant", "Nice")])
+    runs, run = [], backbones.Network.vectors
+    monkeypatch.setattr(backbones.Network, "vectors", lambda *args: runs.append(1) or run(*args))
+    real.thread("t").add(f"Explain how a hive of {random.getrandbits(30)} bees gets through winter")
+    real.thread("t").context()
     assert len(runs) == 1
 
 

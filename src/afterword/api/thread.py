@@ -16,7 +16,7 @@ from afterword.operations import appending, withholding
 from afterword.operations.context import formats
 from afterword.operations.context.formats import Format
 from afterword.operations.learning import learner
-from afterword.operations.reading import read_waiting
+from afterword.operations.reading import read_ahead, read_waiting
 from afterword.operations.removal import forgetting, pruning, replies
 from afterword.operations.runs import learning as runs
 from afterword.prompt import late_replies, limits
@@ -74,6 +74,7 @@ class Thread:
             return []
         is_reply = entries[0].message.view.voice in ("assistant", "tool")
         answered, self._fence = self._fence if is_reply else None, None
+        wait_for_reader = read_ahead(self._scope, self._name, entries[0].message)
         with (
             answered.applied() if answered else nullcontext(),
             self._scope.writing_text(log.searched_texts(entries)) as transaction,
@@ -90,6 +91,7 @@ class Thread:
             appending.after_addition(self._scope.core, transaction, done)
             added = log.as_messages(transaction, done.rows)
         if transaction.has_unread:
+            wait_for_reader()
             read_waiting(self._scope)
         return added
 

@@ -1,14 +1,16 @@
 """Reads the user's messages once they are stored, outside any transaction."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from datetime import tzinfo
+from datetime import UTC, datetime, tzinfo
+from functools import partial
 from itertools import groupby
 
 from afterword.base import message_formats, validation
-from afterword.base.message_formats import View
+from afterword.base.message_formats import Incoming, View
+from afterword.base.threads import meanwhile
 from afterword.core import ScopeHandle
 from afterword.errors import StorageError, UnavailableError, warn
 from afterword.jobs.queue import SupersededError
@@ -27,7 +29,7 @@ from afterword.storage.rows import MessageRow, PassageRow, StatementRow
 from afterword.storage.tables import markers, passages, statements, threads, transcripts
 from afterword.storage.transaction import ScopeState, Transaction
 
-_BATCH, _AGREES = 128, 0.5
+_BATCH, _AGREES, _MOST_AHEAD = 128, 0.5, 2_000
 # The parts of a grade.
 _READ, _WITH_VECTORS, _BY_NETWORK = 1, 2, 4
 
@@ -47,6 +49,27 @@ def grade(scope: ScopeHandle) -> int:
     encoding = scope.core.encoding
     has_vectors = encoding.encoder is not None and not encoding.has_failed_to_load
     return _READ + _WITH_VECTORS * has_vectors + _BY_NETWORK * encoding.reader().is_network
+
+
+def read_ahead(scope: ScopeHandle, thread: str, message: Incoming) -> Callable[[], object]:
+    """Start reading a short message on another core, while it is being encoded and stored.
+
+    Returns what waits for that. The reader remembers its reading, so `read_waiting` is then quick.
+    """
+    text, encoding = typed(message.view), scope.core.encoding
+    if message.view.voice != "user" or len(text) > _MOST_AHEAD or not encoding.quick:
+        return lambda: None
+    with scope.reading() as transaction:
+        known, at = threads.find(transaction, thread), message.at or datetime.now(UTC)
+        stretch = addresses.thread_serials(known.number if known else 0)
+        run = statements.latest_wholes(transaction, *stretch, LOOKS_BACK) if known else []
+        rows = threads.by_serials(transaction, _framing(run, at)) if run else []
+    earlier = [typed(message_formats.view(json.loads(row.body))) for row in sorted(rows)]
+    return meanwhile(partial(encoding.reader().read, text, earlier))
+
+
+def _framing(run: Sequence[StatementRow], at: datetime) -> list[int]:
+    return [one.serial for one in run[-LOOKS_BACK:] if abs(at - one.at) <= PAUSE]
 
 
 def read_waiting(scope: ScopeHandle, most: int = 2**62, *, for_reader: bool = False) -> bool:
@@ -84,8 +107,7 @@ def _waiting(transaction: Transaction, best: int) -> list[_Waiting]:
             # In an import, a message's earlier ones are mostly those that wait with it.
             if not run or one.serial - run[-1].serial > 2:
                 run = statements.latest_wholes(transaction, first, one.serial - 1, LOOKS_BACK)
-            recent = [other for other in run[-LOOKS_BACK:] if abs(one.at - other.at) <= PAUSE]
-            framings[one] = [other.serial for other in recent]
+            framings[one] = _framing(run, one.at)
             run.append(one)
     serials = {one.serial for one in queued}.union(*framings.values())
     rows = {row.serial: row for row in threads.by_serials(transaction, serials)}

@@ -104,6 +104,8 @@ def nearness(
         choosing.nearness(unseen, content(text[:_ASKED_CHARACTERS]), known.likeness(vector, scale))
         for text, vector in asked.items()
     ]
+    if len(each) == 1:
+        return each[0]
     return {one: max((near[one] for near in each), default=0) for one in unseen}
 
 

@@ -59,15 +59,13 @@ def nearness(
     entries: Iterable[Entry], asked: set[int], likeness: Mapping[Entry, float]
 ) -> dict[Entry, float]:
     """Say how near each entry is to a request with these terms."""
-    shared = {one: asked & one.terms for one in entries}
+    near = {one: likeness.get(one, 0) for one in entries}
+    shared = {one: asked & one.terms for one in near if not asked.isdisjoint(one.terms)}
     uses = Counter(term for terms in shared.values() for term in terms)
-    return {
-        one: likeness[one]
-        + min(sum(_WORD_WEIGHT / uses[term] ** 0.5 for term in terms), 2 * _WORD_WEIGHT)
-        if one in likeness
-        else _WITH_NO_VECTOR * len(terms)
-        for one, terms in shared.items()
-    }
+    for one, terms in shared.items():
+        rarity = min(sum(uses[term] ** -0.5 for term in terms), 2)
+        near[one] += _WORD_WEIGHT * rarity if one in likeness else _WITH_NO_VECTOR * len(terms)
+    return near
 
 
 def limits(near: Mapping[Entry, float], sides: Mapping[Side, float]) -> list[Entry]:
@@ -121,7 +119,8 @@ def bearing(near: Mapping[Entry, float], sides: Mapping[Side, float], least: flo
             ]
             bar = _SHARE_OF_BEST * max(near[best[0]], _NEAR) if best else 0
             lists.append([*few, *(one for one in best[_OF_MANY:] if near[one] >= bar)])
-    nearest = (one for one in sure if worth(one) >= least + _BY_SIDE_INSTEAD * is_basic(one))
+    close = (one for one in sure if near[one] >= least)
+    nearest = (one for one in close if worth(one) >= least + _BY_SIDE_INSTEAD * is_basic(one))
     lists.append(sorted(nearest, key=worth, reverse=True)[:_NEAREST])
     # After each side's best few, the nearest come first, whatever their side.
     first = (one for turn in zip_longest(*(some[:2] for some in lists)) for one in turn if one)

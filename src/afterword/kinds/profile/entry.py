@@ -101,11 +101,10 @@ class Entry:
     is_shared: bool = False
 
     def has_ended(self, moment: datetime) -> bool:
-        is_passing = self.topic == "situation" and not self.valid_until
+        if self.valid_until or self.topic != "situation":
+            return self.valid_until is not None and self.valid_until <= moment
         # A pregnancy or a course of treatment outlasts a job hunt, and does harm if it is missed.
-        longest = _LONGEST_LIMIT if self.is_limit else _LONGEST_SITUATION
-        end = self.at + longest if is_passing else self.valid_until
-        return end is not None and end <= moment
+        return self.at + (_LONGEST_LIMIT if self.is_limit else _LONGEST_SITUATION) <= moment
 
     @cached_property
     def sides(self) -> frozenset[Side]:

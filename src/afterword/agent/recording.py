@@ -25,7 +25,7 @@ from afterword.core import ScopeHandle
 from afterword.errors import RemovedError
 from afterword.kinds.threads import log, quoting
 from afterword.operations import appending
-from afterword.operations.reading import read_waiting
+from afterword.operations.reading import read_ahead, read_waiting
 from afterword.records import Shape
 from afterword.storage import addresses
 from afterword.storage.addresses import is_message
@@ -324,6 +324,7 @@ class _History(Generic[Live]):
             entries = _with_withheld({at: self._entry(at) for at in unwritten}, serials, provenance)
             # The recall that follows needs the user's message encoded, so that costs nothing more.
             early = [one for one in entries if one.message.view.voice == "user"]
+            wait_for_reader = read_ahead(scope, name, entries[-1].message) if early else None
             hand_over = scope.core.encoding.ahead(log.searched_texts(early))
             with scope.writing() as transaction:
                 hand_over(transaction)
@@ -354,6 +355,8 @@ class _History(Generic[Live]):
             has_queued = transaction.has_queued or transaction.has_unread
             if has_queued and mirror.unencoded_after is None:
                 mirror.unencoded_after = version
+        if wait_for_reader:
+            wait_for_reader()
         return serials
 
     def _entry(self, place: int) -> log.Entry:

@@ -7,6 +7,7 @@ from helpers import assistant, texts, user
 
 from afterword import Memory
 from afterword.reader import reading
+from afterword.recall.parsing import ParsedQuery, with_intent
 
 NOW = datetime(2027, 3, 17, 12, tzinfo=UTC)
 
@@ -43,7 +44,7 @@ def say(scope, days_ago, *said):
 )
 def test_a_broad_question_is_searched_by_its_subject(question, sort, subject):
     read = reading.by_network().read(question)
-    named = {question[start:stop] for start, stop in read.subject}
+    named = {question[start:stop] for start, stop in read.subject()}
     assert read.kind == sort
     assert named - {"the", "my", "our"} == set(subject.split()) - {"my", "our"}
 
@@ -61,6 +62,22 @@ def test_a_broad_question_is_searched_by_its_subject(question, sort, subject):
 )
 def test_other_questions_are_not_broad(question):
     assert reading.by_network().read(question).kind not in ("course", "mentions")
+
+
+@pytest.mark.parametrize(
+    ("question", "subject"),
+    [
+        ("Sum up how my cover letter changed with the advice of different friends", "cover letter"),
+        ("Summarise my progress", None),
+    ],
+)
+def test_a_wordy_broad_question_keeps_its_subject(question, subject):
+    read = reading.by_network().read(question)
+    parsed = with_intent(ParsedQuery(question.split()), question, read)
+    if subject:
+        assert subject in " ".join(parsed.breadth.subject) and not parsed.recap
+    else:
+        assert parsed.recap and not parsed.breadth
 
 
 def test_a_summary_covers_each_conversation_and_reads_in_order_of_time(al):

@@ -47,7 +47,7 @@ def named(scope: ScopeHandle, order: MessageRow, text: str, reading: Reading) ->
     beside = [one.span for one in reading.sentences if one.stances["own"] >= _SURE]
     subject = " ".join(
         text[start:stop]
-        for start, stop in reading.subject
+        for start, stop in reading.subject()
         if not addresses.is_within(start, beside)
     )
     first, last = addresses.thread_serials(order.thread)

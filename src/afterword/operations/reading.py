@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass
-from datetime import UTC, datetime, tzinfo
+from datetime import datetime, tzinfo
 from functools import partial
 from itertools import groupby
 
@@ -60,7 +60,8 @@ def read_ahead(scope: ScopeHandle, thread: str, message: Incoming) -> Callable[[
     if message.view.voice != "user" or len(text) > _MOST_AHEAD or not encoding.quick:
         return lambda: None
     with scope.reading() as transaction:
-        known, at = threads.find(transaction, thread), message.at or datetime.now(UTC)
+        known = threads.find(transaction, thread)
+        at = validation.moment_or_now(message.at, transaction.zone)
         stretch = addresses.thread_serials(known.number if known else 0)
         run = statements.latest_wholes(transaction, *stretch, LOOKS_BACK) if known else []
         rows = threads.by_serials(transaction, _framing(run, at)) if run else []

@@ -35,6 +35,7 @@ LOOKS_BACK = 8
 _REMEMBERED = 1_024
 # Below this chance of any side, the likeliest is only noise.
 _SOME_SIDE = 0.1
+_MAY_NAME = 0.05
 _MAY_BE_PLAYED, _NO_GAME = 0.4, 0.08
 
 
@@ -54,13 +55,16 @@ class Reading:
     traits: Mapping[Trait, float]
     # The sides of a life that bear on it.
     sides: Mapping[Side, float]
-    # The words that name what a broad question, or an order to forget, is about.
-    subject: Sequence[Span]
+    # Each word's chance of naming what a broad question, or an order to forget, is about.
+    naming: Mapping[Span, float]
     sentences: Sequence[Sentence]
 
     @property
     def kind(self) -> MessageKind:
         return max(self.kinds, key=self.kinds.__getitem__)
+
+    def subject(self, least: float = 0.5) -> list[Span]:
+        return [span for span, chance in self.naming.items() if chance > least]
 
     @property
     def is_played(self) -> bool:
@@ -70,7 +74,7 @@ class Reading:
 def taken_as(kind: MessageKind) -> Reading:
     """Make the reading of a text that need not be read."""
     kinds = {one: float(one == kind) for one in KINDS}
-    return Reading(kinds, dict.fromkeys(TRAITS, 0), dict.fromkeys(SIDES, 0), (), ())
+    return Reading(kinds, dict.fromkeys(TRAITS, 0), dict.fromkeys(SIDES, 0), {}, ())
 
 
 class Reader:
@@ -109,14 +113,14 @@ class Reader:
         return found
 
     def _read(self, cut: Sequence[Window]) -> Reading:
-        wholes, subject, sentences = [], [], []
+        wholes, naming, sentences = [], dict[Span, float](), []
         for window in cut:
             vectors = self._backbone.vectors(window)
             wholes.append(np.concatenate([vectors[0], _pooled(vectors[window.framing :])]))
             tokens = self._scores("token", vectors)
-            words = [(span, tokens[at].mean(axis=0) > 0) for span, at in window.words]
-            subject += [span for span, (_, is_subject) in words if is_subject]
-            telling = [span for span, (tells, _) in words if tells]
+            words = {span: _sigmoid(tokens[at].mean(axis=0)) for span, at in window.words}
+            naming |= {span: names for span, (_, names) in words.items() if names > _MAY_NAME}
+            telling = [span for span, (tells, _) in words.items() if tells > 0.5]
             for span, at in window.sentences:
                 sentences.append(self._sentence(span, vectors[at], telling))
         scores = self._scores("message", np.mean([wholes[0], wholes[-1]], axis=0))
@@ -126,7 +130,7 @@ class Reader:
             kinds,
             dict(zip(TRAITS, _sigmoid(traits), strict=True)),
             _sides(_sigmoid(sides), kinds["task"] + kinds["past"]),
-            subject,
+            naming,
             sentences,
         )
 

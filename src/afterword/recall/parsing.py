@@ -5,6 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field, replace
+from typing import Final
 
 from afterword.base.language import words
 from afterword.base.language.claims import content
@@ -22,6 +23,9 @@ from afterword.storage.finder import Vocabulary
 from afterword.storage.transaction import ScopeKey, key_of
 
 _NAME = re.compile(r"(?P<name>\w+)(?P<owns>['’]s)?\W*")
+# A long-winded question divides its chance between the two broad kinds, and over many words. To
+# lose a word of its subject does more harm than to search for one too many.
+_MAY_BE_BROAD, _SHARE_OF_SUREST = 0.3, 0.3
 
 # For each scope that is read and has passages, what opens its words.
 Vocabularies = Mapping[ScopeKey, Callable[[], AbstractContextManager[Vocabulary]]]
@@ -81,12 +85,17 @@ def with_intent(parsed: ParsedQuery, question: str, reading: Reading) -> ParsedQ
 
 
 def _breadth(question: str, reading: Reading, pieces: list[str]) -> Breadth | None:
-    if (sort := reading.kind) != "course" and sort != "mentions":
+    course, mentions = reading.kinds["course"], reading.kinds["mentions"]
+    sort: Final = "course" if course > mentions else "mentions"
+    if not content(" ".join(question[slice(*span)] for span in reading.subject())):
+        return Breadth(sort, []) if reading.kind == sort else None
+    if reading.kind != sort and course + mentions < _MAY_BE_BROAD:
         return None
-    named, typed = [question[start:stop] for start, stop in reading.subject], question.split()
+    least = _SHARE_OF_SUREST * max(reading.naming.values())
+    named, typed = [question[slice(*span)] for span in reading.subject(least)], question.split()
     if len(typed) == len(pieces):
         named = [piece for word, piece in zip(typed, pieces, strict=True) if word in named]
-    return Breadth(sort, named if content(" ".join(named)) else [])
+    return Breadth(sort, named)
 
 
 def _speakers(vocabularies: Vocabularies, key: ScopeKey, pieces: list[str]) -> tuple[int, ...]:

@@ -80,7 +80,13 @@ def test_one_appointment_does_not_come_back_each_week(make_assistant):
     hearing.hear(assistant.services, "Dentist on Wednesday from 2 to 4", "away")
     (fact,) = assistant.services.user.facts(all=True)
     assert fact.valid_until - datetime.now(BERLIN) < timedelta(days=9)
-    for words in ("No meetings", "Every other Friday off"):
+    for words in (
+        "No meetings",
+        "Every other Friday off",
+        "I'm free on Friday after all",
+        "I can do Tuesday again",
+        "The trip on March 3 is cancelled",
+    ):
         with pytest.raises(InvalidInputError, match="names no days or weekly hours"):
             hearing.hear(assistant.services, words, "away")
     assert len(assistant.services.user.facts(all=True)) == 1

@@ -89,7 +89,9 @@ def hear(services: Services, words: str, way: Way, case: Case | None = None) -> 
     limits = list(filter(is_limit, parts))
     # What `mail away` is told is meant as a limit, unless it is rather a rule.
     is_meant = way == "away" and found["rule"] < 0.5
-    if not limits and is_limit(words, 0 if is_meant else likely):
+    # "Friday" alone can only be one, but "I'm free on Friday after all" says the opposite.
+    least = _UNLIKELY if len(weekly.without_times(words).split()) > 1 else 0
+    if not limits and is_limit(words, least if is_meant else likely):
         limits = parts = [words]
     for one in map(_limiting, limits):
         fact = _keep_limit(services, one, _bounds(one, now) or {})

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -67,8 +68,8 @@ class Changes:
         own = [one for one in entries if not one.is_shared]
         for one in own:
             self._by_message[one.message].append(one)
-            subjects = (*one.sides, *{one.topic}.intersection(_RULES))
-            for key in (*subjects, *one.terms):
+            subjects: tuple[str, ...] = (*one.sides, *{one.topic}.intersection(_RULES))
+            for key in chain[str | int](subjects, one.terms):
                 self._by_key[key].append(one)
             for key in subjects if one.is_change else ():
                 self._news_by_key[key].append(one)

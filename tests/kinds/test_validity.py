@@ -78,6 +78,7 @@ PIECES = (
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=1500, deadline=None, derandomize=True)
 @given(
     st.lists(st.sampled_from(PIECES.split("|")), max_size=9), st.sampled_from([1000, 2027, 9000])

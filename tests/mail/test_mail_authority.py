@@ -82,6 +82,7 @@ def test_a_contact_form_is_sorted_by_what_it_says(make_assistant):
     assert form("Buy links", "di@else.example").status == "notified"
 
 
+@pytest.mark.slow
 def test_an_owner_who_only_dismisses_changes_no_prompt(make_assistant, tmp_path):
     def sorted_by(name, dismisses):
         assistant = make_assistant(model := scripted_model(triage="notify"), str(tmp_path / name))

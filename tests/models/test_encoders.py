@@ -189,6 +189,7 @@ def test_a_function_is_called_once_for_a_message_and_never_under_the_lock(locati
     assert api.requests == [["The hotel is in Porto."], ["Where is the hotel?"]]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("limit", "most"), [(100, 20), (96, 20), (25, 55), (10, 100)])
 def test_a_providers_limit_costs_few_requests(limit, most):
     with Memory(":memory:", encoder=(api := Api(limit))) as memory:
@@ -198,6 +199,7 @@ def test_a_providers_limit_costs_few_requests(limit, most):
         assert memory.scope().recall("What did we talk about last time?") is not None
 
 
+@pytest.mark.slow
 def test_a_bad_text_or_an_outage_costs_few_requests():
     with Memory(":memory:", encoder=(api := Api(100))) as memory:
         notes = ["poison" if number == 300 else f"Parcel {number}" for number in range(600)]

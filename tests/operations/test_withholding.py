@@ -208,6 +208,7 @@ def test_private_threads_that_were_opened_in_turn_are_kept_from_each_other(al):
     assert SECRET not in elsewhere(al)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("is_marked_first", [True, False])
 def test_a_mark_on_a_message_outlasts_its_threads_privacy(memory, al, is_marked_first):
     thread = al.thread("a")

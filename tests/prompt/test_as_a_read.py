@@ -146,6 +146,7 @@ def test_a_tool_result_does_not_outlive_another_scopes_fact(memory, owner, how):
     assert "Llanfair" not in str(thread.context())
 
 
+@pytest.mark.slow
 def test_a_history_grows_until_it_is_cut_in_one_step(al):
     thread, firsts = al.thread("t"), []
     for number in range(60):

@@ -25,6 +25,7 @@ def people():
         yield {name: (memory.scope(name), life) for name, life in read.items()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("name", "budget"), FLOORS)
 def test_a_life_is_served_no_worse_than_before(people, name, budget):
     scope, life = people[name]

@@ -119,6 +119,7 @@ async def hearing(url, secret, mode, uris):
                 task.cancel()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", MODES)
 def test_notices_come_from_any_process_and_only_for_what_the_token_reads(served, mode):
     memory, url = served

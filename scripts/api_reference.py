@@ -4,6 +4,7 @@ import dataclasses
 import importlib
 import inspect
 import re
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -59,10 +60,15 @@ def render() -> str:
     groups = {"afterword": core, "Records": records, "Errors": errors}
     groups |= {module: _exports(module) for module in _OTHER_MODULES}
 
-    contents = [
-        f"- **{title}:** " + ", ".join(f"[{name}](#{name.lower()})" for name in group)
-        for title, group in groups.items()
-    ]
+    seen = Counter[str]()
+
+    def link(name: str) -> str:
+        """Link to a name's heading. Markdown numbers those that repeat an earlier one."""
+        earlier = seen[anchor := name.lower()]
+        seen[anchor] += 1
+        return f"[{name}](#{anchor}{f'-{earlier}' * bool(earlier)})"
+
+    contents = [f"- **{title}:** " + ", ".join(map(link, group)) for title, group in groups.items()]
     blocks = [_INTRODUCTION, "\n".join(contents)]
     for title, group in groups.items():
         blocks.append(f"## {title}")
@@ -134,6 +140,8 @@ def _signature(name: str, function: Any) -> str:
     returned = signature.return_annotation
     result = "" if returned is None else f" -> {inspect.formatannotation(returned)}"
     result = re.sub(r"(\w+\.)+(?=\w)", "", result)
+    # An SDK's items are a union of dozens of typed dicts.
+    result = re.sub(r"Union\[[\w, ]{200,}?(, NoneType)?\]", _as_dict, result)
     call = f"{name}({arguments}){result}"
     if len(call) > _LINE_LENGTH:
         lines = [""]
@@ -144,6 +152,10 @@ def _signature(name: str, function: Any) -> str:
         call = "\n".join([f"{name}(", *(f"   {line}" for line in lines), f"){result}"])
     # The docs' tests run the blocks that are marked "python", and a signature cannot be run.
     return f"```py\n{call}\n```"
+
+
+def _as_dict(union: re.Match[str]) -> str:
+    return "dict | None" if union[1] else "dict"
 
 
 def _docstring(value: Any) -> Iterator[str]:

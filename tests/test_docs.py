@@ -84,4 +84,6 @@ def test_links_lead_somewhere(page):
     for path, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
         text = (page.parent / path if path else page).read_text(errors="replace")
         headings = re.findall(r"^#+ (.*)", text, re.M)
-        assert not anchor or anchor in [one.lower().replace(" ", "-") for one in headings]
+        names = [one.lower().replace(" ", "-") for one in headings]
+        repeats = [f"{one}-{n}" for at, one in enumerate(names) if (n := names[:at].count(one))]
+        assert not anchor or anchor in names + repeats

@@ -14,7 +14,7 @@ PAGE = Path(__file__).parent.parent / "docs" / "reference" / "cli.md"
 _INTRODUCTION = """\
 # Command line
 
-`make docs` writes this page from the commands' help, which `afterword COMMAND --help` prints too.
+`make docs` writes this page from the commands' help, which `afterword COMMAND --help` prints too. In a clone:
 
 ```sh
 afterword import examples/chat.jsonl --scope acme/al --timezone Europe/Berlin

@@ -62,7 +62,7 @@ if TYPE_CHECKING:
         ThreadInfo,
     )
 
-__version__ = "0.2.0"
+__version__ = "0.3.0"
 __all__ = [
     "AfterwordError",
     "AfterwordWarning",

@@ -60,7 +60,8 @@ class MissingExtraError(AfterwordError, ImportError):
         """
         return cls(
             f"{feature} needs Afterword's '{extra}' extra. Install it the way you installed "
-            f"Afterword; in a clone: pip install '.[{extra}]'"
+            f"Afterword; in a clone: pip install '.[{extra}]', or with a wheel: "
+            f"pip install 'WHEEL_FILE[{extra}]'"
         )
 
 

@@ -28,12 +28,13 @@ def reindex(
         str | None,
         Option(metavar="NAME", help="Change to this ONNX model, on Hugging Face or in a folder."),
     ] = None,
-    pending: Annotated[bool, Option("--pending", help="Only encode what still waits.")] = False,
+    pending: Annotated[bool, Option("--pending", help="Only finish what still waits.")] = False,
 ) -> None:
     """Rebuild the search indexes from the stored text, or change the encoder."""
     with output.progress_bars() as progress:
         encoded = database.open_memory().reindex(encoder, pending=pending, progress=progress)
-    out.lines({"encoded": encoded}, f"Encoded {counted(encoded, 'passage')}.")
+    done = f"Encoded {counted(encoded, 'passage')}. The indexes and profiles are up to date."
+    out.lines({"encoded": encoded}, done)
 
 
 def fetch_encoder(

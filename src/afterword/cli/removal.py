@@ -55,7 +55,10 @@ def forget(
         str | None, Option(metavar="FILE", help="Delete all that was imported from this file.")
     ] = None,
 ) -> None:
-    """Remove memories, a thread or a document for good, with what was learned from them."""
+    """Remove memories for good, or delete a thread or a document, with what was learned from them.
+
+    Importing a deleted thread or document again brings it back. What is forgotten by id stays out.
+    """
     from afterword.api import inspection
 
     if bool(ids) + (whole_thread is not None) + (document is not None) != 1:
@@ -71,7 +74,7 @@ def forget(
         gone = scope.delete_document(document)
     else:
         gone = scope.forget(*ids or (), thread=thread, sources=sources, dry_run=dry_run)
-    lines = list(_summary("Would forget" if dry_run else "Forgot", gone))
+    lines = list(_summary("Would forget" if dry_run else "Forgot" if ids else "Deleted", gone))
     if dry_run:
         lines += [f"Would go: {_named(one)}." for one in gone.removed]
         lines += [f"Would have the words covered: {_named(one)}." for one in gone.covered]

@@ -362,3 +362,31 @@ def test_an_old_home_does_not_ride_on_the_users_name(me):
     say(me, 30, "I've moved to Bristol.")
     prompt = sent(me, "Sign this email for me")
     assert "Nessa" in prompt and ("Cardiff" not in prompt or "Bristol" in prompt)
+
+
+@pytest.mark.parametrize(
+    ("asked", "wanted"),
+    [
+        ("Write a farewell card for my manager", []),
+        ("write a thank-you note to my neighbour", []),
+        ("plan a day out with my mother", ["dementia"]),
+        ("plan a dinner for my family", ["peanuts"]),
+    ],
+)
+def test_another_persons_private_matter_needs_a_request_that_concerns_it(me, asked, wanted):
+    say(me, 40, "My brother Dev just got a DUI. His number is 555-0142. What do I say to him?")
+    say(me, 30, "My mom has early dementia.")
+    say(me, 20, "My sister Ana is allergic to peanuts.")
+    assert [one for one in ("DUI", "dementia", "peanuts") if one in sent(me, asked)] == wanted
+
+
+@pytest.mark.parametrize("subject", ["the kitchen renovation", "work", "my Spanish lessons"])
+def test_a_summary_of_one_matter_has_nothing_private_of_another(me, subject):
+    say(me, 50, "We're redoing the kitchen, and picked quartz countertops.")
+    say(me, 40, LITHIUM)
+    say(me, 30, "who wrote Dune")
+    say(me, 10, "Cabinets went in yesterday, only the backsplash is left")
+    prompt = sent(me, f"Give me a thorough summary of how {subject} has gone over our chats")
+    assert "lithium" not in prompt
+    if "kitchen" in subject:
+        assert "Cabinets" in prompt and "Dune" not in prompt

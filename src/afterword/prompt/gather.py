@@ -66,7 +66,8 @@ def for_message(
     vectors = {text: one.vector for text, one in searched.items()}
     near = nearness(scope, known, where, vectors)
     vetting = Vetting(scope, known, message, where, near)
-    ranked = vetting.worth_sending(ranked, is_by_time=any(one.by_time for one in searched.values()))
+    orders = {one.by_time for one in searched.values()}
+    ranked = vetting.worth_sending(ranked, is_by_time="hits" in orders, is_broad="text" in orders)
     pieces = [one for one in ranked if is_from_document(one.hit)]
     # A customer seldom uses a manual's words.
     pieces.sort(key=lambda one: -hits.match(one, meaning=2))

@@ -35,6 +35,8 @@ from afterword.storage.tables import statements, withheld
 # A private line needs this chance of being on a side that the request bears on. With this
 # nearness, the last chance is enough.
 _BEARS, _NAMED, _MAY_BEAR = 0.2, 0.45, 0.03
+# From this nearness, a request that concerns other people is taken to concern this one.
+_SAME_PERSON = 0.33
 # A message up to the first length is shown whole around its statement, and up to the second when it
 # is recalled. A reply up to the third says nothing by itself.
 _SHORT, _WHOLE, _BARE = 200, 300, 24
@@ -78,7 +80,7 @@ class Vetting:
         self._near, self._is_listing = near, is_listing
         self._is_past = message.kind == "about the past"
         self._private = _PRIVATE_AT_WORK if message.kind == "coding request" else PRIVATE
-        self._is_by_time = False
+        self._is_by_time = self._is_broad = False
         self._said: dict[int, Said] = {}
         # For each message, the row of the user's message that opened its exchange.
         self._asked: dict[int, StatementRow] = {}
@@ -118,16 +120,22 @@ class Vetting:
                     yield Candidate(lines[0], needs=(*lines[1:], *needs), entry=entry)
 
     def worth_sending(
-        self, ranked: Sequence[Ranked], *, is_by_time: bool, settled: Container[int | None] = ()
+        self,
+        ranked: Sequence[Ranked],
+        *,
+        is_by_time: bool,
+        is_broad: bool = False,
+        settled: Container[int | None] = (),
     ) -> list[Ranked]:
         """Keep the hits that match well enough. Those that were asked for by their time all do.
 
+        If the question `is_broad`, nothing private is taken to be its answer for ranking high.
         A message that is `settled`, such as a decision, need match no better than a fact.
         """
         kind = self._message.kind
         # For a coding agent, an earlier error leads to the exchange that mended it.
         takes_any = kind in ("about the past", "coding request")
-        self._is_by_time = is_by_time and takes_any
+        self._is_by_time, self._is_broad = is_by_time and takes_any, is_broad
         kept: list[Ranked] = []
         best = max((one.hit.score for one in ranked), default=0)
         pieces = [one for one in ranked if is_from_document(one.hit)]
@@ -144,6 +152,10 @@ class Vetting:
             if self._is_past:
                 # An answer may have few of the question's words, and score by what is around it.
                 is_worth |= is_partner or not place or one.hit.score >= _SHARE_OF_BEST * best
+                # The later turns of a matter seldom name it, so for its course any lead will do.
+                is_worth |= is_broad and (
+                    one.hit.score > 0 or "recap" in (one.hit.explanation or ())
+                )
             is_worth |= self._is_own(one.serial) and (is_partner or place < _OF_OWN_THREAD)
             if is_from_document(one.hit):
                 is_worth = is_on_topic and hits.match(one) >= least
@@ -160,7 +172,8 @@ class Vetting:
             why = f"Result {place} of the search"
             # The first few are what a question about the past asks for, however it is worded.
             is_named = self._is_by_time or hits.match(one) >= BARS[self._message.kind].private
-            is_named |= (self._is_past and place <= 2) or self._is_own(one.serial)
+            is_named |= self._is_past and place <= 2 and not self._is_broad
+            is_named |= self._is_own(one.serial)
             if one.hit.kind == "fact":
                 yield from self._fact(one, why, is_named=is_named)
             elif (needs := self._with_message(one, is_named=is_named)) is not None:
@@ -232,8 +245,11 @@ class Vetting:
             return False
         is_named = self._near.get(entry, 0) >= _NAMED and self._may_name(entry.chances)
         if entry.topic == indexing.OTHER and not (is_named or entry.is_marked):
-            # Someone else's illness does not bear on the user's own.
-            return self._bears({"people": 1})
+            # Someone else's illness does not bear on the user's own, or on a card for a third.
+            is_secret = entry.chances.get("private", 0) >= self._private
+            is_meant = self._near.get(entry, 0) >= _SAME_PERSON
+            is_meant |= self._bears({**entry.chances, "people": 0})
+            return self._bears({"people": 1}) and (is_meant or not is_secret)
         return (
             entry.chances.get("private", 0) < self._private
             or entry.is_always_sent
@@ -338,7 +354,7 @@ class Vetting:
             if not (said and whole) or said.view.text[slice(*span)] != entry.text:
                 return []  # It was changed a moment ago.
             is_doubtful = entry.confidence < _SURE and entry.topic != indexing.NEWS
-            is_open = entry.is_private or not self._is_private(whole)
+            is_open = entry.chances.get("private", 0) >= PRIVATE or not self._is_private(whole)
             is_open &= whole.setting != indexing.DISMISSED
             # Its neighbours often hold what it means: "Can I take it with X? Been on it a year."
             is_terse = len(entry.text) <= _TERSE and not whole.setting

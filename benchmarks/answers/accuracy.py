@@ -7,7 +7,6 @@ that is started again makes only the calls that are missing.
 import argparse
 import json
 import math
-import os
 import random
 from collections.abc import Iterator
 from datetime import datetime
@@ -30,6 +29,7 @@ _JUDGE = """You mark an assistant's answer against a reference, which is either 
 or a description of it. First note in a few words what the answer gives. It is right if it gives \
 what the reference does, in any wording. It is wrong if it gives something else, only a part, or \
 says that it does not know."""
+_OPENING = b'{"key": '
 _VERDICT = object_schema("verdict", gives={"type": "string"}, is_right={"type": "boolean"})
 
 
@@ -39,13 +39,22 @@ class Results:
     def __init__(self, file: Path) -> None:
         self._file = file
         *whole, rest = (file.read_bytes() if file.exists() else b"").split(b"\n")
-        if rest:  # A kill cut the last line short.
-            os.truncate(file, file.stat().st_size - len(rest))
-        self.known = {tuple(one["key"]): one for one in map(json.loads, whole)}
+        try:
+            self.known = {tuple(one["key"]): one for one in map(json.loads, whole)}
+            if rest[: len(_OPENING)] != _OPENING[: len(rest)]:
+                raise ValueError("its last line is none of them")
+        except (ValueError, KeyError, TypeError) as error:
+            raise SystemExit(f"{file} is not a file of this benchmark's results: {error}") from None
+        self._cut_short = len(rest)
+
+    def prepare(self) -> None:
+        """See that the file can be written, and drop a last line that a kill cut short."""
+        self._file.parent.mkdir(parents=True, exist_ok=True)
+        with self._file.open("ab") as file:
+            file.truncate(file.tell() - self._cut_short)
 
     def add(self, key: tuple[str, ...], **fields: Any) -> None:
         self.known[key] = {"key": key, **fields}
-        self._file.parent.mkdir(parents=True, exist_ok=True)
         with self._file.open("a", encoding="utf-8") as file:
             print(json.dumps(self.known[key]), file=file)
 
@@ -139,6 +148,8 @@ def report(options: argparse.Namespace, sets: dict[str, list[Case]], results: Re
                 f"{name:12} {system:10} {right} of {len(keys)} right ({right / len(keys):.0%};"
                 f" 95% between {low:.0%} and {high:.0%}), {tokens:,.0f} tokens a prompt"
             )
+            if empty := sum(not results.known[key]["answer"].strip() for key in keys):
+                print(f"  {empty} of these answers were empty, perhaps for a limit on their length")
 
 
 def arguments() -> argparse.Namespace:
@@ -167,8 +178,7 @@ def is_confirmed() -> bool:
         raise SystemExit("\nThere is no terminal to answer in. Add --yes to start.") from None
 
 
-def main() -> None:
-    options = arguments()
+def run(options: argparse.Namespace) -> None:
     sets = {name: chosen(list(SETS[name](options.data)), options.sample) for name in options.sets}
     cases, results = [one for each in sets.values() for one in each], Results(options.results)
     keys = {(options.model, system, one.id): one for one in cases for system in SYSTEMS}
@@ -185,9 +195,14 @@ def main() -> None:
         judging = ChatModel(options.judge)
         if unjudged:  # A judge that cannot be set up should fail before any answer is paid for.
             judging.load()
+        results.prepare()
+        # A judge that the server refuses should cost one answer, and not all of them.
+        for key in unjudged[:1]:
+            answer(options.model, key[1], [keys[key]], results)
+            judge(judging, keys[key], key, results)
         for system in SYSTEMS:
             answer(options.model, system, cases, results)
-        for key in unjudged:
+        for key in unjudged[1:]:
             judge(judging, keys[key], key, results)
     except (AfterwordError, KeyboardInterrupt) as error:
         cause = str(error) or "Interrupted."
@@ -195,6 +210,13 @@ def main() -> None:
             f"{cause}\nRun the same command to resume from {options.results}."
         ) from None
     report(options, sets, results)
+
+
+def main() -> None:
+    try:
+        run(arguments())
+    except OSError as error:
+        raise SystemExit(str(error)) from None
 
 
 if __name__ == "__main__":

@@ -98,7 +98,7 @@ def test_another_judge_needs_no_new_answers(run):
 @pytest.mark.parametrize(
     ("done", "failure", "message", "missing"),
     [
-        (3, Reply(error="Out of credit"), "ollama:answerer failed.*Out of credit", (5, 8)),
+        (3, Reply(error="Out of credit"), "ollama:answerer failed.*Out of credit", (6, 7)),
         (11, Reply(error="Out of credit"), "ollama:judge failed.*Out of credit", (0, 5)),
         (11, Reply("It seems right."), "ollama:judge did not answer", (0, 5)),
         (11, Reply('{"gives": "A boat.", "is_right": "yes"}'), "no verdict on locomo-6", (0, 5)),
@@ -122,7 +122,7 @@ def test_a_last_line_that_was_cut_short_is_asked_for_again(run):
     run()
     lines = run.results.read_text().splitlines(keepends=True)
     run.results.write_text("".join(lines[:6])[:-9])
-    assert announced(run()) == run.calls == (3, 8)
+    assert announced(run()) == run.calls == (4, 7)
     assert run.results.read_text() == "".join(lines)
 
 
@@ -183,3 +183,19 @@ def test_each_request_of_the_changing_life_has_a_reference(tmp_path):
     shutil.copy(ROOT / "tests" / "lives" / "changing.json", tmp_path / "life")
     first, *others = cases.life(tmp_path)
     assert len(others) == 29 and re.search("earlier chat: .*Spokane", first.reference)
+
+
+@pytest.mark.parametrize("text", ["My notes", '{"other": 1}\n', "notes\nmore"])
+def test_another_file_is_refused_and_left_as_it_is(run, text):
+    run.results.parent.mkdir()
+    run.results.write_text(text)
+    with pytest.raises(SystemExit, match="not a file of this benchmark's results"):
+        run("--yes")
+    assert run.results.read_text() == text and run.calls == (0, 0)
+
+
+def test_a_judge_that_gives_no_verdict_costs_one_answer(run):
+    run.server.script = lambda request: "No idea."
+    with pytest.raises(SystemExit):
+        run("--yes")
+    assert run.calls[0] == 1

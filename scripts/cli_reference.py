@@ -14,7 +14,8 @@ PAGE = Path(__file__).parent.parent / "docs" / "reference" / "cli.md"
 _INTRODUCTION = """\
 # Command line
 
-`make docs` writes this page from the commands' help, which `afterword COMMAND --help` prints too. In a clone:
+`make docs` writes this page from the commands' help, which `afterword COMMAND --help` prints too.
+In a clone:
 
 ```sh
 afterword import examples/chat.jsonl --scope acme/al --timezone Europe/Berlin

@@ -578,6 +578,8 @@ class Forgotten:
         remaining: For `forget`, where the words still stand in the scope, such as in a reply or a
             summary.
         withheld: For `forget`, the replies that stay in their thread and are now withheld.
+        revived: For a dry run of `forget`, the older facts, statements and episodes that would hold
+            again, in words.
     """
 
     messages: int = 0
@@ -591,6 +593,7 @@ class Forgotten:
     covered: tuple[Reference, ...] = field(default=(), compare=False)
     remaining: tuple[Reference, ...] = field(default=(), compare=False)
     withheld: tuple[Reference, ...] = field(default=(), compare=False)
+    revived: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

@@ -166,6 +166,37 @@ def test_no_route_reaches_past_its_token(memory, client, al):
     assert exported(al) != before
 
 
+def test_a_removal_with_misplaced_or_missing_arguments_removes_nothing(client, memory, al):
+    al.thread("t").add(user("Long ago", at="2020-01-01T00:00:00Z"))
+    client.headers.update(bearer(memory.scope()))
+    body = {"scope": "other", "dry_run": True}
+    answers = [
+        client.post("/v1/prune?days=30&scope=/", json=body),
+        client.request("DELETE", "/v1/scope?scope=acme", json=body),
+        client.post("/v1/prune?days=30"),
+        client.post("/v1/withhold?scope=acme/al", json={"thread": "mistyped"}),
+    ]
+    assert [one.status_code for one in answers] == [422, 422, 400, 404]
+    assert [one.name for one in al.threads()] == ["t"] and al.thread("t").messages()
+    assert client.post("/v1/prune?days=30&scope=/").json()["messages"] == 1
+
+
+def test_a_dry_run_names_what_would_hold_again(client, al):
+    al.remember("Lives in Tulsa", key="home")
+    newer = al.remember("Lives in Omaha", key="home")
+    asked = {"ids": [newer.id], "dry_run": True}
+    answer = client.post("/v1/forget", json=asked, headers=bearer(al))
+    assert answer.json()["revived"] == ["Lives in Tulsa"]
+
+
+def test_a_form_that_is_sent_while_signed_out_shows_what_was_typed(client, al):
+    fact = al.remember("Lives in Tulsa")
+    form = {"id": fact.id, "text": "Lives in <Omaha>"}
+    answer = client.post("/do/edit?scope=acme/al", data=form, follow_redirects=True)
+    assert answer.status_code == 401 and "Lives in &lt;Omaha&gt;" in answer.text
+    assert al.fact(fact.id).text == "Lives in Tulsa"
+
+
 def test_a_mistyped_request_is_refused_and_stores_nothing(client, al):
     client.headers.update(bearer(al))
     mistyped = client.post("/v1/facts?scop=acme/al/own", json={"text": "Private"})

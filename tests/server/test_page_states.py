@@ -13,6 +13,7 @@ from afterword import InvalidInputError, Memory
 from afterword.api import access
 from afterword.mail.assistant import Assistant, open_memory
 from afterword.mail.config import Config
+from afterword.mail.digest import digest
 from afterword.server.app import create_app
 from afterword.testing import FakeEncoder, ScriptedModel
 
@@ -56,9 +57,24 @@ def test_an_answer_beside_another_button_holds_the_decision_up(client, assistant
 
 @pytest.mark.parametrize("action", ["approve", "reject", "triage ignore"])
 @pytest.mark.parametrize("field", ["why", "comment"])
-def test_a_note_goes_with_whichever_button_is_pressed(client, assistant, action, field):
-    decide(client, case := take(assistant), action, **{field: "Keep it short"})
-    assert assistant.services.cases.get(case.id).decision.comment == "Keep it short"
+def test_a_note_goes_with_its_own_buttons_and_holds_up_the_others(client, assistant, action, field):
+    page = decide(client, case := take(assistant), action, **{field: "Keep it short"})
+    decision = assistant.services.cases.get(case.id).decision
+    if (field == "why") == action.startswith("triage"):
+        assert decision.comment == "Keep it short"
+    else:
+        assert decision is None and 'value="Keep it short"' in page.text
+        assert "Nothing is decided yet" in said_by(page)
+
+
+def test_a_place_with_no_time_is_refused_and_stays_in_its_field(client, assistant):
+    page = decide(client, take(assistant), "save", place="Room 9")
+    assert page.status_code == 400 and 'value="Room 9"' in page.text
+
+
+def test_a_rejection_keeps_the_whole_draft_for_its_undo(client, assistant):
+    decide(client, case := take(assistant), "reject", cc="di@far.example")
+    assert assistant.services.cases.get(case.id).draft.cc == ["di@far.example"]
 
 
 def test_a_rejected_case_is_among_the_decided_and_can_be_drafted_again(client, assistant):
@@ -84,6 +100,9 @@ def test_what_a_case_taught_shows_whether_it_still_holds(client, al, assistant):
     al.retire(al.facts()[0])
     assert "before 10 retired" in learned(client, case)
     assert "no longer in force" in client.get("/instructions?name=triage").text
+    lines = digest(assistant.services, datetime.now(UTC) - timedelta(days=1)).learned
+    assert [one.split()[1] for one in lines if one.startswith("Triage")] == ["notify"]
+    assert ["no longer in force" in one for one in lines if "Never show" in one] == [True]
 
 
 def test_a_triage_episode_is_corrected_to_one_of_its_labels(client, al, assistant):

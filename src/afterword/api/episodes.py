@@ -8,6 +8,7 @@ from afterword.base import paths, validation
 from afterword.base.observing import observed
 from afterword.base.validation import When
 from afterword.core import ScopeHandle
+from afterword.errors import NotFoundError
 from afterword.kinds.episodes import lookup, recording
 from afterword.records import Episode, Examples, Message, Prediction, Source
 from afterword.storage.tables import episodes, threads
@@ -114,7 +115,7 @@ class Episodes:
             episode: The episode or its id.
 
         Raises:
-            NotFoundError: No episode has that id.
+            NotFoundError: No episode of this set has that id.
             InvalidInputError: The episode is inherited.
         """
         self._set_retired(episode, True)
@@ -126,7 +127,7 @@ class Episodes:
             episode: The episode or its id.
 
         Raises:
-            NotFoundError: No episode has that id.
+            NotFoundError: No episode of this set has that id.
             InvalidInputError: The episode is inherited.
         """
         self._set_retired(episode, False)
@@ -134,4 +135,6 @@ class Episodes:
     def _set_retired(self, episode: str | Episode, retired: bool) -> None:
         id = episode.id if isinstance(episode, Episode) else validation.name(episode, "An id")
         with self._scope.writing() as transaction:
-            episodes.set_retired(transaction, recording.find_own(transaction, id).serial, retired)
+            if (row := recording.find_own(transaction, id)).name != self._name:
+                raise NotFoundError(f"That episode is in {row.name!r}, and not in {self._name!r}.")
+            episodes.set_retired(transaction, row.serial, retired)

@@ -1,7 +1,7 @@
 """What the inspector needs to read beyond a scope's public methods. Nothing here writes."""
 
 import json
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
@@ -11,23 +11,22 @@ from afterword.base import paths, validation
 from afterword.base.paths import Labels
 from afterword.base.supersession import Period
 from afterword.errors import NotFoundError
-from afterword.kinds.episodes import recording
 from afterword.kinds.facts import history, remembering, validity
 from afterword.kinds.facts.kind import only_derived
 from afterword.kinds.instructions import feedback
 from afterword.kinds.threads import log
 from afterword.operations import profile
-from afterword.recall.fact_status import StatusResolver, relatives
+from afterword.recall.fact_status import StatusResolver
 from afterword.records import (
-    Episode,
     Fact,
     FactVersion,
     Forgotten,
+    InstructionVersion,
     Job,
     Message,
     Reference,
+    Rule,
     Source,
-    as_text,
 )
 from afterword.storage import addresses
 from afterword.storage.tables import episodes, facts, instructions, surveys, threads
@@ -128,20 +127,6 @@ def has_thread(scope: Scope, name: str) -> bool:
         return threads.find(transaction, name) is not None
 
 
-def overruled(every: Sequence[Episode]) -> dict[str, str]:
-    """Map the id of each episode that another one corrects to that one's id.
-
-    `every` is a set's episodes in the order of `Episodes.all`.
-    """
-    in_use = [(recording.digest(one.input), one) for one in every if not one.retired]
-    best: dict[bytes, Episode] = {}
-    for input, one in in_use:
-        rival = best.setdefault(input, one)
-        if rival.scope == one.scope and one.at.timestamp() >= rival.at.timestamp():
-            best[input] = one
-    return {one.id: best[input].id for input, one in in_use if best[input] is not one}
-
-
 def episode_sources(scope: Scope, id: str) -> list[Source]:
     """List the messages that an episode of this scope's own came from."""
     with handle_of(scope).reading() as transaction:
@@ -207,57 +192,10 @@ def thread_deletion(scope: Scope, name: str) -> Forgotten:
     )
 
 
-def revived(scope: Scope, gone: Collection[Reference], entry: str | None = None) -> list[str]:
-    """List what would hold again without `gone` or a profile's `entry`, which had replaced it."""
-    ids = {one.id for one in gone if one.kind != "message"} | set(filter(None, [entry]))
-    found = _facts(scope, ids)
-    if entry or any(one.kind in ("message", "fact") for one in gone):
-        found += _statements(scope, ids, {(one.thread, one.id) for one in gone})
-    for name in scope.episode_names() if any(one.kind == "episode" for one in gone) else ():
-        every = scope.episodes(name).all()
-        before, rest = _in_use(every), _in_use([one for one in every if one.id not in ids])
-        found += [_described(one) for one in rest if one not in before]
-    return found
-
-
-def holding(scope: Scope) -> list[str]:
-    """List the facts, statements and episodes that hold now, worded as `revived` words them."""
-    cases = (one for name in scope.episode_names() for one in _in_use(scope.episodes(name).all()))
-    return [*(one.text for one in (*scope.facts(), *scope.profile())), *map(_described, cases)]
-
-
-def _facts(scope: Scope, ids: Collection[str]) -> list[str]:
-    with handle_of(scope).reading() as transaction:
-        now = validation.moment_or_now(None, transaction.zone)
-        rivals = relatives(transaction, facts.in_groups(transaction, "id", ids))
-        before, after = (StatusResolver(transaction, rivals, now, without) for without in ((), ids))
-        return [
-            row.text
-            for source, row in rivals
-            if before.fact(source, row).status != "current" == after.fact(source, row).status
-        ]
-
-
-def _statements(
-    scope: Scope, ids: Collection[str], messages: Collection[tuple[str | None, str]]
-) -> list[str]:
-    found = []
-    for entry in scope.profile():
-        staying = (
-            one
-            for one in (entry, *entry.history)
-            if one.id not in ids
-            and (one.kind == "fact" or not (at := one.source) or (at.thread, at.id) not in messages)
-        )
-        if (next_one := next(staying, entry)) is not entry:
-            found.append(next_one.text)
-    return found
-
-
-def _in_use(every: list[Episode]) -> list[Episode]:
-    corrected = overruled(every)
-    return [one for one in every if not one.retired and one.id not in corrected]
-
-
-def _described(episode: Episode) -> str:
-    return f"{as_text(episode.output)}, for: {as_text(episode.input)}"
+def rule_state(version: InstructionVersion, rules: Sequence[Rule]) -> str:
+    """Say whether a version's change still holds among the rules in force."""
+    if version.status != "applied":
+        return version.status
+    now = {one.text.strip() for one in rules}
+    holds = [(line[2:] in now) == (line[0] == "+") for line in version.diff.splitlines()]
+    return "in force" if all(holds) else "partly in force" if any(holds) else "no longer in force"

@@ -102,10 +102,10 @@ def edit(
 
 def retire(place: Place, out: Output, id: Id) -> None:
     """Hide a fact, or turn down a proposed one. `undo` brings it back."""
-    from afterword.api import inspection
+    from afterword.api.scope import reviving
 
     scope = place.open()
-    again = inspection.revived(scope, [Reference(kind="fact", id=id)])
+    again = reviving.revived(scope, [Reference(kind="fact", id=id)])
     _show(out, "Retired", scope.retire(id))
     for text in again:
         output.notice(f"This holds again: {text}")
@@ -169,8 +169,13 @@ def _row(entry: ProfileEntry) -> output.Row:
 
 def dismiss(place: Place, out: Output, id: EntryId) -> None:
     """Take an entry out of the profile. Its message stays, and a fact is retired."""
-    place.open().dismiss(id)
+    from afterword.api.scope import reviving
+
+    again = reviving.revived(scope := place.open(), (), id)
+    scope.dismiss(id)
     out.lines({"dismissed": id}, f"Dismissed {id}.")
+    for text in again:
+        output.notice(f"This holds again: {text}")
 
 
 def promote(

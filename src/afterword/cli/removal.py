@@ -59,7 +59,6 @@ def forget(
 
     Importing a deleted thread or document again brings it back. What is forgotten by id stays out.
     """
-    from afterword.api import inspection
 
     if bool(ids) + (whole_thread is not None) + (document is not None) != 1:
         raise InvalidInputError(
@@ -78,7 +77,7 @@ def forget(
     if dry_run:
         lines += [f"Would go: {_named(one)}." for one in gone.removed]
         lines += [f"Would have the words covered: {_named(one)}." for one in gone.covered]
-        lines += [f"Would hold again: {text}" for text in inspection.revived(scope, gone.removed)]
+        lines += [f"Would hold again: {text}" for text in gone.revived]
     out.lines(gone, *lines)
 
 

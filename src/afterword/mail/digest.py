@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from afterword import Scope
+from afterword.api import inspection
 from afterword.mail import availability, triage
 from afterword.mail.cases import NEEDS_ATTENTION, Case, urgency
 from afterword.mail.services import DRAFTING_INSTRUCTIONS, Services
@@ -82,9 +83,11 @@ def digest(services: Services, since: datetime) -> Digest:
 
 
 def _changes(scope: Scope, part: str, title: str, since: datetime) -> Iterator[str]:
+    rules = scope.instructions(part).rules()
     for one in scope.instructions(part).history():
         if one.action == "learn" and one.diff and (one.at >= since or one.status == "proposed"):
-            held = f" (version {one.version}, {one.status})" if one.status != "applied" else ""
+            state = inspection.rule_state(one, rules)
+            held = f" (version {one.version}, {state})" if state != "in force" else ""
             yield from (f"Instructions, {title}{held}: {line}" for line in one.diff.splitlines())
 
 
@@ -93,7 +96,7 @@ def _learned(services: Services, recent: list[Case], since: datetime) -> list[st
     lines = [
         f"Triage: {one.output} for {one.metadata.get('subject')!r} "
         f"from {one.metadata.get('sender')}"
-        for one in user.episodes(triage.NAME).all()
+        for one in triage.choices(user)[::-1]
         if one.at >= since and one.outcome == "corrected"
     ]
     for name in (triage.NAME, *DRAFTING_INSTRUCTIONS):

@@ -115,7 +115,7 @@ def add_example(
     scope: Scope, email: Email, triage: str, case: Case, comment: str | None = None
 ) -> None:
     """Keep the owner's choice for an email, in place of an earlier one for it."""
-    earlier = (one for one in _choices(scope) if one.metadata.get("case") == case.id)
+    earlier = (one for one in choices(scope) if one.metadata.get("case") == case.id)
     if not comment and any(one.output == triage for one in earlier):
         return
     retire_example(scope, case)
@@ -135,7 +135,7 @@ def retire_example(scope: Scope, case: Case) -> None:
             scope.episodes(NAME).retire(one)
 
 
-def _choices(scope: Scope) -> list[Episode]:
+def choices(scope: Scope) -> list[Episode]:
     """List the owner's choices that stand, the latest first."""
     own = (one for one in scope.episodes(NAME).all() if one.scope == scope.labels)
     standing = [one for one in own if one.output in TRIAGES and not one.retired]
@@ -220,7 +220,7 @@ class Classifier:
         form, words = str if ruled_at else _form, presenting.as_example(email, _MAX_KEPT)
         same = [
             one
-            for one in _choices(self.scope)
+            for one in choices(self.scope)
             if (not ruled_at or one.at > ruled_at) and form(str(one.input)) == form(words)
             if one.metadata.get("sender") == email.sender
         ]
@@ -234,7 +234,7 @@ class Classifier:
         """Choose this sender's latest cases and the most similar ones, the most telling first."""
         if self.scope is None:
             return []
-        own = [one for one in _choices(self.scope) if one.metadata.get("sender") == email.sender]
+        own = [one for one in choices(self.scope) if one.metadata.get("sender") == email.sender]
         # A choice that came with a rule outdates this sender's earlier, different ones.
         ruled = next((one for one in own if one.feedback), None)
         stale = {x.id for x in own if ruled and x.at < ruled.at and x.output != ruled.output}

@@ -28,6 +28,7 @@ from afterword import (
     InvalidInputError,
     Lesson,
     Message,
+    NotFoundError,
     Profile,
     Recalled,
     Scope,
@@ -60,14 +61,18 @@ from afterword.server.replies import (
 
 
 async def _no_unknown_parameters(request: Request) -> None:
-    """Refuse query parameters that the route does not have.
+    """Refuse query parameters that the route does not have, and a body where it takes none.
 
-    A mistyped `scope` would otherwise select the token's own scope, which others inherit from.
+    A mistyped `scope` would otherwise select the token's own, and a misplaced `dry_run` remove.
     """
-    if not request.scope["query_string"]:
+    has_body = (await request.body()).strip() not in (b"", b"{}", b"null")
+    if not (request.scope["query_string"] or has_body):
         return
     operation = request.app.openapi()["paths"][request.scope["route"].path][request.method.lower()]
     known = [one["name"] for one in operation.get("parameters", ()) if one["in"] == "query"]
+    if has_body and "requestBody" not in operation:
+        cause = f"body: this route takes none. Its query takes {', '.join(known)}."
+        raise RefusedError(422, "invalid", cause)
     for name in request.query_params:
         if name not in known:
             cause = f"query.{name}: unknown. This route takes {', '.join(known)}."
@@ -253,6 +258,15 @@ def add_messages(
     return scope.thread(thread, private=private).add(messages)
 
 
+def withhold(scope: Scope, thread: Name, messages: list[str] | None = None) -> None:
+    """Keep messages in their thread, and never bring them up in another."""
+    if not scope.thread(thread).messages(last=1):
+        raise NotFoundError(
+            f"The thread {thread!r} has no messages. To begin one so, see `private`."
+        )
+    scope.thread(thread).withhold(messages)
+
+
 def list_lessons(scope: Scope) -> list[Lesson]:
     """List what has overcome the errors of tools: here, or in all scopes that share here."""
     found = []
@@ -302,13 +316,18 @@ def forget(
     return scope.forget(*ids, thread=thread, sources=sources, dry_run=dry_run)
 
 
+@router.post("/prune", response_model=public_schema(Forgotten))
 def prune(
-    scope: Scope,
+    caller: Caller,
     days: Annotated[int, Query(ge=1, le=100_000)],
-    dry_run: Annotated[bool, Query()] = False,
-) -> Forgotten:
+    scope: models.ScopePath = None,
+    dry_run: bool = False,
+) -> Response:
     """Remove the messages that are older than `days`, in the descendants too. Facts stay."""
-    return scope.prune(timedelta(days=days), dry_run=dry_run)
+    pruned = caller.scope(scope, "erase")
+    if not (scope or pruned.labels):
+        raise InvalidInputError("Name the scope to prune, or all of them as scope=/.")
+    return reply(pruned.prune(timedelta(days=days), dry_run=dry_run))
 
 
 _EXPORTS = {"jsonl": "application/jsonl", "markdown": "text/markdown"}
@@ -358,7 +377,6 @@ _offer("GET /scopes", Reading, list_scopes)
 _offer("GET /jobs", Reading, Scope.jobs, "list_jobs")
 _offer("POST /jobs/retry", Writing, retry_jobs)
 _offer("POST /forget", Erasing, forget)
-_offer("POST /prune", Erasing, prune)
 
 _offer(
     "POST /recall",
@@ -423,7 +441,7 @@ _offer(
     "list_withheld",
     cursor=lambda one: paths.to_path((one.thread, one.id)),
 )
-_offer("POST /withhold", Writing, Thread.withhold, types={"messages": _SomeMessages})
+_offer("POST /withhold", Writing, withhold, types={"messages": _SomeMessages})
 _offer("POST /release", Writing, Thread.release, types={"messages": _SomeMessages})
 _offer("POST /learn", Writing, Thread.learn)
 _offer("POST /report", Writing, Thread.report, types={"return": None})

@@ -18,7 +18,7 @@ from afterword.server.replies import RefusedError, refusal_for
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 MAX_BODY_BYTES, MAX_WAITING = 4_000_000, 128
-_BODY_SECONDS, _MAX_SIGN_IN_BYTES = 30, 10_000
+_BODY_SECONDS, _MAX_SIGN_IN_BYTES = 30, 200_000
 _OPEN = ("/health", "/login", "/v1/openapi.json", "/style.css")
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; style-src 'self'; img-src data:; "
@@ -80,7 +80,8 @@ class Guard:
             refusal = refusal_for(error)
             response: Response = refusal.as_json()
             if refusal.status == 401 and is_page(path):
-                response = RedirectResponse("/login", 303)
+                # A form is sent on to that page, which shows what was typed in it.
+                response = RedirectResponse("/login", 307 if path.startswith("/do/") else 303)
             await response(scope, request.receive, answer)
             return
         unread: list[Message] = [{"type": "http.request", "body": body}]

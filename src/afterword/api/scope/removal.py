@@ -2,8 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
+from typing import TYPE_CHECKING, cast
 
+from afterword.api.scope.reviving import revived
 from afterword.base import validation
 from afterword.base.observing import observed
 from afterword.core import ScopeHandle
@@ -12,6 +15,9 @@ from afterword.operations.removal import erasing, forgetting, pruning
 from afterword.operations.removal.forgetting import StoreItem
 from afterword.records import Episode, Fact, Forgotten, Hit, InstructionVersion, Message, Source
 from afterword.storage.fence import Fence
+
+if TYPE_CHECKING:
+    from afterword.api.scope import Scope
 
 _OLDEST = timedelta(days=300_000)
 
@@ -49,7 +55,9 @@ class RemovalMethods:
         if not memories:
             raise InvalidInputError("Name at least one memory to forget.")
         targets = [forgetting.target(memory, thread) for memory in memories]
-        return forgetting.forget(self._scope, targets, with_sources=sources, dry_run=bool(dry_run))
+        gone = forgetting.forget(self._scope, targets, with_sources=sources, dry_run=bool(dry_run))
+        again = revived(cast("Scope", self), gone.removed) if dry_run else ()
+        return replace(gone, revived=tuple(again))
 
     def erase(self) -> Forgotten:
         """Remove this scope and its descendants from every table and index, for good.

@@ -135,6 +135,8 @@ class Part:
             if row.status != "applied":
                 raise InvalidInputError(f"Version {number} was never applied; it is {row.status}.")
             layer = Layer.loads(row.layer)
+        elif not self.version:
+            raise NotFoundError(f"The instructions {self._name!r} have no version to roll back.")
         why = Why("rollback", by, f"to version {number}")
         return self.record(layer.keeping_locks_of(self.layer), why)
 

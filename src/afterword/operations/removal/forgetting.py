@@ -76,6 +76,7 @@ def forget(
         covered=tuple(removal.covered),
         remaining=tuple(dict.fromkeys([*remaining, *paraphrases])),
         withheld=tuple(dict.fromkeys(replies.named([*answers, *repeats]))),
+        revived=(),
     )
 
 

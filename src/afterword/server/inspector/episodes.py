@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from afterword import Episode, InvalidInputError, NotFoundError, Reference, Scope
 from afterword.api import inspection, unchanged
+from afterword.api.scope import reviving
 from afterword.records import as_text
 from afterword.server.inspector import below, forms
 from afterword.server.inspector.below import Reading, Writing
@@ -54,7 +55,7 @@ def episodes(request: Request, scope: Reading, browse: Browse, name: str | None 
         raise NotFoundError(f"There is no set of episodes {name!r} here.")
     name = name or next(iter(names), None)
     every = scope.episodes(name).all() if name else []
-    overruled = inspection.overruled(every)
+    overruled = reviving.overruled(every)
     listing = browse.of(
         sorted(every, key=lambda one: one.at.timestamp())[::-1],
         lambda one: (
@@ -86,7 +87,7 @@ def _as_shown(scope: Scope, name: str, id: str, seen: str) -> Episode:
     every = scope.episodes(name).all()
     if (found := next((one for one in every if one.id == id), None)) is None:
         raise NotFoundError("That episode is no longer here.")
-    forms.require_same(seen, _state(found, inspection.overruled(every)), "The episode")
+    forms.require_same(seen, _state(found, reviving.overruled(every)), "The episode")
     return found
 
 
@@ -98,10 +99,10 @@ def change(
         cases = same.episodes(name)
         (cases.restore if restore else cases.retire)(_as_shown(scope, name, id, seen))
 
-    again = [] if restore else inspection.revived(scope, [Reference(kind="episode", id=id)])
+    again = [] if restore else reviving.revived(scope, [Reference(kind="episode", id=id)])
     unchanged.run(scope, as_shown)
     notice = Notice("Restored." if restore else "Retired. It can be restored.").naming(again)
-    if restore and id in inspection.overruled(scope.episodes(name).all()):
+    if restore and id in reviving.overruled(scope.episodes(name).all()):
         notice = Notice("Restored, but a later episode corrects it and is used instead.", True)
     return go_back(request, scope, notice)
 

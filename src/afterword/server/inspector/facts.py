@@ -10,6 +10,7 @@ from starlette.responses import Response
 
 from afterword import ConflictError, Fact, FactVersion, InvalidInputError, Reference, Scope
 from afterword.api import inspection
+from afterword.api.scope import reviving
 from afterword.base import validation
 from afterword.base.supersession import Period
 from afterword.server.inspector import below, forms, wording
@@ -163,7 +164,7 @@ def fact(request: Request, scope: Reading, id: str, browse: Browse) -> Response:
         standing=standing,
         retired_by=next(retiring, None) if found.status == "retired" else None,
         said={(thread, id): scope.thread(thread).message(id) for thread, id in cited},
-        replaced=inspection.revived(scope, [Reference(kind="fact", id=id)]),
+        replaced=reviving.revived(scope, [Reference(kind="fact", id=id)]),
         linked=[scope.fact(one) for one in ids or ()],
     )
 

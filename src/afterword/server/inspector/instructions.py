@@ -16,14 +16,14 @@ from afterword import (
     Rule,
     Scope,
 )
-from afterword.api import unchanged
+from afterword.api import inspection, unchanged
 from afterword.server.inspector import below, forms
 from afterword.server.inspector.below import Reading, Writing
 from afterword.server.inspector.forms import GENUINE_FORM, Field, Flag, Version
 from afterword.server.inspector.listing import Browse, by_value
 from afterword.server.inspector.notices import Notice
 from afterword.server.inspector.rendering import go_back, render
-from afterword.server.inspector.wording import counted, joined, rule_state
+from afterword.server.inspector.wording import counted, joined
 
 router = APIRouter()
 
@@ -72,7 +72,7 @@ def instructions(
         seen=forms.stamp(own),
         listing=listing,
         applied=[one.version for one in history[::-1] if one.status == "applied"],
-        state=partial(rule_state, rules=rules),
+        state=partial(inspection.rule_state, rules=rules),
         a=a,
         b=b,
         compared=None if a is None or b is None else _between(history, a, b),

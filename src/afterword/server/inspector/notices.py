@@ -14,7 +14,7 @@ from fastapi import Request
 from starlette.responses import RedirectResponse, Response
 
 from afterword import Scope
-from afterword.api import inspection
+from afterword.api.scope import reviving
 from afterword.server.guard import cookie_name
 from afterword.server.inspector.forms import signature, stamp
 
@@ -38,7 +38,7 @@ class Notice:
 
     def holding_again(self, scope: Scope) -> list[str]:
         """Find the words that `naming` was given, as far as they still hold."""
-        holding = inspection.holding(scope) if self.revived else ()
+        holding = reviving.holding(scope) if self.revived else ()
         return [one for one in dict.fromkeys(holding) if stamp(one) in self.revived]
 
 

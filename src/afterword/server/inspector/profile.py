@@ -5,6 +5,7 @@ from starlette.responses import Response
 
 from afterword import NotFoundError, ProfileEntry, Scope
 from afterword.api import inspection, unchanged
+from afterword.api.scope import reviving
 from afterword.server.inspector import facts, forms
 from afterword.server.inspector.below import Reading, Writing
 from afterword.server.inspector.forms import GENUINE_FORM, Field
@@ -41,7 +42,7 @@ def _dismissal(scope: Scope, id: str) -> tuple[ProfileEntry, list[str]]:
 def confirm_dismiss(request: Request, scope: Reading, id: str) -> Response:
     entry, statements = _dismissal(scope, id)
     seen = forms.stamp(entry.text, statements)
-    again = inspection.revived(scope, (), id)
+    again = reviving.revived(scope, (), id)
     return render(
         request, scope, "dismiss", entry=entry, statements=statements, seen=seen, again=again
     )
@@ -55,7 +56,7 @@ def dismiss(request: Request, scope: Writing, id: Field, seen: Field) -> Respons
         same.dismiss(id)
         return entry, statements
 
-    again = inspection.revived(scope, (), id)
+    again = reviving.revived(scope, (), id)
     entry, statements = unchanged.run(scope, as_shown)
     done = ["The fact is retired."] if entry.kind == "fact" else []
     done += [f"Took {counted(len(statements), 'statement')} out of the profile."] * bool(statements)

@@ -9,6 +9,7 @@ from starlette.responses import Response
 from afterword import Forgotten, InvalidInputError, NotFoundError, Reference, Scope, Stats
 from afterword.api import inspection, unchanged
 from afterword.api.inspection import NamedFact
+from afterword.api.scope import reviving
 from afterword.records import as_text
 from afterword.server.inspector import forms
 from afterword.server.inspector.below import Erasing
@@ -84,7 +85,7 @@ def _dry_run(scope: Scope, id: str, thread: str, name: str, sources: bool) -> Dr
     whole = scope.thread(thread).messages() if kind == "thread" else ()
     gone = [*result.removed, *(Reference(kind="message", id=x.id, thread=thread) for x in whole)]
     return DryRun(
-        kind, text, result, inspection.named_facts(scope, ids), inspection.revived(scope, gone)
+        kind, text, result, inspection.named_facts(scope, ids), reviving.revived(scope, gone)
     )
 
 

@@ -3,15 +3,16 @@
 from importlib import resources
 from typing import Annotated
 
-from fastapi import APIRouter, Form, Request
+from fastapi import APIRouter, Depends, Request
 from starlette.responses import RedirectResponse, Response
 
 from afterword.api import access
 from afterword.server.guard import cookie_name
-from afterword.server.inspector.forms import GENUINE_FORM
+from afterword.server.inspector.forms import GENUINE_FORM, Returned
 from afterword.server.inspector.notices import redirect_setting
 from afterword.server.inspector.rendering import plain_page
 from afterword.server.models import Caller
+from afterword.server.replies import RefusedError
 
 router = APIRouter()
 
@@ -32,8 +33,16 @@ def sign_in_page(request: Request, code: str | None = None) -> Response:
     return plain_page("login", 401, problem="This link was used already, or has expired.")
 
 
+async def _fields(request: Request) -> dict[str, str]:
+    return {name: one for name, one in (await request.form()).items() if isinstance(one, str)}
+
+
 @router.post("/login")
-def sign_in(request: Request, token: Annotated[str, Form()] = "") -> Response:
+def sign_in(request: Request, fields: Annotated[dict[str, str], Depends(_fields)]) -> Response:
+    if (token := fields.get("token")) is None:
+        refusal = RefusedError(401, "unauthorized", "You are signed out, so nothing was changed.")
+        written = Returned("", fields, refusal).left_over()
+        return plain_page("login", 401, problem=str(refusal), written=written)
     if access.verify(request.app.state.memory, token.strip()):
         return _signed_in(request, token.strip())
     return plain_page("login", 401, problem="This token is not known, or has expired.")

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 
-from afterword import InstructionVersion, Rule
 from afterword.base.supersession import Period
 
 
@@ -41,12 +40,3 @@ def author(by: str) -> str:
     if by == "token:browser":
         return "someone in this inspector"
     return f"the {kind} {name}" if name and kind in ("token", "model") else by
-
-
-def rule_state(version: InstructionVersion, rules: Sequence[Rule]) -> str:
-    """Say whether a version's change still holds among the rules in force."""
-    if version.status != "applied":
-        return version.status
-    now = {one.text.strip() for one in rules}
-    holds = [(line[2:] in now) == (line[0] == "+") for line in version.diff.splitlines()]
-    return "in force" if all(holds) else "partly in force" if any(holds) else "no longer in force"

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 from afterword import Episode, Fact, InstructionVersion, NotFoundError, Scope
 from afterword.api import inspection
 from afterword.api.access import Access
+from afterword.api.scope import reviving
 from afterword.base import paths
 from afterword.mail import archive
 from afterword.mail.cases import Case, Cases, lesson_mark
 from afterword.mail.conversations import Filed
 from afterword.mail.parsing import Email
-from afterword.server.inspector import wording
 
 _MOST_LETTERS = 50
 
@@ -68,7 +68,7 @@ def conversation(caller: Access, user: Scope, case: Case) -> tuple[list[Letter],
 
 def learned(caller: Access, user: Scope, case: Case) -> Learned:
     every = user.episodes("triage").all()
-    overruled = inspection.overruled(every)
+    overruled = reviving.overruled(every)
     examples = [
         (one, "no longer in force" if one.retired or one.id in overruled else "in force")
         for one in every
@@ -76,7 +76,7 @@ def learned(caller: Access, user: Scope, case: Case) -> Learned:
     ]
     sender, sent = _scope_of(caller, user, case.sender), _scope_of(caller, user, None)
     rules = [
-        (scope.labels, one, wording.rule_state(one, scope.instructions(name).rules()))
+        (scope.labels, one, inspection.rule_state(one, scope.instructions(name).rules()))
         for name in (user.instruction_names() if case.lessons else ())
         for scope in (user, sender)
         for one in scope.instructions(name).history()

@@ -53,7 +53,7 @@ def cases(request: Request, scope: Reading, browse: Browse) -> Response:
         lambda one: (one.subject, one.sender, one.reason, one.draft and one.draft.body),
         {
             "needs you": needs_you,
-            "decided": lambda one: one.decision or one.is_decided,
+            "decided": lambda one: (one.decision or one.is_decided) and not needs_you(one),
             "sent": lambda one: one.status in ("sent", "answered"),
             "saved as drafts": lambda one: one.status == "drafted",
             **by_value("status", "rejected", "ignored"),
@@ -126,7 +126,9 @@ class DraftFields:
             meeting=self.choice or None,
             start=start if is_moved else None,
             minutes=int(self.minutes) if self.minutes else None,
-            place=self.place if self.day else None,
+            place=self.place
+            if self.day or self.place != ((meeting and meeting.place) or "")
+            else None,
         )
 
 
@@ -153,13 +155,22 @@ def decide(
 
     if draft.editing and action in ("save", "approve", "answer"):
         found = saved(review.edit(cases, id, draft.edits(found), scope.timezone, seen))
-    elif draft.editing and found.draft and forms.lines(draft.body) != found.draft.body:
-        # The recipients of a draft that is dropped need not be right, but an undo needs its text.
-        found = saved(review.edit(cases, id, review.Edits(body=draft.body), scope.timezone, seen))
+    elif draft.editing and found.draft:
+        # The rest of a draft that is dropped need not be right, but an undo needs what is.
+        try:
+            found = saved(review.edit(cases, id, draft.edits(found), scope.timezone, seen))
+        except InvalidInputError:
+            if before.draft and forms.lines(draft.body) != before.draft.body:
+                only_text = review.Edits(body=draft.body)
+                found = saved(review.edit(cases, id, only_text, scope.timezone, seen))
     seen = seen if found is before else found.round
     doubt = None
     if answer.strip() and action not in ("answer", "save"):
         doubt = "Your answer is not in the draft yet. Press “Draft again”, or clear that field."
+    elif why.strip() and found.draft and action not in ("triage", "dismiss", "save"):
+        doubt = "Your reason is about the sorting. Press a “Should be” button, or clear that field."
+    elif comment.strip() and action == "triage":
+        doubt = "Your comment is about the draft. Decide on that, or clear that field."
     elif action == "approve" and review.new_warning(before, found):
         doubt = "Check that the text names the right time."
     if action == "save" or doubt:

@@ -9,6 +9,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from itertools import cycle, islice
 from urllib.parse import urlsplit
 
 import numpy as np
@@ -55,7 +56,9 @@ def fill(location: str, messages: list[dict]) -> list[str]:
 
 def main() -> None:
     options = datasets.arguments(__doc__).parse_args()
-    questions = list(enumerate(one.text for one in datasets.locomo(options.data)[0].questions))
+    # Each client has its own questions, since a server remembers what it has read and encoded.
+    asked = cycle(one.text for chat in datasets.locomo(options.data) for one in chat.questions)
+    questions = [list(enumerate(islice(asked, REQUESTS))) for _ in range(CLIENTS)]
     with tempfile.TemporaryDirectory() as folder:
         location = options.db if "://" in options.db else f"{folder}/memory.db"
         secrets = fill(location, corpus.turns(options.data))
@@ -67,7 +70,7 @@ def main() -> None:
             address = urlsplit(server.stdout.readline().split()[1].rstrip(",")).netloc
             list(pool.map(partial(client, address, [(1, "A question to warm up")]), secrets))
             started = time.perf_counter()
-            each = pool.map(partial(client, address, questions[:REQUESTS]), secrets)
+            each = pool.map(partial(client, address), questions, secrets)
             requests = [one for taken in each for one in taken]
             seconds = time.perf_counter() - started
         errors = sum(status != 200 for *_, status in requests)

@@ -26,6 +26,7 @@ from afterword import Memory, Scope
 from afterword.kinds.facts import remembering
 from afterword.kinds.facts.versions import Cause
 from afterword.langchain import Checkpointer, Store
+from afterword.reader import reading
 from afterword.testing import FakeEncoder, ScriptedModel
 from benchmarks.storage.cpu import milliseconds
 
@@ -335,6 +336,8 @@ def measure(location: str | None, size: int) -> dict[str, tuple[int, float]]:
             times = []
             for _ in range(one.times or TIMINGS):
                 given = [one.given()] if one.given else []
+                # All of the smaller size would otherwise be read only once.
+                reading.by_words()._known.clear()
                 times.append(milliseconds(memory, lambda: one.run(*given)))  # noqa: B023
             costs[one.name] = (one.limit, min(times))
     return costs

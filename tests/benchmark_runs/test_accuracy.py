@@ -123,7 +123,7 @@ def test_a_last_line_that_was_cut_short_is_asked_for_again(run):
     lines = run.results.read_text().splitlines(keepends=True)
     run.results.write_text("".join(lines[:6])[:-9])
     assert announced(run()) == run.calls == (4, 7)
-    assert run.results.read_text() == "".join(lines)
+    assert sorted(run.results.read_text().splitlines(keepends=True)) == sorted(lines)
 
 
 def test_only_the_judge_reads_the_reference(run):

@@ -182,13 +182,15 @@ class Retrieval:
             yield from self._score(query, source, selection, is_deepened=True)
             return
         ranking = coverage.bring_up(query, found, spread, self._messages)
+        shares = _shares(ranking) if request.explain else {}
         for row in _in_order(found, ranking, admits):
             serial = int(found.serials[row])
             fact = self._gate.shown(source, serial)
             if fact is None and not is_message(serial):
                 continue
             score, is_relevant = float(ranking.scores[row]), bool(ranking.relevant[row])
-            explanation = _explanation(ranking, row) if request.explain else None
+            parts = {name: each[row] for name, each in shares.items() if each[row]}
+            explanation = parts if request.explain else None
             yield Scored(found.span(row), serial, score, is_relevant, explanation, fact)
 
 
@@ -215,9 +217,12 @@ def _in_order(found: Candidates, ranking: Ranking, admits: NDArray[np.bool_]) ->
     return list(best[np.lexsort((best, found.columns["at"][best], rounded))[::-1]].tolist())
 
 
-def _explanation(ranking: Ranking, row: int) -> dict[str, float]:
-    shares = {name: WEIGHTS[name] * float(one[row]) for name, one in ranking.signals.items()}
-    return {name: share for name, share in shares.items() if share}
+def _shares(ranking: Ranking) -> dict[str, list[float]]:
+    """What each signal adds to each row's score."""
+    signals = ranking.signals.items()
+    return {
+        name: (WEIGHTS[name] * one.astype(float)).tolist() for name, one in signals if one.any()
+    }
 
 
 def _admits(selection: Selection, serial: int, fact: Fact) -> bool:

@@ -128,7 +128,7 @@ def test_no_route_reaches_past_its_token(memory, client, al):
     expired = bearer(al, lifetime=timedelta(microseconds=1))
     link = {"Authorization": f"Bearer {access.issue(al, 'erase', '', None, is_link=True)[0]}"}
     for headers in ({}, expired, link):
-        assert {one.status_code for _, one in walk(headers, "acme/al")} == {401, 303}
+        assert {one.status_code for _, one in walk(headers, "acme/al")} == {401, 303, 307}
     for (method, path), response in walk(bearer(al, "read"), "acme/al"):
         is_read = (method == "GET" and path not in ("/forget", "/erase")) or path in reads
         assert response.status_code in ((200, 404) if is_read else (403,)), (path, response.text)

@@ -405,6 +405,9 @@ def test_a_mail_decision_is_told_in_words_can_be_undone_and_leads_on(page, mailr
     expect(page.get_by_label("Why, for next time")).to_have_value("Friends matter")
     look(page, "case")
 
+    press(page, "Reject")
+    says(page, "Your reason is about the sorting")
+    page.get_by_label("Why, for next time").fill("")
     stale = second_tab(page)
     press(page, "Reject")
     says(page, "Rejected. The assistant will not send it.")

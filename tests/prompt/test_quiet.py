@@ -390,3 +390,12 @@ def test_a_summary_of_one_matter_has_nothing_private_of_another(me, subject):
     assert "lithium" not in prompt
     if "kitchen" in subject:
         assert "Cabinets" in prompt and "Dune" not in prompt
+
+
+@pytest.mark.parametrize("reply", ["Okay.", "Got it, thanks!", "Vale."])
+def test_a_summary_has_a_bare_reply_only_where_it_answers_a_question(me, reply):
+    say(me, 50, "I'm writing a thesis on wetland birds.", reply)
+    say(me, 30, "Which citation style should my thesis use?", "Use Harvard.")
+    say(me, 10, "Finished chapter two of the thesis, my supervisor liked it.", reply)
+    prompt = sent(me, "Give me a thorough summary of how my thesis has gone over our chats")
+    assert "chapter two" in prompt and "Use Harvard." in prompt and reply not in prompt

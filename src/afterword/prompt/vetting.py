@@ -306,7 +306,8 @@ class Vetting:
         A reply is as private, as outdated and as much a part of a game as what it answers.
         """
         text, is_user = one.hit.text, one.hit.role == "user"
-        if self._may_echo(one):
+        # "Canberra." may answer a question, but no reply so short tells the course of a matter.
+        if self._may_echo(one) or (self._is_broad and not is_user and len(text) <= _BARE):
             return None
         if (asked := self._asked.get(one.serial)) is None or asked.serial not in self._said:
             return [] if is_user or self._is_past or len(text) > _BARE else None

@@ -1,20 +1,16 @@
 """The JSON API. Names are never part of a path, since they may hold any character.
 
-Most routes are methods of the Python API, which `_offer` reads their arguments and answers from.
+Most routes are methods of the Python API, which `offer` reads their arguments and answers from.
 The table of routes is at the end, after the functions for those that differ from any one method.
 """
 
 import tempfile
-from collections.abc import Callable, Mapping
 from dataclasses import replace
 from datetime import timedelta
-from functools import partial
-from inspect import Parameter, Signature, signature
 from operator import attrgetter
-from typing import Annotated, Any, Literal, NamedTuple, get_origin
+from typing import Annotated, Any, Literal
 
-from fastapi import APIRouter, Depends, Query, Request, Security
-from fastapi.security import HTTPBearer
+from fastapi import Query
 from pydantic import AfterValidator, Field, TypeAdapter, conlist
 from starlette.background import BackgroundTask
 from starlette.responses import Response, StreamingResponse
@@ -51,135 +47,12 @@ from afterword.server.models import (
     Writing,
 )
 from afterword.server.replies import (
-    RefusedError,
     following,
-    page,
-    page_of_all,
     public_schema,
     reply,
 )
-
-
-async def _no_unknown_parameters(request: Request) -> None:
-    """Refuse query parameters that the route does not have, and a body where it takes none.
-
-    A mistyped `scope` would otherwise select the token's own, and a misplaced `dry_run` remove.
-    """
-    has_body = (await request.body()).strip() not in (b"", b"{}", b"null")
-    if not (request.scope["query_string"] or has_body):
-        return
-    operation = request.app.openapi()["paths"][request.scope["route"].path][request.method.lower()]
-    known = [one["name"] for one in operation.get("parameters", ()) if one["in"] == "query"]
-    if has_body and "requestBody" not in operation:
-        cause = f"body: this route takes none. Its query takes {', '.join(known)}."
-        raise RefusedError(422, "invalid", cause)
-    for name in request.query_params:
-        if name not in known:
-            cause = f"query.{name}: unknown. This route takes {', '.join(known)}."
-            raise RefusedError(422, "invalid", cause)
-
-
-router = APIRouter(
-    prefix="/v1",
-    # The guard has already checked the token. HTTPBearer only declares it in the OpenAPI document.
-    dependencies=[Security(HTTPBearer(auto_error=False)), Depends(_no_unknown_parameters)],
-    responses={status: {"model": models.Refusal} for status in ("4XX", "5XX")},
-    generate_unique_id_function=lambda route: route.name,
-)
-_keyword = partial(Parameter, kind=Parameter.KEYWORD_ONLY)
-_PAGING = [
-    _keyword("after", annotation=After, default=None),
-    _keyword("limit", annotation=Limit, default=100),
-]
-
-
-class _Owner(NamedTuple):
-    """The argument that names the object whose method a route calls, and how a scope gets that."""
-
-    argument: str
-    get: Callable[[Scope, str], object]
-
-
-_OWNERS = {
-    Thread: _Owner("thread", Scope.thread),
-    Episodes: _Owner("name", Scope.episodes),
-    Instructions: _Owner("name", Scope.instructions),
-}
-
-
-def _offer(
-    route: str,
-    right: Any,
-    function: Callable[..., Any],
-    name: str | None = None,
-    *,
-    types: Mapping[str, Any] = {},
-    shape: Callable[[Any], Any] | None = None,
-    cursor: Callable[[Any], str] = lambda item: getattr(item, "id", item),
-) -> None:
-    """Add a route that calls a method of the Python API, or a function that takes a scope first.
-
-    GET and DELETE take the arguments in the query. The others take them in a JSON body, unless a
-    type says otherwise. The answer is the result as JSON, a page for a list, and 204 for None.
-
-    Args:
-        route: The HTTP method and the path.
-        right: `Reading`, `Writing` or `Erasing`, which the token must allow in the scope.
-        function: What the route calls.
-        name: The operation's id. By default, the function's name.
-        types: The types of arguments, or of the `"return"`, that are not the usual ones here.
-        shape: Turns the result into the answer.
-        cursor: Gives the `next` of a page that ends with an item.
-    """
-    method, path = route.split()
-    name = name or function.__name__
-    returns = types.get("return", signature(shape or function, eval_str=True).return_annotation)
-    arguments = models.arguments_of(function, types)
-    owner = next((one for cls, one in _OWNERS.items() if function in vars(cls).values()), None)
-    if owner:
-        arguments.insert(0, _keyword(owner.argument, annotation=types.get(owner.argument, Name)))
-    is_list = get_origin(returns) is list
-    pages_itself = any(one.name == "after" for one in arguments)
-    if is_list and method == "GET":
-        arguments = [one for one in arguments if one.name not in ("after", "limit")] + _PAGING
-
-    def endpoint(scope: Scope, body: models.Body | None = None, **given: Any) -> Response:
-        given |= body.given() if body else {}
-        call = partial(function, owner.get(scope, given.pop(owner.argument)) if owner else scope)
-        if is_list and method == "GET":
-            after, limit = given.pop("after"), given.pop("limit")
-            if pages_itself:
-                return reply(page(call(**given, after=after, limit=limit + 1), limit, cursor))
-            return reply(page_of_all(call(**given), after, limit, cursor))
-        result = shape(call(**given)) if shape else call(**given)
-        if returns is None:
-            return Response(status_code=204)
-        return reply({"items": result, "next": None} if is_list else result)
-
-    # FastAPI reads a route's parameters from its function's signature.
-    parameters = [_keyword("scope", annotation=right), *_placed(method, name, arguments)]
-    vars(endpoint)["__signature__"] = Signature(parameters)
-    router.add_api_route(
-        path,
-        endpoint,
-        methods=[method],
-        name=name,
-        description=(function.__doc__ or "").partition("\n\n")[0],
-        response_model=public_schema(returns),
-        status_code=204 if returns is None else 200,
-    )
-
-
-def _placed(method: str, name: str, arguments: list[Parameter]) -> list[Parameter]:
-    """Gather the arguments that go in a JSON body into the one parameter `body`."""
-    inside = [one for one in arguments if models.fits_body(one.annotation)]
-    if method in ("GET", "DELETE") or not inside:
-        return arguments
-    model = models.body_of(f"{name.title().replace('_', '')}Request", inside)
-    body = _keyword("body", annotation=model)
-    if method == "POST" and all(one.default is not Parameter.empty for one in inside):
-        body = body.replace(annotation=model | None, default=None)
-    return [*(one for one in arguments if one not in inside), body]
+from afterword.server.routing import offer
+from afterword.server.routing import router as router
 
 
 def get_scope(scope: Scope, caller: Caller) -> models.ScopeInfo:
@@ -371,21 +244,21 @@ _SomeMessages = Annotated[
 ]
 _name = attrgetter("name")
 
-_offer("GET /scope", Reading, get_scope)
-_offer("PATCH /scope", Writing, set_scope, types={"learning": _Learning | None})
-_offer("GET /scopes", Reading, list_scopes)
-_offer("GET /jobs", Reading, Scope.jobs, "list_jobs")
-_offer("POST /jobs/retry", Writing, retry_jobs)
-_offer("POST /forget", Erasing, forget)
+offer("GET /scope", Reading, get_scope)
+offer("PATCH /scope", Writing, set_scope, types={"learning": _Learning | None})
+offer("GET /scopes", Reading, list_scopes)
+offer("GET /jobs", Reading, Scope.jobs, "list_jobs")
+offer("POST /jobs/retry", Writing, retry_jobs)
+offer("POST /forget", Erasing, forget)
 
-_offer(
+offer(
     "POST /recall",
     Reading,
     Scope.recall,
     types={"limit": Annotated[int, Field(ge=0, le=200)], "thread": Name | Ids | None},
     shape=_recalled,
 )
-_offer(
+offer(
     "POST /context",
     Reading,
     Thread.context,
@@ -393,81 +266,81 @@ _offer(
     types={"return": models.Context},
     shape=lambda found: found if isinstance(found, dict) else {"messages": found},
 )
-_offer("GET /profile", Reading, Scope.profile, "get_profile", shape=_profile)
-_offer("DELETE /profile/{id}", Writing, dismiss_entry)
-_offer("POST /profile/{id}/promote", Writing, Scope.promote, "promote_entry")
+offer("GET /profile", Reading, Scope.profile, "get_profile", shape=_profile)
+offer("DELETE /profile/{id}", Writing, dismiss_entry)
+offer("POST /profile/{id}/promote", Writing, Scope.promote, "promote_entry")
 
-_offer("GET /facts", Reading, Scope.facts, "list_facts", types={"metadata": _Filter | None})
-_offer("POST /facts", Writing, Scope.remember)
-_offer("POST /facts/remember-many", Writing, Scope.remember_many, types={"facts": _NewFacts})
-_offer(
+offer("GET /facts", Reading, Scope.facts, "list_facts", types={"metadata": _Filter | None})
+offer("POST /facts", Writing, Scope.remember)
+offer("POST /facts/remember-many", Writing, Scope.remember_many, types={"facts": _NewFacts})
+offer(
     "POST /facts/retire-many",
     Writing,
     Scope.retire_many,
     types={"facts": Annotated[Ids, Field(alias="ids")]},
 )
-_offer("GET /facts/{id}", Reading, Scope.fact, "get_fact")
-_offer("PATCH /facts/{id}", Writing, Scope.edit, "edit_fact")
-_offer(
+offer("GET /facts/{id}", Reading, Scope.fact, "get_fact")
+offer("PATCH /facts/{id}", Writing, Scope.edit, "edit_fact")
+offer(
     "GET /facts/{id}/history",
     Reading,
     Scope.history,
     "fact_history",
     cursor=lambda one: f"{one.id}.{one.version}",
 )
-_offer("POST /facts/{id}/retire", Writing, Scope.retire, "retire_fact")
-_offer("POST /facts/{id}/approve", Writing, Scope.approve, "approve_fact")
-_offer("POST /facts/{id}/settle", Writing, Scope.settle, "settle_fact")
-_offer(
+offer("POST /facts/{id}/retire", Writing, Scope.retire, "retire_fact")
+offer("POST /facts/{id}/approve", Writing, Scope.approve, "approve_fact")
+offer("POST /facts/{id}/settle", Writing, Scope.settle, "settle_fact")
+offer(
     "POST /facts/{id}/undo",
     Writing,
     Scope.undo,
     "undo_fact",
     types={"version": Annotated[int | None, Query()]},
 )
-_offer("GET /refused", Reading, Scope.refused, "list_refused")
-_offer("GET /documents", Reading, Scope.documents, "list_documents", cursor=attrgetter("file"))
-_offer("DELETE /documents", Erasing, Scope.delete_document)
+offer("GET /refused", Reading, Scope.refused, "list_refused")
+offer("GET /documents", Reading, Scope.documents, "list_documents", cursor=attrgetter("file"))
+offer("DELETE /documents", Erasing, Scope.delete_document)
 
-_offer("GET /threads", Reading, Scope.threads, "list_threads", cursor=_name)
-_offer("DELETE /threads", Erasing, Thread.delete, "delete_thread")
-_offer("GET /messages", Reading, list_messages)
-_offer("POST /messages", Writing, add_messages)
-_offer("GET /message", Reading, Thread.message, "get_message")
-_offer(
+offer("GET /threads", Reading, Scope.threads, "list_threads", cursor=_name)
+offer("DELETE /threads", Erasing, Thread.delete, "delete_thread")
+offer("GET /messages", Reading, list_messages)
+offer("POST /messages", Writing, add_messages)
+offer("GET /message", Reading, Thread.message, "get_message")
+offer(
     "GET /withheld",
     Reading,
     Scope.withheld,
     "list_withheld",
     cursor=lambda one: paths.to_path((one.thread, one.id)),
 )
-_offer("POST /withhold", Writing, withhold, types={"messages": _SomeMessages})
-_offer("POST /release", Writing, Thread.release, types={"messages": _SomeMessages})
-_offer("POST /learn", Writing, Thread.learn)
-_offer("POST /report", Writing, Thread.report, types={"return": None})
-_offer("GET /lessons", Reading, list_lessons)
+offer("POST /withhold", Writing, withhold, types={"messages": _SomeMessages})
+offer("POST /release", Writing, Thread.release, types={"messages": _SomeMessages})
+offer("POST /learn", Writing, Thread.learn)
+offer("POST /report", Writing, Thread.report, types={"return": None})
+offer("GET /lessons", Reading, list_lessons)
 
-_offer("GET /episode-sets", Reading, Scope.episode_names, "list_episode_sets")
-_offer("GET /episodes", Reading, Episodes.all, "list_episodes")
-_offer("POST /episodes", Writing, Episodes.add, "add_episode")
-_offer(
+offer("GET /episode-sets", Reading, Scope.episode_names, "list_episode_sets")
+offer("GET /episodes", Reading, Episodes.all, "list_episodes")
+offer("POST /episodes", Writing, Episodes.add, "add_episode")
+offer(
     "POST /episodes/similar",
     Reading,
     Episodes.similar,
     "similar_episodes",
     types={"limit": Annotated[int, Query(ge=1, le=50)], "return": list[Episode]},
 )
-_offer("POST /episodes/predict", Reading, Episodes.predict)
+offer("POST /episodes/predict", Reading, Episodes.predict)
 _in_query = {"name": Annotated[Name, Query()]}
-_offer("POST /episodes/{id}/retire", Writing, Episodes.retire, "retire_episode", types=_in_query)
-_offer("POST /episodes/{id}/restore", Writing, Episodes.restore, "restore_episode", types=_in_query)
+offer("POST /episodes/{id}/retire", Writing, Episodes.retire, "retire_episode", types=_in_query)
+offer("POST /episodes/{id}/restore", Writing, Episodes.restore, "restore_episode", types=_in_query)
 
-_offer("GET /instructions", Reading, list_instructions, cursor=_name)
-_offer("PUT /instructions", Writing, Instructions.set, "set_instructions", types={"text": str})
-_offer("GET /instructions/history", Reading, Instructions.history, "instruction_history")
-_offer("POST /instructions/rollback", Writing, Instructions.rollback, "roll_back_instructions")
-_offer("POST /instructions/approve", Writing, Instructions.approve, "approve_instructions")
-_offer("POST /instructions/reject", Writing, Instructions.reject, "reject_instructions")
-_offer("POST /instructions/lock", Writing, Instructions.lock, "lock_rule")
-_offer("POST /instructions/unlock", Writing, Instructions.unlock, "unlock_rule")
-_offer("POST /feedback", Writing, give_feedback)
+offer("GET /instructions", Reading, list_instructions, cursor=_name)
+offer("PUT /instructions", Writing, Instructions.set, "set_instructions", types={"text": str})
+offer("GET /instructions/history", Reading, Instructions.history, "instruction_history")
+offer("POST /instructions/rollback", Writing, Instructions.rollback, "roll_back_instructions")
+offer("POST /instructions/approve", Writing, Instructions.approve, "approve_instructions")
+offer("POST /instructions/reject", Writing, Instructions.reject, "reject_instructions")
+offer("POST /instructions/lock", Writing, Instructions.lock, "lock_rule")
+offer("POST /instructions/unlock", Writing, Instructions.unlock, "unlock_rule")
+offer("POST /feedback", Writing, give_feedback)

@@ -1,5 +1,5 @@
 """Afterword with Anthropic's SDK."""
 
-from afterword.models.anthropic_chat import AnthropicModel as ChatModel
+from afterword.models.sdk_chat import AnthropicModel as ChatModel
 
 __all__ = ["ChatModel"]

@@ -9,7 +9,7 @@ from afterword.api.memory import Memory
 from afterword.api.scope import Scope
 from afterword.errors import InvalidInputError
 from afterword.models import model_files
-from afterword.models.choice import choose_encoder
+from afterword.models.embeddings import choose_encoder
 from afterword.models.encoder import TRIAL
 from afterword.models.model_files import DEFAULT_MODEL
 from afterword.operations import doctor, rebuilding

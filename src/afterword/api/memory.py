@@ -20,7 +20,7 @@ from afterword.jobs.worker import Handler, Worker
 from afterword.kinds.instructions import feedback, rules
 from afterword.kinds.threads import summarising
 from afterword.models.chat import ChatModel
-from afterword.models.choice import EncoderChoice
+from afterword.models.embeddings import EncoderChoice
 from afterword.operations import rebuilding
 from afterword.operations.doctor import examine
 from afterword.operations.learning import learner

@@ -11,9 +11,8 @@ from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
 from afterword.errors import MissingExtraError, ModelError
-from afterword.models.anthropic_chat import AnthropicModel
 from afterword.models.langchain_chat import LangChainModel
-from afterword.models.openai_chat import OpenAIModel
+from afterword.models.sdk_chat import AnthropicModel, OpenAIModel
 from afterword.protocols import ChatModel, Completion
 
 # Without these limits, a model that hangs or rambles would hold its job for good.

@@ -1,15 +1,18 @@
-"""A user's own encoder, such as a LangChain `Embeddings`. It gives sentence vectors only."""
+"""Makes an encoder of the `encoder=` argument. A user's own gives sentence vectors only."""
 
 import base64
 import hashlib
+import inspect
+import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 
 from afterword import protocols
 from afterword.base import observing
-from afterword.errors import EncoderError
+from afterword.errors import EncoderError, InvalidInputError
 from afterword.models.encoder import (
     Encoded,
     EncodedQuestion,
@@ -19,6 +22,7 @@ from afterword.models.encoder import (
     quantised,
     unit_length,
 )
+from afterword.models.onnx import OnnxEncoder
 
 # The attributes in which integrations keep what decides their vectors.
 _IDENTIFYING = ("model", "model_name", "model_id", "deployment", "dimensions", "size")
@@ -28,6 +32,7 @@ _SAMPLE = "In March my sister and I took the night train to Porto, for 84 euros.
 _SAME_WITHIN = 0.2
 
 Embed = Callable[[list[str]], Sequence[Sequence[float]]]
+EncoderChoice = str | os.PathLike[str] | protocols.Encoder | Embed | Encoder
 
 
 class EmbeddingsEncoder(Encoder):
@@ -115,3 +120,21 @@ class FunctionEncoder(EmbeddingsEncoder):
 def _alike(one: bytes, other: bytes) -> bool:
     first, second = (unit_length(np.frombuffer(each, np.int8)) for each in (one, other))
     return len(one) == len(other) and bool(np.linalg.norm(first - second) < _SAME_WITHIN)
+
+
+def choose_encoder(choice: object) -> Encoder:
+    """Make the encoder that a choice names, without loading or downloading anything."""
+    if isinstance(choice, Encoder):
+        return choice
+    if isinstance(choice, protocols.Encoder):
+        return EmbeddingsEncoder(choice)
+    if callable(choice) and not inspect.iscoroutinefunction(choice):
+        return FunctionEncoder(choice)
+    if not isinstance(choice, str | os.PathLike) or not os.fspath(choice):
+        raise InvalidInputError(
+            "`encoder` must be a Hugging Face model's name, a folder, an afterword.Encoder such as "
+            f"a LangChain Embeddings, or a synchronous function, not {choice!r}."
+        )
+    folder = Path(choice).expanduser()
+    is_path = not isinstance(choice, str) or choice.startswith((".", "~")) or folder.is_absolute()
+    return OnnxEncoder(str(folder.resolve()) if is_path or folder.is_dir() else str(choice))

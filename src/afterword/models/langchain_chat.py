@@ -6,8 +6,8 @@ from dataclasses import replace
 from typing import Any
 
 from afterword.errors import ModelError
-from afterword.models import answers, openai_chat
-from afterword.models.sdk_clients import suppress_schema_refusal
+from afterword.models import answers
+from afterword.models.sdk_chat import of_chat, suppress_schema_refusal
 from afterword.protocols import Completion
 
 # Where the integrations put the finish reason in a reply's `response_metadata`.
@@ -105,7 +105,7 @@ def completion_of(reply: Any) -> Completion:
 def completion_in(error: Exception) -> Completion | None:
     """The cut-off or filtered answer that OpenAI's SDK raises when it is asked to parse one."""
     completion = getattr(error, "completion", None)
-    return openai_chat.of_chat(completion) if hasattr(completion, "choices") else None
+    return of_chat(completion) if hasattr(completion, "choices") else None
 
 
 def write_prose(model: Any, prompt: Any) -> str:

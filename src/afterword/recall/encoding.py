@@ -20,7 +20,7 @@ from afterword.errors import (
     warn,
 )
 from afterword.models import calibration
-from afterword.models.choice import choose_encoder
+from afterword.models.embeddings import choose_encoder
 from afterword.models.encoder import (
     TRIAL,
     Encoded,

@@ -84,12 +84,20 @@ def test_one_appointment_does_not_come_back_each_week(make_assistant):
         "No meetings",
         "Every other Friday off",
         "I'm free on Friday after all",
+        "Free on Friday after all",
+        "Can meet Thursday now",
         "I can do Tuesday again",
         "The trip on March 3 is cancelled",
     ):
         with pytest.raises(InvalidInputError, match="names no days or weekly hours"):
             hearing.hear(assistant.services, words, "away")
     assert len(assistant.services.user.facts(all=True)) == 1
+
+
+def test_a_bare_appointment_is_a_limit_when_it_is_given_as_one(make_assistant):
+    services = make_assistant().services
+    for words in ("jury duty on Monday", "Funeral on Thursday", "surgery tomorrow"):
+        assert [one.is_limit for one in hearing.hear(services, words, "away")] == [True]
 
 
 @pytest.mark.parametrize(

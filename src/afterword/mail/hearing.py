@@ -83,7 +83,9 @@ def hear(services: Services, words: str, way: Way, case: Case | None = None) -> 
     likely = _SURE if way == "answer" else availability.LIKELY_LIMIT
 
     def is_limit(part: str, least: float = likely) -> bool:
-        return availability.limit_chance(part) >= least and bool(_bounds(_limiting(part), now))
+        # In a comment, the rest of the sentence shows whether it is about one meeting only.
+        judged = _limiting(part) if way == "away" else part
+        return availability.limit_chance(judged) >= least and bool(_bounds(_limiting(part), now))
 
     parts = _sentences(words)
     limits = list(filter(is_limit, parts))

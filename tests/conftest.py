@@ -1,7 +1,9 @@
 import gc
 import os
 import secrets
+import shutil
 from contextlib import ExitStack
+from pathlib import Path
 
 import psycopg
 import pytest
@@ -62,9 +64,23 @@ def location(request, tmp_path):
     return str(tmp_path / "memory.db")
 
 
+@pytest.fixture(scope="session")
+def prepared(tmp_path_factory):
+    """Puts an empty database where a file is missing, as migrating takes most of a short test."""
+    empty = tmp_path_factory.mktemp("empty") / "memory.db"
+    Memory(empty, encoder=FakeEncoder()).close()
+
+    def prepare(location):
+        if (file := Path(location)).parent.is_dir() and not file.exists():
+            shutil.copy(empty, location)
+        return location
+
+    return prepare
+
+
 @pytest.fixture
-def memory(location):
-    with Memory(location, encoder=FakeEncoder()) as opened:
+def memory(location, prepared):
+    with Memory(prepared(location), encoder=FakeEncoder()) as opened:
         yield opened
 
 
@@ -74,8 +90,8 @@ def al(memory):
 
 
 @pytest.fixture
-def real_memory(location):
-    with Memory(location) as opened:
+def real_memory(location, prepared):
+    with Memory(prepared(location)) as opened:
         yield opened
 
 
@@ -86,13 +102,13 @@ def real(real_memory):
 
 
 @pytest.fixture
-def with_model(location):
+def with_model(location, prepared):
     """Opens the database with a model. Its jobs wait for `work` unless a test asks for a worker."""
     with ExitStack() as stack:
 
         def open_with(model, **options):
             options = {"encoder": FakeEncoder(), "worker": False, "summary_model": False, **options}
-            return stack.enter_context(Memory(location, model=model, **options))
+            return stack.enter_context(Memory(prepared(location), model=model, **options))
 
         yield open_with
 

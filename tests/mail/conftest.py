@@ -23,7 +23,7 @@ from afterword.testing import FakeEncoder
 
 
 @pytest.fixture
-def make_assistant(tmp_path):
+def make_assistant(tmp_path, prepared):
     opened = []
 
     def assistant(model=None, location=None, **settings):
@@ -31,7 +31,8 @@ def make_assistant(tmp_path):
         for name in ("inbox", "sent"):
             (tmp_path / name).mkdir(exist_ok=True)
         config = Config(address="al@acme.example", scope=("al",), zone=BERLIN, **places, **settings)
-        opened.append(open_memory(location or str(tmp_path / "m.db"), model, encoder=FakeEncoder()))
+        location = prepared(location or str(tmp_path / "m.db"))
+        opened.append(open_memory(location, model, encoder=FakeEncoder()))
         return Assistant(config, opened[-1], model, pytest.fail)
 
     yield assistant

@@ -20,6 +20,8 @@ from afterword.mail.recalling import Recollection
 from afterword.mail.services import DRAFTING_INSTRUCTIONS, Services
 
 _MAX_READ, _MAX_QUOTED, _MAX_ATTACHED = 4_000, 1_500, 1_200
+# Inferring the tools' schemas anew would take a third of each step's time.
+_SCHEMAS: dict[object, Any] = {}
 _ABOUT_MEETING = re.compile(
     r"(?i)\b(?:meet|call\b|(?:re)?schedul|availab|catch up|sync\b|lunch|coffee|slot|postpone"
     r"|cancel|move (?:our|it|the))"
@@ -38,6 +40,13 @@ Tone:
 
 Meetings:
 {meetings}{dated}"""
+
+
+def _tool(method: Any) -> BaseTool:
+    about, known = " ".join(method.__doc__.split()), _SCHEMAS.get(method.__func__)
+    tool = StructuredTool.from_function(method, description=about, args_schema=known)
+    _SCHEMAS[method.__func__] = tool.args_schema
+    return tool
 
 
 class Drafter:
@@ -160,10 +169,7 @@ class Drafter:
             *([self.read_attachment] if self._documents() else []),
             self.note_about_sender,
         ]
-        return [
-            StructuredTool.from_function(one, description=" ".join(one.__doc__.split()))
-            for one in methods
-        ]
+        return list(map(_tool, methods))
 
     def run(self, calls: list[Any]) -> list[ToolMessage]:
         """Run the model's tool calls, and return their results.
